@@ -1,0 +1,76 @@
+// Package config loads and checks wanbridge's YAML file.
+//
+// The types here are the file as resolved for one site: defaults applied, meshes expanded, paths
+// absolute. They are plain data, so two links are the same exactly when they are deeply equal.
+package config
+
+import "time"
+
+// Config is a loaded file.
+type Config struct {
+	Path     string
+	Hash     string // hex SHA-256 of the file
+	Site     string // empty when one process runs every link
+	Clusters map[string]Cluster
+	Links    []Link // every link in the file, wherever it runs
+}
+
+// Cluster says how to reach a RabbitMQ cluster from the configured site.
+type Cluster struct {
+	Name       string
+	AMQP       Service
+	Stream     Service
+	Management Service // has no addresses unless the file gives them
+	VHost      string
+	Heartbeat  time.Duration
+	TCP        TCP
+	Relay      Relay
+}
+
+// Service is one protocol of a cluster.
+type Service struct {
+	Addresses []Address // tried in turn
+	TLS       TLS       // for the addresses that use TLS
+	Login     Login
+}
+
+// Address is one way to a service.
+type Address struct {
+	HostPort string
+	TLS      bool
+	Path     string // prefix of a management API
+}
+
+// Login holds credentials, or the files to read them from at each dial.
+type Login struct {
+	Username     string
+	UsernameFile string
+	Password     Secret
+	PasswordFile string
+	TokenFile    string // an OAuth 2 token, refreshed on open connections
+	External     bool   // the client certificate is the identity
+}
+
+// TLS names the files of a TLS configuration. They are read at each dial.
+type TLS struct {
+	CAFile             string
+	CertFile           string
+	KeyFile            string
+	ServerName         string
+	InsecureSkipVerify bool
+}
+
+// TCP overrides the kernel's socket buffers where a size is not zero.
+type TCP struct {
+	SendBuffer    int
+	ReceiveBuffer int
+}
+
+// Relay is a cluster's relay as the configured site sees it: other sites dial it, its own site
+// serves it, and without a site it is unused.
+type Relay struct {
+	Addresses []string // dialled in place of the cluster's own AMQP and stream addresses
+	Listen    string
+	Allow     []string
+	TLS       TLS
+}

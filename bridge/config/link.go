@@ -1,0 +1,176 @@
+package config
+
+import "time"
+
+// Link moves messages from one endpoint to another.
+type Link struct {
+	Name string // names the link's queues; unique per source vhost
+	ID   string // labels logs and metrics: Name, qualified by the source if the file repeats it
+	From Source
+	To   Destination
+
+	RunAt            Placement
+	AckMode          AckMode
+	Prefetch         int // 0 sizes it automatically
+	MaxPrefetch      int
+	MaxInflightBytes int64
+	MaxHops          int
+	OnUnroutable     Action // Drop, Park or Hold
+	OnRefused        Action // Park or Reject
+	OnFiltered       Action // Drop, Park or Reject
+	ReconnectDelay   time.Duration
+	StallTimeout     time.Duration
+	Buffer           Buffer
+	RateLimit        RateLimit
+	Lanes            int
+	LaneHeader       string
+	Ordered          bool
+	Filter           string
+	SetHeaders       Table
+	SetProperties    Properties
+	TrustUserID      bool
+	OnDemand         bool
+	Draining         bool
+}
+
+// Site returns the name of the cluster beside which the link runs.
+func (l Link) Site() string {
+	if l.RunAt == AtDestination {
+		return l.To.Cluster.Name
+	}
+	return l.From.Cluster.Name
+}
+
+// Endpoint is a queue, exchange or stream in a vhost of a cluster.
+type Endpoint struct {
+	Cluster   Cluster
+	VHost     string
+	Kind      Kind
+	Name      string // empty while the link is a pattern
+	Declare   Declare
+	Arguments Table // for a queue that the link declares
+}
+
+// Source is where a link takes messages from.
+type Source struct {
+	Endpoint
+	Pattern           string // makes a link for each matching queue or exchange
+	Bindings          []Binding
+	FollowBindings    bool
+	ConsumerArguments Table
+	Start             Start
+}
+
+// Destination is where a link publishes.
+type Destination struct {
+	Endpoint
+	RoutingKey   *string // nil keeps each message's own
+	KeepExchange bool    // publish each message to the exchange it was first published to
+	Retention    Retention
+}
+
+// Table holds AMQP arguments or headers. Values are string, bool, int64, float64, nil, []any or Table.
+type Table map[string]any
+
+// Binding selects messages of a source exchange.
+type Binding struct {
+	Key       string
+	Arguments Table
+}
+
+// Buffer describes the queue that holds an exchange link's messages at the source.
+type Buffer struct {
+	QueueType          string // "quorum" or "classic"
+	MessageTTL         time.Duration
+	MaxLength          int64
+	MaxBytes           int64
+	Overflow           string
+	DeadLetterExchange *string
+}
+
+// RateLimit is a ceiling per second; zero means none.
+type RateLimit struct {
+	Messages float64
+	Bytes    int64
+}
+
+// Properties replace a message's own where they are not nil.
+type Properties struct {
+	ContentType     *string
+	ContentEncoding *string
+	DeliveryMode    *uint8
+	Priority        *uint8
+	CorrelationID   *string
+	ReplyTo         *string
+	Expiration      *string
+	MessageID       *string
+	Timestamp       *time.Time
+	Type            *string
+	UserID          *string
+	AppID           *string
+}
+
+// Start is where a stream link begins when it has no position yet. The zero value is the first message.
+type Start struct {
+	Next   bool
+	Offset uint64
+	Time   time.Time
+}
+
+// Retention limits a stream that the link creates; zero means no limit.
+type Retention struct {
+	MaxAge          time.Duration
+	MaxBytes        int64
+	MaxSegmentBytes int64
+}
+
+// Kind is the kind of object at an endpoint.
+type Kind string
+
+// The kinds of endpoint.
+const (
+	Queue       Kind = "queue"
+	Exchange    Kind = "exchange"
+	Stream      Kind = "stream"
+	SuperStream Kind = "super_stream"
+)
+
+// Declare says what a link may create at an endpoint.
+type Declare int
+
+// The values of an endpoint's declare key.
+const (
+	DeclareDefault Declare = iota // the link's own queues and a missing destination, but no source
+	DeclareMissing                // `declare: true`: a missing source queue too
+	DeclareNothing                // `declare: false`: the broker belongs to someone else
+)
+
+// Placement is the end of a link at which it runs.
+type Placement string
+
+// The values of run_at.
+const (
+	AtSource      Placement = "source"
+	AtDestination Placement = "destination"
+)
+
+// AckMode says when the source is acked.
+type AckMode string
+
+// The values of ack_mode.
+const (
+	OnConfirm AckMode = "on-confirm"
+	OnPublish AckMode = "on-publish"
+	NoAck     AckMode = "no-ack"
+)
+
+// Action is what becomes of a message that is not delivered.
+type Action string
+
+// The values of on_unroutable, on_refused and on_filtered.
+const (
+	Drop   Action = "drop"
+	Park   Action = "park"
+	Hold   Action = "hold"
+	Reject Action = "reject"
+)

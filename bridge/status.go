@@ -1,0 +1,59 @@
+package bridge
+
+import "time"
+
+// Status is a sidecar at one moment. It is the body of /api/links.
+type Status struct {
+	Site        string       `json:"site"`
+	Time        time.Time    `json:"time"`
+	ConfigHash  string       `json:"config_hash"`
+	ConfigError string       `json:"config_error,omitempty"` // why the file on disk is not the one running
+	Links       []LinkStatus `json:"links"`
+}
+
+// LinkStatus is a link at one moment. Counts start with the process.
+type LinkStatus struct {
+	Name string `json:"name"`
+	Kind string `json:"kind"` // of the source: queue, exchange or stream
+	From Place  `json:"from"`
+	To   Place  `json:"to"`
+
+	// State is connecting, running, standby, blocked, throttled, stalled, paused or down.
+	State  string    `json:"state"`
+	Since  time.Time `json:"since"`
+	Reason string    `json:"reason,omitempty"`
+	Remedy string    `json:"remedy,omitempty"`
+	// Notices are recent events that an operator should know of in any state, such as a possible gap.
+	Notices []Notice `json:"notices,omitempty"`
+
+	LagSeconds        float64          `json:"lag_seconds"`
+	LagKnown          bool             `json:"lag_known"`
+	BacklogMessages   int              `json:"backlog_messages"`
+	InflightMessages  int              `json:"inflight_messages"`
+	InflightBytes     int64            `json:"inflight_bytes"`
+	WindowMessages    int              `json:"window_messages"`
+	RTTSeconds        float64          `json:"rtt_seconds"`
+	MessagesPerSecond float64          `json:"messages_per_second"` // forwarded, over the last few seconds
+	BytesPerSecond    float64          `json:"bytes_per_second"`
+	ForwardedMessages int64            `json:"forwarded_messages"`
+	ForwardedBytes    int64            `json:"forwarded_bytes"`
+	ResentMessages    int64            `json:"resent_messages"`
+	DroppedMessages   map[string]int64 `json:"dropped_messages"` // by reason
+	ParkedMessages    map[string]int64 `json:"parked_messages"`  // by reason
+	ParkedDepth       int              `json:"parked_depth"`     // in the parked queue now
+	Reconnects        int64            `json:"reconnects"`
+}
+
+// Place is one end of a link.
+type Place struct {
+	Cluster string `json:"cluster"`
+	VHost   string `json:"vhost"`
+	Kind    string `json:"kind"`
+	Name    string `json:"name"`
+}
+
+// Notice is an event on a link.
+type Notice struct {
+	Time time.Time `json:"time"`
+	Text string    `json:"text"`
+}

@@ -1,0 +1,59 @@
+package engine
+
+import "context"
+
+// Destination is the end that a link publishes to. Each lane opens its own publisher.
+type Destination interface {
+	Open(ctx context.Context, lane int) (Publisher, error)
+}
+
+// Publisher is one connection to a destination. One goroutine calls Publish and another Await.
+type Publisher interface {
+	// Broker is the cluster name that the destination reports.
+	Broker() string
+	// Publish sends messages in order, and may block. Await reports its failures.
+	Publish(batch []Outgoing)
+	// Await blocks until it can append the outcomes of the oldest unanswered messages, in the order
+	// of publishing. After an error, the messages still unanswered are in doubt.
+	Await(outcomes []Outcome) ([]Outcome, error)
+	// Resume makes the publisher usable, with nothing unanswered, after Await returned a *Refusal.
+	Resume() error
+	// Blocked returns the broker's reason while it is not reading. It does not block.
+	Blocked() string
+	// Sent counts the bytes that have left so far. It does not block.
+	Sent() int64
+	// Close drops the connection promptly, which releases Publish and Await.
+	Close()
+}
+
+// Outgoing is a message to publish.
+type Outgoing struct {
+	Message Message
+	Edit    *Edit
+	Resent  bool // the destination may hold a copy already
+}
+
+// Outcome is the destination's answer to one message.
+type Outcome struct {
+	Result Result
+	Detail string // why it was refused
+}
+
+// Result classifies an outcome.
+type Result int
+
+// The results.
+const (
+	Confirmed Result = iota // stored and routed
+	Nacked                  // try again later: a queue is full or failing
+	Returned                // routed nowhere
+	Refused                 // can never be published as it is
+)
+
+// Refusal is the error of a destination that gave up on one of the unanswered messages without
+// saying which. The link finds it by sending them again, starting with one alone.
+type Refusal struct {
+	Detail string
+}
+
+func (r *Refusal) Error() string { return "the destination refused a message: " + r.Detail }

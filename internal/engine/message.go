@@ -1,0 +1,81 @@
+package engine
+
+import (
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+)
+
+// Message is a payload as its source delivered it. Nothing ever changes it, so that it can be
+// sent again, or parked as it was.
+type Message interface {
+	// Size is the number of payload bytes that holding the message costs.
+	Size() int
+	// Route is how the message was published at the source.
+	Route() Route
+	// Header returns a header's value as an AMQP 0-9-1 table holds it, or nil.
+	Header(name string) any
+	// Publishing returns the message in AMQP 0-9-1 form. Its headers and body are shared.
+	Publishing() (amqp.Publishing, error)
+}
+
+// Route is an exchange and a routing key. A queue or stream is the default exchange and its name.
+type Route struct {
+	Exchange string
+	Key      string
+}
+
+// Edit is what a destination changes as it publishes a message. Messages may share one.
+type Edit struct {
+	Route      Route
+	Headers    []Header
+	Properties *config.Properties // may be nil
+}
+
+// Header is a header to set, or with a nil value to remove.
+type Header struct {
+	Name  string
+	Value any
+}
+
+// Brokers are the cluster names that the two ends of a link report.
+type Brokers struct {
+	Source      string
+	Destination string
+}
+
+// Inspector decides what becomes of each message. One goroutine calls it.
+type Inspector interface {
+	Inspect(m Message, brokers Brokers) Verdict
+}
+
+// Verdict forwards a message with Edit or, where that is nil, applies Action to it.
+type Verdict struct {
+	Edit   *Edit
+	Action config.Action // Drop, Park or Reject
+	Reason Reason
+	Detail string // for the header of a parked message
+}
+
+// Reason says why a message was dropped or parked. It is a metric label.
+type Reason string
+
+// The reasons.
+const (
+	ReasonCycle       Reason = "cycle"
+	ReasonHopLimit    Reason = "hop_limit"
+	ReasonFiltered    Reason = "filtered"
+	ReasonUnroutable  Reason = "unroutable"
+	ReasonRejected    Reason = "rejected"
+	ReasonRefused     Reason = "refused"
+	ReasonUndecodable Reason = "undecodable"
+	ReasonFilterError Reason = "filter_error"
+)
+
+// DropReasons and ParkReasons are the labels whose series exist from the start.
+var (
+	DropReasons = []Reason{ReasonCycle, ReasonHopLimit, ReasonFiltered, ReasonUnroutable, ReasonRejected}
+	ParkReasons = []Reason{
+		ReasonCycle, ReasonHopLimit, ReasonFiltered, ReasonUnroutable, ReasonRefused, ReasonUndecodable, ReasonFilterError,
+	}
+)
