@@ -1,0 +1,9 @@
+//go:build unix
+
+package dial
+
+import "syscall"
+
+func setSocketOption(socket uintptr, option, value int) error {
+	return syscall.SetsockoptInt(int(socket), syscall.SOL_SOCKET, option, value)
+}
