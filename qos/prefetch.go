@@ -1,0 +1,31 @@
+package qos
+
+import "time"
+
+// shrinkDelay, with the few round trips that a step takes, is how long a prefetch stays too large.
+const shrinkDelay = 2 * time.Second
+
+// prefetchSteps moves the source's prefetch, which costs a new consumer each time. A step goes to
+// twice the need, and the next comes only when the need has doubled or halved.
+type prefetchSteps struct {
+	count    int
+	neededAt time.Time // when the count was last not too large
+}
+
+// follow takes the number of messages needed, the most allowed, and how many fit in the byte bound.
+func (p *prefetchSteps) follow(now time.Time, need, most, fits int, rtt time.Duration) {
+	// Stopping short of the byte bound lets sizes wander without forcing a step.
+	want := min(max(2*need, firstWindow), most, fits-fits/8)
+	switch {
+	case p.count > fits:
+		p.count = want
+	case need > p.count && want > p.count && (want == most || 2*want >= 3*p.count):
+		p.count = want
+	case 2*want <= p.count:
+		if now.Sub(p.neededAt) < shrinkDelay+4*rtt {
+			return
+		}
+		p.count = want
+	}
+	p.neededAt = now
+}

@@ -1,0 +1,114 @@
+package qos
+
+import "time"
+
+const (
+	// minRound spans two ticks and many of a broker's batches.
+	minRound = 200 * time.Millisecond
+	// keptRounds is how long the best rate is remembered: a hiccup or a change of prefetch costs
+	// fewer rounds than this, and a slower line is believed in two or three seconds.
+	keptRounds = 10
+	// maxPause bounds what silence adds to the window. A longer one is an outage, not a batch.
+	maxPause = 250 * time.Millisecond
+)
+
+// A round is the rate over at least one round trip, in messages a second.
+type round struct {
+	confirmed float64
+	settled   float64 // confirmed or dropped
+	busy      bool    // work was waiting throughout, so the path set the rate, not the publishers
+}
+
+// A rateMeter finds the rate that the path can carry: the best of the recent rounds.
+type rateMeter struct {
+	rounds [keptRounds]round
+	next   int
+	peak   round
+	latest [2]float64 // confirm rates of the last rounds, busy or not
+	// pause is the longest silence between confirms in a typical busy round.
+	pause time.Duration
+
+	// The round in progress.
+	start       time.Time
+	lastConfirm time.Time
+	silence     time.Duration
+	confirms    int
+	drops       int
+	starved     bool
+
+	// held is how many messages the link would hold if it had dropped none since the last tick.
+	held int
+}
+
+func (m *rateMeter) onDelivery(now time.Time) {
+	m.held++
+	if m.start.IsZero() {
+		m.begin(now)
+	}
+}
+
+func (m *rateMeter) onConfirm(now time.Time) {
+	m.held--
+	if m.start.IsZero() {
+		m.begin(now)
+	}
+	m.confirms++
+	m.silence = max(m.silence, now.Sub(m.lastConfirm))
+	m.lastConfirm = now
+}
+
+func (m *rateMeter) onTick(load Load) {
+	held := load.InFlight + load.Waiting
+	m.drops += max(m.held-held, 0)
+	m.held = held
+	if load.Waiting == 0 && load.Ready == 0 {
+		m.starved = true
+	}
+}
+
+func (m *rateMeter) begin(now time.Time) {
+	m.start, m.lastConfirm = now, now
+	m.silence, m.confirms, m.drops, m.starved = 0, 0, 0, false
+}
+
+// abandon forgets the round in progress, and the messages that a lost source took back.
+func (m *rateMeter) abandon() { m.start, m.held = time.Time{}, 0 }
+
+// endRound returns the round in progress and starts another, if it has lasted long enough.
+func (m *rateMeter) endRound(now time.Time, rtt time.Duration) (round, bool) {
+	elapsed := now.Sub(m.start)
+	if m.start.IsZero() || elapsed < max(rtt, minRound) || m.confirms+m.drops == 0 {
+		return round{}, false
+	}
+	r := round{
+		confirmed: float64(m.confirms) / elapsed.Seconds(),
+		settled:   float64(m.confirms+m.drops) / elapsed.Seconds(),
+		busy:      !m.starved,
+	}
+	m.latest = [2]float64{m.latest[1], r.confirmed}
+	if r.busy {
+		m.pause += (min(m.silence, maxPause) - m.pause) / 8
+	}
+	// An idle source says nothing of the line, unless it beats what is known.
+	if r.busy || r.settled > m.peak.settled {
+		m.keep(r)
+	}
+	m.begin(now)
+	return r, true
+}
+
+func (m *rateMeter) keep(r round) {
+	m.rounds[m.next] = r
+	m.next = (m.next + 1) % keptRounds
+	m.peak = round{}
+	for _, r := range m.rounds {
+		m.peak.confirmed = max(m.peak.confirmed, r.confirmed)
+		m.peak.settled = max(m.peak.settled, r.settled)
+	}
+}
+
+// best returns the highest rates of the rounds kept.
+func (m *rateMeter) best() round { return m.peak }
+
+// recent returns a low estimate of the confirm rate at present.
+func (m *rateMeter) recent() float64 { return min(m.latest[0], m.latest[1]) }

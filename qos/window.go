@@ -1,0 +1,220 @@
+package qos
+
+import (
+	"cmp"
+	"math"
+	"time"
+)
+
+const (
+	// firstWindow is chosen before any size is known: 16 MiB if messages turn out to be 256 KiB.
+	firstWindow = 64
+	// minWindow keeps a slow line busy when a round holds too few messages to give a rate.
+	minWindow = 16
+	// brokerSlack is time in flight on top of two round trips. Brokers work in batches, so with no
+	// delay the best window is far above rate x round trip.
+	brokerSlack = 50 * time.Millisecond
+	// leapGain multiplies a window that was full and met no queue. Doubling would take nine round
+	// trips to fill a fast line of 300 ms; this takes four.
+	leapGain = 4
+	// leapRounds is how long a leap stands: time enough to measure the rate that it brings.
+	leapRounds = 3
+)
+
+// Limits bound a Window.
+type Limits struct {
+	// Fixed is the window that the operator chose, or 0 to have it measured.
+	Fixed int
+	// Max bounds a measured window. 0 means the most that AMQP can ask for.
+	Max int
+	// MaxBytes bounds either kind of window, by the size of recent messages. 0 means no bound.
+	MaxBytes int64
+}
+
+// Load says where a link's messages are at one moment.
+type Load struct {
+	InFlight int // sent and not confirmed
+	Waiting  int // held and not yet sent
+	Ready    int // at the source, by the last sample
+}
+
+// A Ticket stays with a message from its send to its confirm.
+type Ticket struct {
+	sentAt time.Time
+	seq    uint64
+	// filled is the number in flight, if this message found the window nearly full, and else 0.
+	filled int
+}
+
+// SentAt returns when the message was sent.
+func (t Ticket) SentAt() time.Time { return t.sentAt }
+
+// A Window keeps about twice the product of a path's rate and round trip in flight. The round trip
+// is the source's plus the destination's, so the long line may be on either side.
+type Window struct {
+	limits   Limits
+	rate     rateMeter
+	source   sourceTrip
+	confirm  confirmTrip
+	sizes    sizeMeter
+	prefetch prefetchSteps
+
+	leap     int // a floor under the window while the rate catches up with it
+	leapLeft int // rounds until the leap lapses
+	target   int
+	inFlight int
+	sent     uint64
+}
+
+// NewWindow returns a window that knows nothing of its path yet.
+func NewWindow(limits Limits) *Window {
+	if limits.Max <= 0 {
+		limits.Max = math.MaxUint16
+	}
+	if limits.MaxBytes <= 0 {
+		limits.MaxBytes = math.MaxInt64
+	}
+	w := &Window{limits: limits, leap: firstWindow, leapLeft: leapRounds}
+	w.prefetch.count = cmp.Or(limits.Fixed, min(firstWindow, limits.Max))
+	w.target = w.prefetch.count
+	return w
+}
+
+// Size returns how many messages may be sent and unconfirmed now. It is [Window.Target], except for
+// one round trip every few seconds, in which a busy line is left to drain so that it can be measured.
+func (w *Window) Size() int {
+	if dip := w.confirm.dip; dip > 0 && w.limits.Fixed == 0 {
+		return min(dip, w.target)
+	}
+	return w.target
+}
+
+// Target returns the window that suits the path.
+func (w *Window) Target() int { return w.target }
+
+// Prefetch returns how many unacknowledged messages the source should allow. It moves in coarse steps.
+func (w *Window) Prefetch() int { return w.prefetch.count }
+
+// RTT returns the round trip of the whole path, without the time spent in queues.
+func (w *Window) RTT() time.Duration { return w.source.least + w.confirm.least }
+
+// OnSourceCall reports the duration of a call to the source. The call must not share a connection
+// with the deliveries, or it would wait behind them.
+func (w *Window) OnSourceCall(now time.Time, d time.Duration) {
+	w.source.observe(d, timeFor(w.prefetch.count, w.rate.best().settled))
+	w.resize(now)
+}
+
+// OnDelivery reports a message from the source, whether or not it will be sent.
+func (w *Window) OnDelivery(now time.Time, size int) {
+	w.rate.onDelivery(now)
+	if w.sizes.observe(size, w.limits.MaxBytes) {
+		w.resize(now)
+	}
+}
+
+// OnSend reports a message sent to the destination.
+func (w *Window) OnSend(now time.Time) Ticket {
+	w.sent++
+	w.inFlight++
+	t := Ticket{sentAt: now, seq: w.sent}
+	if 4*w.inFlight >= 3*w.target {
+		t.filled = w.inFlight
+	}
+	return t
+}
+
+// OnConfirm reports that the destination has confirmed a message. The size was counted on delivery.
+func (w *Window) OnConfirm(now time.Time, t Ticket, _ int) {
+	w.inFlight = max(w.inFlight-1, 0)
+	took := now.Sub(t.sentAt)
+	// The first confirms define the round trip, so they cannot also show that there was no queue.
+	if t.filled*leapGain > w.target && t.seq > minWindow && took <= w.confirm.least*5/4 {
+		w.leapTo(now, t.filled*leapGain)
+	}
+	w.confirm.observe(now, took, t.seq, w.sent)
+	w.rate.onConfirm(now)
+	w.endRound(now)
+}
+
+// OnTick reports the link's load: every 100 ms while there is work, and else every second.
+func (w *Window) OnTick(now time.Time, load Load) {
+	w.inFlight = load.InFlight
+	w.rate.onTick(load)
+	if load.InFlight == 0 {
+		// A link that drops all it receives has no confirms to end its rounds.
+		w.endRound(now)
+	}
+	w.resize(now)
+}
+
+// OnReconnect reports that what was in flight will not be confirmed. What is known of the path stays.
+func (w *Window) OnReconnect(time.Time) {
+	w.inFlight = 0
+	w.rate.abandon()
+	w.confirm.abandon()
+}
+
+// endRound acts on the round of measurement, if it is over.
+func (w *Window) endRound(now time.Time) {
+	r, ok := w.rate.endRound(now, w.RTT())
+	if !ok {
+		return
+	}
+	if r.busy {
+		if w.leapLeft--; w.leapLeft <= 0 {
+			w.leap = 0
+		}
+	}
+	// Across a long line from the source, the prefetch is the window. If most of it is settled in
+	// each round trip, it met no queue.
+	if w.source.least > w.confirm.least && 3*countIn(w.RTT(), r.settled) >= 2*w.prefetch.count {
+		w.leapTo(now, w.prefetch.count*leapGain)
+	}
+	if r.confirmed > 0 {
+		w.confirm.review(now, w.rate.recent(), w.horizon(), w.sent)
+	}
+	w.resize(now)
+}
+
+func (w *Window) leapTo(now time.Time, size int) {
+	w.leap, w.leapLeft = max(w.leap, size), leapRounds
+	w.resize(now)
+}
+
+// horizon is how much time's worth of messages to keep in flight.
+func (w *Window) horizon() time.Duration { return 2*w.RTT() + brokerSlack + w.rate.pause }
+
+// most is the highest that the operator lets the window go.
+func (w *Window) most() int {
+	if w.limits.Fixed > 0 {
+		return w.limits.Fixed
+	}
+	return w.limits.Max
+}
+
+func (w *Window) resize(now time.Time) {
+	fits := w.sizes.fitting(w.limits.MaxBytes)
+	send, hold := w.limits.Fixed, w.limits.Fixed
+	if w.limits.Fixed == 0 {
+		// Messages that are dropped take no room on the line, but they do in the prefetch.
+		best := w.rate.best()
+		send = max(countIn(w.horizon(), best.confirmed), w.leap, minWindow)
+		hold = max(countIn(w.horizon(), best.settled), send)
+	}
+	w.target = min(send, w.most(), fits)
+	w.prefetch.follow(now, hold, w.most(), fits, w.RTT())
+}
+
+// countIn returns how many messages pass in d, at a rate per second.
+func countIn(d time.Duration, rate float64) int {
+	return int(min(math.Ceil(d.Seconds()*rate), math.MaxInt32/leapGain))
+}
+
+// timeFor returns how long n messages take at a rate per second, or 0 if the rate is unknown.
+func timeFor(n int, rate float64) time.Duration {
+	if rate <= 0 {
+		return 0
+	}
+	return time.Duration(min(float64(n)/rate, time.Hour.Seconds()) * float64(time.Second))
+}
