@@ -1,0 +1,75 @@
+// Package inspect is the stage between a link's source and its destination: it applies the loop guard,
+// then the filter, and says how to rewrite what passes.
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/filter"
+	"github.com/wanbridge/wanbridge/loopguard"
+)
+
+// Inspector implements engine.Inspector for one link, or one partition of a super stream.
+type Inspector struct {
+	judge      func(engine.Message, engine.Brokers) engine.Verdict
+	filter     *filter.Filter // may be nil
+	onFiltered config.Action
+}
+
+// New returns the inspector of a link.
+func New(link config.Link, names *Names, journal engine.Journal) (*Inspector, error) {
+	g := &guard{link: link, rewrite: newRewrite(link), names: names, journal: journal}
+	return newInspector(link, g.judge)
+}
+
+// NewUnguarded returns an inspector that stops no loops and removes the hop headers. It is for moving
+// a fixed number of messages on an operator's word, which cannot go on for ever.
+func NewUnguarded(link config.Link) (*Inspector, error) {
+	r := newRewrite(link)
+	var last *engine.Edit
+	return newInspector(link, func(m engine.Message, _ engine.Brokers) engine.Verdict {
+		if route := r.route(m.Route()); last == nil || last.Route != route {
+			last = r.edit(route, engine.Header{Name: loopguard.Header}, engine.Header{Name: receivedFrom})
+		}
+		return engine.Verdict{Edit: last}
+	})
+}
+
+func newInspector(link config.Link, judge func(engine.Message, engine.Brokers) engine.Verdict) (*Inspector, error) {
+	i := &Inspector{judge: judge, onFiltered: cmp.Or(link.OnFiltered, config.Drop)}
+	if link.Filter != "" {
+		var err error
+		if i.filter, err = filter.Compile(link.Filter); err != nil {
+			return nil, fmt.Errorf("compile the filter of link %q: %w", link.Name, err)
+		}
+	}
+	return i, nil
+}
+
+// Inspect decides on a message. The edit that it returns is shared, and must not be changed.
+func (i *Inspector) Inspect(m engine.Message, brokers engine.Brokers) engine.Verdict {
+	verdict := i.judge(m, brokers)
+	if verdict.Edit == nil || i.filter == nil {
+		return verdict
+	}
+	publishing, err := m.Publishing()
+	if err != nil {
+		return park(engine.ReasonUndecodable, err)
+	}
+	route := m.Route()
+	switch passes, err := i.filter.Match(route.Exchange, route.Key, publishing); {
+	case err != nil:
+		return park(engine.ReasonFilterError, err)
+	case !passes:
+		return engine.Verdict{Action: i.onFiltered, Reason: engine.ReasonFiltered, Detail: "the message does not match the link's filter"}
+	}
+	return verdict
+}
+
+// park cuts the error short, because it can quote a header of any size and goes into one.
+func park(reason engine.Reason, err error) engine.Verdict {
+	return engine.Verdict{Action: config.Park, Reason: reason, Detail: fmt.Sprintf("%.300s", err)}
+}

@@ -1,0 +1,70 @@
+package inspect
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/wanbridge/wanbridge/loopguard"
+)
+
+// Names knows which cluster names the process's brokers report. Any goroutine may use it.
+type Names struct {
+	log     *slog.Logger
+	changes atomic.Uint64 // rises with whatever could change a verdict
+
+	mu        sync.Mutex
+	clusters  []string            // in the file; replaced, never modified
+	reporters map[string][]string // by reported name: the clusters that have reported it
+}
+
+// NewNames returns the one Names of a process.
+func NewNames(log *slog.Logger) *Names {
+	return &Names{log: log, reporters: map[string][]string{}}
+}
+
+// Define gives the names of all clusters in the file, at the start and at each reload. It forgets any
+// other, so that renaming a cluster in the file does not look like a second one.
+func (n *Names) Define(clusters []string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.clusters = slices.Clone(clusters)
+	for reported, reporters := range n.reporters {
+		n.reporters[reported] = slices.DeleteFunc(reporters, func(c string) bool { return !slices.Contains(clusters, c) })
+	}
+	maps.DeleteFunc(n.reporters, func(_ string, reporters []string) bool { return len(reporters) == 0 })
+	n.changes.Add(1)
+}
+
+// Observe notes the name that a cluster's broker reported, and warns once if another has reported it.
+func (n *Names) Observe(cluster, reported string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if reported == "" || slices.Contains(n.reporters[reported], cluster) {
+		return
+	}
+	reporters := append(n.reporters[reported], cluster)
+	n.reporters[reported] = reporters
+	if len(reporters) != 2 {
+		return
+	}
+	n.changes.Add(1)
+	n.log.Warn("Two clusters report the same cluster name, so the loop guard tells them apart by their names in the file",
+		"clusters", slices.Sorted(slices.Values(reporters)), "reported", reported,
+		"remedy", "If they are different brokers, give each its own name with `rabbitmqctl set_cluster_name`.")
+}
+
+// identify returns a cluster as the loop guard should see it.
+func (n *Names) identify(cluster, reported string) loopguard.Cluster {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return loopguard.Cluster{Name: cluster, Reported: reported, Ambiguous: len(n.reporters[reported]) > 1}
+}
+
+func (n *Names) defined() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.clusters
+}
