@@ -14,9 +14,12 @@ type Conn interface {
 	// Private runs a later exchange of credentials, and keeps all that is written meanwhile out of the
 	// compression. The credentials must have reached Write by the time that exchange returns.
 	Private(exchange func() error) error
+	// Unsent is the number of bytes that the kernel has yet to get across, or 0 where it does not say.
+	// While it falls, the line is slow and not dead.
+	Unsent() int
 }
 
-// direct is a connection with no relay.
+// direct is a socket, and TLS over it if the address asks for that.
 type direct struct {
 	net.Conn
 	socket  net.Conn

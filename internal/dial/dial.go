@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/relay/tunnel"
 )
 
 // stepTimeout bounds the connect and each handshake. It allows for two lost SYNs on a long line, and
@@ -36,37 +37,49 @@ func (p Protocol) service(cluster config.Cluster) config.Service {
 // Dialer opens connections. Any goroutine may use it.
 type Dialer struct {
 	timeout time.Duration
+	meters  tunnel.Meters
 }
 
 // New returns a dialer that registers its metrics with reg, which may be nil.
-func New(_ prometheus.Registerer) *Dialer {
-	return &Dialer{timeout: stepTimeout}
+func New(reg prometheus.Registerer) *Dialer {
+	return &Dialer{timeout: stepTimeout, meters: tunnel.NewMeters(reg)}
 }
 
 // Addresses returns how many turns it takes to try every way to a service.
 func Addresses(cluster config.Cluster, p Protocol) int {
-	return len(p.service(cluster).Addresses)
+	brokers := len(p.service(cluster).Addresses)
+	if relays := len(cluster.Relay.Addresses); relays > 0 {
+		return relays * max(1, brokers)
+	}
+	return brokers
 }
 
 // Dial connects to the address whose turn it is. The context bounds only the dial.
 func (d *Dialer) Dial(ctx context.Context, cluster config.Cluster, p Protocol, turn int) (Conn, error) {
+	if len(cluster.Relay.Addresses) > 0 {
+		return d.dialRelay(ctx, cluster, p, turn)
+	}
 	service := p.service(cluster)
 	if len(service.Addresses) == 0 {
 		return nil, fmt.Errorf("cluster %q has no address for this protocol", cluster.Name)
 	}
 	address := pick(service.Addresses, turn)
-	if !address.TLS {
-		return d.connect(ctx, address.HostPort, cluster.TCP, nil)
+	var secure *tls.Config
+	if address.TLS {
+		var err error
+		if secure, err = TLSConfig(service.TLS, hostOf(address.HostPort)); err != nil {
+			return nil, err
+		}
 	}
-	secure, err := TLSConfig(service.TLS, hostOf(address.HostPort))
+	conn, err := d.connect(ctx, address.HostPort, cluster.TCP, secure)
 	if err != nil {
 		return nil, err
 	}
-	return d.connect(ctx, address.HostPort, cluster.TCP, secure)
+	return conn, nil
 }
 
 // connect opens a socket and, unless secure is nil, shakes hands on it.
-func (d *Dialer) connect(ctx context.Context, address string, tcp config.TCP, secure *tls.Config) (Conn, error) {
+func (d *Dialer) connect(ctx context.Context, address string, tcp config.TCP, secure *tls.Config) (*direct, error) {
 	dialer := net.Dialer{Timeout: d.timeout, Control: Buffers(tcp)}
 	socket, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {

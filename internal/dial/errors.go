@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/relay/tunnel"
 )
 
 // Cause is why a connection failed, in plain words.
@@ -30,6 +31,8 @@ const (
 	HungUp             Cause = "it hung up during the TLS handshake"
 	CertificateRefused Cause = "it refused the client certificate"
 	HandshakeFailed    Cause = "the TLS handshake failed"
+	RelayVersion       Cause = "it is not a relay that speaks " + tunnel.Version
+	RelayDeclined      Cause = "the relay could not pass the connection on"
 )
 
 var remedies = map[Cause]string{
@@ -44,6 +47,8 @@ var remedies = map[Cause]string{
 	HungUp:             "Check that this is the server's TLS port, and look in the server's log.",
 	CertificateRefused: "Set cert_file and key_file to a current certificate that the server trusts and allows.",
 	HandshakeFailed:    "Look in the server's log for the reason.",
+	RelayVersion:       "Check that relay.address is another sidecar's relay.listen, and upgrade the older of the two.",
+	RelayDeclined:      "Check the broker behind the relay, and look in the log of the sidecar beside it.",
 }
 
 // Error is a failure to connect. It carries a remedy for fault.Remedy.
@@ -91,7 +96,11 @@ func causeOf(err error, otherwise Cause) Cause {
 		return NotTLS
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
 		return HungUp
-	case refusesCertificate(alertOf(err)):
+	case is[*tunnel.Refusal](err):
+		return RelayDeclined
+	case errors.Is(err, errNoVersion), isAlert(err, noApplicationProtocol):
+		return RelayVersion
+	case isAlert(err, certificateAlerts...):
 		return CertificateRefused
 	case alertOf(err) != nil:
 		return HandshakeFailed
@@ -116,9 +125,12 @@ func alertOf(err error) error {
 // access denied and certificate required (RFC 8446, section 6).
 var certificateAlerts = []tls.AlertError{42, 43, 44, 45, 46, 48, 49, 116}
 
-// refusesCertificate compares names, because crypto/tls does not export the type of a received alert.
-func refusesCertificate(alert error) bool {
-	return alert != nil && slices.ContainsFunc(certificateAlerts, func(known tls.AlertError) bool {
+const noApplicationProtocol tls.AlertError = 120
+
+// isAlert compares names, because crypto/tls does not export the type of a received alert.
+func isAlert(err error, alerts ...tls.AlertError) bool {
+	alert := alertOf(err)
+	return alert != nil && slices.ContainsFunc(alerts, func(known tls.AlertError) bool {
 		return known.Error() == alert.Error()
 	})
 }
