@@ -13,6 +13,18 @@ type Config struct {
 	Site     string // empty when one process runs every link
 	Clusters map[string]Cluster
 	Links    []Link // every link in the file, wherever it runs
+	Warnings []Problem
+}
+
+// Runs returns the links that run at the configured site, or all of them if there is none.
+func (c *Config) Runs() []Link {
+	var links []Link
+	for _, l := range c.Links {
+		if c.Site == "" || l.Site() == c.Site {
+			links = append(links, l)
+		}
+	}
+	return links
 }
 
 // Cluster says how to reach a RabbitMQ cluster from the configured site.

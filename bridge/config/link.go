@@ -54,11 +54,13 @@ type Endpoint struct {
 // Source is where a link takes messages from.
 type Source struct {
 	Endpoint
-	Pattern           string // makes a link for each matching queue or exchange
+	Pattern           string   // makes a link for each matching queue or exchange
+	Except            []string // patterns of names that Pattern leaves out
 	Bindings          []Binding
 	FollowBindings    bool
 	ConsumerArguments Table
 	Start             Start
+	AcceptRecreated   []string // marks of recreated source streams with which the link may carry on
 }
 
 // Destination is where a link publishes.
@@ -67,6 +69,7 @@ type Destination struct {
 	RoutingKey   *string // nil keeps each message's own
 	KeepExchange bool    // publish each message to the exchange it was first published to
 	Retention    Retention
+	FilterValue  string // the header or property that holds a message's stream filter value
 }
 
 // Table holds AMQP arguments or headers. Values are string, bool, int64, float64, nil, []any or Table.

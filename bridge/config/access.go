@@ -1,0 +1,212 @@
+package config
+
+import (
+	"cmp"
+	"net"
+	"reflect"
+	"time"
+
+	"github.com/wanbridge/wanbridge/internal/form"
+	"github.com/wanbridge/wanbridge/internal/yamldoc"
+)
+
+const (
+	defaultHeartbeat = 3 * time.Second // a silent line is noticed and redialled well within 15 s
+	defaultVHost     = "/"
+	maxSocketBuffer  = 1 << 30
+)
+
+// access is the keys that say how to reach a cluster. Those under `local` are read on top of the others.
+type access struct {
+	amqp, stream []uri
+	vhost        string
+	login        Login
+	tls          TLS
+	heartbeat    time.Duration
+	tcp          TCP
+	management   managementAccess
+}
+
+type managementAccess struct {
+	urls  []uri
+	login Login
+	tls   *TLS // nil uses the cluster's
+}
+
+func (ld *loader) accessFields(a *access) form.Fields {
+	var auth string
+	fields := form.Fields{
+		form.Key("uri", ld.uris(&a.amqp, amqpProtocol), "The broker's AMQP URI, or a list of them to be tried in turn."),
+		form.Key("auth", form.Choice(&auth, "plain", "external").Then(func(*yamldoc.Value) { a.login.External = auth == "external" }),
+			"external logs in with the client certificate."),
+	}
+	fields = append(fields, ld.loginFields(&a.login)...)
+	return append(fields,
+		form.Key("tls", ld.tlsForm(&a.tls), "For the addresses that use TLS."),
+		form.Key("heartbeat", form.Duration(&a.heartbeat, time.Second), "How often an idle connection proves that it is alive. Default 3s."),
+		form.Key("tcp", form.Mapping(form.Fields{
+			form.Key("send_buffer", form.Size(&a.tcp.SendBuffer, 0, maxSocketBuffer), "Size of each socket's send buffer."),
+			form.Key("receive_buffer", form.Size(&a.tcp.ReceiveBuffer, 0, maxSocketBuffer), "Size of each socket's receive buffer."),
+		}, nil), "Socket buffers, which are otherwise left to the kernel."),
+		form.Key("stream_uri", ld.uris(&a.stream, streamProtocol), "The stream protocol's URI, or a list. Default: the hosts of uri, on the standard port."),
+		form.Key("management", ld.managementForm(&a.management), "The management API: a URL, a list, or a mapping with its own login."),
+	)
+}
+
+func (ld *loader) uris(to *[]uri, p protocol) form.Form {
+	return form.OneOrMore(to, func(u *uri) form.Form {
+		return form.Scalar(func(v *yamldoc.Value) {
+			var err error
+			if *u, err = p.parse(uriText(v.Parts())); err != nil {
+				v.Errorf("%v", err)
+			}
+			u.at = v
+			for _, file := range []*string{&u.tls.CAFile, &u.tls.CertFile, &u.tls.KeyFile} {
+				if *file != "" {
+					*file = ld.absolute(*file)
+				}
+			}
+		})
+	})
+}
+
+func (ld *loader) loginFields(l *Login) form.Fields {
+	return form.Fields{
+		form.Key("username", form.Name(&l.Username), "The user, if the URI does not name one."),
+		form.Key("username_file", ld.path(&l.UsernameFile), "A file that holds the user's name; read at each dial."),
+		form.Key("password", form.Scalar(func(v *yamldoc.Value) { l.Password = NewSecret(v.Text) }), "The password, usually as ${VAR}."),
+		form.Key("password_file", ld.path(&l.PasswordFile), "A file that holds the password; read at each dial."),
+		form.Key("token_file", ld.path(&l.TokenFile), "A file that holds an OAuth 2 token; a change is sent on open connections."),
+	}
+}
+
+func (ld *loader) certificateFields(t *TLS) form.Fields {
+	return form.Fields{
+		form.Key("ca_file", ld.path(&t.CAFile), "The PEM file of the authorities to trust."),
+		form.Key("cert_file", ld.path(&t.CertFile), "The PEM file of this sidecar's certificate."),
+		form.Key("key_file", ld.path(&t.KeyFile), "The PEM file of that certificate's key."),
+	}
+}
+
+func (ld *loader) tlsForm(t *TLS) form.Form {
+	return form.Mapping(append(ld.certificateFields(t),
+		form.Key("server_name", form.Name(&t.ServerName), "The name to expect in the broker's certificate. Default: the host dialled."),
+		form.Key("insecure_skip_verify", form.Bool(&t.InsecureSkipVerify), "Accept any certificate, and so any impostor."),
+	), tlsAdvice)
+}
+
+func (ld *loader) managementForm(m *managementAccess) form.Form {
+	fields := form.Fields{form.Key("url", ld.uris(&m.urls, httpProtocol), "The API's URL, or a list of them to be tried in turn.").Required()}
+	fields = append(fields, ld.loginFields(&m.login)...)
+	fields = append(fields, form.Key("tls", form.Optional(&m.tls, ld.tlsForm), "Default: the cluster's tls."))
+	return form.Either(form.IsMapping, form.Mapping(fields, nil), ld.uris(&m.urls, httpProtocol))
+}
+
+// gather moves what the URIs say beside their addresses into a, where the keys have put the same things.
+func (a *access) gather() {
+	for _, u := range a.amqp {
+		agree(u.at, "vhost", &a.vhost, u.vhost)
+		agree(u.at, "heartbeat", &a.heartbeat, u.heartbeat)
+		agree(u.at, "CA file", &a.tls.CAFile, u.tls.CAFile)
+		agree(u.at, "certificate", &a.tls.CertFile, u.tls.CertFile)
+		agree(u.at, "key", &a.tls.KeyFile, u.tls.KeyFile)
+		agree(u.at, "server name", &a.tls.ServerName, u.tls.ServerName)
+		a.tls.InsecureSkipVerify = a.tls.InsecureSkipVerify || u.tls.InsecureSkipVerify
+	}
+	a.login = gatherLogin(a.login, a.amqp)
+	a.management.login = gatherLogin(a.management.login, a.management.urls)
+}
+
+func gatherLogin(l Login, uris []uri) Login {
+	for _, u := range uris {
+		agree(u.at, "user", &l.Username, u.login.Username)
+		agree(u.at, "password", &l.Password, u.login.Password)
+		l.External = l.External || u.login.External
+	}
+	return l
+}
+
+// agree stores what one URI says, unless another URI or a key has said otherwise.
+func agree[T comparable](at *yamldoc.Value, what string, have *T, said T) {
+	var unsaid T
+	switch {
+	case said == unsaid:
+	case *have == unsaid:
+		*have = said
+	case !reflect.DeepEqual(*have, said):
+		at.Errorf("its %s differs from one given beside it; a cluster has one, so give it once", what)
+	}
+}
+
+func (l Login) hasUser() bool { return l.Username != "" || l.UsernameFile != "" }
+
+// proofs counts the ways in which l proves who it is.
+func (l Login) proofs() (n int) {
+	for _, given := range []bool{l.Password != Secret{}, l.PasswordFile != "", l.TokenFile != "", l.External} {
+		if given {
+			n++
+		}
+	}
+	return n
+}
+
+// over returns l, with the user and the proof of base where it has none.
+func (l Login) over(base Login) Login {
+	if !l.hasUser() {
+		l.Username, l.UsernameFile = base.Username, base.UsernameFile
+	}
+	if l.proofs() == 0 {
+		l.Password, l.PasswordFile, l.TokenFile, l.External = base.Password, base.PasswordFile, base.TokenFile, base.External
+	}
+	return l
+}
+
+// over returns a, with the keys of base where it has none.
+func (a access) over(base access) access {
+	if a.amqp == nil {
+		a.amqp = base.amqp
+	}
+	if a.stream == nil {
+		a.stream = base.stream
+	}
+	if a.management.urls == nil {
+		a.management.urls = base.management.urls
+	}
+	a.management.login = a.management.login.over(base.management.login)
+	a.management.tls = cmp.Or(a.management.tls, base.management.tls)
+	a.vhost = base.vhost
+	a.login = a.login.over(base.login)
+	a.tls = cmp.Or(a.tls, base.tls)
+	a.heartbeat = cmp.Or(a.heartbeat, base.heartbeat)
+	a.tcp = cmp.Or(a.tcp, base.tcp)
+	return a
+}
+
+// cluster fills in what a leaves unsaid.
+func (a access) cluster(name string) Cluster {
+	if !a.login.hasUser() && a.login.proofs() == 0 {
+		a.login = Login{Username: "guest", Password: NewSecret("guest")} // as any AMQP URI without a user means
+	}
+	c := Cluster{
+		Name: name, VHost: cmp.Or(a.vhost, defaultVHost), Heartbeat: cmp.Or(a.heartbeat, defaultHeartbeat), TCP: a.tcp,
+		AMQP:   Service{addresses(a.amqp), a.tls, a.login},
+		Stream: Service{addresses(a.stream), a.tls, gatherLogin(Login{}, a.stream).over(a.login)},
+	}
+	if a.stream == nil {
+		for _, u := range a.amqp {
+			host, _, _ := net.SplitHostPort(u.address.HostPort) // joined by the parser
+			c.Stream.Addresses = append(c.Stream.Addresses, streamProtocol.address(host, "", u.address.TLS))
+		}
+	}
+	if m := a.management; m.urls != nil {
+		c.Management = Service{addresses(m.urls), *cmp.Or(m.tls, &a.tls), m.login.over(a.login)}
+	}
+	return c
+}
+
+func addresses(uris []uri) (list []Address) {
+	for _, u := range uris {
+		list = append(list, u.address)
+	}
+	return list
+}

@@ -1,0 +1,175 @@
+package config
+
+import (
+	"cmp"
+	"net"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/wanbridge/wanbridge/internal/form"
+	"github.com/wanbridge/wanbridge/internal/yamldoc"
+)
+
+// maxClusterName keeps hop headers, which name two clusters at each hop, small.
+const maxClusterName = 64
+
+// clusterEntry is a cluster with what the file says of it.
+type clusterEntry struct {
+	Cluster
+	at            *yamldoc.Value
+	public, local access
+	relay         Relay // as written, whatever the site
+	managed       bool  // some site has an address for its management API
+}
+
+func (ld *loader) clusterForm(name string) form.Form {
+	c := &clusterEntry{Cluster: Cluster{Name: name}}
+	fields := ld.accessFields(&c.public)
+	fields[0] = fields[0].Required()
+	keys := form.Mapping(append(fields,
+		form.Key("local", form.Mapping(ld.accessFields(&c.local), clusterAdvice), "Overrides for the cluster's own sidecar."),
+		form.Key("relay", form.Mapping(form.Fields{
+			form.Key("address", form.OneOrMore(&c.relay.Addresses, func(s *string) form.Form { return hostPort(s, "bridge.example:5680") }),
+				"Where other sites reach the relay, as host:port, or a list."),
+			form.Key("listen", hostPort(&c.relay.Listen, ":5680"), "Where the cluster's own sidecar accepts them."),
+			form.Key("allow", form.OneOrMore(&c.relay.Allow, form.Name), "The names of the certificates to accept. Default: all that the CA signed."),
+		}, nil), "Carries other sites' connections to this cluster, compressed, inside mutual TLS."),
+	), clusterAdvice)
+	return form.Form{Schema: keys.Schema, Read: func(v *yamldoc.Value) {
+		c.at, ld.clusters[name], ld.names = v, c, append(ld.names, name)
+		if name == "" || len(name) > maxClusterName || strings.ContainsFunc(name, unicode.IsControl) || strings.Contains(name, "${") {
+			v.Errorf("not a name for a cluster; write 1 to %d bytes of plain text, with no variable", maxClusterName)
+		}
+		keys.Read(v)
+	}}
+}
+
+// hostPort reads an address like the example, which shows whether the host may be left out.
+func hostPort(to *string, example string) form.Form {
+	return form.Text(to).Then(func(v *yamldoc.Value) {
+		host, port, err := net.SplitHostPort(v.Text)
+		listens := example[0] == ':'
+		if err != nil || host == "" && !listens || !validPort(port) && (!listens || port != "0") {
+			v.Errorf("cannot use %s; write an address such as %q", v.Shown(), example)
+		}
+	})
+}
+
+func (ld *loader) relayTLSForm() form.Form {
+	fields := ld.certificateFields(&ld.relayTLS)
+	for i, f := range fields {
+		fields[i] = f.Required()
+	}
+	return form.Mapping(append(fields, form.Key("server_name", form.Name(&ld.relayTLS.ServerName),
+		"The name to expect in every relay's certificate. Default: the host dialled.")), tlsAdvice)
+}
+
+// resolveCluster checks the cluster as each site would see it, and keeps the view of the configured one.
+func (ld *loader) resolveCluster(c *clusterEntry) {
+	c.public.gather()
+	c.local.gather()
+	c.managed = c.public.management.urls != nil || c.local.management.urls != nil
+	c.Cluster = c.public.cluster(c.Name)
+	sound := !c.at.Failed()
+	if sound {
+		checkAccess(c.at, c.public, c.Cluster)
+	}
+	if at := c.at.Get("local"); at != nil {
+		own := c.local.over(c.public).cluster(c.Name)
+		if sound && !c.at.Failed() {
+			checkAccess(at, c.local, own)
+		}
+		if c.Name == ld.Site {
+			c.Cluster = own
+			c.excuseOverridden()
+		} else {
+			at.Excuse()
+		}
+	}
+	at := c.at.Get("relay")
+	if at != nil && ld.root.Get("relay_tls") == nil {
+		at.Errorf("a relay needs mutual TLS; add relay_tls: {ca_file: ..., cert_file: ..., key_file: ...} at the top of the file")
+	}
+	switch {
+	case ld.Site == "":
+		at.Excuse()
+	case ld.Site == c.Name:
+		at.Get("address").Excuse()
+		if c.relay.Listen != "" {
+			c.Relay = Relay{Listen: c.relay.Listen, Allow: c.relay.Allow, TLS: ld.relayTLS}
+		}
+	default:
+		at.Get("listen").Excuse()
+		at.Get("allow").Excuse()
+		if c.relay.Addresses != nil {
+			c.Relay = Relay{Addresses: c.relay.Addresses, TLS: ld.relayTLS}
+		}
+	}
+}
+
+// excuseOverridden spares a cluster's own site the variables that only other sites use to reach it.
+func (c *clusterEntry) excuseOverridden() {
+	var keys []string
+	if c.local.login.hasUser() {
+		keys = append(keys, "username", "username_file")
+	}
+	if c.local.login.proofs() > 0 {
+		keys = append(keys, "password", "password_file", "token_file")
+		// The public URI still gives the vhost, and perhaps the user.
+		if c.local.amqp != nil && c.local.login.hasUser() && !c.at.Get("uri").Failed() && !strings.Contains(c.VHost, "${") {
+			keys = append(keys, "uri")
+		}
+	}
+	for _, v := range c.at.Get("local").Children {
+		if slices.Contains([]string{"tls", "tcp", "heartbeat", "stream_uri"}, v.Key) {
+			keys = append(keys, v.Key)
+		}
+	}
+	if c.local.management.login.proofs() > 0 {
+		keys = append(keys, "management")
+	}
+	for _, key := range keys {
+		c.at.Get(key).Excuse()
+	}
+}
+
+// checkAccess reports keys that contradict each other. The keys at `at` are a, and they result in c.
+func checkAccess(at *yamldoc.Value, a access, c Cluster) {
+	for _, u := range slices.Concat(a.amqp, a.stream) {
+		if u.vhost != "" && u.vhost != c.VHost && !strings.Contains(c.VHost, "${") {
+			u.at.Errorf("its vhost is not %q, as in the cluster's uri; all sites must mean one vhost, so leave the path out", c.VHost)
+		}
+	}
+	checkService(at, c.AMQP)
+	if c.Management.Addresses != nil && !at.Failed() {
+		if c.Management.Login.External {
+			at.Nearest("management").Errorf("the management API does not take the certificate as a login; write management: {url: ..., username: ..., password_file: ...}")
+		} else {
+			checkService(at.Nearest("management"), c.Management)
+		}
+	}
+}
+
+func checkService(at *yamldoc.Value, s Service) {
+	switch l := s.Login; {
+	case l.Username != "" && l.UsernameFile != "":
+		at.Nearest("username_file").Errorf("the user is given twice; keep either username_file or the name")
+	case l.proofs() > 1:
+		cmp.Or(at.Get("password_file"), at.Get("token_file"), at.Get("auth"), at).Errorf(
+			"more than one way to log in; keep one of a password, password_file, token_file and auth: external")
+	case l.proofs() == 0:
+		at.Errorf("the user has no password; add password_file, or put it in the URI as user:${PASSWORD}@host")
+	case !l.hasUser() && l.TokenFile == "" && !l.External:
+		at.Errorf("the password has no user; add username, or put it in the URI as user@host")
+	case l.External && (s.TLS.CertFile == "" || slices.ContainsFunc(s.Addresses, func(a Address) bool { return !a.TLS })):
+		at.Nearest("auth").Errorf("external logs in with a client certificate; use amqps:// and give tls.cert_file and tls.key_file")
+	}
+	if (s.TLS.CertFile == "") != (s.TLS.KeyFile == "") {
+		at.Nearest("tls").Errorf("a certificate needs its key; give both cert_file and key_file, which may be one file")
+	}
+}
+
+func (s Service) usesTLS() bool {
+	return slices.ContainsFunc(s.Addresses, func(a Address) bool { return a.TLS })
+}

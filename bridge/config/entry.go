@@ -1,0 +1,157 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/wanbridge/wanbridge/internal/form"
+	"github.com/wanbridge/wanbridge/internal/yamldoc"
+)
+
+// maxLinks bounds what between and lists of clusters expand to.
+const maxLinks = 50_000
+
+// linkEntry is an item of links, which stands for one link or for several.
+type linkEntry struct {
+	Link
+	at                             *yamldoc.Value
+	sources, destinations, between []string
+}
+
+// placedLink is a link and the item that made it.
+type placedLink struct {
+	Link
+	at *yamldoc.Value
+}
+
+// known reports whether no unset variable hides the link's name or where it runs.
+func (l *placedLink) known() bool {
+	return l.at.Nearest("name").Known() && l.at.Nearest("run_at").Known()
+}
+
+func (ld *loader) entryForm(e *linkEntry) form.Form {
+	return form.Mapping(append(form.Fields{
+		form.Key("name", linkName(&e.Name), "A name of letters, digits, - and _, which also names the link's queues.").Required(),
+		form.Key("from", form.Later(func() form.Form { return ld.sourceForm(&e.From, &e.sources) }), "The source, such as {cluster: eu, queue: orders}.").Required(),
+		form.Key("to", form.Later(func() form.Form { return ld.destinationForm(&e.To, &e.destinations) }),
+			"The destination; without a name it has the source's kind and name."),
+		form.Key("between", form.List(&e.between, ld.clusterName), "Clusters; makes a link for every ordered pair of them."),
+	}, ld.settings(&e.Link)...), settingAdvice)
+}
+
+func (ld *loader) linksSchema() form.Form { return form.List(new([]linkEntry), ld.entryForm) }
+
+func (ld *loader) readLinks(list *yamldoc.Value) {
+	if list == nil {
+		return
+	}
+	form.List(new([]linkEntry), func(e *linkEntry) form.Form {
+		return form.Form{Read: func(v *yamldoc.Value) {
+			ld.readEntry(e, v)
+			*e = linkEntry{}
+		}}
+	}).Read(list)
+}
+
+// readEntry reads the ends first, because their kinds decide the defaults on top of which the rest is read.
+func (ld *loader) readEntry(e *linkEntry, v *yamldoc.Value) {
+	e.at = v
+	var from Source
+	var to Destination
+	if at := v.Get("from"); at != nil {
+		ld.sourceForm(&from, &e.sources).Read(at)
+	}
+	if at := v.Get("to"); at != nil {
+		ld.destinationForm(&to, &e.destinations).Read(at)
+	}
+	if to.Kind == "" {
+		to.Kind, to.Name = from.Kind, from.Name
+	}
+	e.Link = ld.base(from.Kind, to.Kind)
+	e.From, e.To = from, to
+	ld.entryForm(e).Read(v)
+	if v.Get("from") == nil || v.Get("from").Failed() || v.Get("to").Failed() {
+		e.reportUnsetClusters()
+		return
+	}
+	if e.From.Kind == "" {
+		v.Get("from").Errorf("nothing to take messages from; add one of queue, exchange, stream, super_stream, queue_pattern and exchange_pattern")
+		return
+	}
+	e.checkEnds()
+	ld.checkSettings(e)
+	ld.expand(e)
+}
+
+// reportUnsetClusters keeps a link from vanishing in silence when a variable that shapes it is unset
+// and excused: without its ends, nothing else about it can be checked.
+func (e *linkEntry) reportUnsetClusters() {
+	for _, end := range []string{"from", "to"} {
+		if at := e.at.Get(end).Get("cluster"); at != nil && at.Failed() && !at.Known() {
+			e.at.Warnf("not checked, since a variable that names its cluster is unset; set it")
+		}
+	}
+}
+
+// expand adds the links for which the entry stands.
+func (ld *loader) expand(e *linkEntry) {
+	from, to := e.at.Get("from").Get("cluster"), e.at.Get("to").Get("cluster")
+	mesh := e.at.Get("between")
+	switch {
+	case mesh.Failed():
+		return
+	case mesh != nil && (from != nil || to != nil):
+		cmp.Or(from, to).Errorf("between already gives the clusters; remove one of the two")
+		return
+	case mesh != nil && len(e.between) < 2:
+		mesh.Errorf("a link needs two ends; list at least two clusters")
+		return
+	case mesh != nil:
+		e.sources, e.destinations, from, to = e.between, e.between, mesh, mesh
+	case from == nil:
+		e.at.Get("from").Errorf("cluster is missing; add it, or give the link between: [...]")
+		return
+	case to == nil:
+		e.at.Nearest("to").Errorf("the destination's cluster is missing; write to: {cluster: ...}")
+		return
+	}
+	if repeats(from, e.sources) || repeats(to, e.destinations) {
+		return
+	}
+	if len(ld.links)+len(e.sources)*len(e.destinations) > maxLinks {
+		ld.root.Get("links").Errorf("more than %d links; use patterns, or split the file by site", maxLinks)
+		return
+	}
+	several, before := from.Kind == yamldoc.List || to.Kind == yamldoc.List, len(ld.links)
+	for _, source := range e.sources {
+		for _, destination := range e.destinations {
+			l := e.Link
+			l.From.Endpoint, l.To.Endpoint = l.From.on(ld.clusters[source].Cluster), l.To.on(ld.clusters[destination].Cluster)
+			if mesh != nil && source == destination || l.From.sameObject(l.To.Endpoint) && !l.To.KeepExchange {
+				continue
+			}
+			if several {
+				l.Name = pairName(l.Name, source, destination)
+			}
+			ld.links = append(ld.links, &placedLink{l, e.at})
+			ld.checkClusters(ld.links[len(ld.links)-1])
+		}
+	}
+	if len(ld.links) == before {
+		e.at.Nearest("to").Errorf("the link leads onto itself; give the destination another cluster, vhost or name")
+	}
+}
+
+func repeats(at *yamldoc.Value, clusters []string) bool {
+	repeated := len(slices.Compact(slices.Sorted(slices.Values(clusters)))) < len(clusters)
+	if repeated {
+		at.Errorf("a cluster is listed twice; remove one")
+	}
+	return repeated
+}
+
+// on returns the endpoint placed on a cluster.
+func (e Endpoint) on(c Cluster) Endpoint {
+	e.Cluster, e.VHost = c, cmp.Or(e.VHost, c.VHost)
+	return e
+}

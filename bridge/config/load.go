@@ -1,0 +1,144 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/wanbridge/wanbridge/internal/form"
+	"github.com/wanbridge/wanbridge/internal/yamldoc"
+)
+
+// Options say for whom a file is loaded.
+type Options struct {
+	// Site is the cluster beside which this process runs. If it is empty, the process runs every link.
+	Site string
+	// LookupEnv finds the value of a ${VAR}. The default is os.LookupEnv.
+	LookupEnv func(name string) (string, bool)
+	// WithoutSecrets accepts unset variables and unreadable files everywhere. The result is fit
+	// to be examined, not to be run.
+	WithoutSecrets bool
+}
+
+// Load reads the file at path. If its content is at fault, the error is a Problems.
+func Load(path string, opts Options) (*Config, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read configuration: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, yamldoc.MaxBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("read configuration: %w", err)
+	}
+	return Parse(path, data, opts)
+}
+
+// Parse is Load for a file that is already in memory. Its path names it in messages, and is
+// where relative paths start from.
+func Parse(path string, data []byte, opts Options) (*Config, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, fmt.Errorf("locate %s: %w", path, err)
+	}
+	if opts.LookupEnv == nil {
+		opts.LookupEnv = os.LookupEnv
+	}
+	doc := yamldoc.Parse(data, opts.LookupEnv)
+	ld := newLoader(dir, opts)
+	if doc.Root != nil {
+		ld.load(doc.Root)
+	}
+	errs, warnings := doc.Problems()
+	if len(errs) > 0 {
+		return nil, problemsIn(path, errs)
+	}
+	hash := sha256.Sum256(data)
+	cfg := &Config{
+		Path: path, Hash: hex.EncodeToString(hash[:]), Site: opts.Site,
+		Clusters: map[string]Cluster{}, Warnings: problemsIn(path, warnings),
+	}
+	for name, c := range ld.clusters {
+		cfg.Clusters[name] = c.Cluster
+	}
+	for _, l := range ld.links {
+		cfg.Links = append(cfg.Links, l.Link)
+	}
+	return cfg, nil
+}
+
+// loader holds a file while it is being resolved.
+type loader struct {
+	Options
+	dir  string
+	root *yamldoc.Value
+
+	clusters map[string]*clusterEntry
+	names    []string // of the clusters, in the file's order
+	relayTLS TLS
+	bases    map[[2]Kind]Link // the defaults, for each pair of source and destination kinds
+	filters  map[string]error // expressions already compiled
+	links    []*placedLink
+}
+
+func newLoader(dir string, opts Options) *loader {
+	return &loader{
+		Options: opts, dir: dir,
+		clusters: map[string]*clusterEntry{}, bases: map[[2]Kind]Link{}, filters: map[string]error{},
+	}
+}
+
+func (ld *loader) fileForm() form.Form {
+	return form.Mapping(form.Fields{
+		form.Key("clusters", form.Named(ld.clusterForm), "The RabbitMQ clusters, each under the name that links and --site use.").Required(),
+		form.Key("relay_tls", ld.relayTLSForm(), "The certificates with which sidecars know each other's relays."),
+		form.Key("defaults", form.Mapping(ld.settings(&Link{}), settingAdvice), "Settings for every link to which they apply."),
+		form.Key("links", form.Later(ld.linksSchema), "What moves where."),
+	}, fileAdvice)
+}
+
+func (ld *loader) load(root *yamldoc.Value) {
+	ld.root = root
+	// Keys that start with x- are a place for anchors, and $schema is for editors.
+	root.Children = slices.DeleteFunc(root.Children, func(v *yamldoc.Value) bool {
+		ignored := strings.HasPrefix(v.Key, "x-") || v.Key == "$schema"
+		if ignored {
+			v.Excuse()
+		}
+		return ignored
+	})
+	ld.fileForm().Read(root)
+	for _, name := range ld.names {
+		ld.resolveCluster(ld.clusters[name])
+	}
+	ld.readLinks(root.Get("links"))
+	ld.identifyLinks()
+	ld.checkSite()
+	ld.warn()
+	if ld.WithoutSecrets {
+		root.Excuse()
+	}
+}
+
+// path reads the name of a file.
+func (ld *loader) path(to *string) form.Form {
+	return form.Scalar(func(v *yamldoc.Value) {
+		if v.Text == "" {
+			v.Errorf("empty; give the path of a file")
+			return
+		}
+		*to = ld.absolute(v.Text)
+	})
+}
+
+func (ld *loader) absolute(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(ld.dir, path)
+}

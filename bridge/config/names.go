@@ -1,0 +1,104 @@
+package config
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/invopop/jsonschema"
+
+	"github.com/wanbridge/wanbridge/internal/form"
+	"github.com/wanbridge/wanbridge/internal/yamldoc"
+)
+
+// maxLinkName leaves room, within AMQP's 255 bytes, for what the names of a link's queues and producers add.
+const maxLinkName = 180
+
+var (
+	validName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+	notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+)
+
+func linkName(to *string) form.Form {
+	return form.Text(to).Then(func(v *yamldoc.Value) {
+		if !validName.MatchString(v.Text) || len(v.Text) > maxLinkName {
+			v.Errorf("cannot use %s; write up to %d letters, digits, - and _", v.Shown(), maxLinkName)
+		}
+	}).With(func(s *jsonschema.Schema) {
+		s.Pattern, s.MaxLength = validName.String()+`|\$\{`, new(uint64(maxLinkName))
+	})
+}
+
+// Generated names are the names of durable queues, so the two functions below must never change
+// their results: a new name would abandon a buffer.
+
+// pairName names the link that between, or a list of clusters, makes for one pair.
+func pairName(name, source, destination string) string {
+	if joined := name + "_" + source + "_" + destination; validName.MatchString(joined) && len(joined) <= maxLinkName {
+		return joined
+	}
+	return hashedName(name, source, destination)
+}
+
+// hashedName is as readable as the rule for names allows, and unique by its hash.
+func hashedName(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	hash := fmt.Sprintf("_%x", sum[:6])
+	readable := notInName.ReplaceAllString(strings.Join(parts, "_"), "-")
+	return readable[:min(len(readable), maxLinkName-len(hash))] + hash
+}
+
+// Matcher returns a test for the names that the source's pattern covers.
+// It panics on a pattern that Load would refuse.
+func (s Source) Matcher() func(name string) bool {
+	pattern := regexp.MustCompile(s.Pattern)
+	var except []*regexp.Regexp
+	for _, text := range s.Except {
+		except = append(except, regexp.MustCompile(text))
+	}
+	return func(name string) bool {
+		return pattern.MatchString(name) && !slices.ContainsFunc(except, func(e *regexp.Regexp) bool { return e.MatchString(name) })
+	}
+}
+
+// For returns the link that a pattern link makes for one queue or exchange. Its name depends only on
+// the pattern link's name and the object's.
+func (l Link) For(object string) Link {
+	qualifier := strings.TrimPrefix(l.ID, l.Name)
+	l.Name = hashedName(l.Name, object)
+	l.ID = l.Name + qualifier
+	l.From.Name, l.From.Pattern, l.From.Except = object, "", nil
+	if l.To.Name == "" && !l.To.KeepExchange {
+		l.To.Name = object
+	}
+	return l
+}
+
+// identifyLinks gives each link its ID, and reports those that would share their queues.
+func (ld *loader) identifyLinks() {
+	type home struct{ name, cluster, vhost string }
+	first, count := map[home]*placedLink{}, map[home]int{}
+	for _, l := range ld.links {
+		h := home{l.Name, l.From.Cluster.Name, l.From.VHost}
+		if earlier := first[h]; earlier != nil && l.Name != "" {
+			l.at.Nearest("name").Errorf("the link on line %d has the name %q too, and the same source vhost; rename one", earlier.at.Line(), l.Name)
+			continue
+		}
+		first[h] = l
+		count[home{name: h.name}]++
+		count[home{name: h.name, cluster: h.cluster}]++
+	}
+	for _, l := range ld.links {
+		l.ID = l.Name
+		if count[home{name: l.Name}] < 2 {
+			continue
+		}
+		l.ID += "@" + l.From.Cluster.Name
+		if count[home{name: l.Name, cluster: l.From.Cluster.Name}] > 1 {
+			l.ID += ":" + l.From.VHost
+		}
+		l.at.Nearest("name").Warnf("another link has this name, so logs and metrics call this one %q; rename it to keep its label from changing", l.ID)
+	}
+}

@@ -1,0 +1,53 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/wanbridge/wanbridge/internal/yamldoc"
+)
+
+// Problem is an error or a warning about a place in a file. It never holds a password.
+type Problem struct {
+	File         string
+	Line, Column int
+	Key          string // such as links[1].to; empty if the problem is the whole file's
+	Message      string // what is wrong, then what to do
+}
+
+// String formats the problem as file:line:col: key: message.
+func (p Problem) String() string {
+	text := p.Message
+	if p.Key != "" {
+		text = p.Key + ": " + text
+	}
+	return fmt.Sprintf("%s:%d:%d: %s", p.File, p.Line, p.Column, text)
+}
+
+// Problems is the error for a file that cannot be used. It lists all that is wrong, in the file's order.
+type Problems []Problem
+
+// Error gives each problem on its own line.
+func (ps Problems) Error() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = p.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+func problemsIn(file string, found []yamldoc.Problem) (ps Problems) {
+	for _, p := range found {
+		ps = append(ps, Problem{file, p.Line, p.Column, p.Path, p.Message})
+	}
+	return ps
+}
+
+// some lists the first few names, so that messages stay short however large the file.
+func some(names []string) string {
+	const most = 8
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,182 @@
+package config
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/wanbridge/wanbridge/internal/filter"
+	"github.com/wanbridge/wanbridge/internal/form"
+	"github.com/wanbridge/wanbridge/internal/yamldoc"
+)
+
+const (
+	maxPrefetch = math.MaxUint16 // AMQP's field is 16 bits
+	maxHops     = 32             // the loop guard parks any message at this many hops
+	maxLanes    = 64
+)
+
+// NewLink returns the link that a file would describe with these ends and no other key.
+func NewLink(name string, from Source, to Destination) Link {
+	l := builtIn(from.Kind)
+	l.Name, l.ID, l.From, l.To = name, name, from, to
+	l.From.Endpoint, l.To.Endpoint = from.on(from.Cluster), to.on(to.Cluster)
+	return l
+}
+
+// builtIn returns the settings of a link that states none.
+func builtIn(source Kind) Link {
+	l := Link{
+		RunAt: AtSource, AckMode: OnConfirm, MaxPrefetch: 30000, MaxInflightBytes: 64 << 20, MaxHops: 8,
+		OnUnroutable: Park, OnRefused: Park, OnFiltered: Drop,
+		ReconnectDelay: 5 * time.Second, StallTimeout: 30 * time.Second, Lanes: 1, Ordered: true,
+	}
+	switch source {
+	case Exchange:
+		l.MaxHops, l.OnUnroutable, l.Buffer.QueueType = 1, Drop, "quorum"
+	case Queue:
+		l.OnFiltered = Park // a file must state it; for any other caller, this loses nothing
+	}
+	return l
+}
+
+// settings are the keys that a link and defaults share.
+func (ld *loader) settings(l *Link) form.Fields {
+	return form.Fields{
+		form.Key("run_at", form.Choice(&l.RunAt, AtSource, AtDestination), "Which site's sidecar runs the link. Default source."),
+		form.Key("ack_mode", form.Choice(&l.AckMode, OnConfirm, OnPublish, NoAck), "When the source is acked. Only on-confirm, the default, never loses a message."),
+		form.Key("prefetch", form.Word("auto", func() { l.Prefetch = 0 }, form.Int(&l.Prefetch, 1, maxPrefetch)),
+			"Messages in flight: auto, the default, follows the line's rate and round trip."),
+		form.Key("max_prefetch", form.Int(&l.MaxPrefetch, 1, maxPrefetch), "Ceiling of an automatic prefetch. Default 30000."),
+		form.Key("max_inflight_bytes", form.Size(&l.MaxInflightBytes, 1<<10, math.MaxInt64), "Bound on the payload that the link holds. Default 64MiB."),
+		form.Key("max_hops", form.Int(&l.MaxHops, 1, maxHops), "Links that a message may cross. Default 1 from an exchange, else 8."),
+		form.Key("on_unroutable", form.Choice(&l.OnUnroutable, Drop, Park, Hold), "For a message that reaches no queue. Default drop from an exchange, else park."),
+		form.Key("on_refused", form.Choice(&l.OnRefused, Park, Reject), "For a message that the destination refuses. Default park."),
+		form.Key("reconnect_delay", form.Duration(&l.ReconnectDelay, time.Millisecond), "Ceiling of the back-off between connections. Default 5s."),
+		form.Key("stall_timeout", form.Duration(&l.StallTimeout, time.Millisecond), "Work waiting and no progress for this long is a stall. Default 30s."),
+		form.Key("buffer", buffer(&l.Buffer), "The queue that holds an exchange link's messages at the source."),
+		form.Key("rate_limit", form.Mapping(form.Fields{
+			form.Key("messages", form.Rate(&l.RateLimit.Messages), "Messages a second; 0 is no limit."),
+			form.Key("bytes", form.Size(&l.RateLimit.Bytes, 0, math.MaxInt64), "Payload a second; 0 is no limit."),
+		}, nil), "A ceiling on what the link sends each second."),
+		form.Key("lanes", form.Int(&l.Lanes, 1, maxLanes), "Parallel connections across the WAN. Default 1."),
+		form.Key("lane_header", form.Name(&l.LaneHeader), "The header whose value picks the lane. Default: the routing key does."),
+		form.Key("ordered", form.Bool(&l.Ordered), "false takes no lease, so that all replicas work. Default true."),
+		form.Key("filter", form.Text(&l.Filter).Then(ld.compileFilter), "An expression; only the messages for which it is true cross."),
+		form.Key("on_filtered", form.Choice(&l.OnFiltered, Drop, Park, Reject), "For the other messages. Default drop; must be stated for a queue source."),
+		form.Key("set_headers", table(&l.SetHeaders).Then(checkHeaders), "Headers to set on every message."),
+		form.Key("set_properties", properties(&l.SetProperties), "Properties to set on every message."),
+		form.Key("trust_user_id", form.Bool(&l.TrustUserID), "Passes user_id on; the destination's user needs the impersonator tag."),
+		form.Key("on_demand", form.Bool(&l.OnDemand), "Moves messages only while the destination queue has idle consumers."),
+		form.Key("draining", form.Bool(&l.Draining), "Unbinds an exchange link's buffer and delivers the rest."),
+	}
+}
+
+// misfit says why a setting cannot apply to l, going by the kinds of its ends. It returns "" if it can.
+func (l *Link) misfit(key string) string {
+	fromStream := l.From.Kind.isStream()
+	mirror := fromStream && l.To.Kind.isStream()
+	switch {
+	case key == "buffer" && l.From.Kind != Exchange, key == "draining" && l.Draining && l.From.Kind != Exchange:
+		return "only a link from an exchange has a buffer"
+	case key == "on_demand" && l.OnDemand && (l.From.Kind != Queue || l.To.Kind != Queue):
+		return "demand is known only from a queue to a queue"
+	case key == "ack_mode" && l.AckMode != OnConfirm && mirror:
+		return "a link between streams delivers exactly once, which takes confirms"
+	case key == "lanes" && l.Lanes > 1 && mirror, key == "lane_header" && mirror:
+		return "a link between streams delivers exactly once, which takes a single ordered lane"
+	case key == "ordered" && !l.Ordered && fromStream:
+		return "without a lease every replica would copy the whole stream"
+	case key == "on_refused" && l.OnRefused == Reject && fromStream, key == "on_filtered" && l.OnFiltered == Reject && fromStream:
+		return "a stream has no dead-letter exchange to reject to"
+	}
+	return ""
+}
+
+// base returns the built-in settings with those of the file's defaults that apply between the two kinds.
+func (ld *loader) base(from, to Kind) Link {
+	l, ok := ld.bases[[2]Kind{from, to}]
+	if ok {
+		return l
+	}
+	l = builtIn(from)
+	l.From.Kind, l.To.Kind = from, to
+	for _, f := range ld.settings(&l) {
+		if v := ld.root.Get("defaults").Get(f.Name); v != nil {
+			before := l
+			if f.Form.Read(v); l.misfit(f.Name) != "" {
+				l = before
+			}
+		}
+	}
+	ld.bases[[2]Kind{from, to}] = l
+	return l
+}
+
+func buffer(b *Buffer) form.Form {
+	return form.Mapping(form.Fields{
+		form.Key("queue_type", form.Choice(&b.QueueType, "quorum", "classic"), "Default quorum."),
+		form.Key("message_ttl", form.Duration(&b.MessageTTL, 0).Then(func(v *yamldoc.Value) {
+			if b.MessageTTL%time.Millisecond != 0 {
+				v.Errorf("the broker counts in milliseconds; round it")
+			}
+		}), "Messages that wait longer are discarded or dead-lettered; 0 is no limit."),
+		form.Key("max_length", form.Int(&b.MaxLength, 0, math.MaxInt64), "Messages that may wait; 0 is no limit."),
+		form.Key("max_bytes", form.Size(&b.MaxBytes, 0, math.MaxInt64), "Payload that may wait; 0 is no limit."),
+		form.Key("overflow", form.Choice(&b.Overflow, "drop-head", "reject-publish", "reject-publish-dlx"), "What a full buffer does. Default drop-head."),
+		form.Key("dead_letter_exchange", form.Optional(&b.DeadLetterExchange, form.ShortText), "Receives what the buffer would discard."),
+	}, bufferAdvice)
+}
+
+func properties(p *Properties) form.Form {
+	text := func(name string, to **string) form.Field {
+		return form.Key(name, form.Optional(to, form.ShortText), "Replaces the message's "+name+".")
+	}
+	return form.Mapping(form.Fields{
+		text("content_type", &p.ContentType),
+		text("content_encoding", &p.ContentEncoding),
+		form.Key("delivery_mode", form.Optional(&p.DeliveryMode, func(n *uint8) form.Form { return form.Int(n, 1, 2) }), "2 is persistent, 1 transient."),
+		form.Key("priority", form.Optional(&p.Priority, func(n *uint8) form.Form { return form.Int(n, 0, math.MaxUint8) }), "Replaces the message's priority."),
+		text("correlation_id", &p.CorrelationID),
+		text("reply_to", &p.ReplyTo),
+		form.Key("expiration", form.Optional(&p.Expiration, expiration), "The message's time to live in milliseconds; empty removes it."),
+		text("message_id", &p.MessageID),
+		form.Key("timestamp", form.Optional(&p.Timestamp, form.Time), "Replaces the message's timestamp."),
+		text("type", &p.Type),
+		text("user_id", &p.UserID),
+		text("app_id", &p.AppID),
+	}, map[string]string{"headers": "use set_headers, beside set_properties", "cluster_id": "remove it: AMQP 0-9-1 retired that property"})
+}
+
+// expiration refuses what the broker would, since that would park every message.
+func expiration(to *string) form.Form {
+	return form.Text(to).Then(func(v *yamldoc.Value) {
+		const tenYears = 315_360_000_000 // the broker's ceiling
+		if ms, err := strconv.ParseUint(v.Text, 10, 64); v.Text != "" && (err != nil || ms > tenYears) {
+			v.Errorf("cannot use %s; write milliseconds, such as 60000", v.Shown())
+		}
+	})
+}
+
+func checkHeaders(headers *yamldoc.Value) {
+	for _, v := range headers.Children {
+		switch {
+		case strings.HasPrefix(v.Key, "x-wanbridge-") || v.Key == "x-received-from":
+			v.Errorf("wanbridge writes this header itself; choose another name")
+		case (v.Key == "CC" || v.Key == "BCC") && v.Kind != yamldoc.List:
+			v.Errorf("the broker takes it only as a list of routing keys; write [key]")
+		}
+	}
+}
+
+func (ld *loader) compileFilter(v *yamldoc.Value) {
+	err, done := ld.filters[v.Text]
+	if !done && v.Text != "" {
+		_, err = filter.Compile(v.Text)
+		ld.filters[v.Text] = err
+	}
+	if err != nil {
+		v.Errorf("%v; write a condition on exchange, routing_key, properties.NAME or headers.NAME", err)
+	}
+}

@@ -1,0 +1,137 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/wanbridge/wanbridge/internal/yamldoc"
+)
+
+// checkSite makes sure that the site has work, and has the secrets for that work. It excuses all others.
+func (ld *loader) checkSite() {
+	own := ld.clusters[ld.Site]
+	if ld.Site != "" && own == nil {
+		ld.root.Nearest("clusters").Errorf("--site %q names no cluster (defined: %s)", ld.Site, some(ld.names))
+		ld.root.Excuse()
+		return
+	}
+	dialled, running := map[string]bool{}, map[*yamldoc.Value]bool{}
+	for _, l := range ld.links {
+		if own == nil || l.Site() == ld.Site {
+			dialled[l.From.Cluster.Name], dialled[l.To.Cluster.Name], running[l.at] = true, true, true
+		}
+	}
+	for _, l := range ld.links {
+		if !running[l.at] && l.known() {
+			l.at.Excuse()
+		}
+	}
+	if own != nil && own.Relay.Listen != "" {
+		dialled[ld.Site] = true
+	}
+	if len(dialled) == 0 && !ld.root.Failed() {
+		ld.reportIdle()
+	}
+	relayed := false
+	for _, name := range ld.names {
+		c := ld.clusters[name]
+		if own != nil && !dialled[name] {
+			c.at.Excuse()
+			continue
+		}
+		relayed = relayed || c.Relay.TLS != TLS{}
+		c.checkFiles()
+	}
+	if at := ld.root.Get("relay_tls"); relayed {
+		checkFiles(ld.relayTLS.files(), at)
+	} else {
+		at.Excuse()
+	}
+}
+
+func (ld *loader) reportIdle() {
+	at := ld.root.Nearest("links")
+	if len(ld.links) == 0 {
+		at.Errorf("there are no links; add one, such as links: [{name: orders, from: {cluster: ..., queue: ...}, to: {cluster: ...}}]")
+		return
+	}
+	bySite := map[string][]string{}
+	for _, l := range ld.links {
+		bySite[l.Site()] = append(bySite[l.Site()], l.ID)
+	}
+	var sites []string
+	for _, name := range ld.names {
+		if ids := bySite[name]; ids != nil {
+			sites = append(sites, fmt.Sprintf("at %s (%s)", name, some(ids)))
+		}
+	}
+	at.Errorf("nothing runs at the site %s: the links run %s; choose another --site, or set run_at on the links that should run here",
+		ld.Site, some(sites))
+}
+
+// namedFile is a path and the key that gives it.
+type namedFile struct{ key, path string }
+
+func (t TLS) files() []namedFile {
+	return []namedFile{{"ca_file", t.CAFile}, {"cert_file", t.CertFile}, {"key_file", t.KeyFile}}
+}
+
+func (s Service) files() []namedFile {
+	files := []namedFile{{"username_file", s.Login.UsernameFile}, {"password_file", s.Login.PasswordFile}, {"token_file", s.Login.TokenFile}}
+	if s.usesTLS() {
+		files = append(files, s.TLS.files()...)
+	}
+	return files
+}
+
+func (c *clusterEntry) checkFiles() {
+	for _, s := range []Service{c.AMQP, c.Stream, c.Management} {
+		checkFiles(s.files(), c.at)
+	}
+}
+
+// checkFiles reports each file that cannot be read, at the key within at that names it.
+func checkFiles(files []namedFile, at *yamldoc.Value) {
+	for _, f := range files {
+		if f.path == "" || strings.Contains(f.path, "${") {
+			continue
+		}
+		if err := readable(f.path); err != nil {
+			cmp.Or(f.find(at), at).Lacks("cannot read %s: %v; mount the file, or pass --site if only another site needs it", yamldoc.Quote(f.path), err)
+		}
+	}
+}
+
+func (f namedFile) find(within *yamldoc.Value) *yamldoc.Value {
+	if within.Key == f.key && strings.HasSuffix(f.path, strings.TrimLeft(within.Text, "./")) && within.Needed() {
+		return within
+	}
+	for _, child := range within.Children {
+		if found := f.find(child); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+func readable(path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+	case info.IsDir():
+		return errors.New("it is a directory")
+	case info.Mode().IsRegular(): // opening a pipe would block
+		var file *os.File
+		if file, err = os.Open(path); err == nil {
+			return file.Close()
+		}
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

@@ -1,0 +1,3 @@
+package config
+
+func (ld *loader) warn() {}

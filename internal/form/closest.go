@@ -1,0 +1,25 @@
+package form
+
+import (
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+var separators = strings.NewReplacer("-", "", "_", "", " ", "")
+
+// Closest returns the name of which word is most likely another spelling, or "".
+func Closest(word string, names []string) string {
+	const longest = 64 // the comparison is quadratic
+	word = strings.ToLower(separators.Replace(word))
+	best, least := "", min(len(word)/3, 2)+1
+	for _, name := range names {
+		if max(len(word), len(name)) > longest {
+			continue
+		}
+		if d := levenshtein.ComputeDistance(word, strings.ToLower(separators.Replace(name))); d < least {
+			best, least = name, d
+		}
+	}
+	return best
+}

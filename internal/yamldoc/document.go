@@ -1,0 +1,173 @@
+// Package yamldoc turns a YAML file into a tree of values that know their place, with aliases,
+// merge keys and ${VAR} resolved, and collects the problems that readers of the tree find.
+package yamldoc
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+
+	"gopkg.in/yaml.v3"
+)
+
+// Limits on a document. 10,000 links take about 2 MiB and 150,000 values.
+const (
+	MaxBytes  = 8 << 20
+	maxValues = 2_000_000 // with aliases written out
+	maxText   = 64 << 20  // likewise
+	maxDepth  = 32        // AMQP clients read tables no deeper
+)
+
+// Document is a parsed file.
+type Document struct {
+	// Root is nil if the file could not be read as YAML.
+	Root *Value
+
+	lookup func(string) (string, bool)
+	notes  []note
+}
+
+// Parse reads data, taking variables from lookup. What is wrong with it is left in Problems.
+func Parse(data []byte, lookup func(name string) (string, bool)) *Document {
+	d := &Document{lookup: lookup}
+	start := &Value{doc: d, line: 1, column: 1}
+	if len(data) > MaxBytes {
+		start.Errorf("the file is larger than %d MiB; split it by site", MaxBytes>>20)
+		return d
+	}
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var next yaml.Node
+		err := decoder.Decode(&next)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			d.syntaxError(data, err)
+			return d
+		}
+		switch content := next.Content[0]; {
+		case content.Tag == "!!null": // a stray ---
+		case root != nil:
+			d.place(nil, content).Errorf("a second YAML document starts here; remove the --- above and merge the two")
+			return d
+		default:
+			root = content
+		}
+	}
+	switch {
+	case root == nil:
+		d.Root = start
+	case measure(root, map[*yaml.Node]bulk{}).excessive():
+		start.Errorf("with its aliases written out the file exceeds %d values, %d MiB or %d levels; remove aliases that contain other aliases",
+			maxValues, maxText>>20, maxDepth)
+	default:
+		d.Root = d.place(nil, root)
+		d.Root.fill(root)
+	}
+	return d
+}
+
+// bulk is the size of a node with its aliases written out.
+type bulk struct{ values, text, depth int }
+
+func (b bulk) excessive() bool {
+	return b.values > maxValues || b.text > maxText || b.depth > maxDepth
+}
+
+// measure visits each node once, so that an alias bomb is refused before anything is built.
+func measure(n *yaml.Node, anchored map[*yaml.Node]bulk) bulk {
+	if n.Kind == yaml.AliasNode {
+		return anchored[n.Alias]
+	}
+	if n.Anchor != "" {
+		anchored[n] = bulk{depth: maxDepth + 1} // what an alias inside its own anchor finds
+	}
+	total := bulk{values: 1, text: len(n.Value), depth: 1}
+	for _, child := range n.Content {
+		b := measure(child, anchored)
+		total = bulk{total.values + b.values, total.text + b.text, max(total.depth, b.depth+1)}
+		if total.excessive() {
+			break
+		}
+	}
+	if n.Anchor != "" {
+		anchored[n] = total
+	}
+	return total
+}
+
+func (d *Document) place(parent *Value, n *yaml.Node) *Value {
+	return &Value{doc: d, parent: parent, line: n.Line, column: n.Column}
+}
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+var standardTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!map", "!!seq", "!!merge"}
+
+func (v *Value) fill(n *yaml.Node) {
+	n = resolve(n)
+	v.tag = n.ShortTag()
+	if !slices.Contains(standardTags, v.tag) {
+		v.Errorf("a value that starts with ! is a YAML tag; put it in quotes")
+		v.faulty = true
+	}
+	switch {
+	case n.Kind == yaml.MappingNode:
+		v.Kind = Mapping
+		v.merge(n, map[string]bool{})
+	case n.Kind == yaml.SequenceNode:
+		v.Kind = List
+		for i, item := range n.Content {
+			child := v.doc.place(v, item)
+			child.index = i
+			child.fill(item)
+			v.Children = append(v.Children, child)
+		}
+	case v.tag != "!!null":
+		v.Kind, v.raw = Scalar, n.Value
+		v.expand()
+	}
+}
+
+// merge adds the entries of the mapping n whose keys are not taken: its own first, then those behind <<.
+func (v *Value) merge(n *yaml.Node, taken map[string]bool) {
+	var merged []*yaml.Node
+	lines := map[string]int{}
+	for pair := range slices.Chunk(n.Content, 2) {
+		key, value := resolve(pair[0]), pair[1]
+		child := v.doc.place(v, pair[0])
+		child.Key = key.Value
+		switch first, repeated := lines[key.Value]; {
+		case key.Tag == "!!merge" && resolve(value).Kind == yaml.SequenceNode:
+			merged = append(merged, resolve(value).Content...)
+		case key.Tag == "!!merge":
+			merged = append(merged, value)
+		case key.Kind != yaml.ScalarNode:
+			v.Errorf("a key must be plain text; put a value that starts with { or [ in quotes")
+		case n.Style == yaml.FlowStyle && value.Tag == "!!null" && value.Value == "":
+			// The text is not shown: it may be the second half of a password.
+			child.Key, child.parent, child.index = v.Key, v.parent, v.index
+			child.Errorf("a key has no value; write a space after its colon, and put a value that holds a comma in quotes")
+		case repeated:
+			child.Errorf("already given on line %d; remove one of the two", first)
+		case !taken[key.Value]:
+			taken[key.Value], lines[key.Value] = true, child.line
+			child.fill(value)
+			v.Children = append(v.Children, child)
+		}
+	}
+	for _, m := range merged {
+		if resolve(m).Kind != yaml.MappingNode {
+			v.doc.place(v.parent, m).Errorf("<< merges only mappings; give it an alias of one")
+			continue
+		}
+		v.merge(resolve(m), taken)
+	}
+}

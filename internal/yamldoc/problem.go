@@ -1,0 +1,85 @@
+package yamldoc
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// Problem is something to tell the author of a document.
+type Problem struct {
+	Line, Column int
+	Path         string
+	Message      string // says what is wrong, then what to do
+}
+
+type severity uint8
+
+const (
+	warning severity = iota
+	lack
+	mistake
+)
+
+type note struct {
+	at       *Value
+	severity severity
+	message  string
+}
+
+func (v *Value) note(s severity, format string, args []any) {
+	v.doc.notes = append(v.doc.notes, note{v, s, fmt.Sprintf(format, args...)})
+}
+
+// Errorf reports a mistake in the value.
+func (v *Value) Errorf(format string, args ...any) {
+	for up := v; up != nil; up = up.parent {
+		up.failed = true
+	}
+	if !v.faulty {
+		v.note(mistake, format, args)
+	}
+}
+
+// Warnf reports a risk.
+func (v *Value) Warnf(format string, args ...any) { v.note(warning, format, args) }
+
+// Lacks reports that the value names a variable or file which this machine does not have.
+// That is an error unless the value is excused.
+func (v *Value) Lacks(format string, args ...any) { v.note(lack, format, args) }
+
+// Excuse says that the value and all within it are not needed on this machine. It may be called on nil.
+func (v *Value) Excuse() {
+	if v != nil {
+		v.excused = true
+	}
+}
+
+// Failed reports whether a mistake was found in or within the value. It may be called on nil.
+func (v *Value) Failed() bool { return v != nil && v.failed }
+
+// Needed reports whether neither the value nor any that holds it is excused.
+func (v *Value) Needed() bool { return v == nil || !v.excused && v.parent.Needed() }
+
+// Problems returns what has been reported, in the order of the file. A mistake in text that several
+// values share through an alias is given once.
+func (d *Document) Problems() (errs, warnings []Problem) {
+	slices.SortStableFunc(d.notes, func(a, b note) int {
+		return cmp.Or(a.at.line-b.at.line, a.at.column-b.at.column)
+	})
+	seen := map[Problem]bool{}
+	for _, n := range d.notes {
+		p := Problem{Line: n.at.line, Column: n.at.column, Message: n.message}
+		if seen[p] || n.severity == lack && !n.at.Needed() {
+			continue
+		}
+		seen[p] = true
+		p.Path = n.at.Path()
+		if n.severity == warning {
+			warnings = append(warnings, p)
+		} else {
+			errs = append(errs, p)
+		}
+	}
+	return errs, warnings
+}
