@@ -15,8 +15,9 @@ const (
 // A round is the rate over at least one round trip, in messages a second.
 type round struct {
 	confirmed float64
-	settled   float64 // confirmed or dropped
-	busy      bool    // work was waiting throughout, so the path set the rate, not the publishers
+	settled   float64       // confirmed or dropped
+	idle      time.Duration // the longest silence between deliveries
+	busy      bool          // work was waiting throughout, so the path set the rate, not the publishers
 }
 
 // A rateMeter finds the rate that the path can carry: the best of the recent rounds.
@@ -24,17 +25,19 @@ type rateMeter struct {
 	rounds [keptRounds]round
 	next   int
 	peak   round
-	latest [2]float64 // confirm rates of the last rounds, busy or not
+	latest [2]round // busy or not
 	// pause is the longest silence between confirms in a typical busy round.
 	pause time.Duration
+	// idle is the longest silence between deliveries in a typical round. A line with a queue has none.
+	idle time.Duration
+
+	confirmGaps, deliveryGaps gaps
 
 	// The round in progress.
-	start       time.Time
-	lastConfirm time.Time
-	silence     time.Duration
-	confirms    int
-	drops       int
-	starved     bool
+	start    time.Time
+	confirms int
+	drops    int
+	starved  bool
 
 	// held is how many messages the link would hold if it had dropped none since the last tick.
 	held int
@@ -45,6 +48,7 @@ func (m *rateMeter) onDelivery(now time.Time) {
 	if m.start.IsZero() {
 		m.begin(now)
 	}
+	m.deliveryGaps.observe(now)
 }
 
 func (m *rateMeter) onConfirm(now time.Time) {
@@ -53,8 +57,7 @@ func (m *rateMeter) onConfirm(now time.Time) {
 		m.begin(now)
 	}
 	m.confirms++
-	m.silence = max(m.silence, now.Sub(m.lastConfirm))
-	m.lastConfirm = now
+	m.confirmGaps.observe(now)
 }
 
 func (m *rateMeter) onTick(load Load) {
@@ -67,8 +70,7 @@ func (m *rateMeter) onTick(load Load) {
 }
 
 func (m *rateMeter) begin(now time.Time) {
-	m.start, m.lastConfirm = now, now
-	m.silence, m.confirms, m.drops, m.starved = 0, 0, 0, false
+	m.start, m.confirms, m.drops, m.starved = now, 0, 0, false
 }
 
 // abandon forgets the round in progress, and the messages that a lost source took back.
@@ -83,11 +85,13 @@ func (m *rateMeter) endRound(now time.Time, rtt time.Duration) (round, bool) {
 	r := round{
 		confirmed: float64(m.confirms) / elapsed.Seconds(),
 		settled:   float64(m.confirms+m.drops) / elapsed.Seconds(),
+		idle:      m.deliveryGaps.longest,
 		busy:      !m.starved,
 	}
-	m.latest = [2]float64{m.latest[1], r.confirmed}
-	if r.busy {
-		m.pause += (min(m.silence, maxPause) - m.pause) / 8
+	m.latest = [2]round{m.latest[1], r}
+	m.idle = m.deliveryGaps.endRound()
+	if pause := m.confirmGaps.endRound(); r.busy {
+		m.pause += (min(pause, maxPause) - m.pause) / 2
 	}
 	// An idle source says nothing of the line, unless it beats what is known.
 	if r.busy || r.settled > m.peak.settled {
@@ -111,4 +115,28 @@ func (m *rateMeter) keep(r round) {
 func (m *rateMeter) best() round { return m.peak }
 
 // recent returns a low estimate of the confirm rate at present.
-func (m *rateMeter) recent() float64 { return min(m.latest[0], m.latest[1]) }
+func (m *rateMeter) recent() float64 { return min(m.latest[0].confirmed, m.latest[1].confirmed) }
+
+// busy reports whether work has lately been waiting all the time.
+func (m *rateMeter) busy() bool { return m.latest[0].busy && m.latest[1].busy }
+
+// gaps finds the longest silence between events that recurs from round to round.
+type gaps struct {
+	last              time.Time
+	longest, previous time.Duration
+}
+
+func (g *gaps) observe(now time.Time) {
+	if !g.last.IsZero() {
+		g.longest = max(g.longest, now.Sub(g.last))
+	}
+	g.last = now
+}
+
+// endRound returns the shorter of the longest silences in this round and the one before, so that a
+// single hiccup counts for nothing.
+func (g *gaps) endRound() time.Duration {
+	recurring := min(g.longest, g.previous)
+	g.longest, g.previous = 0, g.longest
+	return recurring
+}

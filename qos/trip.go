@@ -26,10 +26,17 @@ type confirmTrip struct {
 
 	// The probe in progress covers the messages numbered from first to last.
 	probing     bool
-	dip         int // the window, until the first of them is confirmed
+	dip         int // the window, until they are sent
 	first, last uint64
 	before      time.Duration
 	found       time.Duration
+}
+
+// onSend ends the dip when half of it has been sent: samples enough, and only one gap on the line.
+func (c *confirmTrip) onSend(seq uint64) {
+	if c.dip > 0 && seq >= c.first+uint64(c.dip/2) {
+		c.dip, c.last = 0, seq
+	}
 }
 
 // observe takes the confirm of message seq, when sent messages have been sent in all.
@@ -81,17 +88,19 @@ func lower(known, d time.Duration) time.Duration {
 type sourceTrip struct {
 	least time.Duration
 	calls [3]time.Duration
+	idles [3]time.Duration // how long the line stood idle, at each call
 	count int
 }
 
-// observe takes a call's duration, and the time that a whole prefetch needs at the line's rate.
-func (s *sourceTrip) observe(d, prefetchTime time.Duration) {
-	s.calls[s.count%len(s.calls)] = d
+// observe takes a call's duration. Calls may share a router's queue with the deliveries, so a longer
+// trip is believed only if it is too short for that (innocent), or if the line is seen to fall idle.
+func (s *sourceTrip) observe(d, innocent, idle time.Duration) {
+	i := s.count % len(s.calls)
+	s.calls[i], s.idles[i] = d, idle
 	s.count++
 	quickest := slices.Min(s.calls[:min(s.count, len(s.calls))])
-	// Where calls share a router's queue with the deliveries, they take as long as the prefetch does.
-	queued := quickest > prefetchTime*2/3 && quickest < prefetchTime*5/4
-	if quickest < s.least || !queued {
+	// Idle for less than an eighth of the rise, the line loses too little to matter.
+	if s.count == 1 || quickest < innocent || quickest-s.least <= 8*slices.Max(s.idles[:]) {
 		s.least = quickest
 	}
 }

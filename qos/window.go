@@ -17,6 +17,8 @@ const (
 	// leapGain multiplies a window that was full and met no queue. Doubling would take nine round
 	// trips to fill a fast line of 300 ms; this takes four.
 	leapGain = 4
+	// maxPullGain bounds a leap of the prefetch, since a shaper may let a short burst pass at any rate.
+	maxPullGain = 16
 	// leapRounds is how long a leap stands: time enough to measure the rate that it brings.
 	leapRounds = 3
 )
@@ -81,7 +83,7 @@ func NewWindow(limits Limits) *Window {
 }
 
 // Size returns how many messages may be sent and unconfirmed now. It is [Window.Target], except for
-// one round trip every few seconds, in which a busy line is left to drain so that it can be measured.
+// a moment every few seconds, in which a busy line is left to drain so that it can be measured.
 func (w *Window) Size() int {
 	if dip := w.confirm.dip; dip > 0 && w.limits.Fixed == 0 {
 		return min(dip, w.target)
@@ -98,10 +100,16 @@ func (w *Window) Prefetch() int { return w.prefetch.count }
 // RTT returns the round trip of the whole path, without the time spent in queues.
 func (w *Window) RTT() time.Duration { return w.source.least + w.confirm.least }
 
-// OnSourceCall reports the duration of a call to the source. The call must not share a connection
+// OnSourceCall reports the duration of a call to the source. The call should not share a connection
 // with the deliveries, or it would wait behind them.
 func (w *Window) OnSourceCall(now time.Time, d time.Duration) {
-	w.source.observe(d, timeFor(w.prefetch.count, w.rate.best().settled))
+	// With a backlog the whole prefetch is on its way, and a call that waited behind it would take
+	// as long as it does. Without one, only a call much quicker than that is above suspicion.
+	innocent := timeFor(w.prefetch.count, w.rate.best().settled) / 4
+	if w.rate.busy() {
+		innocent *= 3
+	}
+	w.source.observe(d, innocent, w.rate.idle)
 	w.resize(now)
 }
 
@@ -117,6 +125,7 @@ func (w *Window) OnDelivery(now time.Time, size int) {
 func (w *Window) OnSend(now time.Time) Ticket {
 	w.sent++
 	w.inFlight++
+	w.confirm.onSend(w.sent)
 	t := Ticket{sentAt: now, seq: w.sent}
 	if 4*w.inFlight >= 3*w.target {
 		t.filled = w.inFlight
@@ -169,7 +178,9 @@ func (w *Window) endRound(now time.Time) {
 	// Across a long line from the source, the prefetch is the window. If most of it is settled in
 	// each round trip, it met no queue.
 	if w.source.least > w.confirm.least && 3*countIn(w.RTT(), r.settled) >= 2*w.prefetch.count {
-		w.leapTo(now, w.prefetch.count*leapGain)
+		// The share of the round trip in which it arrives tells how much more the line can take.
+		busy := max(w.RTT()-r.idle, w.RTT()/maxPullGain, 1)
+		w.leapTo(now, w.prefetch.count*max(int(w.RTT()/busy), 2))
 	}
 	if r.confirmed > 0 {
 		w.confirm.review(now, w.rate.recent(), w.horizon(), w.sent)
