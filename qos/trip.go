@@ -99,8 +99,8 @@ func (s *sourceTrip) observe(d, innocent, idle time.Duration) {
 	s.calls[i], s.idles[i] = d, idle
 	s.count++
 	quickest := slices.Min(s.calls[:min(s.count, len(s.calls))])
-	// Idle for less than an eighth of the rise, the line loses too little to matter.
-	if s.count == 1 || quickest < innocent || quickest-s.least <= 8*slices.Max(s.idles[:]) {
+	// With gaps shorter than this, the line loses a few percent at most.
+	if s.count == 1 || quickest < innocent || quickest-s.least <= 32*slices.Max(s.idles[:]) {
 		s.least = quickest
 	}
 }
