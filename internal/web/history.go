@@ -35,6 +35,7 @@ type series struct {
 	Rate    []float32 `json:"rate"`
 	Window  []float32 `json:"window"`
 	RTT     []float32 `json:"rtt"`
+	Parked  []float32 `json:"parked"`
 }
 
 func (h *history) follow(ctx context.Context, status func() bridge.Status) {
@@ -81,11 +82,15 @@ func (s series) with(link bridge.LinkStatus) series {
 		Rate:    append(s.Rate, float32(link.MessagesPerSecond)),
 		Window:  append(s.Window, float32(link.WindowMessages)),
 		RTT:     append(s.RTT, float32(link.RTTSeconds)),
+		Parked:  append(s.Parked, float32(link.ParkedDepth)),
 	}
 }
 
 func (s series) last(n int) series {
-	return series{last(s.State, n), last(s.Lag, n), last(s.Backlog, n), last(s.Rate, n), last(s.Window, n), last(s.RTT, n)}
+	return series{
+		last(s.State, n), last(s.Lag, n), last(s.Backlog, n), last(s.Rate, n),
+		last(s.Window, n), last(s.RTT, n), last(s.Parked, n),
+	}
 }
 
 func last[T any](column []T, n int) []T { return column[max(0, len(column)-n):] }

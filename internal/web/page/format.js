@@ -1,0 +1,35 @@
+// Numbers and times as a person reads them at a glance.
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const short = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
+const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+
+export const count = (n) => (n < 100_000 ? whole.format(n) : compact.format(n));
+
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+export const rate = (n) => `${n < 10 ? short.format(n < 0.01 ? 0 : n) : count(n)}/s`;
+
+export const clock = (milli) => timeOfDay.format(milli);
+
+export function bytes(n) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+  const power = Math.floor(Math.log2(Math.max(n, 1)) / 10);
+  const scaled = n / 1024 ** power;
+  return `${(scaled < 10 && power > 0 ? short : whole).format(scaled)} ${units[power]}`;
+}
+
+export function duration(seconds) {
+  if (seconds === 0) return "0 s";
+  if (seconds < 0.9995) return `${Math.max(1, Math.round(seconds * 1000))} ms`;
+  if (seconds < 10) return `${short.format(seconds)} s`;
+  const s = Math.round(seconds);
+  if (s < 60) return `${s} s`;
+  if (s < 3600) return `${Math.floor(s / 60)} min ${s % 60} s`;
+  if (s < 86400) return `${Math.floor(s / 3600)} h ${Math.floor(s / 60) % 60} min`;
+  return `${Math.floor(s / 86400)} d ${Math.floor(s / 3600) % 24} h`;
+}
+
+// A lag that is only a lower bound says so.
+export const lag = (link) => (link.lag_known ? "" : "≥ ") + duration(link.lag_seconds);
