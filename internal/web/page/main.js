@@ -25,24 +25,27 @@ const totals = {
 let status = null;
 let loss = null; // why the last poll failed
 
-async function get(path, timeout) {
+async function get(path, timeout, round) {
   // Relative to the page, for a proxy's prefix; and without the page's user:password@, which fetch refuses.
-  const response = await fetch(new URL(path, location.origin + location.pathname), { signal: AbortSignal.timeout(timeout) });
+  const url = new URL(path, location.origin + location.pathname);
+  const response = await fetch(url, { signal: AbortSignal.any([round.signal, AbortSignal.timeout(timeout)]) });
   if (!response.ok) throw new Error(`HTTP ${response.status}`);
   return response.json();
 }
 
 async function poll() {
+  const round = new AbortController();
   try {
     const [latest, past] = await Promise.all([
-      get("api/links", statusTimeout),
-      get(`api/history?after=${history.newest}`, historyTimeout),
+      get("api/links", statusTimeout, round),
+      get(`api/history?after=${history.newest}`, historyTimeout, round),
     ]);
     history.add(past);
     status = { ...latest, time: Date.parse(latest.time), links: (latest.links ?? []).sort(worstFirst) };
     loss = null;
   } catch (error) {
     loss = error.message;
+    round.abort(); // the browser would queue the next poll behind a request left hanging
   }
   setTimeout(poll, pollMillis);
   render();
