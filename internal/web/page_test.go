@@ -38,11 +38,11 @@ func TestTheWorstLinkComesFirstWithItsReasonAndRemedy(t *testing.T) {
 	p.wantText("#verdict", "2 of 5 links need attention")
 	p.wantText("#worst-lag", "1 min 35 s", "payments")
 	p.wantText(".link", "down", "nothing is listening there", "What to do", "Check that the broker is running.",
-		"9,500", "growing 100/s", "100 ms round trip", "queue payments.in in shop")
+		"9,500", "growing 100/s", "100 ms round trip", "queue payments.in · vhost shop")
 	p.wantText(".link:nth-child(2)", "3 parked now", "wanbridge parked list invoices")
-	p.wantText(".link:nth-child(3)", "catches up in 2 min 0 s", "5,100 echoes stopped", "2 dropped as unroutable")
+	p.wantText(".link:nth-child(3)", "catches up in 2 min", "5,100 echoes stopped", "2 dropped as unroutable")
 	p.wantText(".link:nth-child(5)", "active in another replica")
-	p.wantText(`.arrow[data-state="down"]`, "eu → ap", "1 of 1 link unhealthy")
+	p.wantText(`.arrow[data-state="down"]`, "eu → ap", "1 link down")
 	p.wantText(`.arrow[data-state="running"]`, "eu → us", "4 links")
 }
 
@@ -69,7 +69,7 @@ func TestThePageFollowsTheSidecar(t *testing.T) {
 		s.Links = []bridge.LinkStatus{steady("added", "us", 1)(0), blocked}
 	})
 	p.wantRows("orders", "added")
-	p.wantText(".link", "us is low on memory", "≥ 1 min 0 s")
+	p.wantText(".link", "us is low on memory", "≥ 1 min")
 
 	p.change(func(s *bridge.Status) { s.Links, s.ConfigError = nil, "links.yaml:3:1: unknown key" })
 	p.wantText("#config-error", "links.yaml:3:1: unknown key")

@@ -6,7 +6,7 @@ import { unhealthy } from "./health.js";
 
 const width = 1000; // of the template's viewBox
 const height = 100;
-const headroom = 0.72; // leaves the top of the chart to its caption
+const headroom = 0.66; // leaves the top of the chart to its caption
 const gapMillis = 10_000; // samples further apart have a restart between them
 
 export class Figure {

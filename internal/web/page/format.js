@@ -26,9 +26,10 @@ export function duration(seconds) {
   if (seconds < 10) return `${short.format(seconds)} s`;
   const s = Math.round(seconds);
   if (s < 60) return `${s} s`;
-  if (s < 3600) return `${Math.floor(s / 60)} min ${s % 60} s`;
-  if (s < 86400) return `${Math.floor(s / 3600)} h ${Math.floor(s / 60) % 60} min`;
-  return `${Math.floor(s / 86400)} d ${Math.floor(s / 3600) % 24} h`;
+  const then = (n, unit) => (n >= 1 ? ` ${Math.floor(n)} ${unit}` : "");
+  if (s < 3600) return `${Math.floor(s / 60)} min${then(s % 60, "s")}`;
+  if (s < 86400) return `${Math.floor(s / 3600)} h${then((s / 60) % 60, "min")}`;
+  return `${Math.floor(s / 86400)} d${then((s / 3600) % 24, "h")}`;
 }
 
 // A lag that is only a lower bound says so.

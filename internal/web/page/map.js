@@ -1,9 +1,10 @@
 // The map: a node for each site, and an arrow for all the links from one site to another.
 
 import * as format from "./format.js";
-import { unhealthy } from "./health.js";
 
 const mostLabelled = 4; // with more arrows than this, labels would collide; tooltips remain
+const mostDiscs = 6; // more sites than this are drawn as dots
+const dot = 6;
 const flowMillis = 1200; // the period of the flow animation in the style sheet
 
 // drawMap takes links sorted worst first, and calls onPick with the route of an arrow that is clicked.
@@ -21,28 +22,31 @@ export const route = (link) => `${link.from.cluster} → ${link.to.cluster}`;
 function place(links, here, width, height) {
   const names = [...new Set(links.flatMap((link) => [link.from.cluster, link.to.cluster]))];
   names.sort((a, b) => (b === here) - (a === here) || a.localeCompare(b, undefined, { numeric: true }));
-  const radius = Math.max(6, Math.min(44, width / 11, 190 / names.length));
-  const centre = { x: width / 2, y: height / 2, radius: Math.max(radius, 30) };
+  const radius = names.length > mostDiscs ? dot : Math.min(44, width / 12, 190 / names.length);
+  const margin = Math.max(radius + width / 40, 32);
   const hub = names.length === 1 || (names.length > 3 && names[0] === here);
-  const sites = new Map(hub ? [[names.shift(), centre]] : []);
+  const sites = new Map(hub ? [[names.shift(), { x: width / 2, y: height / 2, radius: Math.max(radius, 30) }]] : []);
+  const angles = names.map((_, i) => Math.PI + (2 * Math.PI * i) / names.length);
+  const rightmost = Math.max(...angles.map(Math.cos)); // an odd number of sites is stretched to the edge
   names.forEach((name, i) => {
-    const angle = Math.PI + (2 * Math.PI * i) / names.length;
-    const x = centre.x + Math.cos(angle) * (centre.x - radius - Math.min(40, width / 30));
-    const y = centre.y + Math.sin(angle) * (centre.y - radius - 8);
-    sites.set(name, { x, y, radius });
+    const x = margin + ((width - 2 * margin) * (Math.cos(angles[i]) + 1)) / (rightmost + 1);
+    const y = height / 2 + Math.sin(angles[i]) * (height / 2 - Math.max(radius, 20));
+    sites.set(name, { x, y, radius, upper: y < height / 2 + 1 });
   });
   return sites;
 }
 
-function node(name, { x, y, radius }, here) {
+// A disc holds its name; a dot has it on the outer side.
+function node(name, { x, y, radius, upper }, here) {
   const letters = [...name];
-  const size = Math.min(radius / 2.1, Math.max(10, (3.2 * radius) / letters.length));
-  const room = Math.floor((3.2 * radius) / size);
+  const span = radius === dot ? 140 : 3.2 * radius; // in font size times letters
+  const size = radius === dot ? 11 : Math.max(10, Math.min(radius / 2.1, span / letters.length));
+  const room = Math.round(span / size);
   const label = letters.length > room ? `${letters.slice(0, room - 1).join("")}…` : name;
   return shape("g", { class: here ? "site here" : "site" }, [
     shape("title", {}, [here ? `${name} (this site)` : name]),
     shape("circle", { cx: x, cy: y, r: radius }),
-    shape("text", { x, y, "font-size": size }, radius < 14 ? [] : [label]),
+    shape("text", { x, y: radius === dot ? y + (upper ? -15 : 15) : y, "font-size": size }, [label]),
   ]);
 }
 
@@ -50,11 +54,12 @@ function arrow(group, sites, routes, onPick) {
   const [worst] = group;
   const from = sites.get(worst.from.cluster);
   const to = sites.get(worst.to.cluster);
-  const { d, end, heading, middle } = from === to ? loop(from) : curve(from, to, routes.size <= mostLabelled ? 0.2 : 0.08);
+  const { d, end, heading, middle } = from === to ? loop(from) : curve(from, to, routes.size <= 2 ? 0.18 : 0.08);
   const rate = group.reduce((sum, link) => sum + link.messages_per_second, 0);
-  const troubled = group.filter((link) => unhealthy(link.state)).length;
+  const alike = group.filter((link) => link.state === worst.state).length;
   const count = format.plural(group.length, "link");
-  const label = troubled > 0 ? `${troubled} of ${count} unhealthy` : `${count} · ${format.rate(rate)}`;
+  const label =
+    worst.state === "running" ? `${count} · ${format.rate(rate)}` : `${alike < group.length ? `${alike} of ` : ""}${count} ${worst.state}`;
 
   const flow = shape("path", { class: "flow", d });
   flow.style.animationDelay = `${-(performance.now() % flowMillis)}ms`; // carries on from the last drawing
@@ -78,11 +83,12 @@ function curve(from, to, bend) {
   const start = toward(from, control, from.radius + 5);
   const end = toward(to, control, to.radius + 11);
   const apex = { x: (start.x + 2 * control.x + end.x) / 4, y: (start.y + 2 * control.y + end.y) / 4 };
+  const label = toward(apex, control, 16);
   return {
     d: `M${start.x},${start.y}Q${control.x},${control.y} ${end.x},${end.y}`,
     end,
     heading: (Math.atan2(end.y - control.y, end.x - control.x) * 180) / Math.PI,
-    middle: toward(apex, control, 16),
+    middle: { ...label, transform: `rotate(${(Math.atan(dy / dx) * 180) / Math.PI},${label.x},${label.y})` },
   };
 }
 

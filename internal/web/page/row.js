@@ -51,6 +51,7 @@ export class Row {
   update(link, history, now, crowded) {
     const notices = link.notices ?? [];
     this.element.dataset.state = link.state;
+    this.element.classList.toggle("parking", link.parked_depth > 0);
     this.#setOpen(this.#chosen ?? (!crowded || needsAttention(link) || notices.length > 0));
     setText(this.#part(".name"), link.name);
     setText(this.#part(".pill"), link.state);
@@ -102,10 +103,10 @@ export class Row {
 }
 
 function describe({ kind, name, vhost }) {
-  return `${kind.replace("_", " ")} ${name}${vhost && vhost !== "/" ? ` in ${vhost}` : ""}`;
+  return `${kind.replace("_", " ")} ${name}${vhost && vhost !== "/" ? ` · vhost ${vhost}` : ""}`;
 }
 
-// What each reason for a drop means to the operator. Only the last kind is a surprise.
+// The drops that a healthy link makes. Any other kind is shown as a warning.
 const drops = new Map([
   ["cycle", "echoes stopped"],
   ["hop_limit", "stopped at the hop limit"],
