@@ -45,17 +45,12 @@ func (ld *loader) readLinks(list *yamldoc.Value) {
 	if list == nil {
 		return
 	}
-	form.List(new([]linkEntry), func(e *linkEntry) form.Form {
-		return form.Form{Read: func(v *yamldoc.Value) {
-			ld.readEntry(e, v)
-			*e = linkEntry{}
-		}}
-	}).Read(list)
+	form.List(new([]struct{}), func(*struct{}) form.Form { return form.Form{Read: ld.readEntry} }).Read(list)
 }
 
 // readEntry reads the ends first, because their kinds decide the defaults on top of which the rest is read.
-func (ld *loader) readEntry(e *linkEntry, v *yamldoc.Value) {
-	e.at = v
+func (ld *loader) readEntry(v *yamldoc.Value) {
+	e := &linkEntry{at: v}
 	var from Source
 	var to Destination
 	if at := v.Get("from"); at != nil {
@@ -70,26 +65,17 @@ func (ld *loader) readEntry(e *linkEntry, v *yamldoc.Value) {
 	e.Link = ld.base(from.Kind, to.Kind)
 	e.From, e.To = from, to
 	ld.entryForm(e).Read(v)
-	if v.Get("from") == nil || v.Get("from").Failed() || v.Get("to").Failed() {
-		e.reportUnsetClusters()
-		return
-	}
-	if e.From.Kind == "" {
-		v.Get("from").Errorf("nothing to take messages from; add one of queue, exchange, stream, super_stream, queue_pattern and exchange_pattern")
-		return
-	}
-	e.checkEnds()
-	ld.checkSettings(e)
-	ld.expand(e)
-}
-
-// reportUnsetClusters keeps a link from vanishing in silence when a variable that shapes it is unset
-// and excused: without its ends, nothing else about it can be checked.
-func (e *linkEntry) reportUnsetClusters() {
-	for _, end := range []string{"from", "to"} {
-		if at := e.at.Get(end).Get("cluster"); at != nil && at.Failed() && !at.Known() {
-			e.at.Warnf("not checked, since a variable that names its cluster is unset; set it")
-		}
+	switch from, to := v.Get("from"), v.Get("to"); {
+	case from == nil || from.Wrong() || to.Wrong() || v.Get("between").Wrong():
+	case from.Get("cluster").Failed() || to.Get("cluster").Failed() || v.Get("between").Failed() || from.Failed() && e.From.Kind == "":
+		ld.unplaced = true
+		v.Warnf("not checked, since an unset variable hides its ends; set the variable")
+	case e.From.Kind == "":
+		from.Errorf("nothing to take messages from; add one of queue, exchange, stream, super_stream, queue_pattern and exchange_pattern")
+	default:
+		e.checkEnds()
+		ld.checkSettings(e)
+		ld.expand(e)
 	}
 }
 
@@ -98,8 +84,6 @@ func (ld *loader) expand(e *linkEntry) {
 	from, to := e.at.Get("from").Get("cluster"), e.at.Get("to").Get("cluster")
 	mesh := e.at.Get("between")
 	switch {
-	case mesh.Failed():
-		return
 	case mesh != nil && (from != nil || to != nil):
 		cmp.Or(from, to).Errorf("between already gives the clusters; remove one of the two")
 		return

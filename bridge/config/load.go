@@ -7,8 +7,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/wanbridge/wanbridge/internal/form"
 	"github.com/wanbridge/wanbridge/internal/yamldoc"
@@ -84,6 +84,7 @@ type loader struct {
 	bases    map[[2]Kind]Link // the defaults, for each pair of source and destination kinds
 	filters  map[string]error // expressions already compiled
 	links    []*placedLink
+	unplaced bool // an unset variable hides the ends of some link
 }
 
 func newLoader(dir string, opts Options) *loader {
@@ -102,11 +103,13 @@ func (ld *loader) fileForm() form.Form {
 	}, fileAdvice)
 }
 
+// At the top of a file, keys that start with x- are a place for anchors, and $schema is for editors.
+var ignoredKey = regexp.MustCompile(`^(x-|\$schema$)`)
+
 func (ld *loader) load(root *yamldoc.Value) {
 	ld.root = root
-	// Keys that start with x- are a place for anchors, and $schema is for editors.
 	root.Children = slices.DeleteFunc(root.Children, func(v *yamldoc.Value) bool {
-		ignored := strings.HasPrefix(v.Key, "x-") || v.Key == "$schema"
+		ignored := ignoredKey.MatchString(v.Key)
 		if ignored {
 			v.Excuse()
 		}

@@ -13,6 +13,7 @@ type Problem struct {
 	Line, Column int
 	Key          string // such as links[1].to; empty if the problem is the whole file's
 	Message      string // what is wrong, then what to do
+	Warning      bool   // the file can be used in spite of it
 }
 
 // String formats the problem as file:line:col: key: message.
@@ -20,6 +21,9 @@ func (p Problem) String() string {
 	text := p.Message
 	if p.Key != "" {
 		text = p.Key + ": " + text
+	}
+	if p.Warning {
+		text = "warning: " + text
 	}
 	return fmt.Sprintf("%s:%d:%d: %s", p.File, p.Line, p.Column, text)
 }
@@ -38,7 +42,7 @@ func (ps Problems) Error() string {
 
 func problemsIn(file string, found []yamldoc.Problem) (ps Problems) {
 	for _, p := range found {
-		ps = append(ps, Problem{file, p.Line, p.Column, p.Path, p.Message})
+		ps = append(ps, Problem{file, p.Line, p.Column, p.Path, p.Message, p.Warning})
 	}
 	return ps
 }

@@ -9,11 +9,11 @@ import (
 	"github.com/wanbridge/wanbridge/internal/filter"
 	"github.com/wanbridge/wanbridge/internal/form"
 	"github.com/wanbridge/wanbridge/internal/yamldoc"
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 const (
 	maxPrefetch = math.MaxUint16 // AMQP's field is 16 bits
-	maxHops     = 32             // the loop guard parks any message at this many hops
 	maxLanes    = 64
 )
 
@@ -50,7 +50,7 @@ func (ld *loader) settings(l *Link) form.Fields {
 			"Messages in flight: auto, the default, follows the line's rate and round trip."),
 		form.Key("max_prefetch", form.Int(&l.MaxPrefetch, 1, maxPrefetch), "Ceiling of an automatic prefetch. Default 30000."),
 		form.Key("max_inflight_bytes", form.Size(&l.MaxInflightBytes, 1<<10, math.MaxInt64), "Bound on the payload that the link holds. Default 64MiB."),
-		form.Key("max_hops", form.Int(&l.MaxHops, 1, maxHops), "Links that a message may cross. Default 1 from an exchange, else 8."),
+		form.Key("max_hops", form.Int(&l.MaxHops, 1, loopguard.LifetimeLimit), "Links that a message may cross. Default 1 from an exchange, else 8."),
 		form.Key("on_unroutable", form.Choice(&l.OnUnroutable, Drop, Park, Hold), "For a message that reaches no queue. Default drop from an exchange, else park."),
 		form.Key("on_refused", form.Choice(&l.OnRefused, Park, Reject), "For a message that the destination refuses. Default park."),
 		form.Key("reconnect_delay", form.Duration(&l.ReconnectDelay, time.Millisecond), "Ceiling of the back-off between connections. Default 5s."),

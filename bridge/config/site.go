@@ -33,7 +33,7 @@ func (ld *loader) checkSite() {
 	if own != nil && own.Relay.Listen != "" {
 		dialled[ld.Site] = true
 	}
-	if len(dialled) == 0 && !ld.root.Failed() {
+	if len(dialled) == 0 && !ld.root.Wrong() && !ld.unplaced {
 		ld.reportIdle()
 	}
 	relayed := false

@@ -1,33 +1,68 @@
 package main
 
 import (
+	"fmt"
+	"os"
+
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/render"
 )
 
 func newCheck() *cobra.Command {
-	var file configFlags
+	var (
+		file          configFlags
+		expand, graph bool
+	)
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Report all that is wrong or risky in a configuration file",
 		Long: `Report all that is wrong or risky in a configuration file, each as file:line:column with its remedy.
 The exit status is 1 if there are errors, and 0 if there are only warnings.`,
+		Example: `  wanbridge check --config wanbridge.yaml --site eu
+  wanbridge check --config wanbridge.yaml --without-secrets --graph > links.mmd`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			variables := map[string]string{}
+			file.LookupEnv = func(name string) (value string, set bool) {
+				value, set = os.LookupEnv(name)
+				variables[name] = value
+				return value, set
+			}
 			cfg, err := file.load()
 			if err != nil {
 				return err
 			}
-			for _, w := range cfg.Warnings {
-				w.Key = "warning: " + w.Key
-				cmd.PrintErrln(w)
+			for _, warning := range cfg.Warnings {
+				cmd.PrintErrln(warning)
 			}
-			cmd.Printf("%s is valid: %s, %s, %s\n", cfg.Path, english.Plural(len(cfg.Clusters), "cluster", ""),
-				english.Plural(len(cfg.Links), "link", ""), english.Plural(len(cfg.Warnings), "warning", ""))
+			switch {
+			case expand:
+				return render.Links(cmd.OutOrStdout(), render.Conceal(cfg.Runs(), variables))
+			case graph:
+				cmd.Print(render.Mermaid(cfg.Runs()))
+			default:
+				cmd.Println(summary(cfg))
+			}
 			return nil
 		},
 	}
 	file.register(cmd)
-	cmd.Flags().BoolVar(&file.WithoutSecrets, "without-secrets", false, "accept unset variables and missing files, as in CI")
+	flags := cmd.Flags()
+	flags.BoolVar(&file.WithoutSecrets, "without-secrets", false, "accept unset variables and missing files, as in CI")
+	flags.BoolVar(&expand, "expand", false, "print the links with meshes expanded and defaults applied")
+	flags.BoolVar(&graph, "graph", false, "print the links as a Mermaid diagram")
+	cmd.MarkFlagsMutuallyExclusive("expand", "graph")
 	return cmd
+}
+
+func summary(cfg *config.Config) string {
+	links := english.Plural(len(cfg.Links), "link", "")
+	if cfg.Site != "" {
+		links += fmt.Sprintf(" (%d at %s)", len(cfg.Runs()), cfg.Site)
+	}
+	return fmt.Sprintf("%s is valid: %s, %s, %s", cfg.Path,
+		english.Plural(len(cfg.Clusters), "cluster", ""), links, english.Plural(len(cfg.Warnings), "warning", ""))
 }

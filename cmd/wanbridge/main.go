@@ -41,6 +41,7 @@ func newRoot() *cobra.Command {
 	root.SetOut(os.Stdout) // cobra prints to standard error otherwise
 	root.AddCommand(
 		newCheck(),
+		newSchema(),
 		newVersion(),
 	)
 	return root

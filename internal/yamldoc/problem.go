@@ -11,6 +11,7 @@ type Problem struct {
 	Line, Column int
 	Path         string
 	Message      string // says what is wrong, then what to do
+	Warning      bool
 }
 
 type severity uint8
@@ -34,7 +35,7 @@ func (v *Value) note(s severity, format string, args []any) {
 // Errorf reports a mistake in the value.
 func (v *Value) Errorf(format string, args ...any) {
 	for up := v; up != nil; up = up.parent {
-		up.failed = true
+		up.failed, up.wrong = true, up.wrong || !v.faulty
 	}
 	if !v.faulty {
 		v.note(mistake, format, args)
@@ -55,8 +56,11 @@ func (v *Value) Excuse() {
 	}
 }
 
-// Failed reports whether a mistake was found in or within the value. It may be called on nil.
+// Failed reports whether the value, or one within it, could not be used. It may be called on nil.
 func (v *Value) Failed() bool { return v != nil && v.failed }
+
+// Wrong is Failed, except where the only cause is an unset variable, which may yet be excused.
+func (v *Value) Wrong() bool { return v != nil && v.wrong }
 
 // Needed reports whether neither the value nor any that holds it is excused.
 func (v *Value) Needed() bool { return v == nil || !v.excused && v.parent.Needed() }
@@ -69,13 +73,13 @@ func (d *Document) Problems() (errs, warnings []Problem) {
 	})
 	seen := map[Problem]bool{}
 	for _, n := range d.notes {
-		p := Problem{Line: n.at.line, Column: n.at.column, Message: n.message}
+		p := Problem{Line: n.at.line, Column: n.at.column, Message: n.message, Warning: n.severity == warning}
 		if seen[p] || n.severity == lack && !n.at.Needed() {
 			continue
 		}
 		seen[p] = true
 		p.Path = n.at.Path()
-		if n.severity == warning {
+		if p.Warning {
 			warnings = append(warnings, p)
 		} else {
 			errs = append(errs, p)

@@ -25,15 +25,15 @@ type Value struct {
 	Text     string   // of a scalar, with its variables filled in
 	Children []*Value // of a list or mapping, in the file's order
 
-	doc          *Document
-	parent       *Value
-	index        int // in a list
-	line, column int
-	raw, tag     string
-	parts        []Part // nil if the text has no variables
-	faulty       bool   // its text is not what was meant, so complaints about the text would mislead
-	failed       bool
-	excused      bool
+	doc           *Document
+	parent        *Value
+	index         int // in a list
+	line, column  int
+	raw, tag      string
+	parts         []Part // nil if the text has no variables
+	faulty        bool   // its text is not what was meant, so complaints about the text would mislead
+	failed, wrong bool
+	excused       bool
 }
 
 // Get returns the value of key in a mapping, or nil. It may be called on nil.

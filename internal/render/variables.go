@@ -1,0 +1,55 @@
+package render
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+)
+
+// Conceal returns the links with the values of variables replaced by their names in set_headers,
+// which is where a link may hold a secret.
+func Conceal(links []config.Link, variables map[string]string) []config.Link {
+	// Longest first, so that a short value cannot break up a longer one and leave the rest to be seen.
+	names := slices.SortedFunc(maps.Keys(variables), func(a, b string) int {
+		return cmp.Or(len(variables[b])-len(variables[a]), cmp.Compare(a, b))
+	})
+	var pairs []string
+	for _, name := range names {
+		if variables[name] != "" {
+			pairs = append(pairs, variables[name], Variable(name))
+		}
+	}
+	replacer := strings.NewReplacer(pairs...)
+	links = slices.Clone(links)
+	for i := range links {
+		links[i].SetHeaders = concealTable(links[i].SetHeaders, replacer)
+	}
+	return links
+}
+
+func concealTable(t config.Table, r *strings.Replacer) config.Table {
+	t = maps.Clone(t)
+	for name, value := range t {
+		t[name] = conceal(value, r)
+	}
+	return t
+}
+
+func conceal(value any, r *strings.Replacer) any {
+	switch value := value.(type) {
+	case string:
+		return r.Replace(value)
+	case config.Table:
+		return concealTable(value, r)
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = conceal(item, r)
+		}
+		return list
+	}
+	return value
+}
