@@ -42,6 +42,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newCheck(),
 		newSchema(),
+		newStatus(),
 		newVersion(),
 	)
 	return root

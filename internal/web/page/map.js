@@ -22,7 +22,7 @@ export const route = (link) => `${link.from.cluster} → ${link.to.cluster}`;
 function place(links, here, width, height) {
   const names = [...new Set(links.flatMap((link) => [link.from.cluster, link.to.cluster]))];
   names.sort((a, b) => (b === here) - (a === here) || a.localeCompare(b, undefined, { numeric: true }));
-  const radius = names.length > mostDiscs ? dot : Math.min(44, width / 12, 190 / names.length);
+  const radius = names.length > mostDiscs ? dot : Math.min(width / 12, height / 6, 190 / names.length);
   const margin = Math.max(radius + width / 40, 32);
   const hub = names.length === 1 || (names.length > 3 && names[0] === here);
   const sites = new Map(hub ? [[names.shift(), { x: width / 2, y: height / 2, radius: Math.max(radius, 30) }]] : []);

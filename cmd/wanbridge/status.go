@@ -1,0 +1,121 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/wanbridge/wanbridge/internal/fleet"
+)
+
+type statusCommand struct {
+	fleet.Options
+	watch, json      bool
+	interval, maxLag time.Duration
+}
+
+func newStatus() *cobra.Command {
+	var s statusCommand
+	cmd := &cobra.Command{
+		Use:   "status [ADDRESS...]",
+		Short: "Show the links of running sidecars",
+		Long: `Show the links of running sidecars, worst first, with what is wrong and what to do.
+
+An address is host:port or a URL; the default is 127.0.0.1:9720. The exit status is 1 if a link is
+down, stalled, blocked or still connecting, if a sidecar has refused its config file, or if a
+sidecar cannot be reached.`,
+		Example: `  wanbridge status --watch
+  wanbridge status bridge.eu:9720 bridge.us:9720 --max-lag 30s
+  wanbridge status https://bridge.eu:9720 --ca-file ca.pem --username ops --password-file ops.txt`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              s.run,
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&s.watch, "watch", "w", false, "repeat until interrupted")
+	flags.DurationVar(&s.interval, "interval", 2*time.Second, "time between the reports of --watch")
+	flags.BoolVar(&s.json, "json", false, "print an array with an object for each sidecar, on one line")
+	flags.DurationVar(&s.maxLag, "max-lag", 0, "also fail if a link lags by more than this")
+	flags.DurationVar(&s.Timeout, "timeout", 5*time.Second, "how long to wait for a sidecar")
+	flags.StringVar(&s.TLS.CAFile, "ca-file", "", "authorities to trust for https, in place of the system's")
+	flags.StringVar(&s.TLS.CertFile, "cert-file", "", "client certificate")
+	flags.StringVar(&s.TLS.KeyFile, "key-file", "", "key of the client certificate")
+	flags.StringVar(&s.Login.Username, "username", "", "user for basic authentication")
+	flags.StringVar(&s.Login.PasswordFile, "password-file", "", "file that holds the user's password")
+	cmd.MarkFlagsRequiredTogether("cert-file", "key-file")
+	cmd.MarkFlagsRequiredTogether("username", "password-file")
+	return cmd
+}
+
+func (s *statusCommand) run(cmd *cobra.Command, addresses []string) error {
+	if s.interval <= 0 || s.Timeout <= 0 || s.maxLag < 0 {
+		return errors.New("--interval, --timeout and --max-lag must be positive")
+	}
+	if len(addresses) == 0 {
+		addresses = []string{"127.0.0.1:9720"}
+	}
+	sidecars, err := fleet.New(addresses, s.Options)
+	if err != nil {
+		return err
+	}
+
+	ctx := cmd.Context()
+	for tick := time.Tick(s.interval); ; {
+		answers := sidecars.Ask(ctx)
+		if s.watch && ctx.Err() != nil {
+			return nil
+		}
+		if err := s.print(cmd.OutOrStdout(), answers); err != nil {
+			return err
+		}
+		if !s.watch {
+			return fleet.Verdict(answers, s.maxLag)
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (s *statusCommand) print(out io.Writer, answers []fleet.Answer) error {
+	if s.json {
+		return json.NewEncoder(out).Encode(answers)
+	}
+	report := fleet.Table(answers)
+	if s.watch {
+		verdict := "healthy"
+		if err := fleet.Verdict(answers, s.maxLag); err != nil {
+			verdict = err.Error()
+		}
+		report = inPlace(out, fmt.Sprintf("%s  %s\n%s\n", time.Now().Format(time.TimeOnly), verdict, report))
+	}
+	_, err := io.WriteString(out, report)
+	return err
+}
+
+// inPlace makes a report replace the last one if out is a terminal. It is cut to the screen, or the
+// worst links, which come first, would scroll away.
+func inPlace(out io.Writer, report string) string {
+	file, ok := out.(*os.File)
+	if !ok {
+		return report
+	}
+	_, height, err := term.GetSize(int(file.Fd()))
+	if err != nil || height < 3 {
+		return report
+	}
+	const clearScreen, noWrap, wrap = "\x1b[H\x1b[2J", "\x1b[?7l", "\x1b[?7h"
+	if lines := slices.Collect(strings.Lines(report)); len(lines) >= height {
+		report = fmt.Sprintf("%s%s%s(%d more lines)\n", noWrap, strings.Join(lines[:height-2], ""), wrap, len(lines)-height+2)
+	}
+	return clearScreen + report
+}
