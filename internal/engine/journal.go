@@ -1,9 +1,113 @@
 package engine
 
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	maxNotices = 5
+	noticeLife = 24 * time.Hour // long enough for the morning after
+	repeatGap  = time.Minute    // between log lines about the same thing
+)
+
 // Journal takes what the ends of a link find out on their own. Any goroutine may call it.
 type Journal interface {
 	// Notice logs an event and shows it with the link's status. Repeats are held back.
 	Notice(text string)
 	// Gap is a notice that messages may be missing. It counts them where their number is known.
 	Gap(text string, messages int64)
+}
+
+// Notice is an event on a link.
+type Notice struct {
+	Time time.Time
+	Text string
+}
+
+// Log is a link's Journal, and the one way to its logger: nothing that passes here can flood it.
+type Log struct {
+	logger *slog.Logger
+	meter  *Meter
+
+	mu       sync.Mutex
+	notices  []Notice
+	parkedAt map[Reason]time.Time
+	states   *rate.Limiter
+	logged   Condition
+}
+
+// NewLog returns a journal that writes to logger and counts on meter.
+func NewLog(logger *slog.Logger, meter *Meter) *Log {
+	return &Log{
+		logger:   logger,
+		meter:    meter,
+		parkedAt: map[Reason]time.Time{},
+		states:   rate.NewLimiter(rate.Every(10*time.Second), 12),
+	}
+}
+
+// Notice implements Journal.
+func (l *Log) Notice(text string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	if i := slices.IndexFunc(l.notices, func(n Notice) bool { return n.Text == text }); i >= 0 {
+		if now.Sub(l.notices[i].Time) < repeatGap {
+			return
+		}
+		l.notices = slices.Delete(l.notices, i, i+1)
+	}
+	l.notices = append(l.notices[max(0, len(l.notices)+1-maxNotices):], Notice{now, text})
+	l.logger.Warn(text)
+}
+
+// Gap implements Journal.
+func (l *Log) Gap(text string, messages int64) {
+	l.meter.gaps.Add(1)
+	l.meter.gapMessages.Add(messages)
+	l.Notice("possible gap: " + text)
+}
+
+// Notices returns the recent notices, oldest first.
+func (l *Log) Notices(now time.Time) []Notice {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(l.notices), func(n Notice) bool { return now.Sub(n.Time) > noticeLife })
+}
+
+func (l *Log) parking(now time.Time, reason Reason, detail string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now.Sub(l.parkedAt[reason]) >= repeatGap {
+		l.parkedAt[reason] = now
+		l.logger.Warn("parking a message", "reason", reason, "detail", detail)
+	}
+}
+
+// condition logs a change of state or of remedy. Of a link that flaps, it logs a sample and the last.
+func (l *Log) condition(now time.Time, c Condition) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	same := c.State == l.logged.State && c.Remedy == l.logged.Remedy
+	if same || !l.states.AllowN(now, 1) {
+		return
+	}
+	l.logged = c
+	level, attrs := slog.LevelInfo, []slog.Attr{slog.String("state", string(c.State))}
+	if c.State == Down || c.State == Stalled || c.State == Blocked {
+		level = slog.LevelWarn
+	}
+	if c.Reason != "" {
+		attrs = append(attrs, slog.String("reason", c.Reason))
+	}
+	if c.Remedy != "" {
+		attrs = append(attrs, slog.String("remedy", c.Remedy))
+	}
+	l.logger.LogAttrs(context.Background(), level, "link is "+string(c.State), attrs...)
 }

@@ -1,0 +1,197 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/bits"
+	"sync"
+	"time"
+
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/qos"
+)
+
+// stuckAfter is how long the oldest message may hold up the acks of those behind it.
+const stuckAfter = time.Second
+
+var errSourceStalled = fault.With(
+	errors.New("it has messages waiting but delivers none"),
+	"Look for another consumer that is the queue's single active one, or for a queue that has lost its quorum.")
+
+// session is a link's time with one feed, and so with the lease. It is the feed's Inbox.
+type session struct {
+	*pipeline
+	owner  *Link
+	opened time.Time
+	end    context.CancelCauseFunc
+
+	want        int       // what the feed was last asked for
+	consuming   bool      // the feed may still deliver
+	reached     bool      // the destination has been connected
+	delivered   bool      // since the last tick
+	deliveredAt time.Time // as of the last tick; zero if nothing ever was
+	suspect     error     // why the feed before this one failed as soon as it was used
+	stopping    bool      // the link is shutting down
+	revoked     error     // why the source took the consumer away
+	demand      bool
+	demandError error
+}
+
+// serve runs a feed until it fails or ctx ends.
+func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
+	// The session outlives ctx by the time that a clean stop takes.
+	live, end := context.WithCancelCause(context.WithoutCancel(ctx))
+	s := &session{pipeline: newPipeline(l.flow, feed), owner: l, opened: time.Now(), end: end, demand: l.spec.Demand == nil}
+	l.update(func(now time.Time) {
+		if isUnproven(l.sourceError) {
+			s.suspect = l.sourceError
+		}
+		l.session, l.sourceError = s, nil
+		l.source.restart(now, 0)
+	})
+
+	var group sync.WaitGroup
+	for i, lane := range s.lanes {
+		group.Go(func() { s.connect(live, lane, l.spec.Destination, i) })
+	}
+	group.Go(func() { s.connect(live, s.parking, l.spec.Parking, 0) })
+	if l.spec.Demand != nil {
+		group.Go(func() { l.spec.Demand(live, s.setDemand) })
+	}
+	group.Go(func() {
+		select {
+		case <-ctx.Done():
+			s.stop(live)
+		case <-live.Done():
+		}
+	})
+
+	// Without the feed there is no lease, so the destination's connections end with it, at once.
+	end(feed.Run(live, s))
+	l.update(func(time.Time) { s.closing = true })
+	group.Wait()
+
+	l.update(func(now time.Time) {
+		err = ended(context.Cause(live), now.Sub(s.opened), s.delivered || !s.deliveredAt.IsZero() || l.source.stalled)
+		l.session, l.sourceError = nil, err
+		l.flow.lag.OnRequeue(now)
+	})
+	if ctx.Err() == nil {
+		l.flow.meter.reconnects.Add(1)
+	}
+	return err
+}
+
+// Deliver implements Inbox.
+func (s *session) Deliver(d Delivery) {
+	s.owner.mu.Lock()
+	defer s.owner.mu.Unlock()
+	s.deliver(time.Now(), d)
+	if !s.delivered {
+		s.delivered = true
+		select {
+		case s.owner.busy <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Stopped implements Inbox.
+func (s *session) Stopped() {
+	s.owner.update(func(time.Time) { s.consuming = s.want > 0 })
+}
+
+// Revoked implements Inbox. What the link holds may be the only copy, if the queue was deleted; and
+// consuming again before it has gone would spend another delivery at every consumer timeout.
+func (s *session) Revoked(cause error) {
+	s.owner.update(func(time.Time) { s.revoked, s.consuming = cause, false })
+}
+
+func (s *session) setDemand(wanted bool, err error) {
+	s.owner.update(func(time.Time) { s.demand, s.demandError = wanted, err })
+}
+
+// regulate asks the feed for as many messages as the link can use.
+func (s *session) regulate() {
+	if s.revoked != nil && s.held == 0 {
+		s.end(s.revoked)
+	}
+	want := s.prefetch()
+	if want != s.want {
+		s.want = want
+		s.consuming = s.consuming || want > 0
+		s.feed.Want(want)
+	}
+}
+
+func (s *session) prefetch() int {
+	// Consuming starts only once the destination is there, and the link is known not to be paused.
+	ready := s.reached && !s.owner.sampledAt.IsZero()
+	if !ready || s.owner.sample.Paused || !s.demand || s.stopping || s.revoked != nil {
+		return 0
+	}
+	want := s.window.Prefetch()
+	if pending := s.parking.len(); pending > want/2 && !s.parking.moving() {
+		// Messages that wait to be parked must not use up the prefetch and stop the rest.
+		want = min(want+2<<bits.Len(uint(pending)), max(want, s.link.MaxPrefetch))
+	}
+	return want
+}
+
+// tick does what depends on the clock, and reports whether there is work under way.
+func (s *session) tick(now time.Time) (busy bool) {
+	inflight, unsent := s.load()
+	s.window.OnTick(now, qos.Load{InFlight: inflight, Waiting: unsent, Ready: s.owner.sample.Ready})
+	if head := s.ledger.head; head != nil && now.Sub(head.arrived) > stuckAfter && !s.flowing() {
+		s.ledger.ackStragglers()
+	}
+	for _, l := range s.lanes {
+		s.watchLane(now, l)
+	}
+	s.watchLane(now, s.parking)
+	s.watchSource(now)
+	s.nudgeLanes() // the window may have grown, or an alarm cleared
+
+	busy = s.delivered || s.held > 0
+	if s.delivered {
+		s.delivered, s.deliveredAt = false, now
+	}
+	return busy
+}
+
+// flowing reports whether every lane that has work is getting it done.
+func (s *session) flowing() bool {
+	for _, l := range s.lanes {
+		if l.len() > 0 && !l.moving() {
+			return false
+		}
+	}
+	return s.parking.len() == 0 || s.parking.moving()
+}
+
+// watchLane hangs up on a destination that has stopped answering.
+func (s *session) watchLane(now time.Time, l *lane) {
+	switch {
+	case l.publisher == nil || l.inflight.Len() == 0:
+	case l.publisher.Blocked() != "":
+		l.progress.advance(now, l.publisher.Sent())
+	case l.progress.expired(now, l.publisher.Sent(), l.inflight.At(0).size, s.link.StallTimeout):
+		l.hangUp()
+	}
+}
+
+// watchSource gives up on a source that delivers nothing. It never does while the link holds
+// messages, since that would spend one of their deliveries.
+func (s *session) watchSource(now time.Time) {
+	progress, received := &s.owner.source, s.feed.Received()
+	switch {
+	case s.delivered || s.owner.sample.Ready == 0:
+		progress.advance(now, received)
+	case s.want == 0 || s.held > 0 || s.owner.sampleError != nil:
+		progress.restart(now, received)
+	case progress.expired(now, received, math.MaxInt, s.link.StallTimeout):
+		progress.strikes = 0 // every byte received is counted, so none can be hiding
+		s.end(errSourceStalled)
+	}
+}

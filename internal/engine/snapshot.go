@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"errors"
+	"time"
+)
+
+// Snapshot is a link at one moment.
+type Snapshot struct {
+	Condition
+	Counts
+	Since   time.Time
+	Notices []Notice
+
+	Lag               time.Duration
+	LagKnown          bool
+	Backlog           int // waiting at the source, and held
+	Held              int
+	HeldBytes         int64
+	MeanSize          float64
+	Window            int
+	RTT               time.Duration
+	MessagesPerSecond float64
+	BytesPerSecond    float64
+	ParkedDepth       int
+}
+
+// Snapshot reads the link. A standby replica reports no lag or backlog: they are the active one's.
+func (l *Link) Snapshot() (snap Snapshot) {
+	l.update(func(time.Time) {})
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	snap = Snapshot{
+		Condition:   l.condition,
+		Counts:      l.flow.meter.Counts(),
+		Since:       l.since,
+		Notices:     l.spec.Log.Notices(now),
+		MeanSize:    l.flow.meanSize,
+		Window:      l.flow.window.Target(),
+		RTT:         l.flow.window.RTT(),
+		ParkedDepth: l.sample.Parked,
+	}
+	snap.MessagesPerSecond, snap.BytesPerSecond = l.speed.read()
+	if errors.Is(l.sourceError, ErrStandby) {
+		return snap
+	}
+	snap.Backlog = l.flow.lag.Backlog()
+	snap.Lag, snap.LagKnown = l.flow.lag.Read(now)
+	if oldest := l.sample.Oldest; !oldest.IsZero() && snap.Backlog > 0 {
+		snap.Lag, snap.LagKnown = max(0, now.Sub(oldest)), l.sampleError == nil
+	}
+	if s := l.session; s != nil {
+		snap.Held, snap.HeldBytes = s.held, s.heldBytes
+		if head := s.ledger.head; head != nil {
+			snap.Lag = max(snap.Lag, now.Sub(head.arrived)) // later messages may have overtaken it
+		}
+	}
+	return snap
+}
+
+// speedometer keeps a reading of the meter for each of the last few seconds.
+type speedometer struct {
+	readings []reading
+}
+
+type reading struct {
+	at              time.Time
+	messages, bytes int64
+}
+
+func (s *speedometer) record(now time.Time, m *Meter) {
+	const span = 5
+	n := len(s.readings)
+	if n > 0 && now.Sub(s.readings[n-1].at) < idleTick-busyTick/2 {
+		return
+	}
+	s.readings = append(s.readings[max(0, n-span):], reading{now, m.forwarded.Load(), m.forwardedBytes.Load()})
+}
+
+func (s *speedometer) read() (messages, bytes float64) {
+	if len(s.readings) < 2 {
+		return 0, 0
+	}
+	first, last := s.readings[0], s.readings[len(s.readings)-1]
+	seconds := last.at.Sub(first.at).Seconds()
+	return float64(last.messages-first.messages) / seconds, float64(last.bytes-first.bytes) / seconds
+}

@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/wanbridge/wanbridge/internal/fault"
+)
+
+// State is the one word for what a link is doing.
+type State string
+
+// The states.
+const (
+	Connecting State = "connecting"
+	Running    State = "running"
+	Standby    State = "standby"
+	Blocked    State = "blocked"
+	Throttled  State = "throttled"
+	Stalled    State = "stalled"
+	Paused     State = "paused"
+	Down       State = "down"
+)
+
+// States lists every state, the one that an operator most needs to hear of first.
+var States = []State{Down, Stalled, Blocked, Connecting, Paused, Throttled, Standby, Running}
+
+// Condition is a state, with its cause and what to do about it.
+type Condition struct {
+	State  State
+	Reason string
+	Remedy string
+}
+
+func (c Condition) orWorse(other Condition) Condition {
+	if slices.Index(States, other.State) < slices.Index(States, c.State) {
+		return other
+	}
+	return c
+}
+
+func troubled(state State, where string, err error) Condition {
+	return Condition{state, fmt.Sprintf("%s: %v", where, err), fault.Remedy(err)}
+}
+
+// unreachable describes an end that has no working connection.
+func unreachable(where string, err error) Condition {
+	if err == nil {
+		return Condition{State: Connecting}
+	}
+	if wasInterrupted(err) {
+		return troubled(Connecting, where, err)
+	}
+	return troubled(Down, where, err)
+}
+
+// assess derives the link's condition from what is known now. Nothing else sets it.
+func (l *Link) assess(now time.Time) Condition {
+	link, s := l.spec.Link, l.session
+	source := "source " + link.From.Cluster.Name
+	standby := errors.Is(l.sourceError, ErrStandby)
+	switch {
+	case l.sample.Paused && l.sampleError == nil && (s != nil || standby):
+		return Condition{Paused, "paused by an operator", "Run `wanbridge resume " + link.ID + "` to continue."}
+	case standby:
+		return Condition{State: Standby, Reason: ErrStandby.Error()}
+	case s == nil && l.source.stalled:
+		return troubled(Stalled, source, errSourceStalled).orWorse(unreachable(source, l.sourceError))
+	case s == nil:
+		return unreachable(source, l.sourceError)
+	}
+
+	c, destination := l.sourceCondition(now, source), "destination "+link.To.Cluster.Name
+	if s.demandError != nil {
+		c = c.orWorse(unreachable(destination, s.demandError))
+	}
+	for _, lane := range s.lanes {
+		c = c.orWorse(lane.condition(destination, link.StallTimeout))
+	}
+	if parking := s.parking; parking.len() > 0 && (parking.publisher != nil || parking.dialError != nil) {
+		trouble := parking.condition("parking at "+source, link.StallTimeout)
+		if trouble.State == Down {
+			trouble.State = Blocked // other messages still flow
+		}
+		c = c.orWorse(trouble)
+	}
+	return c
+}
+
+// sourceCondition describes a source that is connected.
+func (l *Link) sourceCondition(now time.Time, where string) Condition {
+	s := l.session
+	young := now.Sub(s.opened) < steady
+	quiet := min(now.Sub(s.opened), now.Sub(s.deliveredAt), now.Sub(l.sampledAt))
+	switch {
+	case s.suspect != nil && young && s.deliveredAt.IsZero():
+		return unreachable(where, s.suspect)
+	case s.revoked != nil:
+		return troubled(Connecting, where, s.revoked)
+	case l.source.stalled:
+		return troubled(Stalled, where, errSourceStalled)
+	case l.sampledAt.IsZero() && young:
+		return Condition{State: Connecting}
+	case l.sampledAt.IsZero():
+		return unreachable(where, l.sampleError)
+	case l.sampleError != nil && quiet > s.link.StallTimeout:
+		return troubled(Stalled, where, l.sampleError)
+	}
+	return l.healthy(now)
+}
+
+// healthy describes a link with nothing wrong.
+func (l *Link) healthy(now time.Time) Condition {
+	s := l.session
+	switch {
+	case s.throttle.binding(now):
+		return Condition{State: Throttled, Reason: "rate_limit is holding messages back"}
+	case s.link.Draining && s.held == 0 && l.sample.Ready == 0 && l.sampleError == nil:
+		return Condition{Running, "drained: the buffer is empty", "Remove the link from the file, then run `wanbridge prune`."}
+	case s.link.Draining:
+		return Condition{State: Running, Reason: "draining"}
+	case !s.demand:
+		return Condition{State: Running, Reason: "no demand at the destination"}
+	}
+	return Condition{State: Running}
+}
+
+func (l *lane) condition(where string, stallTimeout time.Duration) Condition {
+	c := Condition{State: Running}
+	switch {
+	case l.publisher != nil && l.publisher.Blocked() != "":
+		return Condition{
+			Blocked, fmt.Sprintf("%s: the broker has an alarm: %s", where, l.publisher.Blocked()),
+			"Free memory or disk on that broker, or raise its limit; the link resumes by itself.",
+		}
+	case l.publisher == nil || l.dialError != nil:
+		c = unreachable(where, l.dialError)
+	case l.heldFor != nil:
+		c = troubled(Blocked, where, l.heldFor)
+	}
+	if l.progress.stalled {
+		c = c.orWorse(Condition{
+			Stalled, fmt.Sprintf("%s: no confirm for %v", where, stallTimeout),
+			"Check that the queues there have a leader and a quorum, and any proxy on the path; the link keeps reconnecting.",
+		})
+	}
+	return c
+}

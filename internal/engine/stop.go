@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/wanbridge/wanbridge/internal/backoff"
+)
+
+// A stop takes at most the sum of these, well inside the 30 s that init systems allow.
+const (
+	drainTime   = 5 * time.Second // to send all that was prefetched, which then spends no redelivery
+	confirmTime = 10 * time.Second
+)
+
+// stop ends the session so that nothing is duplicated: every message sent is confirmed and acked,
+// and the rest go back to the source unsent. It does not wait for a destination that is not moving.
+func (s *session) stop(ctx context.Context) {
+	s.owner.update(func(time.Time) { s.stopping = true })
+	s.await(ctx, drainTime, func() bool {
+		return !s.consuming && (s.held == 0 || s.stuck())
+	})
+	s.owner.update(func(time.Time) { s.closing = true })
+	s.await(ctx, confirmTime, func() bool {
+		for _, l := range s.lanes {
+			if l.awaitsAnswers() {
+				return false
+			}
+		}
+		return !s.parking.awaitsAnswers()
+	})
+	s.owner.update(func(time.Time) { s.ledger.ackStragglers() })
+	s.end(context.Canceled)
+}
+
+// stuck reports whether no lane with work is moving.
+func (s *session) stuck() bool {
+	for _, l := range s.lanes {
+		if l.len() > 0 && l.moving() {
+			return false
+		}
+	}
+	connecting := s.parking.publisher == nil && s.parking.dialError == nil
+	return s.parking.len() == 0 || !s.parking.moving() && !connecting
+}
+
+func (l *lane) awaitsAnswers() bool {
+	return l.inflight.Len() > 0 && l.publisher.Blocked() == "" && !l.progress.stalled
+}
+
+// await returns once done, which is called with the lock held, or after the limit.
+func (s *session) await(ctx context.Context, limit time.Duration, done func() bool) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for finished := false; !finished && backoff.Sleep(ctx, 5*time.Millisecond); {
+		s.owner.mu.Lock()
+		finished = done()
+		s.owner.mu.Unlock()
+	}
+}
