@@ -1,0 +1,106 @@
+package rabbit
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"strings"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/fault"
+)
+
+// buffer is an exchange link's queue at the source. Nothing here ever deletes it.
+type buffer struct {
+	*Home
+	name     string
+	binder   *binder
+	compared bool // its arguments have been compared with the file's
+}
+
+func newBuffer(home *Home) *buffer {
+	return &buffer{Home: home, name: BufferQueue(home.link.Name), binder: &binder{Home: home}}
+}
+
+// ensure declares the buffer if it is missing, and brings its bindings in line with the file.
+func (b *buffer) ensure(ctx context.Context, conn *broker.Conn) error {
+	_, err := conn.Queue(ctx, b.name)
+	switch {
+	case !b.mayDeclare() && isMissing(err):
+		return fault.With(err, "Ask the broker's owner to create it and bind it to the exchange, or remove `declare: false`.")
+	case !b.mayDeclare():
+		return err
+	case isMissing(err):
+		err = b.create(ctx, conn)
+	case err == nil && !b.compared:
+		b.compare(ctx, conn)
+	}
+	if err != nil {
+		return err
+	}
+	b.compared = true
+	return b.binder.apply(ctx, conn)
+}
+
+func (b *buffer) create(ctx context.Context, conn *broker.Conn) error {
+	// The pause queue is declared after the buffer, so it shows that there has been one.
+	_, noPauseQueue := conn.Queue(ctx, PauseQueue(b.link.Name))
+	if err := Declare(ctx, conn, b.name, b.arguments()); err != nil {
+		return err
+	}
+	if noPauseQueue == nil {
+		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted, and has been declared again; "+
+			"what it held and what was published in between is not forwarded", b.name), 0)
+	}
+	return nil
+}
+
+// compare reports limits in the file that the existing buffer does not have as arguments.
+func (b *buffer) compare(ctx context.Context, conn *broker.Conn) {
+	if broker.Code(Declare(ctx, conn, b.name, b.arguments())) != amqp.PreconditionFailed {
+		return
+	}
+	text := fmt.Sprintf("the buffer %q was created with other settings than the file's, and is kept as it is.", b.name)
+	policy := amqp.Table{}
+	for argument, value := range b.limits() {
+		policy[strings.TrimPrefix(argument, "x-")] = value
+	}
+	if definition, err := json.Marshal(policy); err == nil && len(policy) > 0 {
+		text += fmt.Sprintf(" To apply the limits: rabbitmqctl set_policy -p %s --apply-to queues --priority 10 %s %s %s .",
+			shellQuote(b.link.From.VHost), b.name, shellQuote("^"+regexp.QuoteMeta(b.name)+"$"), shellQuote(string(definition)))
+	}
+	b.journal.Notice(text + " A policy can add or lower a limit; for any other change, drain the link and prune the buffer.")
+}
+
+func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+func (b *buffer) arguments() amqp.Table {
+	arguments := OwnArguments(b.link)
+	maps.Copy(arguments, b.limits())
+	maps.Copy(arguments, broker.Table(b.link.From.Arguments))
+	return arguments
+}
+
+func (b *buffer) limits() amqp.Table {
+	settings, limits := b.link.Buffer, amqp.Table{}
+	for argument, n := range map[string]int64{
+		amqp.QueueMessageTTLArg:  settings.MessageTTL.Milliseconds(),
+		amqp.QueueMaxLenArg:      settings.MaxLength,
+		amqp.QueueMaxLenBytesArg: settings.MaxBytes,
+	} {
+		if n > 0 {
+			limits[argument] = n
+		}
+	}
+	if settings.Overflow != "" {
+		limits[amqp.QueueOverflowArg] = settings.Overflow
+	}
+	if settings.DeadLetterExchange != nil {
+		limits["x-dead-letter-exchange"] = *settings.DeadLetterExchange
+	}
+	return limits
+}

@@ -1,0 +1,149 @@
+package rabbit
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/engine"
+)
+
+// replyPatience is how long a reply may wait behind deliveries that the link has no room for.
+// After that, shedding them frees the broker sooner than working through them.
+const replyPatience = 20 * time.Second
+
+// consumer is one subscription. Its prefetch is fixed for life.
+type consumer struct {
+	tag      string
+	prefetch int
+	after    uint64        // its deliveries have higher tags than this
+	done     chan struct{} // closed once the last of them has been passed on
+}
+
+func (c *consumer) ended() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// adjust brings the consumer in line with what the engine wants. No ack is sent while it runs.
+// It may ask to be called again later.
+func (f *feed) adjust(ctx context.Context) (retry <-chan time.Time, err error) {
+	c, excess := f.current.Load(), f.tags.shed()
+	want := f.caution.limit(int(f.want.Load()), f.tags.latest())
+	switch {
+	case c != nil && c.ended():
+		f.current.Store(nil)
+		if f.ch.IsClosed() {
+			return nil, closeError(<-f.closed)
+		}
+		return nil, errCancelled
+	case c != nil && (want == 0 || excess.count > 0):
+		err = f.patiently(ctx, func() error { return f.stop(ctx, c) })
+	case excess.count > 0 && f.tags.unackedAfter(0) == 0:
+		err = f.requeue(ctx, excess)
+	case c == nil && want == 0:
+		if f.owesStop.Swap(false) {
+			f.inbox.Stopped()
+		}
+		return nil, nil
+	case c == nil && excess.count == 0:
+		err = f.call(func() error { return f.qos(want) })
+		if err == nil {
+			c, err = f.consume(want)
+			f.current.Store(c)
+		}
+	case c == nil || want == c.prefetch:
+		return nil, nil
+	case !f.resizing.due(want):
+		return time.After(time.Until(f.resizing.retryAt)), nil
+	default:
+		err = f.patiently(ctx, func() error { return f.resize(ctx, c, want) })
+	}
+	signal(f.wake) // there may be more to do
+	return nil, err
+}
+
+// patiently runs calls whose replies may come behind any amount of deliveries.
+func (f *feed) patiently(ctx context.Context, calls func() error) error {
+	timer := time.AfterFunc(replyPatience, func() { f.intake.Hurry(true) })
+	err := calls()
+	if !timer.Stop() && ctx.Err() == nil {
+		f.intake.Hurry(false)
+	}
+	return err
+}
+
+// qos sets the prefetch of the next consumer, and leaves the present one alone.
+func (f *feed) qos(prefetch int) error {
+	if err := f.ch.Qos(prefetch, 0, false); err != nil {
+		return fmt.Errorf("set the prefetch: %w", err)
+	}
+	return nil
+}
+
+func (f *feed) consume(prefetch int) (*consumer, error) {
+	link := f.source.link
+	f.consumers++
+	c := &consumer{
+		tag:      fmt.Sprintf("%s%s.%d", Prefix, link.Name, f.consumers),
+		prefetch: prefetch,
+		after:    f.tags.latest(),
+		done:     make(chan struct{}),
+	}
+	arguments := broker.Table(link.From.ConsumerArguments)
+	if _, set := arguments["x-priority"]; link.OnDemand && !set {
+		arguments["x-priority"] = int64(-1) // the source's own consumers come first
+	}
+	deliveries, err := f.ch.Consume(f.source.queue, c.tag, false, false, false, false, arguments)
+	if err != nil {
+		return nil, advise(fmt.Errorf("consume queue %q: %w", f.source.queue, err), "read")
+	}
+	f.workers.Go(func() {
+		defer signal(f.wake)
+		defer close(c.done)
+		for d := range deliveries {
+			f.pass(&d)
+		}
+	})
+	return c, nil
+}
+
+func (f *feed) pass(d *amqp.Delivery) {
+	tag, label, err := f.tags.deliver(d.DeliveryTag, f.intake)
+	switch {
+	case err != nil:
+		f.conn.Abort(err)
+	case label.Shed:
+		signal(f.wake)
+	default:
+		f.inbox.Deliver(engine.Delivery{
+			Message: newMessage(d, label), Tag: tag, Redelivered: d.Redelivered, Undecodable: label.Undecodable,
+		})
+	}
+}
+
+// stop ends the consumer. Its deliveries stay ackable.
+func (f *feed) stop(ctx context.Context, c *consumer) error {
+	if f.tags.shed().count == 0 {
+		f.awaitExhausted(ctx, c)
+	}
+	f.current.Store(nil)
+	return f.cancel(c, false)
+}
+
+// cancel ends a consumer, and returns once all that it was sent has been passed on. Only one that
+// has no credit may be cancelled without waiting for the reply: the library would drop what is on its way.
+func (f *feed) cancel(c *consumer, exhausted bool) error {
+	if err := f.ch.Cancel(c.tag, exhausted); err != nil {
+		return fmt.Errorf("cancel the consumer: %w", err)
+	}
+	<-c.done
+	return nil
+}

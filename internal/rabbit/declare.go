@@ -1,0 +1,51 @@
+package rabbit
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/fault"
+)
+
+// OwnArguments are those of a durable queue that a link makes for itself.
+func OwnArguments(link config.Link) amqp.Table {
+	arguments := markedAsOurs(amqp.QueueTypeClassic)
+	if link.Buffer.QueueType != amqp.QueueTypeClassic {
+		arguments[amqp.QueueTypeArg] = amqp.QueueTypeQuorum
+		// Otherwise 21 reconnects discard messages. -1 would mean no limit on 4.x, but none allowed on 3.x.
+		arguments["x-delivery-limit"] = int64(math.MaxInt32)
+	}
+	return arguments
+}
+
+// markedAsOurs keeps Federation's wildcard policies off a queue.
+func markedAsOurs(queueType string) amqp.Table {
+	return amqp.Table{amqp.QueueTypeArg: queueType, "x-internal-purpose": "wanbridge"}
+}
+
+// Declare declares a durable queue.
+func Declare(ctx context.Context, conn *broker.Conn, name string, arguments amqp.Table) error {
+	err := conn.Call(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclare(name, true, false, false, false, arguments)
+		return err
+	})
+	if err != nil {
+		return advise(fmt.Errorf("declare queue %q: %w", name, err), "configure")
+	}
+	return nil
+}
+
+// advise adds the remedy to a broker's refusal of the named permission.
+func advise(err error, permission string) error {
+	if broker.Code(err) == amqp.AccessRefused {
+		return fault.With(err, "Grant the user "+permission+" permission on it; `wanbridge check --online` lists all that is missing.")
+	}
+	return err
+}
+
+func isMissing(err error) bool { return broker.Code(err) == amqp.NotFound }

@@ -1,0 +1,105 @@
+package rabbit
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync/atomic"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
+)
+
+// Destination is a queue, an exchange, or a stream that is written over AMQP 0-9-1.
+type Destination struct {
+	to         config.Destination
+	connectors []*broker.Connector // one for each lane
+	composer   composer
+	journal    engine.Journal
+	existed    atomic.Bool
+}
+
+// NewDestination returns a link's destination.
+func NewDestination(link config.Link, network broker.Network, journal engine.Journal) *Destination {
+	d := &Destination{to: link.To, composer: newForwarder(link), journal: journal}
+	for lane := range link.Lanes {
+		role := "publish"
+		if link.Lanes > 1 {
+			role = fmt.Sprintf("publish-%d", lane+1)
+		}
+		d.connectors = append(d.connectors, network.Connector(link.To.Cluster, link.To.VHost, link.ID, role))
+	}
+	return d
+}
+
+// Open implements engine.Destination.
+func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, error) {
+	conn, err := d.connectors[lane].Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p := newPublisher(d, conn)
+	if err = d.ensure(ctx, conn); err == nil {
+		err = conn.Guard(ctx, p.openChannel)
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	d.existed.Store(true)
+	return p, nil
+}
+
+// ensure declares a missing queue. An exchange cannot be declared without knowing its type and bindings.
+func (d *Destination) ensure(ctx context.Context, conn *broker.Conn) (err error) {
+	switch {
+	case d.to.Kind != config.Exchange:
+		_, err = conn.Queue(ctx, d.to.Name)
+	case d.to.Name != "" && !d.to.KeepExchange:
+		err = conn.Exchange(ctx, d.to.Name)
+	}
+	switch {
+	case broker.Code(err) == amqp.AccessRefused:
+		return nil // a user that may only publish finds out by publishing
+	case !isMissing(err):
+		return err
+	case d.to.Kind == config.Exchange:
+		d.reportDeleted("it has lost its bindings, and what is unroutable when it returns goes by on_unroutable")
+		return fault.With(err, "Correct the exchange's name or vhost, or create and bind it; messages wait until then.")
+	case d.to.Declare == config.DeclareNothing:
+		return fault.With(err, "Ask the broker's owner to create the queue; messages wait until then.")
+	}
+	if err := Declare(ctx, conn, d.to.Name, d.arguments()); err != nil {
+		return err
+	}
+	d.reportDeleted("it has been declared again, but what it held is gone")
+	return nil
+}
+
+func (d *Destination) reportDeleted(consequence string) {
+	if d.existed.Swap(false) {
+		d.journal.Gap(fmt.Sprintf("%s %q on %s was deleted; %s", d.to.Kind, d.to.Name, d.to.Cluster.Name, consequence), 0)
+	}
+}
+
+func (d *Destination) arguments() amqp.Table {
+	arguments := amqp.Table{}
+	if retention := d.to.Retention; d.to.Kind == config.Stream {
+		arguments[amqp.QueueTypeArg] = amqp.QueueTypeStream
+		if retention.MaxAge > 0 {
+			arguments[amqp.StreamMaxAgeArg] = fmt.Sprintf("%.0fs", retention.MaxAge.Seconds())
+		}
+		if retention.MaxBytes > 0 {
+			arguments[amqp.StreamMaxLenBytesArg] = retention.MaxBytes
+		}
+		if retention.MaxSegmentBytes > 0 {
+			arguments[amqp.StreamMaxSegmentSizeBytesArg] = retention.MaxSegmentBytes
+		}
+	}
+	maps.Copy(arguments, broker.Table(d.to.Arguments))
+	return arguments
+}

@@ -1,0 +1,173 @@
+package rabbit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
+)
+
+// leaveTimeout covers the few round trips that carry the last acks.
+const leaveTimeout = 4 * time.Second
+
+var errCancelled = fault.With(
+	errors.New("the broker cancelled the consumer: the queue was deleted, or its node is down"),
+	"Check the queue; the link consumes again as soon as it can.")
+
+// feed is the consuming connection. It never publishes, so an alarm at the source cannot freeze it.
+//
+// Run's goroutine makes every call on the channel and sends the acks. Each consumer has a goroutine
+// that passes its deliveries on.
+type feed struct {
+	source  *Source
+	conn    *broker.Conn
+	intake  *broker.Intake
+	inbox   engine.Inbox
+	tags    tags
+	wake    chan struct{}
+	revoked chan error
+
+	want     atomic.Int64
+	owesStop atomic.Bool              // the inbox is to hear of the next stop
+	current  atomic.Pointer[consumer] // nil while there is none
+	workers  sync.WaitGroup
+
+	// Only Run's goroutine uses the rest.
+	ch        *amqp.Channel
+	closed    <-chan *amqp.Error
+	consumers int // started so far, which makes each tag new
+	resizing  resizing
+	caution   caution
+}
+
+func newFeed(source *Source, conn *broker.Conn, intake *broker.Intake) *feed {
+	return &feed{source: source, conn: conn, intake: intake, wake: make(chan struct{}, 1), revoked: make(chan error, 1)}
+}
+
+func (f *feed) Broker() string    { return f.conn.Name() }
+func (f *feed) Received() int64   { return f.conn.Received() }
+func (f *feed) Release(bytes int) { f.intake.Release(bytes) }
+
+func (f *feed) Want(prefetch int) {
+	f.want.Store(int64(prefetch))
+	if prefetch > 0 {
+		f.owesStop.Store(true)
+	}
+	signal(f.wake)
+}
+
+func (f *feed) Settle(tag uint64, how engine.Settlement) {
+	f.tags.settle(tag, how)
+	signal(f.wake)
+}
+
+// revoke ends the feed, once the link has delivered what it holds.
+func (f *feed) revoke(cause error) {
+	select {
+	case f.revoked <- cause:
+	default:
+	}
+}
+
+// consuming and setAside are for the source's probe, which may have no feed.
+func (f *feed) consuming() bool { return f != nil && f.current.Load() != nil }
+
+func (f *feed) setAside() int {
+	if f == nil {
+		return 0
+	}
+	return f.tags.shed().count
+}
+
+func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
+	f.inbox = inbox
+	f.source.active.Store(f)
+	defer f.source.active.Store(nil)
+	defer f.workers.Wait()
+	defer f.conn.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	f.workers.Go(func() { f.hurryAtEnd(ctx) })
+
+	err := f.call(f.openChannel)
+	for revoked := false; ctx.Err() == nil; {
+		f.tags.flush()
+		var retry <-chan time.Time
+		if err == nil && !revoked {
+			retry, err = f.adjust(ctx)
+		}
+		if err != nil && !revoked {
+			if err = f.conn.Explain(err); !revokes(err) {
+				return err
+			}
+			revoked = true
+			inbox.Revoked(err)
+		}
+		select {
+		case <-f.wake:
+		case <-retry:
+		case <-ctx.Done():
+		case err = <-f.revoked:
+		case closed := <-f.closed:
+			f.closed, err = nil, closeError(closed)
+		case <-f.conn.Done():
+			return f.conn.Err()
+		}
+	}
+	f.leave()
+	return nil
+}
+
+// revokes reports whether an error ends the consumer but not the connection.
+func revokes(err error) bool {
+	reply, ok := errors.AsType[*amqp.Error](err)
+	return ok && reply.Server && reply.Recover || errors.Is(err, errCancelled)
+}
+
+func closeError(closed *amqp.Error) error {
+	if closed == nil {
+		return amqp.ErrClosed
+	}
+	return closed
+}
+
+// call guards calls whose replies have no deliveries ahead of them. The end of the feed does not cut
+// them short, which would cost the last acks; hurryAtEnd bounds it.
+func (f *feed) call(calls func() error) error { return f.conn.Guard(context.Background(), calls) }
+
+func (f *feed) openChannel() (err error) {
+	if f.ch, err = f.conn.Channel(); err != nil {
+		return fmt.Errorf("open a channel: %w", err)
+	}
+	f.closed = f.ch.NotifyClose(make(chan *amqp.Error, 1))
+	f.tags.restart(f.ch)
+	return nil
+}
+
+// hurryAtEnd bounds the end of the feed, even if Run is waiting for a reply behind many deliveries.
+func (f *feed) hurryAtEnd(ctx context.Context) {
+	<-ctx.Done()
+	timer := time.AfterFunc(leaveTimeout, func() { f.conn.Abort(context.Canceled) })
+	defer timer.Stop()
+	f.intake.Hurry(true)
+	f.tags.flush()
+	<-f.conn.Done()
+}
+
+// leave sends the last acks. A channel may hold some back from a busy quorum queue, and forgets
+// them when it closes, so a call to the queue comes first.
+func (f *feed) leave() {
+	f.tags.flush()
+	if f.ch != nil {
+		_, _ = f.ch.QueueDeclarePassive(f.source.queue, false, false, false, false, nil)
+		_ = f.ch.Close()
+	}
+}

@@ -1,0 +1,71 @@
+package rabbit
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/engine"
+)
+
+// Home is what a link of any kind keeps in its source's vhost: the lease, the parked queue and
+// the pause queue.
+type Home struct {
+	link    config.Link
+	network broker.Network
+	journal engine.Journal
+
+	connector *broker.Connector
+	lease     lease
+	opened    chan struct{} // tells Watch that the source is worth a look now
+	consumers atomic.Int64  // of the source, at the last look
+	paused    atomic.Bool
+}
+
+// NewHome returns a link's home.
+func NewHome(link config.Link, network broker.Network, journal engine.Journal) *Home {
+	h := &Home{link: link, network: network, journal: journal, opened: make(chan struct{}, 1)}
+	h.connector = h.Connector("consume")
+	return h
+}
+
+// Connector opens connections to the source's vhost.
+func (h *Home) Connector(role string) *broker.Connector {
+	return h.network.Connector(h.link.From.Cluster, h.link.From.VHost, h.link.ID, role)
+}
+
+// Open connects, takes the lease, which lasts as long as the connection, and then runs prepare.
+// While another replica has the lease, it returns engine.ErrStandby once and then waits for it.
+// The intake may be nil. One goroutine calls Open.
+func (h *Home) Open(ctx context.Context, intake *broker.Intake, prepare func(*broker.Conn) error) (*broker.Conn, error) {
+	patient := h.lease.begin()
+	conn, err := h.connector.ConnectWithin(ctx, intake)
+	if err != nil {
+		return nil, err
+	}
+	if h.leased() {
+		err = h.claim(ctx, conn, patient)
+	}
+	if err == nil {
+		err = prepare(conn)
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	signal(h.opened)
+	return conn, nil
+}
+
+// leased reports whether the link takes a lease. It cannot where it may declare nothing.
+func (h *Home) leased() bool { return h.link.Ordered && h.mayDeclare() }
+
+func (h *Home) mayDeclare() bool { return h.link.From.Declare != config.DeclareNothing }
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

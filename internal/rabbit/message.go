@@ -1,0 +1,50 @@
+package rabbit
+
+import (
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/engine"
+)
+
+// message is an AMQP 0-9-1 delivery as an engine.Message.
+type message struct {
+	publishing amqp.Publishing
+	route      engine.Route
+	size       int
+	rawHeaders []byte // in place of headers that could not be decoded
+}
+
+func newMessage(d *amqp.Delivery, label broker.Label) *message {
+	return &message{
+		publishing: Publishing(d),
+		route:      engine.Route{Exchange: d.Exchange, Key: d.RoutingKey},
+		size:       label.Size,
+		rawHeaders: label.RawHeaders,
+	}
+}
+
+// Publishing returns a delivery's properties and body.
+func Publishing(d *amqp.Delivery) amqp.Publishing {
+	return amqp.Publishing{
+		Headers:         d.Headers,
+		ContentType:     d.ContentType,
+		ContentEncoding: d.ContentEncoding,
+		DeliveryMode:    d.DeliveryMode,
+		Priority:        d.Priority,
+		CorrelationId:   d.CorrelationId,
+		ReplyTo:         d.ReplyTo,
+		Expiration:      d.Expiration,
+		MessageId:       d.MessageId,
+		Timestamp:       d.Timestamp,
+		Type:            d.Type,
+		UserId:          d.UserId,
+		AppId:           d.AppId,
+		Body:            d.Body,
+	}
+}
+
+func (m *message) Size() int                            { return m.size }
+func (m *message) Route() engine.Route                  { return m.route }
+func (m *message) Header(name string) any               { return m.publishing.Headers[name] }
+func (m *message) Publishing() (amqp.Publishing, error) { return m.publishing, nil }

@@ -1,0 +1,49 @@
+// Package rabbit is the AMQP 0-9-1 side of the engine: queues and exchanges as sources and
+// destinations, and the queues that a link of any kind keeps at its source.
+package rabbit
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+)
+
+// Prefix starts the name of every queue that wanbridge makes for itself. A link's name has no dot,
+// so what follows a second dot says which of the link's queues it is.
+const Prefix = "wanbridge."
+
+// BufferQueue holds an exchange link's messages at the source.
+func BufferQueue(link string) string { return Prefix + link }
+
+// ParkedQueue holds what a link could not deliver.
+func ParkedQueue(link string) string { return Prefix + link + ".parked" }
+
+// PauseQueue pauses a link for as long as it holds a message. It always exists, because looking for
+// a missing queue is an error in the broker's log.
+func PauseQueue(link string) string { return Prefix + link + ".pause" }
+
+// SourceQueue is the queue that a queue or exchange link consumes.
+func SourceQueue(link config.Link) string {
+	if link.From.Kind == config.Exchange {
+		return BufferQueue(link.Name)
+	}
+	return link.From.Name
+}
+
+func leaseQueue(link string) string { return Prefix + link + ".lease" }
+
+// identityQueue is held together with the lease, and tells replicas from namesakes: its name
+// depends on the destination.
+func identityQueue(link config.Link) string {
+	to := link.To
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %s %q", to.Cluster.Name, to.VHost, to.Kind, to.Name))
+	return fmt.Sprintf("%s.%x", leaseQueue(link.Name), sum[:6])
+}
+
+// The headers that a link adds to a message, apart from the loop guard's.
+const (
+	ResentHeader = "x-wanbridge-resent"
+	UserIDHeader = "x-wanbridge-user-id"
+	CCHeader     = "x-wanbridge-cc"
+)

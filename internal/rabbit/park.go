@@ -1,0 +1,84 @@
+package rabbit
+
+import (
+	"slices"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/engine"
+)
+
+// ParkedFormat is the version of the parked queue's format: these headers and the engine's.
+const ParkedFormat = int32(1)
+
+// The headers of a parked message that hold its routing, and what a broker would otherwise act on.
+const (
+	ParkedFormatHeader     = "x-wanbridge-parked-format"
+	ParkedExchangeHeader   = "x-wanbridge-parked-exchange"
+	ParkedKeyHeader        = "x-wanbridge-parked-routing-key"
+	ParkedExpirationHeader = "x-wanbridge-parked-expiration"
+	ParkedUserIDHeader     = "x-wanbridge-parked-user-id"
+	ParkedCCHeader         = "x-wanbridge-parked-cc"
+	// ParkedHeaderBytesHeader is set where the message's own headers could not be decoded, or left no
+	// room for these. So many bytes at the start of the body are then its header table, as AMQP encodes it.
+	ParkedHeaderBytesHeader = "x-wanbridge-parked-header-bytes"
+)
+
+// frameReserve leaves room for what a broker adds to a parked message's headers when it delivers it.
+const frameReserve = 512
+
+// Parking returns the link's parked queue as a destination.
+func (h *Home) Parking() *Destination {
+	queue := ParkedQueue(h.link.Name)
+	to := config.Destination{Endpoint: h.link.From.Endpoint}
+	to.Kind, to.Name, to.Arguments = config.Queue, queue, config.Table(OwnArguments(h.link))
+	return &Destination{
+		to:         to,
+		connectors: []*broker.Connector{h.Connector("park")},
+		composer:   parker{queue},
+		journal:    h.journal,
+	}
+}
+
+// parker composes messages for the parked queue.
+type parker struct{ queue string }
+
+func (parker) setsUserID() bool { return false }
+
+func (p parker) compose(d *draft, o engine.Outgoing, frameSize int) error {
+	if err := d.load(o); err != nil {
+		return err
+	}
+	d.route = engine.Route{Key: p.queue}
+	expiration, userID := d.Expiration, d.UserId
+	var table []byte
+	if m, ok := o.Message.(*message); ok {
+		table = m.rawHeaders
+	}
+	p.annotate(d, o)
+	if table == nil && (d.Headers.Validate() != nil || d.check(frameSize-frameReserve) != nil) {
+		original, _ := o.Message.Publishing()
+		table = broker.AppendTable(nil, original.Headers)
+		clear(d.Headers)
+		d.Expiration, d.UserId = expiration, userID
+		p.annotate(d, o)
+	}
+	if table != nil {
+		d.Headers[ParkedHeaderBytesHeader] = int64(len(table))
+		d.Body = slices.Concat(table, d.Body)
+	}
+	return d.check(frameSize)
+}
+
+func (parker) annotate(d *draft, o engine.Outgoing) {
+	route := o.Message.Route()
+	d.set(o.Edit.Headers)
+	d.Headers[ParkedFormatHeader] = ParkedFormat
+	d.Headers[ParkedExchangeHeader], d.Headers[ParkedKeyHeader] = route.Exchange, route.Key
+	d.propertyToHeader(&d.Expiration, ParkedExpirationHeader)
+	d.propertyToHeader(&d.UserId, ParkedUserIDHeader)
+	d.renameHeader("CC", ParkedCCHeader)
+	if o.Resent {
+		d.Headers[ResentHeader] = true // a replay must not pass for the first copy
+	}
+}

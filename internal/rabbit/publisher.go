@@ -1,0 +1,222 @@
+package rabbit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/fifo"
+)
+
+var errAbandoned = errors.New("connection closed with messages unconfirmed")
+
+// publisher publishes with the mandatory flag, and turns confirms and returns into outcomes.
+type publisher struct {
+	destination *Destination
+	conn        *broker.Conn
+	ch          *amqp.Channel
+	returns     <-chan amqp.Return
+	closed      <-chan *amqp.Error
+	draft       draft // Publish's, reused for each message
+
+	mu      sync.Mutex
+	pending fifo.Queue[*publish]
+	cursor  int // in pending: no return still to come is for a message before it
+	changed chan struct{}
+}
+
+// publish is a message without an outcome yet.
+type publish struct {
+	engine.Outgoing
+	// The library's channel of confirms can report a nack as an ack; only these can be trusted.
+	confirm  atomic.Pointer[amqp.DeferredConfirmation]
+	refusal  atomic.Pointer[string] // set instead, if it was not fit to send
+	returned *amqp.Return
+}
+
+func newPublisher(destination *Destination, conn *broker.Conn) *publisher {
+	return &publisher{destination: destination, conn: conn, changed: make(chan struct{}, 1)}
+}
+
+func (p *publisher) Broker() string  { return p.conn.Name() }
+func (p *publisher) Blocked() string { return p.conn.Blocked() }
+func (p *publisher) Sent() int64     { return p.conn.Sent() }
+
+func (p *publisher) openChannel() (err error) {
+	if p.ch, err = p.conn.Channel(); err != nil {
+		return fmt.Errorf("open a channel: %w", err)
+	}
+	p.returns = p.conn.Returns(p.ch)
+	p.closed = p.ch.NotifyClose(make(chan *amqp.Error, 1))
+	return p.ch.Confirm(true)
+}
+
+func (p *publisher) Resume() error {
+	p.mu.Lock()
+	p.pending, p.cursor = fifo.Queue[*publish]{}, 0
+	p.mu.Unlock()
+	return p.conn.Guard(context.Background(), p.openChannel) // Close cuts it short
+}
+
+func (p *publisher) Close() {
+	p.mu.Lock()
+	if p.pending.Len() > 0 {
+		p.conn.Abort(errAbandoned)
+	}
+	p.mu.Unlock()
+	p.conn.Close()
+}
+
+func (p *publisher) Publish(batch []engine.Outgoing) {
+	// A return can come at any moment after the first write, and must find its message listed.
+	publishes := make([]*publish, len(batch))
+	p.mu.Lock()
+	for i, outgoing := range batch {
+		publishes[i] = &publish{Outgoing: outgoing}
+		p.pending.Push(publishes[i])
+	}
+	p.mu.Unlock()
+
+	p.conn.Batch(func() {
+		for _, next := range publishes {
+			if !p.send(next) {
+				return
+			}
+			signal(p.changed)
+		}
+	})
+}
+
+// send reports whether the channel is still usable.
+func (p *publisher) send(next *publish) bool {
+	d := &p.draft
+	defer d.reset()
+	unfit := p.destination.composer.compose(d, next.Outgoing, p.conn.FrameSize())
+	if unfit == nil {
+		confirm, err := p.ch.PublishWithDeferredConfirm(d.route.Exchange, d.route.Key, true, false, d.Publishing)
+		if err == nil {
+			next.confirm.Store(confirm)
+			return true
+		}
+		if unfit = d.Headers.Validate(); unfit == nil {
+			if !p.ch.IsClosed() {
+				p.conn.Abort(err)
+			}
+			return false
+		}
+	}
+	refusal := unfit.Error()
+	next.refusal.Store(&refusal)
+	return true
+}
+
+func (p *publisher) Await(outcomes []engine.Outcome) ([]engine.Outcome, error) {
+	for {
+		before, closed := len(outcomes), p.ch.IsClosed()
+		outcomes, next, err := p.collect(outcomes)
+		switch {
+		case err != nil || len(outcomes) > before:
+			return outcomes, err
+		case closed:
+			return outcomes, p.explain(closeError(<-p.closed))
+		}
+		changed := p.changed
+		if next != nil {
+			changed = nil
+		}
+		select {
+		case <-next:
+		case <-changed:
+		case r, open := <-p.returns:
+			if open {
+				p.mu.Lock()
+				err = p.noteReturn(&r)
+				p.mu.Unlock()
+			}
+		}
+		if err != nil {
+			return outcomes, err
+		}
+	}
+}
+
+// collect appends the outcomes that are known, and returns what signals the next, if it has been sent.
+func (p *publisher) collect(outcomes []engine.Outcome) (_ []engine.Outcome, next <-chan struct{}, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.pending.Len() > 0 {
+		oldest := p.pending.At(0)
+		if refusal := oldest.refusal.Load(); refusal != nil {
+			p.pop()
+			outcomes = append(outcomes, engine.Outcome{Result: engine.Refused, Detail: *refusal})
+			continue
+		}
+		confirm := oldest.confirm.Load()
+		if confirm == nil {
+			break
+		}
+		select {
+		case <-confirm.Done():
+		default:
+			return outcomes, confirm.Done(), nil
+		}
+		// A broker confirms what it could not route, but returns it first.
+		if err := p.drainReturns(); err != nil {
+			return outcomes, nil, err
+		}
+		// Closing a channel answers all that is pending with what looks like a nack.
+		if !confirm.Acked() && p.ch.IsClosed() {
+			break
+		}
+		p.pop()
+		result := engine.Confirmed
+		switch {
+		case !confirm.Acked():
+			result = engine.Nacked
+			p.passReturnOn(oldest)
+		case oldest.returned != nil:
+			result = engine.Returned
+		}
+		outcomes = append(outcomes, engine.Outcome{Result: result})
+	}
+	return outcomes, nil, nil
+}
+
+func (p *publisher) pop() {
+	p.pending.Pop()
+	p.cursor = max(0, p.cursor-1)
+}
+
+// explain tells a message's fault from the link's. Only the broker's words distinguish a topic that is
+// forbidden from an exchange that is, and a user id that the file sets from one that a message brought.
+func (p *publisher) explain(err error) error {
+	reply, _ := errors.AsType[*amqp.Error](err)
+	switch broker.Code(err) {
+	case amqp.PreconditionFailed, amqp.ContentTooLarge:
+		if p.destination.composer.setsUserID() && strings.Contains(reply.Reason, "user_id") {
+			return fault.With(err, "Give the user the impersonator tag, or remove user_id from set_properties.")
+		}
+		return &engine.Refusal{Detail: reply.Reason}
+	case amqp.AccessRefused:
+		if strings.Contains(reply.Reason, "access to topic") {
+			return &engine.Refusal{Detail: reply.Reason}
+		}
+		target := "the exchange, which must not be internal"
+		if p.destination.to.Kind != config.Exchange {
+			target = "amq.default"
+		}
+		return fault.With(err, "Grant the user write permission on "+target+"; messages wait until then.")
+	case amqp.NotFound:
+		return fault.With(err, "Create the exchange and bind it; messages wait until then.")
+	}
+	return p.conn.Explain(err)
+}

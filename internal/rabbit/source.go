@@ -1,0 +1,136 @@
+package rabbit
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
+)
+
+// How long a new holder of the lease waits for the old consumer to go. On a user's queue it cannot be
+// told from the user's own consumers, and with those there is no order to keep.
+const (
+	bufferHandover = 15 * time.Second
+	queueHandover  = 2 * time.Second
+)
+
+var errLeaderless = fault.With(
+	errors.New("the queue reports no messages and no consumers, as a quorum queue does without a leader"),
+	"Bring a majority of the queue's nodes back.")
+
+// Source is a queue, or an exchange with its buffer.
+type Source struct {
+	*Home
+	queue  string
+	buffer *buffer              // nil for a queue link
+	active atomic.Pointer[feed] // while one runs
+
+	declareMu     sync.Mutex  // Open and Watch both declare and bind
+	bufferMissing atomic.Bool // at the last look
+}
+
+// NewSource returns the source of a queue or exchange link.
+func NewSource(home *Home) *Source {
+	s := &Source{Home: home, queue: SourceQueue(home.link)}
+	if home.link.From.Kind == config.Exchange {
+		s.buffer = newBuffer(home)
+	}
+	return s
+}
+
+// Open implements engine.Source.
+func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
+	intake := broker.NewIntake(s.link.MaxInflightBytes)
+	conn, err := s.Home.Open(ctx, intake, func(conn *broker.Conn) error {
+		if err := s.prepare(ctx, conn); err != nil {
+			return err
+		}
+		return s.awaitHandover(ctx, conn)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return newFeed(s, conn, intake), nil
+}
+
+// prepare makes sure of the queue to consume.
+func (s *Source) prepare(ctx context.Context, conn *broker.Conn) error {
+	s.declareMu.Lock()
+	defer s.declareMu.Unlock()
+	if s.buffer != nil {
+		return s.buffer.ensure(ctx, conn)
+	}
+	_, err := conn.Queue(ctx, s.queue)
+	switch {
+	case !isMissing(err):
+		return advise(err, "read")
+	case s.link.From.Declare == config.DeclareMissing:
+		return Declare(ctx, conn, s.queue, broker.Table(s.link.From.Arguments))
+	}
+	return fault.With(err, "Correct the queue's name or vhost, or create it, or set `declare: true` under `from`.")
+}
+
+// awaitHandover keeps order: the old consumer's messages must be back in the queue before we take any.
+func (s *Source) awaitHandover(ctx context.Context, conn *broker.Conn) error {
+	if !s.leased() || s.link.OnDemand {
+		return nil
+	}
+	deadline := time.Now().Add(queueHandover)
+	if s.buffer != nil {
+		deadline = time.Now().Add(bufferHandover)
+	}
+	for {
+		queue, err := conn.Queue(ctx, s.queue)
+		if err != nil || queue.Consumers == 0 || time.Now().After(deadline) {
+			return err
+		}
+		if !backoff.Sleep(ctx, 50*time.Millisecond) {
+			return ctx.Err()
+		}
+	}
+}
+
+// Watch implements engine.Source.
+func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
+	s.Home.Watch(ctx, s.probe, report)
+}
+
+func (s *Source) probe(ctx context.Context, conn *broker.Conn) (engine.Sample, error) {
+	f := s.active.Load()
+	if f != nil && s.buffer != nil && s.mayDeclare() {
+		if err := s.maintain(ctx, conn); isMissing(err) {
+			f.revoke(err)
+		}
+	}
+	consuming, began := f.consuming(), time.Now()
+	queue, err := conn.Queue(ctx, s.queue)
+	if isMissing(err) && f != nil {
+		s.bufferMissing.Store(true)
+	}
+	if err != nil {
+		return engine.Sample{}, err
+	}
+	s.consumers.Store(int64(queue.Consumers))
+	if queue.Messages == 0 && queue.Consumers == 0 && consuming && f.consuming() {
+		return engine.Sample{}, errLeaderless
+	}
+	return engine.Sample{Ready: queue.Messages + f.setAside(), CallTime: time.Since(began)}, nil
+}
+
+// maintain repairs the buffer and its bindings. That cannot wait for the next feed, which opens only
+// once the destination has taken all that the link holds.
+func (s *Source) maintain(ctx context.Context, conn *broker.Conn) error {
+	s.declareMu.Lock()
+	defer s.declareMu.Unlock()
+	if s.bufferMissing.Swap(false) {
+		return s.buffer.ensure(ctx, conn)
+	}
+	return s.buffer.binder.maintain(ctx, conn)
+}
