@@ -38,9 +38,12 @@ type LinkStatus struct {
 	ForwardedMessages int64            `json:"forwarded_messages"`
 	ForwardedBytes    int64            `json:"forwarded_bytes"`
 	ResentMessages    int64            `json:"resent_messages"`
-	DroppedMessages   map[string]int64 `json:"dropped_messages"` // by reason
-	ParkedMessages    map[string]int64 `json:"parked_messages"`  // by reason
-	ParkedDepth       int              `json:"parked_depth"`     // in the parked queue now
+	DroppedMessages   map[string]int64 `json:"dropped_messages"`   // by reason
+	ParkedMessages    map[string]int64 `json:"parked_messages"`    // by reason
+	ParkedDepth       int              `json:"parked_depth"`       // in the parked queue now
+	BufferUsageRatio  float64          `json:"buffer_usage_ratio"` // of a buffer with a limit
+	Gaps              int64            `json:"gaps"`               // times that messages may have gone missing
+	GapMessages       int64            `json:"gap_messages"`       // known to be missing
 	Reconnects        int64            `json:"reconnects"`
 }
 

@@ -40,6 +40,7 @@ func newRoot() *cobra.Command {
 	}
 	root.SetOut(os.Stdout) // cobra prints to standard error otherwise
 	root.AddCommand(
+		newRun(),
 		newCheck(),
 		newSchema(),
 		newStatus(),

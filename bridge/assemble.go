@@ -1,0 +1,31 @@
+package bridge
+
+import (
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/inspect"
+	"github.com/wanbridge/wanbridge/internal/rabbit"
+)
+
+// assemble chooses the parts of a link. It starts and dials nothing.
+func (b *Bridge) assemble(link config.Link, log *engine.Log) (engine.Spec, error) {
+	inspector, err := inspect.New(link, b.names, log)
+	if err != nil {
+		return engine.Spec{}, err
+	}
+	network := b.network(b.config.Site)
+	home := rabbit.NewHome(link, network, log)
+	return engine.Spec{
+		Link:        link,
+		Source:      rabbit.NewSource(home),
+		Destination: rabbit.NewDestination(link, network, log),
+		Parking:     home.Parking(),
+		Inspector:   inspector,
+		Log:         log,
+	}, nil
+}
+
+// lister returns the lister of a link that stands for several, or nil.
+func (b *Bridge) lister(config.Link) lister {
+	return nil
+}

@@ -1,0 +1,105 @@
+// Package bridge runs links: it keeps the set that is running equal to the set that is configured,
+// and reports on them.
+package bridge
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/dial"
+	"github.com/wanbridge/wanbridge/internal/inspect"
+	"github.com/wanbridge/wanbridge/internal/relay"
+)
+
+// Options are what a bridge reports to. Either may be nil.
+type Options struct {
+	Log        *slog.Logger
+	Registerer prometheus.Registerer
+}
+
+// Bridge supervises a site's links and its relay. Its methods may be called from any goroutine.
+type Bridge struct {
+	log     *slog.Logger
+	metrics *metrics
+	dialer  *dial.Dialer
+	relay   *relay.Server
+	names   *inspect.Names
+	changed chan struct{} // tells Run to reconcile
+
+	mu          sync.Mutex
+	config      *config.Config // nil until the first Apply
+	configError error
+	loadedAt    time.Time
+	links       map[string]*runner // by ID
+	families    map[string]*family // by ID
+}
+
+// New returns a bridge with no links.
+func New(opts Options) *Bridge {
+	if opts.Log == nil {
+		opts.Log = slog.New(slog.DiscardHandler)
+	}
+	b := &Bridge{
+		log:      opts.Log,
+		dialer:   dial.New(opts.Registerer),
+		names:    inspect.NewNames(opts.Log),
+		changed:  make(chan struct{}, 1),
+		links:    map[string]*runner{},
+		families: map[string]*family{},
+	}
+	b.relay = relay.NewServer(b.dialer, opts.Log, opts.Registerer)
+	b.metrics = newMetrics(b, opts.Registerer)
+	return b
+}
+
+// Apply makes cfg the configuration, before or during Run. Only links that differ are restarted.
+func (b *Bridge) Apply(cfg *config.Config) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.config, b.configError, b.loadedAt = cfg, nil, time.Now()
+	b.notify()
+}
+
+// Reject reports a configuration that could not be loaded. Everything keeps running as it is.
+func (b *Bridge) Reject(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.configError = err
+}
+
+func (b *Bridge) notify() {
+	select {
+	case b.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Run runs the links until ctx ends, and returns when all have stopped cleanly.
+func (b *Bridge) Run(ctx context.Context) {
+	s := supervisor{Bridge: b, trials: map[string]*trial{}}
+	defer s.group.Wait()
+	for {
+		select {
+		case <-b.changed:
+			s.reconcile(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (b *Bridge) network(site string) broker.Network {
+	return broker.Network{Dialer: b.dialer, Site: site, Observe: b.names.Observe}
+}
+
+func (b *Bridge) lastLoad() time.Time {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.loadedAt
+}

@@ -1,0 +1,73 @@
+package bridge
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
+)
+
+// lister runs until ctx ends, and reports the links that one link of the file stands for, as often
+// as it likes. After an error, the links that it last reported keep running.
+type lister func(ctx context.Context, report func(members []config.Link, err error))
+
+// family is a link of the file that stands for a changing set of links.
+type family struct {
+	link    config.Link
+	task    task
+	members []config.Link
+	state   engine.Condition
+	since   time.Time
+}
+
+// reconcileFamilies keeps a lister running for each family, and returns the links to run.
+func (s *supervisor) reconcileFamilies(ctx context.Context, links []config.Link) []config.Link {
+	var plain, members []config.Link
+	previous := s.families
+	s.families = map[string]*family{}
+	for _, link := range links {
+		f := previous[link.ID]
+		if f != nil && reflect.DeepEqual(f.link, link) {
+			delete(previous, link.ID)
+		} else if list := s.lister(link); list != nil {
+			f = &family{link: link, state: engine.Condition{State: engine.Connecting}, since: time.Now()}
+			f.task = s.replace(ctx, task{}, func(ctx context.Context) {
+				list(ctx, func(members []config.Link, err error) { s.listed(f, members, err) })
+			})
+		} else {
+			plain = append(plain, link)
+			continue
+		}
+		s.families[link.ID] = f
+		members = append(members, f.members...)
+	}
+	for _, f := range previous {
+		f.task.stop()
+	}
+	return append(plain, members...)
+}
+
+func (b *Bridge) listed(f *family, members []config.Link, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	state := engine.Condition{State: engine.Running, Reason: "nothing matches yet"}
+	if err != nil {
+		state = engine.Condition{State: engine.Down, Reason: err.Error(), Remedy: fault.Remedy(err)}
+	} else if !reflect.DeepEqual(members, f.members) {
+		f.members = members
+		b.notify()
+	}
+	if state.State != f.state.State {
+		f.since = time.Now()
+		if err != nil {
+			b.log.Warn("link is down", "link", f.link.ID, "state", state.State, "reason", state.Reason, "remedy", state.Remedy)
+		}
+	}
+	f.state = state
+}
+
+// visible reports whether the family has something to say that its members do not.
+func (f *family) visible() bool { return len(f.members) == 0 || f.state.State != engine.Running }

@@ -1,0 +1,149 @@
+package bridge
+
+import (
+	"runtime"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/wanbridge/wanbridge/internal/build"
+	"github.com/wanbridge/wanbridge/internal/engine"
+)
+
+const namespace = "wanbridge"
+
+// series is a metric that is read off a status at each scrape.
+type series struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+}
+
+func newSeries(name, help string, labels ...string) series {
+	kind := prometheus.GaugeValue
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
+	}
+	return series{prometheus.NewDesc(namespace+"_"+name, help, labels, nil), kind}
+}
+
+func (s series) emit(out chan<- prometheus.Metric, value float64, labels ...string) {
+	for i, label := range labels {
+		labels[i] = strings.ToValidUTF8(label, "\uFFFD")
+	}
+	out <- prometheus.MustNewConstMetric(s.desc, s.kind, value, labels...)
+}
+
+var (
+	buildInfo  = newSeries("build_info", "The running version.", "version", "goversion")
+	configInfo = newSeries("config_info", "The SHA-256 of the loaded file.", "hash")
+	reloadOK   = newSeries("config_last_reload_successful", "Whether the file on disk is the one loaded.")
+	reloadTime = newSeries("config_last_reload_success_timestamp_seconds", "When the file was last loaded.")
+
+	linkState = newSeries("link_state", "1 for the link's present state.", "link", "state")
+	linkInfo  = newSeries("link_info", "What the link joins.",
+		"link", "from", "to", "kind", "from_object", "to_object", "site")
+	dropped = newSeries("dropped_messages_total", "Messages acked without being forwarded.", "link", "reason")
+	parked  = newSeries("parked_messages_total", "Messages moved to the parked queue.", "link", "reason")
+)
+
+// linkSeries are those with one value for each link.
+var linkSeries = []struct {
+	series
+	read func(LinkStatus) float64
+}{
+	{newSeries("lag_seconds", "Age of the oldest message not yet confirmed, including those waiting at the source.", "link"),
+		func(l LinkStatus) float64 { return l.LagSeconds }},
+	{newSeries("lag_known", "0 while the lag is only a lower bound.", "link"),
+		func(l LinkStatus) float64 { return oneIf(l.LagKnown) }},
+	{newSeries("backlog_messages", "Messages waiting at the source or in flight.", "link"),
+		func(l LinkStatus) float64 { return float64(l.BacklogMessages) }},
+	{newSeries("forwarded_messages_total", "Messages that the destination confirmed and routed.", "link"),
+		func(l LinkStatus) float64 { return float64(l.ForwardedMessages) }},
+	{newSeries("forwarded_bytes_total", "Payload of the forwarded messages.", "link"),
+		func(l LinkStatus) float64 { return float64(l.ForwardedBytes) }},
+	{newSeries("resent_messages_total", "Publishes that may be copies.", "link"),
+		func(l LinkStatus) float64 { return float64(l.ResentMessages) }},
+	{newSeries("inflight_messages", "Messages that the link holds.", "link"),
+		func(l LinkStatus) float64 { return float64(l.InflightMessages) }},
+	{newSeries("inflight_bytes", "Payload that the link holds.", "link"),
+		func(l LinkStatus) float64 { return float64(l.InflightBytes) }},
+	{newSeries("window_messages", "Messages that may be sent and unconfirmed.", "link"),
+		func(l LinkStatus) float64 { return float64(l.WindowMessages) }},
+	{newSeries("rtt_seconds", "Round trip to the source plus round trip to the destination.", "link"),
+		func(l LinkStatus) float64 { return l.RTTSeconds }},
+	{newSeries("reconnects_total", "Connections to the source or the destination that were lost.", "link"),
+		func(l LinkStatus) float64 { return float64(l.Reconnects) }},
+	{newSeries("parked_queue_messages", "Depth of the parked queue.", "link"),
+		func(l LinkStatus) float64 { return float64(l.ParkedDepth) }},
+	{newSeries("buffer_usage_ratio", "How full the buffer is; 0 if it has no limit.", "link"),
+		func(l LinkStatus) float64 { return l.BufferUsageRatio }},
+	{newSeries("gaps_total", "Times that messages may have gone missing outside the link.", "link"),
+		func(l LinkStatus) float64 { return float64(l.Gaps) }},
+	{newSeries("gap_messages_total", "Stream offsets that retention removed before they were read.", "link"),
+		func(l LinkStatus) float64 { return float64(l.GapMessages) }},
+}
+
+// metrics is the bridge's collector, and the few metrics that are kept rather than read off.
+type metrics struct {
+	bridge      *Bridge
+	confirms    *prometheus.HistogramVec
+	credentials *prometheus.GaugeVec
+	expiry      *prometheus.GaugeVec
+}
+
+func newMetrics(b *Bridge, reg prometheus.Registerer) *metrics {
+	auto := promauto.With(reg)
+	m := &metrics{
+		bridge: b,
+		confirms: auto.NewHistogramVec(prometheus.HistogramOpts{
+			Namespace: namespace, Name: "confirm_duration_seconds", Help: "Time from publish to confirm.",
+			Buckets: []float64{.005, .01, .025, .05, .1, .15, .25, .5, 1, 2.5, 10, 30},
+		}, []string{"link"}),
+		credentials: auto.NewGaugeVec(prometheus.GaugeOpts{
+			Namespace: namespace, Name: "credentials_valid", Help: "0 while a changed secret or certificate file fails its trial.",
+		}, []string{"cluster"}),
+		expiry: auto.NewGaugeVec(prometheus.GaugeOpts{
+			Namespace: namespace, Name: "certificate_expiry_timestamp_seconds", Help: "When a file's first certificate expires.",
+		}, []string{"cluster", "file"}),
+	}
+	if reg != nil {
+		reg.MustRegister(m)
+	}
+	return m
+}
+
+// Describe leaves the collector unchecked, since its series come and go with links.
+func (*metrics) Describe(chan<- *prometheus.Desc) {}
+
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	status := m.bridge.Status()
+	buildInfo.emit(out, 1, build.Version(), runtime.Version())
+	reloadOK.emit(out, oneIf(status.ConfigError == ""))
+	if loadedAt := m.bridge.lastLoad(); !loadedAt.IsZero() {
+		configInfo.emit(out, 1, status.ConfigHash)
+		reloadTime.emit(out, float64(loadedAt.Unix()))
+	}
+	for _, l := range status.Links {
+		linkInfo.emit(out, 1, l.Name, l.From.Cluster, l.To.Cluster, l.Kind, l.From.Name, l.To.Name, status.Site)
+		for _, state := range engine.States {
+			linkState.emit(out, oneIf(string(state) == l.State), l.Name, string(state))
+		}
+		for _, s := range linkSeries {
+			s.emit(out, s.read(l), l.Name)
+		}
+		for reason, n := range l.DroppedMessages {
+			dropped.emit(out, float64(n), l.Name, reason)
+		}
+		for reason, n := range l.ParkedMessages {
+			parked.emit(out, float64(n), l.Name, reason)
+		}
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,119 @@
+package bridge
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/fault"
+)
+
+// supervisor is the state of Run: it starts and stops everything that a configuration asks for.
+type supervisor struct {
+	*Bridge
+	group sync.WaitGroup
+
+	applied  *config.Config
+	served   config.Cluster // whose relay is running
+	relaying task
+	checking task              // credentials
+	trials   map[string]*trial // by cluster; the checking task's
+}
+
+// task is a goroutine that can be replaced. The zero value is none.
+type task struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+func (t task) stop() {
+	if t.cancel != nil {
+		t.cancel()
+	}
+}
+
+// replace stops old, and runs work once it has ended.
+func (s *supervisor) replace(ctx context.Context, old task, work func(ctx context.Context)) task {
+	old.stop()
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	s.group.Go(func() {
+		defer close(done)
+		defer cancel()
+		if old.done != nil {
+			<-old.done
+		}
+		if ctx.Err() == nil {
+			work(ctx)
+		}
+	})
+	return task{cancel, done}
+}
+
+func (s *supervisor) reconcile(ctx context.Context) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	cfg := s.config
+	if cfg != s.applied {
+		s.applied = cfg
+		s.names.Define(slices.Collect(maps.Keys(cfg.Clusters)))
+		s.reconcileRelay(ctx, cfg.Clusters[cfg.Site])
+		s.checking = s.replace(ctx, s.checking, func(ctx context.Context) { s.watchCredentials(ctx, cfg, s.trials) })
+	}
+	s.reconcileLinks(ctx, s.reconcileFamilies(ctx, cfg.Runs()))
+}
+
+// reconcileLinks makes the running links those that are wanted, and leaves alone those that are.
+func (s *supervisor) reconcileLinks(ctx context.Context, wanted []config.Link) {
+	previous := s.links
+	s.links = make(map[string]*runner, len(wanted))
+	for _, link := range wanted {
+		if s.links[link.ID] != nil {
+			continue // a pattern has made a name that the file uses too; the file's links come first
+		}
+		r := previous[link.ID]
+		delete(previous, link.ID)
+		switch {
+		case r == nil:
+			r = s.newRunner(link)
+		case r.adopt(link):
+			s.links[link.ID] = r
+			continue
+		default:
+			s.log.Info("restarting a changed link", "link", link.ID)
+		}
+		s.links[link.ID] = r
+		r.task = s.replace(ctx, r.task, r.prepare(link, s.Bridge))
+	}
+	for id, r := range previous {
+		s.log.Info("stopping a removed link; its queues stay until they are pruned", "link", id)
+		r.task.stop()
+		s.metrics.confirms.DeleteLabelValues(id)
+	}
+}
+
+// relayRetry is for a port that is taken or a certificate that cannot be read. Neither stops the links.
+const relayRetry = 5 * time.Second
+
+func (s *supervisor) reconcileRelay(ctx context.Context, cluster config.Cluster) {
+	if reflect.DeepEqual(cluster, s.served) {
+		return
+	}
+	s.served = cluster
+	s.relaying = s.replace(ctx, s.relaying, func(ctx context.Context) {
+		for reported := ""; cluster.Relay.Listen != ""; {
+			if err := s.relay.Run(ctx, cluster); err != nil && err.Error() != reported {
+				reported = err.Error()
+				s.log.Error("the relay cannot start, and keeps trying", "error", err, "remedy", fault.Remedy(err))
+			}
+			if !backoff.Sleep(ctx, relayRetry) {
+				return
+			}
+		}
+	})
+}

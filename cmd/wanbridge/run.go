@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wanbridge/wanbridge/bridge"
+	"github.com/wanbridge/wanbridge/internal/build"
+	"github.com/wanbridge/wanbridge/internal/reload"
+	"github.com/wanbridge/wanbridge/internal/web"
+)
+
+type runFlags struct {
+	file          configFlags
+	log           logFlags
+	web           web.Options
+	waitForConfig bool
+}
+
+func newRun() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run a site's links",
+		Long: "Run a site's links and its relay, and serve the dashboard and metrics.\n\n" +
+			"The file is loaded again when it changes, and on SIGHUP. SIGTERM stops consuming, waits for what is\n" +
+			"in flight and acks it, so that a restart duplicates nothing.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			log, err := f.log.logger(cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			return f.run(cmd.Context(), log)
+		},
+	}
+	f.file.register(cmd)
+	f.log.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.web.Listen, "listen", "127.0.0.1:9720", "the `address` of the dashboard, metrics and API")
+	flags.StringVar(&f.web.WebConfigFile, "web-config-file", "", "a Prometheus web config `file`, for TLS and basic authentication")
+	flags.BoolVar(&f.web.Pprof, "pprof", false, "serve profiles under /debug/pprof/")
+	flags.BoolVar(&f.waitForConfig, "wait-for-config", false, "stay up on a bad first file, and start once it is corrected")
+	return cmd
+}
+
+func (f *runFlags) run(ctx context.Context, log *slog.Logger) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	links := bridge.New(bridge.Options{Log: log, Registerer: registry})
+	reloader := reload.Reloader{Path: f.file.path, Options: f.file.Options, Target: links, Log: log}
+	if err := reloader.Load(); err != nil && !f.waitForConfig {
+		return err
+	}
+	log.Info("wanbridge is starting", "version", build.Version(), "site", f.file.Site)
+
+	group, ctx := errgroup.WithContext(ctx)
+	f.web.Status, f.web.Gatherer, f.web.Log = links.Status, registry, log
+	f.web.Ready = func() bool { return ctx.Err() == nil && links.Status().ConfigHash != "" }
+	// The dashboard and metrics stay up until the links have stopped.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	group.Go(func() error { return web.Serve(serving, f.web) })
+	group.Go(func() error {
+		reloader.Run(ctx, hangups)
+		return nil
+	})
+	links.Run(ctx)
+	stopServing()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	log.Info("wanbridge has stopped")
+	return nil
+}

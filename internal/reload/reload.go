@@ -1,0 +1,94 @@
+// Package reload loads the file again when it changes, or when asked to.
+package reload
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+)
+
+const (
+	// The file is polled, because that follows a Kubernetes ConfigMap's swap of symbolic links and
+	// an editor's rename alike.
+	poll = 500 * time.Millisecond
+	// retry is for a file that fails because of another, such as a secret not mounted yet.
+	retry = 5 * time.Second
+)
+
+// Target takes what a load brings.
+type Target interface {
+	Apply(cfg *config.Config)
+	Reject(err error)
+}
+
+// Reloader keeps a target supplied with a file.
+type Reloader struct {
+	Path    string
+	Options config.Options
+	Target  Target
+	Log     *slog.Logger
+
+	loaded   os.FileInfo // the file as it was at the last load
+	failure  string
+	failedAt time.Time
+}
+
+// Load loads the file and tells the target. It returns the error, but leaves the logging of it to Run.
+func (r *Reloader) Load() error {
+	r.loaded = r.stat()
+	cfg, err := config.Load(r.Path, r.Options)
+	if err != nil {
+		r.failedAt = time.Now()
+		r.Target.Reject(err)
+		return err
+	}
+	r.failure, r.failedAt = "", time.Time{}
+	r.Log.Info("loaded the configuration", "path", r.Path, "hash", cfg.Hash, "links", len(cfg.Runs()))
+	for _, warning := range cfg.Warnings {
+		r.Log.Warn(warning.String())
+	}
+	r.Target.Apply(cfg)
+	return nil
+}
+
+// Run reloads until ctx ends: at each request, and when the file has changed and then stayed as it
+// is for one poll, since half a file may be a valid one.
+func (r *Reloader) Run(ctx context.Context, requests <-chan os.Signal) {
+	ticker := time.NewTicker(poll)
+	defer ticker.Stop()
+	for seen := r.loaded; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-requests:
+			r.failure = ""
+		case <-ticker.C:
+			before := seen
+			seen = r.stat()
+			unlogged := !r.failedAt.IsZero() && r.failure == ""
+			overdue := !r.failedAt.IsZero() && time.Since(r.failedAt) >= retry
+			if !same(seen, before) || same(seen, r.loaded) && !unlogged && !overdue {
+				continue
+			}
+		}
+		if err := r.Load(); err != nil && err.Error() != r.failure {
+			r.failure = err.Error()
+			r.Log.Error("reload failed; what was running keeps running", "error", err)
+		}
+	}
+}
+
+func (r *Reloader) stat() os.FileInfo {
+	info, _ := os.Stat(r.Path) // a missing file is a state like any other, and loading it says why
+	return info
+}
+
+func same(a, b os.FileInfo) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+}
