@@ -1,4 +1,4 @@
-// Command lab keeps two brokers running, so that a developer's test runs need not start their own.
+// Command brokers keeps two brokers running, so that a developer's test runs need not start their own.
 package main
 
 import (

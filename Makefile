@@ -1,0 +1,62 @@
+# `make help` lists the targets. Those that need RabbitMQ find or install it: see docs/testing.md.
+
+GOLANGCI_LINT ?= golangci-lint
+VERSIONS      ?= 3.10.8 3.13.7 4.2.5
+MESSAGES      ?= 1000000
+
+MODULES := $(dir $(wildcard go.mod */go.mod))
+TAGS    := slow,browser,versions
+UNIT     = $(shell go list ./... | grep -v '/test$$')
+
+.PHONY: build test test-unit test-browser test-deploy test-slow test-versions lint demo chaos lab help
+
+build: ## build bin/wanbridge
+	CGO_ENABLED=0 go build -trimpath -o bin/wanbridge ./cmd/wanbridge
+
+# The broker tests run alone, and never from the cache, which knows nothing of the binary that they build.
+test: ## unit tests, then the real binary between real brokers, all with the race detector
+	go test -race $(UNIT)
+	go test -race -count=1 -timeout 20m ./test
+
+test-unit: ## the tests that need no broker
+	go test $(UNIT)
+
+test-browser: ## the dashboard in headless Chromium
+	go test -count=1 -tags browser ./internal/web
+
+test-deploy: ## the chart, alerts and other files in deploy/; needs the tools that .ci/run installs
+	go test -C deploy -count=1 -timeout 20m ./...
+
+test-slow: ## the faults that take minutes or a three-node cluster; needs HAProxy
+	go test -count=1 -timeout 40m -tags slow -run '^TestSlow' ./test
+
+test-versions: ## the broker tests on each of VERSIONS, then links between the oldest and the newest
+	for version in $(VERSIONS); do \
+		echo "RabbitMQ $$version"; \
+		WANBRIDGE_LAB= WANBRIDGE_RABBITMQ=$$version go test -count=1 -timeout 20m ./test || exit; \
+	done
+	go test -count=1 -tags versions -run '^TestVersions' ./test
+
+lint: ## gofmt, go vet and golangci-lint, on tests too
+	@test -z "$$(gofmt -l .)" || { echo "run gofmt -w on:"; gofmt -l .; exit 1; }
+	for module in $(MODULES); do \
+		(cd $$module && go vet -tags $(TAGS) ./... && $(GOLANGCI_LINT) run --build-tags $(TAGS)) || exit; \
+	done
+
+demo: bin/demo ## two brokers, a WAN and two sidecars; DURATION=20s ends by itself and checks every message
+	@bin/demo $(if $(DURATION),-duration $(DURATION))
+
+chaos: bin/chaos ## MESSAGES through random faults, replayable with SEED, then test-slow
+	bin/chaos -messages $(MESSAGES) $(if $(SEED),-seed $(SEED))
+	$(MAKE) test-slow
+
+lab: bin/brokers ## keep two brokers running for quick test runs
+	@bin/brokers
+
+# Built and not `go run`, which reports a clean end after Ctrl-C as a failure.
+bin/demo bin/chaos bin/brokers: FORCE
+	@go build -o $@ ./internal/lab/cmd/$(@F)
+FORCE:
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' Makefile
