@@ -1,0 +1,305 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"pgregory.net/rapid"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+)
+
+// The model drives a pipeline through random orders of delivery, confirm, nack, return, refusal and
+// disconnect, against brokers that check the promises at every step. A failure prints its seed.
+
+// fate is what is wrong with a message, if anything.
+type fate int
+
+const (
+	good fate = iota
+	echo
+	cyclic
+	poison
+	homeless
+)
+
+type numbered struct {
+	n    int
+	key  string
+	fate fate
+}
+
+func (numbered) Size() int                            { return 100 }
+func (m numbered) Route() Route                       { return Route{Key: m.key} }
+func (numbered) Header(string) any                    { return nil }
+func (numbered) Publishing() (amqp.Publishing, error) { return amqp.Publishing{}, nil }
+
+type byFate struct{}
+
+func (byFate) Inspect(m Message, _ Brokers) Verdict {
+	switch m.(numbered).fate {
+	case echo:
+		return Verdict{Action: config.Drop, Reason: ReasonCycle}
+	case cyclic:
+		return Verdict{Action: config.Park, Reason: ReasonCycle}
+	default:
+		return Verdict{Edit: &Edit{}}
+	}
+}
+
+// idlePublisher stands for a connection; the model plays the broker's part itself.
+type idlePublisher struct{ Publisher }
+
+func (idlePublisher) Blocked() string { return "" }
+func (idlePublisher) Sent() int64     { return 0 }
+
+// wire is one lane's connection.
+type wire struct {
+	unread  []Outgoing
+	answers []Outcome // on their way back
+	refused bool      // the broker has closed the channel
+}
+
+type world struct {
+	t    *rapid.T
+	now  time.Time
+	flow *flow
+	p    *pipeline
+
+	all         []numbered
+	ready       []numbered
+	unacked     map[uint64]numbered
+	redelivered map[int]bool
+	tag         uint64
+	held        int // bytes delivered and not released
+
+	wires     map[*lane]*wire
+	arrivals  []numbered // first copies
+	unflagged map[int]int
+	stored    map[int]bool
+	parked    map[int]bool
+	rejected  map[int]bool
+	nacked    bool
+}
+
+func (*world) Broker() string                   { return "source" }
+func (*world) Run(context.Context, Inbox) error { return nil }
+func (*world) Want(int)                         {}
+func (*world) Received() int64                  { return 0 }
+func (w *world) Release(bytes int)              { w.held -= bytes }
+
+// Settle checks promise 1 at the moment that the source forgets a message.
+func (w *world) Settle(tag uint64, how Settlement) {
+	if _, ok := w.unacked[tag]; !ok {
+		w.t.Fatalf("tag %d is not outstanding: a broker would close the channel", tag)
+	}
+	for other, m := range w.unacked {
+		if other != tag && (how != AckThrough || other > tag) {
+			continue
+		}
+		delete(w.unacked, other)
+		dropped := m.fate == echo || m.fate == homeless && w.flow.link.OnUnroutable == config.Drop
+		if how == RejectOne {
+			w.rejected[m.n] = true
+		} else if !dropped && !w.stored[m.n] && !w.parked[m.n] {
+			w.t.Fatalf("message %d was acked, but is neither stored nor parked", m.n)
+		}
+	}
+}
+
+func newWorld(t *rapid.T) *world {
+	link := config.Link{
+		AckMode:          config.OnConfirm,
+		Prefetch:         rapid.IntRange(1, 20).Draw(t, "window"),
+		Lanes:            rapid.IntRange(1, 3).Draw(t, "lanes"),
+		OnUnroutable:     rapid.SampledFrom([]config.Action{config.Drop, config.Park}).Draw(t, "on_unroutable"),
+		OnRefused:        rapid.SampledFrom([]config.Action{config.Park, config.Reject}).Draw(t, "on_refused"),
+		ReconnectDelay:   time.Second,
+		MaxInflightBytes: 1 << 20,
+	}
+	w := &world{
+		t: t, now: time.Unix(0, 0),
+		unacked: map[uint64]numbered{}, redelivered: map[int]bool{}, unflagged: map[int]int{},
+		stored: map[int]bool{}, parked: map[int]bool{}, rejected: map[int]bool{},
+	}
+	fates := rapid.SampledFrom([]fate{good, good, good, good, good, good, echo, cyclic, poison, homeless})
+	for n := range rapid.IntRange(1, 60).Draw(t, "messages") {
+		w.all = append(w.all, numbered{n, fmt.Sprint(n % 4), fates.Draw(t, "fate")})
+	}
+	w.ready = slices.Clone(w.all)
+	log := NewLog(slog.New(slog.DiscardHandler), NewMeter(func(float64) {}))
+	w.flow = newFlow(w.now, Spec{Link: link, Inspector: byFate{}, Log: log})
+	w.reopen()
+	return w
+}
+
+// reopen is the loss of the source: all that is unacked is delivered again, to a new pipeline.
+func (w *world) reopen() {
+	for _, m := range w.unacked {
+		w.ready, w.redelivered[m.n] = append(w.ready, m), true
+	}
+	slices.SortFunc(w.ready, func(a, b numbered) int { return a.n - b.n })
+	clear(w.unacked)
+	w.flow.lag.OnRequeue(w.now)
+	w.p, w.held, w.wires = newPipeline(w.flow, w), 0, map[*lane]*wire{}
+	for _, l := range w.lanes() {
+		w.connect(l)
+	}
+}
+
+func (w *world) lanes() []*lane { return append(slices.Clone(w.p.lanes), w.p.parking) }
+
+func (w *world) connect(l *lane) { l.publisher, w.wires[l] = idlePublisher{}, &wire{} }
+
+func (w *world) deliver() {
+	if len(w.ready) == 0 {
+		return
+	}
+	m := w.ready[0]
+	w.ready, w.tag, w.held = w.ready[1:], w.tag+1, w.held+m.Size()
+	w.unacked[w.tag] = m
+	w.p.deliver(w.now, Delivery{Message: m, Tag: w.tag, Redelivered: w.redelivered[m.n]})
+}
+
+func (w *world) send(l *lane) {
+	for _, e := range w.p.take(w.now, l, nil) {
+		w.wires[l].unread = append(w.wires[l].unread, Outgoing{e.message, e.edit, e.resent})
+	}
+	if inflight, _ := w.p.load(); inflight > w.flow.link.Prefetch {
+		w.t.Fatalf("%d messages in flight exceed the window of %d", inflight, w.flow.link.Prefetch)
+	}
+}
+
+// receive lets the broker read one message. A nacked one may still have reached a queue.
+func (w *world) receive(l *lane, nack, kept bool) {
+	wire := w.wires[l]
+	if len(wire.unread) == 0 || wire.refused {
+		return
+	}
+	o := wire.unread[0]
+	m, result := o.Message.(numbered), Confirmed
+	wire.unread = wire.unread[1:]
+	switch {
+	case l != w.p.parking && m.fate == poison:
+		wire.refused = true
+		return
+	case l != w.p.parking && m.fate == homeless:
+		result = Returned
+	case nack:
+		w.nacked, result = true, Nacked
+		if kept && l != w.p.parking {
+			w.count(m, o.Resent)
+		}
+	case l == w.p.parking:
+		w.parked[m.n] = true
+	default:
+		w.count(m, o.Resent)
+		if !w.stored[m.n] {
+			w.stored[m.n], w.arrivals = true, append(w.arrivals, m)
+		}
+	}
+	wire.answers = append(wire.answers, Outcome{Result: result})
+}
+
+// count checks promise 3.
+func (w *world) count(m numbered, resent bool) {
+	if !resent {
+		if w.unflagged[m.n]++; w.unflagged[m.n] > 1 {
+			w.t.Fatalf("two copies of message %d lack the resent flag", m.n)
+		}
+	}
+}
+
+// answer brings back up to n outcomes, and then the close of the channel, which overtakes the others.
+func (w *world) answer(l *lane, n int) {
+	wire := w.wires[l]
+	n = min(n, len(wire.answers))
+	w.p.answer(w.now, l, wire.answers[:n])
+	wire.answers = wire.answers[n:]
+	if wire.refused {
+		w.p.refused(w.now, l, &Refusal{})
+		w.connect(l)
+	}
+}
+
+// settleDown stops the faults, and lets everything finish.
+func (w *world) settleDown() {
+	for range 10 * len(w.all) {
+		w.now = w.now.Add(time.Second)
+		w.deliver()
+		for _, l := range w.lanes() {
+			w.send(l)
+			for range w.wires[l].unread {
+				w.receive(l, false, false)
+			}
+			w.answer(l, unlimited)
+		}
+	}
+}
+
+func (w *world) checkEnd() {
+	if len(w.ready)+len(w.unacked) > 0 || w.held != 0 || w.p.held != 0 || w.p.ledger.head != nil {
+		w.t.Fatalf("stuck with %d ready, %d unacked and %d bytes held", len(w.ready), len(w.unacked), w.held)
+	}
+	link := w.flow.link
+	for _, m := range w.all {
+		got := [3]bool{w.stored[m.n], w.parked[m.n], w.rejected[m.n]}
+		want := [3]bool{
+			m.fate == good,
+			m.fate == cyclic || m.fate == poison && link.OnRefused == config.Park || m.fate == homeless && link.OnUnroutable == config.Park,
+			m.fate == poison && link.OnRefused == config.Reject,
+		}
+		if got != want {
+			w.t.Fatalf("message %+v: stored, parked, rejected = %v, want %v", m, got, want)
+		}
+	}
+	last := map[string]int{}
+	for _, m := range w.arrivals { // promise 2
+		line := m.key
+		if link.Lanes == 1 {
+			line = ""
+		}
+		if m.n < last[line] && !w.nacked {
+			w.t.Fatalf("message %d first arrived after %d", m.n, last[line])
+		}
+		last[line] = m.n
+	}
+}
+
+func TestPromisesHoldInAnyOrderOfEvents(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t)
+		nacks := rapid.Bool().Draw(t, "nacks")
+		for range rapid.IntRange(50, 600).Draw(t, "steps") {
+			l := w.lanes()[rapid.IntRange(0, len(w.p.lanes)).Draw(t, "lane")]
+			switch step := rapid.IntRange(0, 99).Draw(t, "step"); {
+			case step < 25:
+				w.deliver()
+			case step < 45:
+				w.send(l)
+			case step < 70:
+				w.receive(l, false, false)
+			case step < 75:
+				w.receive(l, nacks, step%2 == 0)
+			case step < 88:
+				w.answer(l, step%4)
+			case step < 92:
+				w.now = w.now.Add(300 * time.Millisecond)
+			case step < 95:
+				w.p.ledger.ackStragglers()
+			case step < 99:
+				w.p.disconnected(w.now, l)
+				w.connect(l)
+			default:
+				w.reopen()
+			}
+		}
+		w.settleDown()
+		w.checkEnd()
+	})
+}
