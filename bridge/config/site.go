@@ -44,10 +44,12 @@ func (ld *loader) checkSite() {
 			continue
 		}
 		relayed = relayed || c.Relay.TLS != TLS{}
-		c.checkFiles()
+		for _, s := range []Service{c.AMQP, c.Stream, c.Management} {
+			ld.checkFiles(s.files(), c.at)
+		}
 	}
 	if at := ld.root.Get("relay_tls"); relayed {
-		checkFiles(ld.relayTLS.files(), at)
+		ld.checkFiles(ld.relayTLS.files(), at)
 	} else {
 		at.Excuse()
 	}
@@ -88,20 +90,19 @@ func (s Service) files() []namedFile {
 	return files
 }
 
-func (c *clusterEntry) checkFiles() {
-	for _, s := range []Service{c.AMQP, c.Stream, c.Management} {
-		checkFiles(s.files(), c.at)
-	}
-}
-
-// checkFiles reports each file that cannot be read, at the key within at that names it.
-func checkFiles(files []namedFile, at *yamldoc.Value) {
+// checkFiles reports each file that cannot be read, at the key within at that names it. With no site that is
+// only a warning, because a file for all sites is mostly checked on a machine that is none of them.
+func (ld *loader) checkFiles(files []namedFile, at *yamldoc.Value) {
 	for _, f := range files {
-		if f.path == "" || strings.Contains(f.path, "${") {
+		if f.path == "" || strings.Contains(f.path, "${") || ld.WithoutSecrets {
 			continue
 		}
+		report := cmp.Or(f.find(at), at).Lacks
+		if ld.Site == "" {
+			report = cmp.Or(f.find(at), at).Warnf
+		}
 		if err := readable(f.path); err != nil {
-			cmp.Or(f.find(at), at).Lacks("cannot read %s: %v; mount the file, or pass --site if only another site needs it", yamldoc.Quote(f.path), err)
+			report("cannot read %q: %v; put the file there, or correct the path", f.path, err)
 		}
 	}
 }

@@ -42,6 +42,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newRun(),
 		newCheck(),
+		newImport(),
 		newSchema(),
 		newStatus(),
 		newVersion(),

@@ -12,7 +12,7 @@ var separators = strings.NewReplacer("-", "", "_", "", " ", "")
 func Closest(word string, names []string) string {
 	const longest = 64 // the comparison is quadratic
 	word = strings.ToLower(separators.Replace(word))
-	best, least := "", min(len(word)/3, 2)+1
+	best, least := "", min(len(word)/2, 2)+1
 	for _, name := range names {
 		if max(len(word), len(name)) > longest {
 			continue

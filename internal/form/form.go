@@ -190,7 +190,7 @@ func (fields Fields) advise(key string, advice map[string]string) string {
 }
 
 func (fields Fields) schema() *jsonschema.Schema {
-	s := &jsonschema.Schema{Type: "object", Properties: jsonschema.NewProperties(), AdditionalProperties: jsonschema.FalseSchema}
+	s := &jsonschema.Schema{Properties: jsonschema.NewProperties(), AdditionalProperties: jsonschema.FalseSchema}
 	for _, f := range fields {
 		property := f.Form.Schema()
 		property.Description = f.doc
@@ -198,6 +198,9 @@ func (fields Fields) schema() *jsonschema.Schema {
 		if f.required {
 			s.Required = append(s.Required, f.Name)
 		}
+	}
+	if s.Type = "object"; s.Required == nil { // then it may be left empty
+		s.Type, s.Extras = "", map[string]any{"type": []string{"object", "null"}}
 	}
 	return s
 }

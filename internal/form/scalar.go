@@ -104,6 +104,14 @@ func number(n int64) json.Number { return json.Number(strconv.FormatInt(n, 10)) 
 // Template engines write a million as 1e+06.
 var scientific = regexp.MustCompile(`^\d(\.\d+)?[eE]\+?\d+$`)
 
+// digits writes out a number that has separators or an exponent.
+func digits(s string) string {
+	if f, err := strconv.ParseFloat(s, 64); err == nil && scientific.MatchString(s) {
+		return strconv.FormatFloat(f, 'f', -1, 64)
+	}
+	return strings.ReplaceAll(s, "_", "")
+}
+
 // Int reads a whole number, always in decimal, from least to most.
 func Int[T Integer](to *T, least, most int64) Form {
 	want := fmt.Sprintf("a whole number from %d to %d", least, most)
@@ -111,11 +119,7 @@ func Int[T Integer](to *T, least, most int64) Form {
 		want = fmt.Sprintf("a whole number, %d or more", least)
 	}
 	return parsed(to, func(s string) (T, bool) {
-		if scientific.MatchString(s) {
-			f, _ := strconv.ParseFloat(s, 64) // out of range is infinite, and refused below
-			s = strconv.FormatFloat(f, 'f', -1, 64)
-		}
-		n, err := strconv.ParseInt(strings.ReplaceAll(s, "_", ""), 10, 64)
+		n, err := strconv.ParseInt(digits(s), 10, 64)
 		return T(n), err == nil && least <= n && n <= most
 	}, want, jsonschema.Schema{Type: "integer", Minimum: number(least), Maximum: number(most)}, `^[0-9_]+$`)
 }
@@ -143,12 +147,13 @@ func Size[T Integer](to *T, least, most int64) Form {
 		want += ", at most " + humanize.IBytes(uint64(most))
 	}
 	return parsed(to, func(s string) (T, bool) {
+		s = digits(s)
 		n, err := humanize.ParseBytes(s)
 		return T(n), err == nil && sizePattern.MatchString(s) && uint64(least) <= n && n <= uint64(most)
 	}, want, jsonschema.Schema{Type: "integer", Minimum: number(least), Maximum: number(most)}, sizeSyntax)
 }
 
-const durationSyntax = `^(0|([0-9]+[dD])? ?([0-9.]+ ?(ms|s|m|h) ?)*)$`
+const durationSyntax = `^(0|([0-9.]+ ?(ms|s|m|h|d|D) ?)+)$`
 
 var (
 	durationPattern = regexp.MustCompile(durationSyntax)

@@ -40,7 +40,7 @@ func Link(l config.Link) *yaml.Node {
 	m.Set("from", source(l.From))
 	m.Set("to", destination(l.To, l.From.Pattern != ""))
 	differing(m, "run_at", l.RunAt, usual.RunAt, word)
-	differing(m, "on_demand", l.OnDemand, false, boolean)
+	differing(m, "on_demand", l.OnDemand, false, Bool)
 	differing(m, "ack_mode", l.AckMode, usual.AckMode, word)
 	differing(m, "prefetch", l.Prefetch, 0, integer)
 	differing(m, "max_prefetch", l.MaxPrefetch, usual.MaxPrefetch, integer)
@@ -57,15 +57,15 @@ func Link(l config.Link) *yaml.Node {
 	m.Set("rate_limit", limit.Node)
 	differing(m, "lanes", l.Lanes, usual.Lanes, integer)
 	differing(m, "lane_header", l.LaneHeader, "", Text)
-	differing(m, "ordered", l.Ordered, true, boolean)
+	differing(m, "ordered", l.Ordered, true, Bool)
 	differing(m, "filter", l.Filter, "", Text)
 	if l.Filter != "" || l.OnFiltered != usual.OnFiltered {
 		m.Set("on_filtered", word(l.OnFiltered))
 	}
 	m.Set("set_headers", table(l.SetHeaders))
 	m.Set("set_properties", properties(l.SetProperties))
-	differing(m, "trust_user_id", l.TrustUserID, false, boolean)
-	differing(m, "draining", l.Draining, false, boolean)
+	differing(m, "trust_user_id", l.TrustUserID, false, Bool)
+	differing(m, "draining", l.Draining, false, Bool)
 	return m.Node
 }
 
@@ -78,7 +78,7 @@ func place(e config.Endpoint) Mapping {
 
 func declaration(m Mapping, e config.Endpoint) {
 	if e.Declare != config.DeclareDefault {
-		m.Set("declare", boolean(e.Declare == config.DeclareMissing))
+		m.Set("declare", Bool(e.Declare == config.DeclareMissing))
 	}
 	m.Set("arguments", table(e.Arguments))
 }
@@ -125,7 +125,7 @@ func bindings(all []config.Binding) *yaml.Node {
 func destination(d config.Destination, ofPattern bool) *yaml.Node {
 	m := place(d.Endpoint)
 	if d.KeepExchange {
-		m.Set("keep_exchange", boolean(true))
+		m.Set("keep_exchange", Bool(true))
 	} else if d.Name != "" || !ofPattern {
 		m.Set(string(d.Kind), Text(d.Name))
 	}

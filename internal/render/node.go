@@ -87,7 +87,8 @@ func integer[T int | int64 | uint8 | uint64](n T) *yaml.Node {
 	return plain(strconv.FormatInt(int64(n), 10))
 }
 
-func boolean(b bool) *yaml.Node { return plain(strconv.FormatBool(b)) }
+// Bool returns true or false.
+func Bool(b bool) *yaml.Node { return plain(strconv.FormatBool(b)) }
 
 func word[T ~string](w T) *yaml.Node { return Text(string(w)) }
 
@@ -131,7 +132,7 @@ func tableValue(value any) *yaml.Node {
 	case string:
 		return Text(value)
 	case bool:
-		return boolean(value)
+		return Bool(value)
 	case int64:
 		return integer(value)
 	case float64:

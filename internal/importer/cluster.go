@@ -1,0 +1,165 @@
+package importer
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+)
+
+// cluster is an exported cluster, or one that a URI names.
+type cluster struct {
+	name       string
+	exported   bool
+	ownHost    string // the name that it reports, which by default is a node's host
+	given      bool   // its URIs came from the user
+	uris       []uri
+	aliases    []string // keys of all the URIs known to mean it
+	management []string
+	streams    map[[2]string]bool // by vhost and name
+}
+
+var notInClusterName = regexp.MustCompile(`[^\pL\pN_]+`)
+
+func clusterName(text string) string {
+	const longest = 56 // leaves room for a number, within the 64 bytes of a cluster's name
+	name := notInClusterName.ReplaceAllString(text, "-")
+	return cmp.Or(strings.Trim(strings.ToValidUTF8(name[:min(len(name), longest)], ""), "-"), "cluster")
+}
+
+func (k *cluster) rememberStreams(queues []object) {
+	if k.streams == nil {
+		k.streams = map[[2]string]bool{}
+	}
+	for _, q := range queues {
+		k.streams[[2]string{q.VHost, q.Name}] = q.queueType() == "stream"
+	}
+}
+
+// locate applies the addresses that the user gave. A name that no export has is one for the cluster at that address.
+func (c *conversion) locate(opts Options) error {
+	exported := len(c.clusters)
+	find := func(flag, name string) (*cluster, error) {
+		if name == "" && exported > 1 {
+			return nil, fmt.Errorf("%s must say which cluster it is for; write %[1]s %s=...", flag, c.clusters[0].name)
+		}
+		if i := slices.IndexFunc(c.clusters, func(k *cluster) bool { return k.name == name || name == "" }); i >= 0 {
+			return c.clusters[i], nil
+		}
+		c.clusters = append(c.clusters, &cluster{name: name})
+		return c.clusters[len(c.clusters)-1], nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(opts.URIs)) {
+		k, err := find("--uri", name)
+		if err != nil {
+			return err
+		}
+		for _, raw := range opts.URIs[name] {
+			u, err := c.parseURI(raw)
+			if err != nil || u.host == "" {
+				return fmt.Errorf("--uri for %s is not an AMQP URI with a host; write amqp://user@host", k.name)
+			}
+			k.given, k.uris, k.aliases = true, append(k.uris, u), append(k.aliases, u.key())
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(opts.Management)) {
+		k, err := find("--management", name)
+		if err != nil {
+			return err
+		}
+		for _, raw := range opts.Management[name] {
+			if u, err := url.Parse(raw); err != nil || u.Host == "" || strings.Contains(raw, "@") {
+				return fmt.Errorf("--management for %s is not a URL without a login; write http://host:15672", k.name)
+			}
+		}
+		k.management = opts.Management[name]
+	}
+	return nil
+}
+
+// reach returns the cluster and vhost of a plugin's list of URIs. A URI with no path means the vhost given.
+func (s settings) reach(key string, v *vhost, pathless string) (k *cluster, e config.Endpoint, ok bool) {
+	var uris []uri
+	for _, raw := range s.uris(key) {
+		u, err := s.c.parseURI(raw)
+		if err != nil {
+			s.note(NotConverted, "%s is %v; if its password has special characters, escape them or replace it by a word", key, err)
+			return nil, e, false
+		}
+		uris = append(uris, u)
+	}
+	if uris == nil {
+		s.note(NotConverted, "it has no %s", key)
+		return nil, e, false
+	}
+	vhostOf := func(u uri) string {
+		if u.hasPath && u.vhost == "" {
+			s.note(Changed, "%s ends in a slash, which to the plugin is a vhost with an empty name; / is used", key)
+			return "/"
+		}
+		return cmp.Or(u.vhost, pathless)
+	}
+	e.VHost = vhostOf(uris[0])
+	if slices.ContainsFunc(uris, func(u uri) bool { return vhostOf(u) != e.VHost }) {
+		s.note(Changed, "the URIs of %s name different vhosts; the first one's is used", key)
+	}
+	k = s.c.identify(uris, v.home)
+	e.Cluster = config.Cluster{Name: k.name, VHost: "/"}
+	if uris[0].whole != "" {
+		e.VHost = "/" // and so left out of the link: the variable's URI says which
+		s.note(ToDo, "%s is a placeholder, so the link uses the vhost of the URI in %s; make sure that it names one", key, uris[0].whole)
+	}
+	for _, u := range uris {
+		if !u.own() {
+			k.learn(u, s.c)
+		}
+	}
+	return k, e, true
+}
+
+// identify never guesses from a likeness of names, since a wrong guess would send messages to another broker.
+func (c *conversion) identify(uris []uri, home *cluster) *cluster {
+	for _, u := range uris {
+		if u.own() {
+			return home
+		}
+		for _, k := range c.clusters {
+			if slices.Contains(k.aliases, u.key()) || k.exported && u.standardPort() && u.host != "" && (u.host == k.ownHost || u.host == k.name) {
+				return k
+			}
+		}
+	}
+	names := taken{}
+	for _, k := range c.clusters {
+		names[k.name]++
+	}
+	k := &cluster{name: names.claim(clusterName(strings.ToLower(uris[0].key())), "-")}
+	c.clusters = append(c.clusters, k)
+	return k
+}
+
+// learn adds a URI to the cluster. A cluster has one login and one set of TLS files, and the first wins.
+func (k *cluster) learn(u uri, c *conversion) {
+	if len(k.uris) > 0 {
+		first := k.uris[0]
+		if u.user != first.user && u.user != "" {
+			c.note(ToDo, k.subject(), "its links all log in as one user, so that user needs the permissions of %q too", u.user)
+		}
+		if u.tls != first.tls || u.query.Encode() != first.query.Encode() {
+			c.note(Changed, k.subject(), "its URIs differ in their scheme or parameters; those of %s are used for all its links", first.address())
+		}
+	}
+	if !slices.Contains(k.aliases, u.key()) {
+		k.aliases = append(k.aliases, u.key())
+		if !k.given {
+			k.uris = append(k.uris, u)
+		}
+	}
+}
+
+func (k *cluster) subject() string { return "cluster " + k.name }

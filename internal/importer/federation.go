@@ -1,0 +1,231 @@
+package importer
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/loopguard"
+)
+
+const (
+	upstreamComponent    = "federation-upstream"
+	upstreamSetComponent = "federation-upstream-set"
+)
+
+// federation is the upstreams of one vhost.
+type federation struct {
+	*conversion
+	*vhost
+	upstreams map[string]settings
+	sets      map[string]json.RawMessage
+	used      map[[2]string]bool // by component and name
+}
+
+func (c *conversion) convertFederation(v *vhost) {
+	f := federation{c, v, map[string]settings{}, map[string]json.RawMessage{}, map[[2]string]bool{}}
+	for _, p := range v.Parameters {
+		switch p.Component {
+		case upstreamComponent:
+			if s, ok := c.settingsOf(v, p); ok {
+				f.upstreams[p.Name] = s
+			}
+		case upstreamSetComponent:
+			f.sets[p.Name] = p.Value
+		}
+	}
+	policies := v.policies()
+	for _, p := range policies {
+		f.convertPolicy(p, policies)
+	}
+	for _, p := range v.Parameters {
+		if (p.Component == upstreamComponent || p.Component == upstreamSetComponent) && !f.used[[2]string{p.Component, p.Name}] {
+			c.subject(v, p.Component, p.Name).note(NotConverted, "no policy that was converted uses it")
+		}
+	}
+}
+
+func (f federation) convertPolicy(p policy, all []policy) {
+	s := settings{f.subject(f.vhost, "policy", p.Name), maps.Clone(p.Definition)}
+	upstreams, federates := f.upstreamsOf(s)
+	switch {
+	case !federates:
+		return
+	case p.matches == nil:
+		s.note(NotConverted, "its pattern uses PCRE features that Go's regular expressions lack; write its links with exchange_pattern or queue_pattern, and except")
+		return
+	case upstreams == nil:
+		s.note(NotConverted, "it names no upstream that exists, so it federated nothing")
+		return
+	}
+	if len(s.fields) > 0 {
+		s.note(ToDo, "it also sets %s; at the cut-over remove only its federation key", strings.Join(slices.Sorted(maps.Keys(s.fields)), ", "))
+	}
+	before := len(f.links)
+	for _, kind := range []config.Kind{config.Exchange, config.Queue} {
+		if p.covers(kind) {
+			sc := f.scopeOf(p, kind, all, f.candidates(kind), s.subject)
+			for _, u := range upstreams {
+				f.federate(p, kind, sc, settings{u.subject, maps.Clone(u.fields)}, s.subject)
+			}
+		}
+	}
+	if len(f.links) == before {
+		s.note(NotConverted, "no link results: it applies to no exchange or queue that can be federated")
+	}
+}
+
+// upstreamsOf returns the upstreams that a policy names, each with the overrides of its set.
+func (f federation) upstreamsOf(s settings) (upstreams []settings, federates bool) {
+	add := func(name string, overrides fields) {
+		u, ok := f.upstreams[name]
+		if !ok {
+			s.note(NotConverted, "the upstream %q does not exist", name)
+			return
+		}
+		f.used[[2]string{upstreamComponent, name}] = true
+		u.fields = maps.Clone(u.fields)
+		maps.Copy(u.fields, overrides)
+		upstreams = append(upstreams, u)
+	}
+	addMatching := func(sel selector) {
+		for _, name := range slices.Sorted(maps.Keys(f.upstreams)) {
+			if sel.matches != nil && sel.matches(name) {
+				add(name, nil)
+			}
+		}
+	}
+	name, single := s.text("federation-upstream")
+	set, bySet := s.text("federation-upstream-set")
+	pattern, byPattern := s.text("federation-upstream-pattern")
+	switch {
+	case single:
+		add(name, nil)
+	case byPattern:
+		sel := newSelector(pattern)
+		if addMatching(sel); sel.matches == nil {
+			s.note(NotConverted, "its federation-upstream-pattern uses PCRE features that Go's regular expressions lack; name a set instead")
+		}
+	case bySet && set == "all":
+		addMatching(newSelector(""))
+	case bySet:
+		f.used[[2]string{upstreamSetComponent, set}] = true
+		var members []fields
+		if json.Unmarshal(unwrapped(f.sets[set]), &members) != nil {
+			s.note(NotConverted, "the upstream set %q does not exist, or is not a list of objects", set)
+		}
+		for _, overrides := range members {
+			name, _ := settings{fields: overrides}.text("upstream")
+			add(name, overrides)
+		}
+	}
+	return upstreams, single || bySet || byPattern
+}
+
+// federate makes the links from one upstream for the objects of one kind.
+func (f federation) federate(p policy, kind config.Kind, sc scope, u settings, origin *subject) {
+	if sc.pattern == "" && sc.names == nil {
+		return
+	}
+	source, from, ok := u.reach("uri", f.vhost, f.name)
+	if !ok {
+		return
+	}
+	from.Kind = kind
+	to := config.Endpoint{Cluster: config.Cluster{Name: f.home.name, VHost: "/"}, VHost: f.name, Kind: kind}
+	l := config.NewLink("", config.Source{Endpoint: from}, config.Destination{Endpoint: to})
+	renamed := u.upstream(&l)
+	// Other downstreams will have links at the same upstream, where a name must not repeat.
+	add := func(l config.Link, hint string) {
+		f.add(hint+"_"+source.name+"_"+f.home.name, link{l, origin, source, f.home})
+		f.noteFederation(l)
+	}
+	if sc.pattern != "" && renamed == "" {
+		l.From.Pattern, l.From.Except, l.From.Declare = sc.pattern, sc.except, config.DeclareDefault
+		if p.ApplyTo == "all" {
+			add(l, p.Name+"-"+string(kind)+"s")
+		} else {
+			add(l, p.Name)
+		}
+		return
+	}
+	if sc.pattern != "" {
+		origin.note(Changed, "an upstream names one %s for all that the policy matches, so those in the export are listed; later ones need links of their own", kind)
+	}
+	for _, name := range sc.names {
+		l.From.Name, l.To.Name = cmp.Or(renamed, name), name
+		add(l, name)
+	}
+}
+
+// upstream converts an upstream's keys, and returns the name that it gives to the source, if any.
+func (s settings) upstream(l *config.Link) (renamed string) {
+	l.RunAt, l.TrustUserID = config.AtDestination, s.flag("trust-user-id")
+	if l.TrustUserID {
+		s.note(ToDo, "trust-user-id is kept, so the sidecar's user at the destination needs the impersonator tag")
+	}
+	s.delivery(l, "prefetch-count")
+	for _, key := range []string{"bind-nowait", "channel-use-mode", "consumer-tag"} {
+		if _, given := s.text(key); given {
+			s.note(Changed, "%s is dropped; it tunes the plugin, and a link needs no such setting", key)
+		}
+	}
+	if l.From.Kind == config.Queue {
+		l.OnDemand, l.From.Declare = true, config.DeclareMissing
+		s.take("exchange", "max-hops", "expires", "message-ttl", "queue-type", "ha-policy", "resource-cleanup-mode") // for exchanges only
+	} else {
+		l.From.FollowBindings = true
+		s.take("queue")
+		s.exchangeUpstream(l)
+	}
+	renamed, _ = s.name(string(l.From.Kind))
+	s.reportRest()
+	return renamed
+}
+
+func (s settings) exchangeUpstream(l *config.Link) {
+	if hops, given := s.number("max-hops"); given {
+		if l.MaxHops = int(min(max(hops, 1), loopguard.LifetimeLimit)); int64(l.MaxHops) != hops {
+			s.note(Changed, "max-hops of %d becomes %d, the nearest that a link allows", hops, l.MaxHops)
+		}
+	}
+	if ms, given := s.number("message-ttl"); given {
+		if l.Buffer.MessageTTL = time.Duration(max(ms, 1)) * time.Millisecond; ms == 0 {
+			s.note(Changed, "message-ttl of 0 becomes 1ms, since 0 means no limit here")
+		}
+	}
+	switch queueType, given := s.text("queue-type"); {
+	case queueType == "classic" || queueType == "quorum":
+		l.Buffer.QueueType = queueType
+	case given:
+		s.note(NotConverted, "queue-type has an unknown value, so the buffer is a quorum queue")
+	default:
+		s.c.note(Changed, "federated exchanges", "messages wait in a quorum queue, not a classic one, unless the upstream gave a queue-type")
+	}
+	if _, given := s.text("expires"); given {
+		s.note(NotConverted, "expires has no counterpart: a buffer stays until wanbridge prune deletes it; bound it with buffer.max_bytes or buffer.message_ttl")
+	}
+	if _, given := s.text("ha-policy"); given {
+		s.note(Changed, "ha-policy is dropped; a quorum buffer is replicated")
+	}
+	if mode, _ := s.text("resource-cleanup-mode"); mode == "never" {
+		s.note(ToDo, "the plugin will leave its queue at the upstream; after the cut-over, delete it with wanbridge prune")
+	}
+}
+
+// noteFederation says once what changes for all federated objects of l's kind.
+func (c *conversion) noteFederation(l config.Link) {
+	if l.From.Kind == config.Exchange {
+		c.note(ToDo, "federated exchanges", "removing a policy deletes the plugin's queue at the upstream, backlog included; start the link first, and let that queue drain")
+		c.note(Changed, "federated exchanges", "the buffer outlives its link, until wanbridge prune deletes it; a missing upstream exchange is not declared")
+	} else {
+		c.note(Changed, "federated queues", "demand is polled, so a link starts and stops a little later than the plugin did")
+	}
+	if l.From.Pattern != "" {
+		c.note(Changed, "federation policies", "a pattern matches names at the source, where the policy matched them at the destination; pass --expand for a link to each object in the export instead")
+	}
+}
