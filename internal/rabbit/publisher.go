@@ -57,7 +57,7 @@ func (p *publisher) openChannel() (err error) {
 	}
 	p.returns = p.conn.Returns(p.ch)
 	p.closed = p.ch.NotifyClose(make(chan *amqp.Error, 1))
-	return p.ch.Confirm(true)
+	return p.ch.Confirm(false)
 }
 
 func (p *publisher) Resume() error {
