@@ -11,8 +11,8 @@ import (
 //nolint:staticcheck // File provisioning and every Grafana before 12 need the classic schema, which the SDK deprecates.
 func fleet() *dashboard.DashboardBuilder {
 	lag, backlog, parked := level("lag_seconds"), level("backlog_messages"), level("parked_queue_messages")
-	forwarded, window, rtt := perSecond("forwarded_messages_total"), active("sum", "window_messages"), active("max", "rtt_seconds")
-	slope := perLink("max", `deriv(wanbridge_backlog_messages[$__rate_interval]) * ignoring (state) (wanbridge_link_state{state="running"} == 1)`)
+	forwarded, window, rtt := perSecond("forwarded_messages_total"), active("sum", "wanbridge_window_messages"), active("max", "wanbridge_rtt_seconds")
+	slope := active("max", "deriv(wanbridge_backlog_messages[$__rate_interval])")
 	relayed := func(form string) string {
 		return fmt.Sprintf("sum by (cluster) (%s)", perSidecar(`rate(wanbridge_relay_bytes_total{direction="sent", form="`+form+`"}[$__rate_interval])`))
 	}
@@ -45,7 +45,7 @@ func fleet() *dashboard.DashboardBuilder {
 		WithPanel(chart("Relay", "Bytes sent through relays, before and after compression. Empty where none is used.", "binBps",
 			line{"{{cluster}} plain", relayed("plain")}, line{"{{cluster}} compressed", relayed("compressed")})).
 		WithPanel(chart("Window", "What may be in flight, and what is. A full window with a growing backlog is the limit.", "short",
-			line{linkLegend + " window", window}, line{linkLegend + " in flight", active("sum", "inflight_messages")})).
+			line{linkLegend + " window", window}, line{linkLegend + " in flight", active("sum", "wanbridge_inflight_messages")})).
 		WithPanel(chart("Round trip", "The shortest recent round trip, from which the window is sized.", "s", line{linkLegend, rtt})).
 		WithPanel(chart("Confirm time, 99th percentile", "Far above the round trip, the line or the destination is queueing.", "s",
 			line{linkLegend, "histogram_quantile(0.99, " + perSecond("confirm_duration_seconds_bucket", "le") + ")"})).

@@ -21,9 +21,9 @@ func perLink(fold, figure string, extra ...string) string {
 // level is a gauge of the source, which every replica that sees it reports alike: adding them would count it twice.
 func level(gauge string) string { return perLink("max", "wanbridge_"+gauge) }
 
-// active is a gauge of a replica's own work. What a standby measured before it stood by is left out.
-func active(fold, gauge string) string {
-	return perLink(fold, "wanbridge_"+gauge+` * ignoring (state) (1 - wanbridge_link_state{state="standby"})`)
+// active is a figure of a replica's own work. What a standby measured before it stood by is left out.
+func active(fold, figure string) string {
+	return perLink(fold, "("+figure+` unless ignoring (state) wanbridge_link_state{state="standby"} == 1)`)
 }
 
 // perSecond is a counter's rate. Every replica counts only what it did itself.
