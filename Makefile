@@ -5,13 +5,16 @@ VERSIONS      ?= 3.10.8 3.13.7 4.2.5
 MESSAGES      ?= 1000000
 
 MODULES := $(dir $(wildcard go.mod */go.mod))
-TAGS    := slow,browser,versions
+TAGS    := slow,browser,versions,deploy,dist
 UNIT     = $(shell go list ./... | grep -v '/test$$')
 
-.PHONY: build test test-unit test-browser test-deploy test-slow test-versions lint demo chaos lab help
+.PHONY: build dist test-dist test test-unit test-browser test-deploy test-slow test-versions lint demo chaos lab help
 
 build: ## build bin/wanbridge
 	CGO_ENABLED=0 go build -trimpath -o bin/wanbridge ./cmd/wanbridge
+
+dist: ## tarballs, .deb, .rpm and checksums in dist/; takes VERSION and PLATFORMS
+	deploy/package/dist.sh
 
 # The broker tests run alone, and never from the cache, which knows nothing of the binary that they build.
 test: ## unit tests, then the real binary between real brokers, all with the race detector
@@ -26,6 +29,10 @@ test-browser: ## the dashboard in headless Chromium
 
 test-deploy: ## the chart, alerts and other files in deploy/; needs the tools that .ci/run installs
 	go test -C deploy -count=1 -timeout 20m ./...
+	go test -count=1 -tags deploy -run '^TestGrafana' ./test
+
+test-dist: ## install the .deb and from a clone, and move messages with each; needs root on Debian
+	go test -count=1 -timeout 20m -tags dist -run '^TestInstall' ./test
 
 test-slow: ## the faults that take minutes or a three-node cluster; needs HAProxy
 	go test -count=1 -timeout 40m -tags slow -run '^TestSlow' ./test
