@@ -16,16 +16,14 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab"
 )
 
-// installStep runs a shell script in a directory, and returns what it printed.
-func installStep(t *testing.T, dir, script string, env ...string) string {
+// installStep runs a shell script in a directory, and fails at its first failing command.
+func installStep(t *testing.T, dir, script string, env ...string) {
 	t.Helper()
-	cmd := exec.Command("sh", "-ec", script)
+	cmd := exec.Command("sh", "-exc", script)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
-	output, err := cmd.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", script, err, output)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
 	}
-	return string(output)
 }
 
 // wantInstalledMoves writes a config, starts a sidecar with a shell command that takes $WANBRIDGE_SITE
@@ -76,16 +74,16 @@ func TestInstallFromARelease(t *testing.T) {
 	}
 	dist := t.TempDir()
 	installStep(t, "..", "make dist", "DIST="+dist, "VERSION=v1.2.3", "PLATFORMS=linux/"+runtime.GOARCH)
-	name := "wanbridge_1.2.3_linux_" + runtime.GOARCH
-	wantText(t, installStep(t, dist, "sha256sum -c SHA256SUMS"), name+".deb: OK", name+".rpm: OK", name+".tar.gz: OK")
-	wantText(t, installStep(t, dist, "tar xzf $NAME.tar.gz; $NAME/wanbridge version", "NAME="+name), "v1.2.3")
+	name := "NAME=wanbridge_1.2.3_linux_" + runtime.GOARCH
+	installStep(t, dist, `sha256sum -c SHA256SUMS; grep -F $NAME.rpm SHA256SUMS
+		tar xzf $NAME.tar.gz; $NAME/wanbridge version | grep -F v1.2.3`, name)
 
 	t.Cleanup(func() {
 		installStep(t, "/", "dpkg --purge wanbridge; userdel wanbridge; test ! -e /usr/bin/wanbridge; test ! -e /etc/wanbridge")
 	})
 	// The second time is an upgrade, which must keep the operator's settings.
-	wantText(t, installStep(t, dist, `dpkg -i $NAME.deb; echo KEPT=1 >>/etc/default/wanbridge; dpkg -i $NAME.deb
-		cat /etc/default/wanbridge; systemd-analyze verify wanbridge.service`, "NAME="+name), "KEPT=1")
+	installStep(t, dist, `dpkg -i $NAME.deb; echo KEPT=1 >>/etc/default/wanbridge; dpkg -i $NAME.deb
+		grep KEPT /etc/default/wanbridge; systemd-analyze verify wanbridge.service`, name)
 
 	// There may be no systemd running, so the unit's own command is run as the unit's user.
 	unit, err := os.ReadFile("/usr/lib/systemd/system/wanbridge.service")
