@@ -1,0 +1,165 @@
+// Package amqp10 reads the AMQP 1.0 messages that streams store, and edits them without decoding
+// them: whatever an edit does not name is copied byte for byte.
+package amqp10
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// kind is a kind of section. Kinds are in the order that a message holds them.
+type kind int
+
+const (
+	header kind = iota
+	deliveryAnnotations
+	annotations
+	properties
+	applicationProperties
+	data
+	sequence
+	amqpValue
+	footer
+)
+
+// A section's descriptor is firstDescriptor plus its kind, or its name.
+const firstDescriptor = 0x70
+
+var descriptorNames = []string{
+	"amqp:header:list", "amqp:delivery-annotations:map", "amqp:message-annotations:map", "amqp:properties:list",
+	"amqp:application-properties:map", "amqp:data:binary", "amqp:amqp-sequence:list", "amqp:amqp-value:*", "amqp:footer:map",
+}
+
+// The fields of the header section and of the properties section, by position.
+const (
+	fieldDurable, fieldPriority, fieldTTL = 0, 1, 2
+
+	fieldMessageID, fieldUserID, fieldTo, fieldSubject, fieldReplyTo, fieldCorrelationID = 0, 1, 2, 3, 4, 5
+	fieldContentType, fieldContentEncoding, fieldCreationTime, fieldGroupID              = 6, 7, 9, 10
+)
+
+// Message is an encoded message whose sections are known to be well formed.
+type Message struct {
+	raw  []byte
+	meta [data]struct{ start, end int32 } // where the members of each section before the body are
+}
+
+type section struct {
+	kind    kind
+	raw     []byte
+	content value
+}
+
+// Parse checks a message, and keeps raw, which must be under 2 GiB as it is in any stream.
+func Parse(raw []byte) (Message, error) {
+	if len(raw) == 0 {
+		return Message{}, errors.New("the entry is empty")
+	}
+	m := Message{raw: raw}
+	for rest := raw; len(rest) > 0; {
+		at := len(raw) - len(rest)
+		s, err := nextSection(rest)
+		if err == nil {
+			err = m.index(s, at+len(s.raw))
+		}
+		if err != nil {
+			return Message{}, fmt.Errorf("not an AMQP 1.0 message: at byte %d, %w", at, err)
+		}
+		rest = rest[len(s.raw):]
+	}
+	return m, nil
+}
+
+// index notes where the members of a section that ends at end are.
+func (m *Message) index(s section, end int) error {
+	if s.kind >= data {
+		if s.kind == data && !s.content.isBinary() {
+			return errors.New("a data section is not binary")
+		}
+		return nil
+	}
+	if m.meta[s.kind].end != 0 {
+		return errors.New("a section is repeated")
+	}
+	if !s.content.isNull() && (s.kind.isList() && !s.content.isList() || !s.kind.isList() && !s.content.isMap()) {
+		return errors.New("a section holds a value of the wrong type")
+	}
+	members, err := s.content.items()
+	if err != nil {
+		return err
+	}
+	if count, _, _ := length(s.content.code, s.content.body); s.content.isMap() && count%2 != 0 {
+		return errors.New("a map has a key without a value")
+	}
+	m.meta[s.kind].start, m.meta[s.kind].end = int32(end-len(members)), int32(end)
+	return nil
+}
+
+func (k kind) isList() bool { return k == header || k == properties }
+
+func nextSection(b []byte) (section, error) {
+	if b[0] != codeDescribed {
+		return section{}, errors.New("no section starts")
+	}
+	descriptor, rest, err := next(b[1:])
+	if err != nil {
+		return section{}, err
+	}
+	k := kind(-1)
+	if descriptor.isText() {
+		k = kind(slices.Index(descriptorNames, descriptor.text()))
+	} else if n := descriptor.unsigned() - firstDescriptor; n <= uint64(footer) && (descriptor.code == codeSmallUlong || descriptor.code == codeUlong) {
+		k = kind(n)
+	}
+	if k < 0 {
+		return section{}, errors.New("a section is of no known kind")
+	}
+	content, rest, err := next(rest)
+	return section{k, b[:len(b)-len(rest)], content}, err
+}
+
+// sections iterates over the message as it is stored.
+func (m *Message) sections(yield func(section) bool) {
+	for rest := m.raw; len(rest) > 0; {
+		s, _ := nextSection(rest)
+		if !yield(s) {
+			return
+		}
+		rest = rest[len(s.raw):]
+	}
+}
+
+func (m *Message) members(k kind) items { return m.raw[m.meta[k].start:m.meta[k].end] }
+
+// named looks in both maps, because brokers before 3.13 store x- headers as application properties.
+func (m *Message) named(name string) value {
+	if v := m.members(annotations).get(name); v.raw != nil {
+		return v
+	}
+	return m.members(applicationProperties).get(name)
+}
+
+// Header returns an annotation or an application property as an AMQP 0-9-1 table holds it, or nil.
+func (m *Message) Header(name string) any {
+	v, _ := m.named(name).field(0)
+	return v
+}
+
+var textProperties = map[string]int{"properties.to": fieldTo, "properties.subject": fieldSubject, "properties.group_id": fieldGroupID}
+
+// Text returns the string at a place, or "". A place is the name of an annotation or of an application
+// property, or one of properties.to, properties.subject and properties.group_id.
+func (m *Message) Text(place string) string {
+	if field, ok := textProperties[place]; ok {
+		return m.members(properties).at(field).text()
+	}
+	return m.named(place).text()
+}
+
+// Route returns the exchange and routing key of a message that reached its stream through an exchange.
+func (m *Message) Route() (exchange, key string, ok bool) {
+	members := m.members(annotations)
+	routed := members.get("x-routing-key")
+	return members.get("x-exchange").text(), routed.text(), routed.isText()
+}

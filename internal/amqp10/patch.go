@@ -1,0 +1,225 @@
+package amqp10
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	streamamqp "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+)
+
+// Patch is a set of changes, encoded once for any number of messages. The zero value changes nothing.
+type Patch struct {
+	replaced []string     // names that both maps lose
+	added    [data][]byte // pairs that a map gains
+	fields   [data][][]byte
+}
+
+// SetHeader sets an x- header as an annotation and any other as an application property, as RabbitMQ
+// stores them. A nil value removes the header.
+func (p *Patch) SetHeader(name string, v any) error {
+	if slices.Contains(p.replaced, name) {
+		p.forget(name)
+	}
+	p.replaced = append(p.replaced, name)
+	if v == nil {
+		return nil
+	}
+	k, key := annotations, symbol(name)
+	if !strings.HasPrefix(name, "x-") {
+		k, key[0] = applicationProperties, codeString32
+	}
+	encoded, err := encode(v)
+	if err != nil {
+		return fmt.Errorf("encode header %q: %w", name, err)
+	}
+	// The specification keeps lists and maps out of application properties, and so does RabbitMQ.
+	if content, _, _ := next(encoded); k == annotations || !content.isList() && !content.isMap() {
+		p.added[k] = append(append(p.added[k], key...), encoded...)
+	}
+	return nil
+}
+
+// forget drops an earlier value of a header, since a map with one key twice is malformed.
+func (p *Patch) forget(name string) {
+	for k, added := range p.added {
+		p.added[k], _ = appendPairs(nil, added, []string{name})
+	}
+}
+
+// SetProperties sets AMQP 0-9-1 properties in the places where RabbitMQ stores them.
+func (p *Patch) SetProperties(set config.Properties) error {
+	var err error
+	put := func(k kind, field int, v any) {
+		if p.fields[k] == nil {
+			p.fields[k] = make([][]byte, fieldGroupID+1)
+		}
+		if err == nil {
+			p.fields[k][field], err = encode(v)
+		}
+	}
+	for field, text := range map[int]*string{fieldMessageID: set.MessageID, fieldCorrelationID: set.CorrelationID, fieldGroupID: set.AppID} {
+		if text != nil {
+			put(properties, field, *text)
+		}
+	}
+	for field, text := range map[int]*string{fieldContentType: set.ContentType, fieldContentEncoding: set.ContentEncoding} {
+		if text != nil {
+			put(properties, field, preencoded(symbol(*text)))
+		}
+	}
+	if set.UserID != nil {
+		put(properties, fieldUserID, []byte(*set.UserID))
+	}
+	if set.ReplyTo != nil {
+		put(properties, fieldReplyTo, queuePrefix+url.PathEscape(*set.ReplyTo))
+	}
+	if set.Timestamp != nil {
+		put(properties, fieldCreationTime, *set.Timestamp)
+	}
+	if set.DeliveryMode != nil {
+		put(header, fieldDurable, *set.DeliveryMode == amqp.Persistent)
+	}
+	if set.Priority != nil {
+		put(header, fieldPriority, *set.Priority)
+	}
+	if set.Expiration != nil {
+		// An expiration that is no number, such as the empty one, takes the message's own away.
+		if ttl, invalid := strconv.ParseUint(*set.Expiration, 10, 32); invalid == nil {
+			put(header, fieldTTL, uint32(ttl))
+		} else {
+			put(header, fieldTTL, nil)
+		}
+	}
+	if set.Type != nil && err == nil {
+		err = p.SetHeader(basicPrefix+"type", *set.Type)
+	}
+	return err
+}
+
+// Append appends m with the patch applied.
+func (p *Patch) Append(dst []byte, m *Message) []byte {
+	due := header // the first kind of section that the patch may still have to add
+	addBefore := func(k kind) {
+		for ; due < min(k, data); due++ {
+			if m.meta[due].end == 0 && (p.added[due] != nil || p.fields[due] != nil) {
+				dst = p.appendSection(dst, due, nil)
+			}
+		}
+	}
+	for s := range m.sections {
+		addBefore(s.kind)
+		if s.kind < data && p.touches(s.kind, m.members(s.kind)) {
+			dst = p.appendSection(dst, s.kind, m.members(s.kind))
+		} else {
+			dst = append(dst, s.raw...)
+		}
+	}
+	addBefore(data)
+	return dst
+}
+
+func (p *Patch) touches(k kind, members items) bool {
+	if p.added[k] != nil || p.fields[k] != nil {
+		return true
+	}
+	return (k == annotations || k == applicationProperties) &&
+		slices.ContainsFunc(p.replaced, func(name string) bool { return members.get(name).raw != nil })
+}
+
+func (p *Patch) appendSection(dst []byte, k kind, members items) []byte {
+	dst = append(dst, codeDescribed, codeSmallUlong, firstDescriptor+byte(k), codeMap32, 0, 0, 0, 0, 0, 0, 0, 0)
+	start := len(dst) - 8
+	var count, more int
+	if k.isList() {
+		dst[start-1] = codeList32
+		dst, count = appendFields(dst, members, p.fields[k])
+	} else {
+		dst, count = appendPairs(dst, members, p.replaced)
+		dst, more = appendPairs(dst, p.added[k], nil)
+	}
+	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
+	binary.BigEndian.PutUint32(dst[start+4:], uint32(count+more))
+	return dst
+}
+
+func appendPairs(dst []byte, members items, except []string) (_ []byte, count int) {
+	for key, v := range members.pairs {
+		if !key.isText() || !slices.ContainsFunc(except, func(name string) bool { return name == string(key.body) }) {
+			dst, count = append(append(dst, key.raw...), v.raw...), count+2
+		}
+	}
+	return dst, count
+}
+
+func appendFields(dst []byte, members items, set [][]byte) (_ []byte, count int) {
+	for len(set) > 0 && set[len(set)-1] == nil {
+		set = set[:len(set)-1]
+	}
+	for ; len(members) > 0 || count < len(set); count++ {
+		switch own := members.pop(); {
+		case count < len(set) && set[count] != nil:
+			dst = append(dst, set[count]...)
+		case own.raw != nil:
+			dst = append(dst, own.raw...)
+		default:
+			dst = append(dst, codeNull)
+		}
+	}
+	return dst, count
+}
+
+// preencoded is a value in its encoding, for the one type that the client library does not export.
+type preencoded []byte
+
+func symbol(name string) []byte {
+	return append(binary.BigEndian.AppendUint32([]byte{codeSymbol32}, uint32(len(name))), name...)
+}
+
+// encode has the client library write a value, as the body of a message that holds nothing else.
+func encode(v any) ([]byte, error) {
+	switch v := v.(type) {
+	case nil:
+		return []byte{codeNull}, nil
+	case preencoded:
+		return v, nil
+	}
+	section, err := (&streamamqp.Message{Value: encodable(v)}).MarshalBinary()
+	if err != nil {
+		return nil, err
+	}
+	const descriptorSize = 3
+	return section[descriptorSize:], nil
+}
+
+// encodable turns a field of an AMQP 0-9-1 table into the library's types.
+func encodable(v any) any {
+	switch v := v.(type) {
+	case string:
+		if !utf8.ValidString(v) {
+			return []byte(v)
+		}
+	case config.Table:
+		return encodable(amqp.Table(v))
+	case amqp.Table:
+		table := streamamqp.Annotations{} // whose keys become symbols
+		for name, member := range v {
+			table[name] = encodable(member)
+		}
+		return table
+	case []any:
+		list := make([]any, len(v))
+		for i, member := range v {
+			list[i] = encodable(member)
+		}
+		return list
+	}
+	return v
+}

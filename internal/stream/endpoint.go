@@ -1,0 +1,202 @@
+// Package stream has the two ends of a link that speak RabbitMQ's stream protocol: a source, which can
+// feed any destination, and a destination that stores each message of such a source exactly once.
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/dial"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/streamwire"
+)
+
+const (
+	// minChunkLimit is how large a chunk may be however small max_inflight_bytes is. The broker decides
+	// the size of chunks, and a link cannot get past one that it will not read.
+	minChunkLimit = 256 << 20
+	// seekLeader is how many nodes are tried before one that is not the leader will do. Behind a balancer
+	// that takes them in turn, it covers a cluster of five.
+	seekLeader = 5
+	// seekMember is how many are tried for a node that holds the stream. With three replicas on nine nodes
+	// and a balancer that picks at random, one search in 650 fails and is repeated.
+	seekMember = 16
+)
+
+// role is what a connection is for. It is part of the connection's name.
+type role string
+
+const (
+	publishing role = "publish"
+	consuming  role = "consume"
+	tracking   role = "position"
+	watching   role = "watch"
+	listing    role = "list"
+)
+
+// Access is how the ends of a link reach their clusters.
+type Access struct {
+	Dialer *dial.Dialer
+	Site   string // for the names of connections; may be empty
+}
+
+// endpoint opens connections to a stream, dialling only the addresses in the file.
+type endpoint struct {
+	config.Endpoint
+	access     Access
+	link       string
+	chunkLimit int64
+	create     map[string]string // the arguments of the stream if it has to be created; nil if it may not be
+	turn       atomic.Int64      // of the address that served last
+	received   atomic.Int64
+}
+
+func (a Access) source(link config.Link) *endpoint {
+	e := a.endpoint(link, link.From.Endpoint)
+	if e.Declare == config.DeclareMissing {
+		e.create = arguments(config.Retention{}, e.Arguments)
+	}
+	return e
+}
+
+func (a Access) destination(link config.Link) *endpoint {
+	e := a.endpoint(link, link.To.Endpoint)
+	if e.Declare != config.DeclareNothing {
+		e.create = arguments(link.To.Retention, e.Arguments)
+	}
+	return e
+}
+
+func (a Access) endpoint(link config.Link, at config.Endpoint) *endpoint {
+	return &endpoint{Endpoint: at, access: a, link: link.Name, chunkLimit: max(link.MaxInflightBytes, minChunkLimit)}
+}
+
+// arguments are named as for a queue, but without the x- in front.
+func arguments(retention config.Retention, declared config.Table) map[string]string {
+	all := map[string]string{}
+	for name, value := range declared {
+		all[strings.TrimPrefix(name, "x-")] = fmt.Sprint(value)
+	}
+	if retention.MaxAge > 0 {
+		all["max-age"] = fmt.Sprintf("%ds", (retention.MaxAge+time.Second-1)/time.Second)
+	}
+	if retention.MaxBytes > 0 {
+		all["max-length-bytes"] = strconv.FormatInt(retention.MaxBytes, 10)
+	}
+	if retention.MaxSegmentBytes > 0 {
+		all["stream-max-segment-size-bytes"] = strconv.FormatInt(retention.MaxSegmentBytes, 10)
+	}
+	return all
+}
+
+func (e *endpoint) String() string {
+	return fmt.Sprintf("%s %q on %s", strings.ReplaceAll(string(e.Kind), "_", " "), e.Name, e.Cluster.Name)
+}
+
+// connect reaches any node, starting with the address that served last.
+func (e *endpoint) connect(ctx context.Context, r role) (*streamwire.Conn, error) {
+	first := int(e.turn.Load())
+	for turn := first; ; turn++ {
+		conn, err := e.login(ctx, r, turn)
+		if err == nil {
+			e.turn.Store(int64(turn))
+			return conn, nil
+		}
+		if ctx.Err() != nil || turn+1 >= first+dial.Addresses(e.Cluster, dial.Stream) {
+			return nil, err
+		}
+	}
+}
+
+func (e *endpoint) login(ctx context.Context, r role, turn int) (*streamwire.Conn, error) {
+	login := e.Cluster.Stream.Login
+	username, password, err := dial.Credentials(login)
+	if err != nil {
+		return nil, err
+	}
+	socket, err := e.access.Dialer.Dial(ctx, e.Cluster, dial.Stream, turn)
+	if failure, ok := errors.AsType[*dial.Error](err); ok && failure.Cause == dial.Refused {
+		return nil, fault.With(err, portRemedy)
+	} else if err != nil {
+		return nil, err
+	}
+	options := streamwire.Options{
+		Name:  strings.Join(strings.Fields("wanbridge "+e.access.Site+" "+e.link+" "+string(r)), " "),
+		VHost: e.VHost, Username: username, Password: password, External: login.External,
+		Heartbeat: e.Cluster.Heartbeat, MaxChunk: e.chunkLimit,
+	}
+	if r == consuming {
+		options.Received = &e.received
+	}
+	conn, err := streamwire.Open(ctx, socket, options)
+	if err != nil {
+		err = e.explain("log in for", err)
+		if fault.Remedy(err) == "" {
+			err = fault.With(err, portRemedy)
+		}
+		return nil, err
+	}
+	socket.Compress()
+	return conn, nil
+}
+
+// open reaches a node that suits the role, creating the stream if it is missing and may be created.
+// The names that nodes advertise only tell them apart, so it dials again until the right one answers.
+func (e *endpoint) open(ctx context.Context, r role) (*streamwire.Conn, error) {
+	for try := 1; try <= seekMember; try++ {
+		conn, err := e.connect(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		topology, err := e.find(ctx, conn)
+		if err != nil {
+			conn.Close()
+			return nil, err
+		}
+		node := conn.Broker.Node
+		switch {
+		case node == topology.Leader,
+			r == publishing && try >= seekLeader, // any node passes messages on, at the cost of a hop
+			r != publishing && slices.Contains(topology.Replicas, node):
+			return conn, nil
+		}
+		conn.Close()
+		e.turn.Add(1)
+	}
+	return nil, fault.With(fmt.Errorf("none of %d connections reached a node that holds %s", seekMember, e),
+		"List every node in stream_uri, or a load balancer that spreads connections over them.")
+}
+
+func (e *endpoint) find(ctx context.Context, conn *streamwire.Conn) (streamwire.Topology, error) {
+	topology, err := conn.Topology(ctx, e.Name)
+	if errors.Is(err, streamwire.ErrNoStream) && e.create != nil {
+		if err = e.created(conn.Create(ctx, e.Name, e.create)); err != nil {
+			return topology, err
+		}
+		topology, err = conn.Topology(ctx, e.Name)
+	}
+	if err == nil && topology.Leader == "" {
+		err = streamwire.ErrUnavailable
+	}
+	return topology, e.explain("find", err)
+}
+
+// created explains the result of a creation, which another replica may have been first to make.
+func (e *endpoint) created(err error) error {
+	switch {
+	case errors.Is(err, streamwire.ErrExists):
+		return nil
+	case errors.Is(err, streamwire.ErrCondition):
+		return fault.With(e.explain("create", err), "Check the name and the retention, and that no queue of another type has the name.")
+	case errors.Is(err, streamwire.ErrAccess):
+		return fault.With(e.explain("create", err), "Create it yourself, or give the user configure permission on it.")
+	}
+	return e.explain("create", err)
+}

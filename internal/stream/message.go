@@ -1,0 +1,53 @@
+package stream
+
+import (
+	"bytes"
+	"fmt"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/amqp10"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/streamwire"
+)
+
+// message is an entry of a stream, as it is stored.
+type message struct {
+	content    amqp10.Message // empty if it is unreadable
+	raw        []byte
+	unreadable bool
+	stream     string
+	id         uint64 // its offset plus one, since a destination reports 0 for "nothing yet"
+}
+
+func newDelivery(stream string, record streamwire.Record) engine.Delivery {
+	// A copy, or one message held would pin its whole chunk, beyond the count of bytes in flight.
+	m := &message{raw: bytes.Clone(record.Data), stream: stream, id: record.Offset + 1}
+	err := record.Err
+	if err == nil {
+		m.content, err = amqp10.Parse(m.raw)
+	}
+	if err != nil {
+		m.unreadable, err = true, fmt.Errorf("offset %d of stream %q: %w", record.Offset, stream, err)
+	}
+	return engine.Delivery{Message: m, Tag: m.id, Undecodable: err}
+}
+
+func (m *message) Size() int { return len(m.raw) }
+
+func (m *message) Route() engine.Route {
+	if exchange, key, ok := m.content.Route(); ok {
+		return engine.Route{Exchange: exchange, Key: key}
+	}
+	return engine.Route{Key: m.stream}
+}
+
+func (m *message) Header(name string) any { return m.content.Header(name) }
+
+// Publishing gives the stored bytes of an unreadable message as its body, for parking.
+func (m *message) Publishing() (amqp.Publishing, error) {
+	if m.unreadable {
+		return amqp.Publishing{ContentType: "application/octet-stream", DeliveryMode: amqp.Persistent, Body: m.raw}, nil
+	}
+	return m.content.Publishing(), nil
+}

@@ -1,0 +1,118 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/streamwire"
+)
+
+// Partitions returns a link for each partition of a link's source super stream. If the destination is a
+// super stream too, each leads to its counterpart, and a missing destination is created in the source's image.
+func Partitions(ctx context.Context, link config.Link, access Access) ([]config.Link, error) {
+	source := access.source(link)
+	conn, err := source.connect(ctx, listing)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	from, err := source.partitions(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	var to []string
+	if link.To.Kind == config.SuperStream {
+		keys := func() ([]string, error) { return source.bindingKeys(ctx, conn, from) }
+		if to, err = access.destination(link).ensurePartitions(ctx, keys); err != nil {
+			return nil, err
+		}
+	}
+	return pair(link, from, to)
+}
+
+func (e *endpoint) partitions(ctx context.Context, conn *streamwire.Conn) ([]string, error) {
+	partitions, err := conn.Partitions(ctx, e.Name)
+	if err == nil && len(partitions) == 0 {
+		return nil, fault.With(fmt.Errorf("%s has no partitions", e), "Delete its exchange, and create it again with rabbitmq-streams add_super_stream.")
+	}
+	return partitions, e.explain("list the partitions of", err)
+}
+
+// key is what a partition is bound with, if it is named as RabbitMQ's tools name them.
+func key(superStream, partition string) string { return strings.TrimPrefix(partition, superStream+"-") }
+
+// bindingKeys checks its guesses, since the stream protocol can follow a key but not list them.
+func (e *endpoint) bindingKeys(ctx context.Context, conn *streamwire.Conn, partitions []string) ([]string, error) {
+	keys := make([]string, len(partitions))
+	for i, partition := range partitions {
+		keys[i] = key(e.Name, partition)
+		routed, err := conn.Route(ctx, e.Name, keys[i])
+		if err != nil {
+			return nil, e.explain("find the binding keys of", err)
+		}
+		if !slices.Contains(routed, partition) {
+			return nil, fault.With(fmt.Errorf("the name of partition %q of %s does not show its binding key", partition, e),
+				"Create the destination super stream yourself, with the same binding keys in the same order.")
+		}
+	}
+	return keys, nil
+}
+
+func (e *endpoint) ensurePartitions(ctx context.Context, sourceKeys func() ([]string, error)) ([]string, error) {
+	conn, err := e.connect(ctx, listing)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	partitions, err := e.partitions(ctx, conn)
+	if !errors.Is(err, streamwire.ErrNoStream) || e.create == nil {
+		return partitions, err
+	}
+	if !conn.Broker.AtLeast(3, 13) {
+		return nil, fault.With(err, "Create it with rabbitmq-streams add_super_stream: a broker before 3.13 cannot be asked to.")
+	}
+	keys, err := sourceKeys()
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range keys {
+		partitions = append(partitions, e.Name+"-"+key)
+	}
+	if err := e.created(conn.CreateSuperStream(ctx, e.Name, partitions, keys, e.create)); err != nil {
+		return nil, err
+	}
+	return e.partitions(ctx, conn)
+}
+
+// pair matches partitions by key where the two super streams have the same keys, and else by order.
+// With no destination partitions, every link keeps the destination as it is.
+func pair(link config.Link, from, to []string) ([]config.Link, error) {
+	if to != nil && len(to) != len(from) {
+		return nil, fault.With(fmt.Errorf("super stream %q has %d partitions, but super stream %q has %d", link.From.Name, len(from), link.To.Name, len(to)),
+			"Create the destination with as many partitions as the source, or let the link create it.")
+	}
+	byKey := make([]string, len(from))
+	for i, partition := range from {
+		byKey[i] = link.To.Name + "-" + key(link.From.Name, partition)
+	}
+	if slices.Equal(slices.Sorted(slices.Values(byKey)), slices.Sorted(slices.Values(to))) {
+		to = byKey
+	}
+	links := make([]config.Link, len(from))
+	for i := range links {
+		part := link
+		part.Name, part.ID = fmt.Sprintf("%s-%d", link.Name, i), fmt.Sprintf("%s-%d", link.ID, i)
+		// A partition that a link created by itself would belong to no super stream.
+		part.From.Kind, part.From.Name, part.From.Declare = config.Stream, from[i], config.DeclareNothing
+		if to != nil {
+			part.To.Kind, part.To.Name, part.To.Declare = config.Stream, to[i], config.DeclareNothing
+		}
+		links[i] = part
+	}
+	return links, nil
+}

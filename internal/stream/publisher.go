@@ -1,0 +1,167 @@
+package stream
+
+import (
+	"cmp"
+	"errors"
+	"sync"
+
+	"github.com/wanbridge/wanbridge/internal/amqp10"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/streamwire"
+)
+
+const (
+	// filterHeader is where RabbitMQ takes a filter value from when a message is published over AMQP.
+	filterHeader = "x-stream-filter-value"
+	// blockedBeats is how many heartbeats without a confirm show that a broker is alive but not storing.
+	// The stream protocol has no other sign of an alarm.
+	blockedBeats = 3
+)
+
+// publisher never answers Nacked. A message that is tried again after later ones would be discarded as
+// a duplicate, so any failure ends the connection, and the link sends everything again in order.
+type publisher struct {
+	endpoint *endpoint
+	feed     *feed
+	conn     *streamwire.Conn
+	producer *streamwire.Producer
+	wake     chan struct{}
+
+	// Publish's own.
+	filter  string
+	edit    *engine.Edit // the one that patch is made of
+	patch   *amqp10.Patch
+	scratch []byte
+
+	mu         sync.Mutex
+	unanswered []sent
+	confirmed  uint64
+	beats      int64 // the connection's count of heartbeats when the wait for a confirm began
+}
+
+type sent struct {
+	id      uint64
+	refusal error // why it was not sent after all
+}
+
+func newPublisher(d *Destination, f *feed, conn *streamwire.Conn) *publisher {
+	return &publisher{
+		endpoint: d.endpoint, feed: f, conn: conn, wake: make(chan struct{}, 1),
+		filter: cmp.Or(d.source.link.To.FilterValue, filterHeader), patch: &amqp10.Patch{},
+	}
+}
+
+func (p *publisher) Broker() string { return p.conn.Broker.Cluster }
+func (p *publisher) Sent() int64    { return p.conn.Sent() }
+func (p *publisher) Close()         { p.conn.Leave() }
+func (p *publisher) Resume() error  { return errors.New("a stream publisher cannot be resumed") }
+
+func (p *publisher) Blocked() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.unanswered) > 0 && p.conn.Heartbeats()-p.beats >= blockedBeats {
+		return "it is alive but confirms nothing: it has a memory or disk alarm, or the stream has no quorum"
+	}
+	return ""
+}
+
+func (p *publisher) Publish(batch []engine.Outgoing) {
+	for i, out := range batch {
+		m := out.Message.(*message) // a Destination is only ever made from a Source
+		refusal := p.add(m, out.Edit)
+		p.mu.Lock()
+		if len(p.unanswered) == 0 {
+			p.beats = p.conn.Heartbeats()
+		}
+		p.unanswered = append(p.unanswered, sent{m.id, refusal})
+		p.mu.Unlock()
+		if refusal != nil {
+			p.signal()
+		}
+		if (p.producer.Full() || i == len(batch)-1) && p.producer.Flush() != nil {
+			return // Await reports why
+		}
+	}
+}
+
+func (p *publisher) add(m *message, edit *engine.Edit) error {
+	if edit != p.edit {
+		patch, err := compile(edit)
+		if err != nil {
+			return err
+		}
+		p.edit, p.patch = edit, patch
+	}
+	p.scratch = p.patch.Append(p.scratch[:0], &m.content)
+	return p.producer.Add(m.id, p.filterValue(m), p.scratch)
+}
+
+// filterValue derives what a broker does not deliver: the value that the message was published with.
+func (p *publisher) filterValue(m *message) string {
+	for _, header := range p.edit.Headers {
+		if header.Name == p.filter {
+			value, _ := header.Value.(string)
+			return value
+		}
+	}
+	return m.content.Text(p.filter)
+}
+
+func compile(edit *engine.Edit) (*amqp10.Patch, error) {
+	patch := &amqp10.Patch{}
+	for _, header := range edit.Headers {
+		if err := patch.SetHeader(header.Name, header.Value); err != nil {
+			return nil, err
+		}
+	}
+	if edit.Properties == nil {
+		return patch, nil
+	}
+	return patch, patch.SetProperties(*edit.Properties)
+}
+
+func (p *publisher) onConfirm(id uint64) {
+	p.mu.Lock()
+	p.confirmed, p.beats = max(p.confirmed, id), p.conn.Heartbeats()
+	p.mu.Unlock()
+	p.signal()
+}
+
+func (p *publisher) signal() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (p *publisher) Await(outcomes []engine.Outcome) ([]engine.Outcome, error) {
+	for {
+		err := p.conn.Err()
+		if answered := p.answer(outcomes); len(answered) > len(outcomes) {
+			return answered, nil
+		} else if err != nil {
+			return outcomes, p.endpoint.explain("publish to", err)
+		}
+		select {
+		case <-p.wake:
+		case <-p.conn.Done():
+		}
+	}
+}
+
+func (p *publisher) answer(outcomes []engine.Outcome) []engine.Outcome {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.feed.confirm(p.confirmed)
+	for ; len(p.unanswered) > 0; p.unanswered = p.unanswered[1:] {
+		switch oldest := p.unanswered[0]; {
+		case oldest.refusal != nil:
+			outcomes = append(outcomes, engine.Outcome{Result: engine.Refused, Detail: oldest.refusal.Error()})
+		case oldest.id <= p.confirmed:
+			outcomes = append(outcomes, engine.Outcome{Result: engine.Confirmed})
+		default:
+			return outcomes
+		}
+	}
+	return outcomes
+}

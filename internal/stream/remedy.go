@@ -1,0 +1,46 @@
+package stream
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/streamwire"
+)
+
+const portRemedy = "Check that the rabbitmq_stream plugin is enabled, and that stream_uri names its port and says whether that uses TLS."
+
+var remedies = []struct {
+	cause  error
+	remedy string
+}{
+	{streamwire.ErrNoStream, "Create it, or correct its name and vhost in the file."},
+	{streamwire.ErrUnavailable, "Check that the stream exists and that most of the nodes that hold it are running."},
+	{streamwire.ErrLogin, "Check the user name and the password."},
+	{streamwire.ErrMechanism, "Enable the mechanism in the broker's auth_mechanisms, or log in with a password."},
+	{streamwire.ErrLoopback, "Use a user that the broker's loopback_users does not list."},
+	{streamwire.ErrVHost, "Create the vhost, or give the user permissions in it."},
+	{streamwire.ErrAccess, "Give the user read permission on a source stream, and both read and write on a destination stream."},
+	{streamwire.ErrCondition, "Clear the broker's memory or disk alarm."},
+	{streamwire.ErrChunkTooLarge, "Raise max_inflight_bytes above the size of the chunk."},
+}
+
+// explain names the action and the stream in an error, and adds a remedy. It passes nil through.
+func (e *endpoint) explain(action string, err error) error {
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("%s %s: %w", action, e, err)
+	for _, known := range remedies {
+		if errors.Is(err, known.cause) {
+			return fault.With(err, known.remedy)
+		}
+	}
+	return err
+}
+
+// recreated is the error of a link whose source is not the stream that it was reading.
+func recreated(source *endpoint, now mark, alternative string) error {
+	return fault.With(fmt.Errorf("%s was deleted and created again, so its offsets are not those that were copied", source),
+		fmt.Sprintf("To carry on with the new stream at from.start, set from.accept_recreated: %s%s.", now, alternative))
+}
