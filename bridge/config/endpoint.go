@@ -117,9 +117,3 @@ func start(s *Start) form.Form {
 }
 
 func (k Kind) isStream() bool { return k == Stream || k == SuperStream }
-
-// sameObject reports whether two endpoints are one queue or one exchange.
-func (e Endpoint) sameObject(other Endpoint) bool {
-	routes := func(k Kind) bool { return k == Exchange || k == SuperStream }
-	return e.Cluster.Name == other.Cluster.Name && e.VHost == other.VHost && e.Name == other.Name && routes(e.Kind) == routes(other.Kind)
-}

@@ -111,7 +111,7 @@ func (ld *loader) expand(e *linkEntry) {
 		for _, destination := range e.destinations {
 			l := e.Link
 			l.From.Endpoint, l.To.Endpoint = l.From.on(ld.clusters[source].Cluster), l.To.on(ld.clusters[destination].Cluster)
-			if mesh != nil && source == destination || l.From.sameObject(l.To.Endpoint) && !l.To.KeepExchange {
+			if mesh != nil && source == destination || l.ontoItself() {
 				continue
 			}
 			if several {
@@ -124,6 +124,12 @@ func (ld *loader) expand(e *linkEntry) {
 	if len(ld.links) == before {
 		e.at.Nearest("to").Errorf("the link leads onto itself; give the destination another cluster, vhost or name")
 	}
+}
+
+func (l *Link) ontoItself() bool {
+	routes := func(k Kind) bool { return k == Exchange || k == SuperStream } // queues and streams share their names
+	return l.From.Cluster.Name == l.To.Cluster.Name && l.From.VHost == l.To.VHost &&
+		routes(l.From.Kind) == routes(l.To.Kind) && (l.From.Name == l.To.Name || l.To.KeepExchange)
 }
 
 func repeats(at *yamldoc.Value, clusters []string) bool {

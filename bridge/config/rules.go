@@ -30,7 +30,7 @@ func (e *linkEntry) checkEnds() {
 	case e.From.Kind != Exchange:
 	case e.From.Name == "" && e.From.Pattern == "":
 		from.Get("exchange").Errorf("the default exchange cannot be bound to; take the messages from their queue")
-	case from.Get("bindings") == nil:
+	case from.Get("bindings") == nil && e.From.Declare != DeclareNothing:
 		from.Errorf(`an exchange needs bindings; add bindings: ["#"] for all of a topic or fanout exchange, a list of keys, or follow`)
 	case e.From.FollowBindings && (e.To.Kind != Exchange || e.To.KeepExchange || to.Get("exchange") != nil && e.To.Name == ""):
 		from.Get("bindings").Errorf("follow copies the bindings of a destination exchange; name one in to, or list the keys")

@@ -72,8 +72,10 @@ func (ld *loader) warnOfDelivery(l *placedLink) {
 	if mode := l.SetProperties.DeliveryMode; mode != nil && *mode == 1 {
 		ld.setting(l.at, "set_properties", "delivery_mode").Warnf("a classic queue loses transient messages when its broker restarts; write 2, or remove it")
 	}
-	if at := l.at.Get("buffer"); at != nil && l.From.Declare == DeclareNothing {
-		at.Warnf("has no effect with declare: false, since the broker's owner declares the buffer; remove it")
+	for _, at := range []*yamldoc.Value{l.at.Get("buffer"), l.at.Get("from").Get("bindings")} {
+		if at != nil && l.From.Declare == DeclareNothing {
+			at.Warnf("has no effect with declare: false, since the broker's owner declares and binds the buffer; remove it")
+		}
 	}
 }
 

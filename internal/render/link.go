@@ -95,7 +95,7 @@ func source(s config.Source) *yaml.Node {
 	case s.FollowBindings:
 		m.Set("bindings", Text("follow"))
 	case s.Kind == config.Exchange:
-		m.Content = append(m.Content, literal("bindings"), bindings(s.Bindings))
+		m.Set("bindings", bindings(s.Bindings))
 	case s.Start.Next:
 		m.Set("start", Text("next"))
 	}
