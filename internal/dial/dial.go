@@ -25,13 +25,18 @@ type Protocol int
 const (
 	AMQP Protocol = iota
 	Stream
+	Management // never through a relay
 )
 
 func (p Protocol) service(cluster config.Cluster) config.Service {
-	if p == Stream {
+	switch p {
+	case Stream:
 		return cluster.Stream
+	case Management:
+		return cluster.Management
+	default:
+		return cluster.AMQP
 	}
-	return cluster.AMQP
 }
 
 // Dialer opens connections. Any goroutine may use it.
@@ -48,7 +53,7 @@ func New(reg prometheus.Registerer) *Dialer {
 // Addresses returns how many turns it takes to try every way to a service.
 func Addresses(cluster config.Cluster, p Protocol) int {
 	brokers := len(p.service(cluster).Addresses)
-	if relays := len(cluster.Relay.Addresses); relays > 0 {
+	if relays := len(cluster.Relay.Addresses); relays > 0 && p != Management {
 		return relays * max(1, brokers)
 	}
 	return brokers
@@ -56,7 +61,7 @@ func Addresses(cluster config.Cluster, p Protocol) int {
 
 // Dial connects to the address whose turn it is. The context bounds only the dial.
 func (d *Dialer) Dial(ctx context.Context, cluster config.Cluster, p Protocol, turn int) (Conn, error) {
-	if len(cluster.Relay.Addresses) > 0 {
+	if len(cluster.Relay.Addresses) > 0 && p != Management {
 		return d.dialRelay(ctx, cluster, p, turn)
 	}
 	service := p.service(cluster)
