@@ -15,17 +15,24 @@ func (b *Bridge) assemble(link config.Link, log *engine.Log) (engine.Spec, error
 	}
 	network := b.network(b.config.Site)
 	home := rabbit.NewHome(link, network, log)
-	return engine.Spec{
+	spec := engine.Spec{
 		Link:        link,
 		Source:      rabbit.NewSource(home),
 		Destination: rabbit.NewDestination(link, network, log),
 		Parking:     home.Parking(),
 		Inspector:   inspector,
 		Log:         log,
-	}, nil
+	}
+	if link.From.Kind == config.Stream {
+		readStream(&spec, network, home)
+	}
+	return spec, nil
 }
 
 // lister returns the lister of a link that stands for several, or nil.
-func (b *Bridge) lister(config.Link) lister {
+func (b *Bridge) lister(link config.Link) lister {
+	if link.From.Kind == config.SuperStream {
+		return partitionLister(link, b.network(b.config.Site))
+	}
 	return nil
 }

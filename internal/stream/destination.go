@@ -18,7 +18,7 @@ type Destination struct {
 
 // NewDestination returns the destination of the link that a source belongs to.
 func NewDestination(source *Source) *Destination {
-	return &Destination{source, source.endpoint.access.destination(source.link)}
+	return &Destination{source, destinationOf(source.link, source.endpoint.network)}
 }
 
 // Open connects, and moves the source's feed to where the destination needs it.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/dial"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/streamwire"
@@ -41,16 +42,10 @@ const (
 	listing    role = "list"
 )
 
-// Access is how the ends of a link reach their clusters.
-type Access struct {
-	Dialer *dial.Dialer
-	Site   string // for the names of connections; may be empty
-}
-
 // endpoint opens connections to a stream, dialling only the addresses in the file.
 type endpoint struct {
 	config.Endpoint
-	access     Access
+	network    broker.Network
 	link       string
 	chunkLimit int64
 	create     map[string]string // the arguments of the stream if it has to be created; nil if it may not be
@@ -58,24 +53,24 @@ type endpoint struct {
 	received   atomic.Int64
 }
 
-func (a Access) source(link config.Link) *endpoint {
-	e := a.endpoint(link, link.From.Endpoint)
+func sourceOf(link config.Link, network broker.Network) *endpoint {
+	e := newEndpoint(link, network, link.From.Endpoint)
 	if e.Declare == config.DeclareMissing {
 		e.create = arguments(config.Retention{}, e.Arguments)
 	}
 	return e
 }
 
-func (a Access) destination(link config.Link) *endpoint {
-	e := a.endpoint(link, link.To.Endpoint)
+func destinationOf(link config.Link, network broker.Network) *endpoint {
+	e := newEndpoint(link, network, link.To.Endpoint)
 	if e.Declare != config.DeclareNothing {
 		e.create = arguments(link.To.Retention, e.Arguments)
 	}
 	return e
 }
 
-func (a Access) endpoint(link config.Link, at config.Endpoint) *endpoint {
-	return &endpoint{Endpoint: at, access: a, link: link.Name, chunkLimit: max(link.MaxInflightBytes, minChunkLimit)}
+func newEndpoint(link config.Link, network broker.Network, at config.Endpoint) *endpoint {
+	return &endpoint{Endpoint: at, network: network, link: link.ID, chunkLimit: max(link.MaxInflightBytes, minChunkLimit)}
 }
 
 // arguments are named as for a queue, but without the x- in front.
@@ -121,14 +116,14 @@ func (e *endpoint) login(ctx context.Context, r role, turn int) (*streamwire.Con
 	if err != nil {
 		return nil, err
 	}
-	socket, err := e.access.Dialer.Dial(ctx, e.Cluster, dial.Stream, turn)
+	socket, err := e.network.Dialer.Dial(ctx, e.Cluster, dial.Stream, turn)
 	if failure, ok := errors.AsType[*dial.Error](err); ok && failure.Cause == dial.Refused {
 		return nil, fault.With(err, portRemedy)
 	} else if err != nil {
 		return nil, err
 	}
 	options := streamwire.Options{
-		Name:  strings.Join(strings.Fields("wanbridge "+e.access.Site+" "+e.link+" "+string(r)), " "),
+		Name:  strings.Join(strings.Fields("wanbridge "+e.network.Site+" "+e.link+" "+string(r)), " "),
 		VHost: e.VHost, Username: username, Password: password, External: login.External,
 		Heartbeat: e.Cluster.Heartbeat, MaxChunk: e.chunkLimit,
 	}
@@ -144,6 +139,9 @@ func (e *endpoint) login(ctx context.Context, r role, turn int) (*streamwire.Con
 		return nil, err
 	}
 	socket.Compress()
+	if e.network.Observe != nil {
+		e.network.Observe(e.Cluster.Name, conn.Broker.Cluster)
+	}
 	return conn, nil
 }
 

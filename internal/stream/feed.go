@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
 )
 
@@ -24,7 +25,7 @@ var errRewind = errors.New("the destination stream has lost messages, so the lin
 type feed struct {
 	source *Source
 	book   *bookmark
-	lease  Lease
+	lease  *broker.Conn
 	reach  uint64 // below it, an earlier run may have sent messages to a queue or an exchange
 	life   context.Context
 	end    context.CancelCauseFunc
@@ -41,7 +42,7 @@ type feed struct {
 	held      int64
 }
 
-func newFeed(s *Source, book *bookmark, lease Lease, at position) *feed {
+func newFeed(s *Source, book *bookmark, lease *broker.Conn, at position) *feed {
 	f := &feed{source: s, book: book, lease: lease, at: at, next: at.scan, wake: make(chan struct{}, 1)}
 	f.life, f.end = context.WithCancelCause(context.Background())
 	return f

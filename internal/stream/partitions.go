@@ -8,14 +8,15 @@ import (
 	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/streamwire"
 )
 
 // Partitions returns a link for each partition of a link's source super stream. If the destination is a
 // super stream too, each leads to its counterpart, and a missing destination is created in the source's image.
-func Partitions(ctx context.Context, link config.Link, access Access) ([]config.Link, error) {
-	source := access.source(link)
+func Partitions(ctx context.Context, link config.Link, network broker.Network) ([]config.Link, error) {
+	source := sourceOf(link, network)
 	conn, err := source.connect(ctx, listing)
 	if err != nil {
 		return nil, err
@@ -28,7 +29,7 @@ func Partitions(ctx context.Context, link config.Link, access Access) ([]config.
 	var to []string
 	if link.To.Kind == config.SuperStream {
 		keys := func() ([]string, error) { return source.bindingKeys(ctx, conn, from) }
-		if to, err = access.destination(link).ensurePartitions(ctx, keys); err != nil {
+		if to, err = destinationOf(link, network).ensurePartitions(ctx, keys); err != nil {
 			return nil, err
 		}
 	}
@@ -107,8 +108,11 @@ func pair(link config.Link, from, to []string) ([]config.Link, error) {
 	for i := range links {
 		part := link
 		part.Name, part.ID = fmt.Sprintf("%s-%d", link.Name, i), fmt.Sprintf("%s-%d", link.ID, i)
+		part.From.Kind, part.From.Name = config.Stream, from[i]
 		// A partition that a link created by itself would belong to no super stream.
-		part.From.Kind, part.From.Name, part.From.Declare = config.Stream, from[i], config.DeclareNothing
+		if part.From.Declare == config.DeclareMissing {
+			part.From.Declare = config.DeclareDefault
+		}
 		if to != nil {
 			part.To.Kind, part.To.Name, part.To.Declare = config.Stream, to[i], config.DeclareNothing
 		}

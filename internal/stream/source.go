@@ -7,63 +7,49 @@ import (
 	"sync/atomic"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
-
-// Keeper looks after the queues that every link has at its source, which the stream protocol cannot reach.
-type Keeper interface {
-	// Lease makes this replica the active one, or returns engine.ErrStandby.
-	Lease(ctx context.Context) (Lease, error)
-	// Watch reports the depth of the parked queue and whether the link is paused, about once a second.
-	Watch(ctx context.Context, report func(engine.Sample))
-}
-
-// Lease is the right to run a link.
-type Lease interface {
-	// Done is closed when the lease is lost, and Err then says why.
-	Done() <-chan struct{}
-	Err() error
-	Close()
-}
 
 // Source reads a stream.
 type Source struct {
 	link     config.Link
 	endpoint *endpoint
-	keeper   Keeper
+	home     *rabbit.Home // for the lease and the link's own queues, which the stream protocol cannot reach
 	journal  engine.Journal
 	latest   atomic.Pointer[feed] // which may have ended
 	standby  atomic.Bool
 }
 
 // NewSource returns the source of a link from a stream.
-func NewSource(link config.Link, access Access, keeper Keeper, journal engine.Journal) *Source {
-	return &Source{link: link, endpoint: access.source(link), keeper: keeper, journal: journal}
+func NewSource(link config.Link, network broker.Network, home *rabbit.Home, journal engine.Journal) *Source {
+	return &Source{link: link, endpoint: sourceOf(link, network), home: home, journal: journal}
 }
 
 // Open takes the lease and reads the link's position.
 func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
-	lease, err := s.keeper.Lease(ctx)
+	_, err := s.home.Open(ctx, nil, func(lease *broker.Conn) error {
+		conn, err := s.endpoint.open(ctx, tracking)
+		if err != nil {
+			return err
+		}
+		f, err := s.openFeed(ctx, shelf{conn, s.endpoint.Name}, lease)
+		if err != nil {
+			conn.Close()
+			return err
+		}
+		s.latest.Store(f)
+		return nil
+	})
 	s.standby.Store(errors.Is(err, engine.ErrStandby))
 	if err != nil {
 		return nil, err
 	}
-	conn, err := s.endpoint.open(ctx, tracking)
-	if err != nil {
-		lease.Close()
-		return nil, err
-	}
-	f, err := s.openFeed(ctx, shelf{conn, s.endpoint.Name}, lease)
-	if err != nil {
-		conn.Close()
-		lease.Close()
-		return nil, err
-	}
-	s.latest.Store(f)
-	return f, nil
+	return s.latest.Load(), nil
 }
 
-func (s *Source) openFeed(ctx context.Context, stored shelf, lease Lease) (*feed, error) {
+func (s *Source) openFeed(ctx context.Context, stored shelf, lease *broker.Conn) (*feed, error) {
 	const action = "read the link's position in"
 	book, err := openBookmark(ctx, stored, s.link)
 	if err != nil {

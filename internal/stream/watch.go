@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/streamwire"
 )
@@ -13,18 +14,13 @@ import (
 func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
 	w := watcher{source: s}
 	defer w.disconnect()
-	s.keeper.Watch(ctx, func(sample engine.Sample) {
-		if s.standby.Load() {
+	s.home.Watch(ctx, func(ctx context.Context, _ *broker.Conn) (engine.Sample, error) {
+		sample, err := w.look(ctx)
+		if err != nil {
 			w.disconnect()
-		} else if sample.Err == nil {
-			var err error
-			if sample.Ready, sample.Oldest, err = w.backlog(ctx); err != nil {
-				w.disconnect()
-				sample = engine.Sample{Err: err}
-			}
 		}
-		report(sample)
-	})
+		return sample, err
+	}, report)
 }
 
 // watcher measures a backlog in offsets, and its age by the time in the chunk that it starts with. Both
@@ -51,16 +47,27 @@ func (w *watcher) disconnect() {
 	*w = watcher{source: w.source}
 }
 
-func (w *watcher) backlog(ctx context.Context) (ready int, oldest time.Time, err error) {
-	f := w.source.latest.Load()
-	if f == nil {
-		return 0, oldest, errors.New("the link has no position yet")
-	}
+func (w *watcher) look(ctx context.Context) (sample engine.Sample, err error) {
+	source := w.source.endpoint
 	if w.conn == nil {
-		if w.conn, err = w.source.endpoint.open(ctx, watching); err != nil {
-			return 0, oldest, err
+		if w.conn, err = source.open(ctx, watching); err != nil {
+			return sample, err
 		}
 	}
+	began := time.Now()
+	now, _, err := shelf{w.conn, source.Name}.load(ctx, markName(w.source.link))
+	sample.CallTime = time.Since(began)
+	switch f := w.source.latest.Load(); {
+	case err != nil, w.source.standby.Load():
+	case f == nil || f.book.mark != mark(now):
+		err = errors.New("the link has no position in it yet")
+	default:
+		sample.Ready, sample.Oldest, err = w.backlog(ctx, f)
+	}
+	return sample, source.explain("measure", err)
+}
+
+func (w *watcher) backlog(ctx context.Context, f *feed) (ready int, oldest time.Time, err error) {
 	first, end, err := w.bounds(ctx)
 	if err != nil {
 		return 0, oldest, err

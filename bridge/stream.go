@@ -1,0 +1,44 @@
+package bridge
+
+import (
+	"context"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/rabbit"
+	"github.com/wanbridge/wanbridge/internal/stream"
+)
+
+// relistPartitions is how often a super stream is looked at again. Its partitions change only when
+// it is deleted and created again.
+const relistPartitions = 15 * time.Second
+
+// readStream gives a link a stream as its source, and as its destination too if that is one.
+func readStream(spec *engine.Spec, network broker.Network, home *rabbit.Home) {
+	source := stream.NewSource(spec.Link, network, home, spec.Log)
+	spec.Source = source
+	if spec.Link.To.Kind == config.Stream {
+		spec.Destination = stream.NewDestination(source)
+	}
+}
+
+// partitionLister makes a link of each partition of a super stream.
+func partitionLister(link config.Link, network broker.Network) lister {
+	return func(ctx context.Context, report func([]config.Link, error)) {
+		retry := backoff.Backoff{Ceiling: link.ReconnectDelay}
+		for wait := time.Duration(0); backoff.Sleep(ctx, wait); {
+			members, err := stream.Partitions(ctx, link, network)
+			if ctx.Err() != nil {
+				return
+			}
+			report(members, err)
+			if wait = retry.Next(); err == nil {
+				retry.Reset()
+				wait = relistPartitions
+			}
+		}
+	}
+}
