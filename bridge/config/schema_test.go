@@ -105,7 +105,7 @@ func TestEveryKeyIsExercisedAndDocumented(t *testing.T) {
 				if !regexp.MustCompile(`\b` + key + `:`).MatchString(fixture) {
 					t.Errorf("testdata/every-key.yaml lacks %s", key)
 				}
-				if !regexp.MustCompile("[`.]" + key + "[`:]").MatchString(manual) {
+				if !regexp.MustCompile("[`.]" + key + "[`:.]").MatchString(manual) {
 					t.Errorf("docs/configuration.md lacks %s", key)
 				}
 			}
