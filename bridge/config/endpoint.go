@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"math"
 	"regexp"
 	"strings"
@@ -42,7 +41,7 @@ func (e *Endpoint) setKind(at *yamldoc.Value, kind Kind) {
 func (ld *loader) clusterName(to *string) form.Form {
 	return form.Text(to).Then(func(v *yamldoc.Value) {
 		if ld.clusters[v.Text] == nil {
-			v.Errorf("no cluster %s (defined: %s)", v.Shown(), cmp.Or(some(ld.names), "none"))
+			v.Errorf("no cluster %s (defined: %s)", v.Shown(), some(ld.names))
 		}
 	})
 }

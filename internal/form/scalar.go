@@ -165,7 +165,10 @@ var (
 func Duration(to *time.Duration, least time.Duration) Form {
 	want, typed := "a number with its unit, such as 500ms, 30s, 5m, 12h or 7d", jsonschema.Schema{Enum: []any{0}}
 	if least > 0 {
-		want, typed = want+", at least "+least.String(), jsonschema.Schema{Type: "string", Pattern: durationSyntax}
+		typed = jsonschema.Schema{Type: "string", Pattern: durationSyntax}
+	}
+	if least > time.Millisecond {
+		want += ", at least " + least.String()
 	}
 	return parsed(to, func(s string) (time.Duration, bool) {
 		d, err := time.ParseDuration(leadingDays.ReplaceAllStringFunc(strings.ReplaceAll(s, " ", ""), func(days string) string {

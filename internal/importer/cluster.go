@@ -143,22 +143,32 @@ func (c *conversion) identify(uris []uri, home *cluster) *cluster {
 	return k
 }
 
-// learn adds a URI to the cluster. A cluster has one login and one set of TLS files, and the first wins.
+// learn adds a URI to the cluster. A cluster has one login and one set of parameters: the first that
+// are given win, except that no link loses its TLS to another's plain URI.
 func (k *cluster) learn(u uri, c *conversion) {
-	if len(k.uris) > 0 {
-		first := k.uris[0]
-		if u.user != first.user && u.user != "" {
-			c.note(ToDo, k.subject(), "its links all log in as one user, so that user needs the permissions of %q too", u.user)
-		}
-		if u.tls != first.tls || u.query.Encode() != first.query.Encode() {
-			c.note(Changed, k.subject(), "its URIs differ in their scheme or parameters; those of %s are used for all its links", first.address())
-		}
-	}
 	if !slices.Contains(k.aliases, u.key()) {
 		k.aliases = append(k.aliases, u.key())
-		if !k.given {
-			k.uris = append(k.uris, u)
-		}
+	}
+	if len(k.uris) == 0 {
+		k.uris = []uri{u}
+		return
+	}
+	if u.tls && !k.uris[0].tls && !k.given {
+		u, k.uris = k.uris[0], []uri{u}
+	}
+	first := &k.uris[0]
+	first.user = cmp.Or(first.user, u.user)
+	if len(first.query) == 0 && first.tls == u.tls {
+		first.query = u.query
+	}
+	if u.user != first.user && u.user != "" {
+		c.note(ToDo, k.subject(), "its links all log in as one user, so that user needs the permissions of %q too", u.user)
+	}
+	if u.tls != first.tls || len(u.query) > 0 && u.query.Encode() != first.query.Encode() {
+		c.note(Changed, k.subject(), "its URIs differ in their scheme or parameters; those of %s are used for all its links", first.address())
+	}
+	if !k.given && u.tls == first.tls && !slices.ContainsFunc(k.uris, func(known uri) bool { return known.key() == u.key() }) {
+		k.uris = append(k.uris, u)
 	}
 }
 

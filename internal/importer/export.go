@@ -67,7 +67,9 @@ func parseDefinitions(in Input) (d definitions, err error) {
 	}
 	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) { // a reply of /api/parameters or /api/policies
 		var items []object
-		err = json.Unmarshal(data, &items)
+		if err = json.Unmarshal(data, &items); len(items) == 0 {
+			d.Parameters = []object{}
+		}
 		for _, item := range items {
 			if item.Component != "" {
 				d.Parameters = append(d.Parameters, item)

@@ -9,8 +9,8 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 )
 
-// Conceal returns the links with the values of variables replaced by their names in set_headers,
-// which is where a link may hold a secret.
+// Conceal returns the links with the values of variables replaced by their names in set_headers and
+// filter, which is where a link may hold a secret.
 func Conceal(links []config.Link, variables map[string]string) []config.Link {
 	// Longest first, so that a short value cannot break up a longer one and leave the rest to be seen.
 	names := slices.SortedFunc(maps.Keys(variables), func(a, b string) int {
@@ -25,6 +25,7 @@ func Conceal(links []config.Link, variables map[string]string) []config.Link {
 	replacer := strings.NewReplacer(pairs...)
 	links = slices.Clone(links)
 	for i := range links {
+		links[i].Filter = replacer.Replace(links[i].Filter)
 		links[i].SetHeaders = concealTable(links[i].SetHeaders, replacer)
 	}
 	return links

@@ -45,8 +45,10 @@ const maxSteps = 40_000_000
 
 // Examine returns the faults, at most one of each kind for a link. If the graph is too dense to follow
 // to the end, complete is false.
-func Examine(links []Link) (findings []Finding, complete bool) {
-	g := graph{links: links, reported: map[[2]int]bool{}, steps: maxSteps}
+func Examine(links []Link) (findings []Finding, complete bool) { return examine(links, maxSteps) }
+
+func examine(links []Link, steps int) ([]Finding, bool) {
+	g := graph{links: links, reported: map[[2]int]bool{}, steps: steps}
 	index := map[Place]int{}
 	place := func(p Place) int {
 		if _, ok := index[p]; !ok {
@@ -105,13 +107,14 @@ func (g *graph) follow(origin int) {
 	g.arrivals, g.blocked = append(g.arrivals[:0], arrival{place: origin, link: -1}), g.blocked[:0]
 	for here := 0; here < len(g.arrivals); here++ {
 		for _, link := range g.out[g.arrivals[here].place] {
-			if g.steps--; g.steps > 0 {
-				g.cross(here, link)
+			if g.steps--; g.steps <= 0 {
+				return // for good, so nothing needs clearing
 			}
+			g.cross(here, link)
 		}
 	}
 	for _, a := range g.blocked {
-		if len(g.arrived[a.place]) == 0 {
+		if len(g.arrived[a.place]) == 0 && g.steps > 0 {
 			g.report(OutOfReach, a.link, func() ([]int, []int) { return g.path(a, 0), nil })
 		}
 	}
