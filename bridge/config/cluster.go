@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/wanbridge/wanbridge/internal/form"
 	"github.com/wanbridge/wanbridge/internal/yamldoc"
 )
@@ -23,7 +25,11 @@ type clusterEntry struct {
 	managed       bool  // some site has an address for its management API
 }
 
+// canonical makes a cluster's name the same whichever way an editor encoded its accents, since sites compare them.
+func canonical(name string) string { return norm.NFC.String(name) }
+
 func (ld *loader) clusterForm(name string) form.Form {
+	name = canonical(name)
 	c := &clusterEntry{Cluster: Cluster{Name: name}}
 	fields := ld.accessFields(&c.public)
 	fields[0] = fields[0].Required()
@@ -37,6 +43,10 @@ func (ld *loader) clusterForm(name string) form.Form {
 		}, nil), "Carries other sites' connections to this cluster, compressed, inside mutual TLS."),
 	), clusterAdvice)
 	return form.Form{Schema: keys.Schema, Read: func(v *yamldoc.Value) {
+		if twin := ld.clusters[name]; twin != nil {
+			v.Errorf("already given on line %d; remove one of the two", twin.at.Line())
+			return
+		}
 		c.at, ld.clusters[name], ld.names = v, c, append(ld.names, name)
 		if name == "" || len(name) > maxClusterName || strings.ContainsFunc(name, unicode.IsControl) || strings.Contains(name, "${") {
 			v.Errorf("not a name for a cluster; write 1 to %d bytes of plain text, with no variable", maxClusterName)

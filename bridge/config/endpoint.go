@@ -39,8 +39,8 @@ func (e *Endpoint) setKind(at *yamldoc.Value, kind Kind) {
 }
 
 func (ld *loader) clusterName(to *string) form.Form {
-	return form.Text(to).Then(func(v *yamldoc.Value) {
-		if ld.clusters[v.Text] == nil {
+	return form.Scalar(func(v *yamldoc.Value) {
+		if *to = canonical(v.Text); ld.clusters[*to] == nil {
 			v.Errorf("no cluster %s (defined: %s)", v.Shown(), some(ld.names))
 		}
 	})
@@ -103,16 +103,17 @@ func binding(b *Binding) form.Form {
 }
 
 func start(s *Start) form.Form {
-	isTime := func(v *yamldoc.Value) bool { return strings.LastIndex(v.Text, "-") > 0 }
-	place := form.Either(isTime, form.Time(&s.Time), form.Int(&s.Offset, 0, math.MaxInt64))
-	explained := form.Form{Schema: place.Schema, Read: func(v *yamldoc.Value) {
-		if strings.ContainsAny(v.Text, "0123456789") {
-			place.Read(v)
-		} else {
-			v.Errorf("not a place in a stream; write first, next, an offset, or a time such as 2026-01-31T08:00:00Z")
-		}
-	}}
-	return form.Word("first", func() {}, form.Word("next", func() { s.Next = true }, explained))
+	offset, instant := form.Int(&s.Offset, 0, math.MaxInt64), form.Time(&s.Time)
+	place := form.Either(func(v *yamldoc.Value) bool { return strings.Trim(v.Text, "0123456789_") == "" }, offset, form.Form{
+		Schema: instant.Schema,
+		Read: func(v *yamldoc.Value) {
+			var ok bool
+			if s.Time, ok = form.ParseTime(v.Text); !ok {
+				v.Errorf("cannot use %s; write first, next, an offset, or a time with its zone, such as 2026-01-31T08:00:00Z", v.Shown())
+			}
+		},
+	})
+	return form.Word("first", func() {}, form.Word("next", func() { s.Next = true }, place))
 }
 
 func (k Kind) isStream() bool { return k == Stream || k == SuperStream }

@@ -49,6 +49,7 @@ func Parse(path string, data []byte, opts Options) (*Config, error) {
 	if opts.LookupEnv == nil {
 		opts.LookupEnv = os.LookupEnv
 	}
+	opts.Site = canonical(opts.Site)
 	doc := yamldoc.Parse(data, opts.LookupEnv)
 	ld := newLoader(dir, opts)
 	if doc.Root != nil {
@@ -115,6 +116,12 @@ func (ld *loader) load(root *yamldoc.Value) {
 		}
 		return ignored
 	})
+	for _, v := range []*yamldoc.Value{root.Get("clusters"), root.Get("links")} {
+		if v != nil && len(v.Children) > maxLinks {
+			v.Errorf("more than %d %s; split the file by site", maxLinks, v.Key)
+			return
+		}
+	}
 	ld.fileForm().Read(root)
 	for _, name := range ld.names {
 		ld.resolveCluster(ld.clusters[name])

@@ -77,6 +77,8 @@ func TestEachMistakeGetsOneMessageWithPlaceAndRemedy(t *testing.T) {
 		{from("queue: " + strings.Repeat("é", 128)), "256 bytes long"},
 		{from("queue_pattern: '^(?!amq)'"), "except"},
 		{from("queue_pattern: '*'"), "regular expression"},
+		{from("stream: s, start: 01/02/2026"), "such as 2026-01-31T08:00:00Z"},
+		{strings.Replace(withLinks(queues), "eu: {uri: \"amqp://bridge:canary@eu.example/shop\", management: \"http://eu.example:15672\"}", "eu:\n    uri:\u00a0amqp://h", 1), "no-break space"},
 		{from("stream: s, start: last"), "first, next, an offset, or a time"},
 		{from("stream: s, start: '2026-01-31 08:00:00'"), "with its zone"},
 
@@ -195,6 +197,8 @@ func TestFilesPastTheLimitsAreRefused(t *testing.T) {
 	}
 	wantOne(t, refusal(t, bomb, at("")), "aliases")
 	wantOne(t, refusal(t, strings.Repeat("# padding\n", 1<<20), at("")), "larger than 8 MiB")
+
+	wantOne(t, refusal(t, "links: ["+strings.Repeat("a, ", 50001)+"]", at("")), "more than 50000 links")
 
 	mesh, names := "clusters:\n", ""
 	for i := range 250 {

@@ -169,7 +169,9 @@ func Mapping(fields Fields, advice map[string]string) Form {
 
 func expectMapping(v *yamldoc.Value, content string) bool {
 	ok := v.Kind == yamldoc.Mapping || v.Kind == yamldoc.Null
-	if !ok {
+	if !ok && strings.Contains(v.Text, ":\u00a0") {
+		v.Errorf("a colon is followed by a no-break space, as in text from a web page; type a plain space")
+	} else if !ok {
 		v.Errorf("expected a mapping; write %s, indented or inside { }", content)
 	}
 	return ok

@@ -101,8 +101,8 @@ type Integer interface {
 
 func number(n int64) json.Number { return json.Number(strconv.FormatInt(n, 10)) }
 
-// Template engines write a million as 1e+06.
-var scientific = regexp.MustCompile(`^\d(\.\d+)?[eE]\+?\d+$`)
+// Template engines write a million as 1e+06 or 1000000.0.
+var scientific = regexp.MustCompile(`^(\d(\.\d+)?[eE]\+?\d+|\d+\.0)$`)
 
 // digits writes out a number that has separators or an exponent.
 func digits(s string) string {

@@ -83,7 +83,7 @@ func parseDefinitions(in Input) (d definitions, err error) {
 	const remedy = "export it again with rabbitmqctl export_definitions FILE"
 	line := func(offset int64) int { return 1 + bytes.Count(data[:min(offset, int64(len(data)))], []byte("\n")) }
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return d, fmt.Errorf("%s:%d: not valid JSON; put any placeholder in quotes, or %s", in.Path, line(syntax.Offset), remedy)
+		return d, fmt.Errorf("%s:%d: not valid JSON, which allows no comments, trailing commas or unquoted placeholders; correct it, or %s", in.Path, line(syntax.Offset), remedy)
 	}
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return d, fmt.Errorf("%s: %s has a value of the wrong type; %s", in.Path, cmp.Or(mistyped.Field, "the file"), remedy)

@@ -80,7 +80,7 @@ func (s settings) flag(keys ...string) bool {
 
 func (s settings) number(keys ...string) (value int64, given bool) {
 	key, raw := s.take(keys...)
-	value, err := strconv.ParseInt(text(raw), 10, 40) // no more fits a time span in milliseconds
+	value, err := strconv.ParseInt(strings.TrimSuffix(text(raw), ".0"), 10, 40) // no more fits a time span in milliseconds
 	if raw != nil && (err != nil || value < 0) {
 		s.note(NotConverted, "%s is not a whole number in range, so the default applies", key)
 		return 0, false

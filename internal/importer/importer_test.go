@@ -122,7 +122,7 @@ func TestShovels(t *testing.T) {
 			"prefetch of 7", "x-shovelled is", "x-shovelled-timestamp", "app_id: old", "!is unknown"},
 		"current keys win": {shovel(queues + `"prefetch-count": 7, "src-prefetch-count": 8, "publish-properties": {"app_id": "old"}, "dest-publish-properties": {"type": "1", "timestamp": 86400, "cluster_id": "c"}`),
 			"prefetch of 8", `set_properties: {timestamp: "1970-01-02T00:00:00Z", type: "1"}`, "cluster_id"},
-		"delivery":      {shovel(queues + `"ack-mode": "no-ack", "reconnect-delay": 120`), "ack_mode: no-ack", "reconnect_delay: 2m"},
+		"delivery":      {shovel(queues + `"ack-mode": "no-ack", "reconnect-delay": 120.0`), "ack_mode: no-ack", "reconnect_delay: 2m"},
 		"no reconnect":  {shovel(queues + `"reconnect-delay": 0`), "always reconnects", "!reconnect_delay"},
 		"local":         {shovel(queues + `"src-protocol": "local"`), "1 links", "src-protocol is local"},
 		"unknown keys":  {shovel(queues + `"colour": "canary", "reconnect-delay": "soon"`), `the key "colour" is unknown`, "reconnect-delay is not a whole number"},
