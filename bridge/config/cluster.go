@@ -101,10 +101,10 @@ func (ld *loader) resolveCluster(c *clusterEntry) {
 	if at != nil && ld.root.Get("relay_tls") == nil {
 		at.Errorf("a relay needs mutual TLS; add relay_tls: {ca_file: ..., cert_file: ..., key_file: ...} at the top of the file")
 	}
-	switch {
-	case ld.Site == "":
+	switch ld.Site {
+	case "":
 		at.Excuse()
-	case ld.Site == c.Name:
+	case c.Name:
 		at.Get("address").Excuse()
 		if c.relay.Listen != "" {
 			c.Relay = Relay{Listen: c.relay.Listen, Allow: c.relay.Allow, TLS: ld.relayTLS}

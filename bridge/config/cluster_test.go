@@ -15,15 +15,15 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 )
 
-func secretless(site string, env ...string) config.Options {
-	opts := at(site, env...)
+func secretless(env ...string) config.Options {
+	opts := at("", env...)
 	opts.WithoutSecrets = true
 	return opts
 }
 
 func TestOneURIDescribesEveryService(t *testing.T) {
 	got := load(t, withCluster(`uri: ["amqps://bridge:p%2Fw@[::1]/shop?cacertfile=ca.pem&heartbeat=7&server_name_indication=mq", "amqp://b.example:1"],
-    management: "https://m.example/rabbit/api/#/queues"`), secretless("")).Clusters["eu"]
+    management: "https://m.example/rabbit/api/#/queues"`), secretless()).Clusters["eu"]
 	login := config.Login{Username: "bridge", Password: config.NewSecret("p/w")}
 	tls := config.TLS{CAFile: "/etc/ca.pem", ServerName: "mq"}
 	service := func(addresses ...config.Address) config.Service {
@@ -144,7 +144,7 @@ func TestASiteWithNothingToDoSaysWhereLinksRun(t *testing.T) {
 
 func TestManagementMayHaveItsOwnLoginAndTLS(t *testing.T) {
 	got := load(t, withCluster(`uri: "amqps://eu.example", auth: external, tls: {cert_file: c, key_file: k},
-    management: {url: ["https://a.example:15671"], username: watcher, token_file: token, tls: {ca_file: /ca}}`), secretless("")).Clusters["eu"]
+    management: {url: ["https://a.example:15671"], username: watcher, token_file: token, tls: {ca_file: /ca}}`), secretless()).Clusters["eu"]
 	equal(t, "AMQP", got.AMQP.Login, config.Login{External: true})
 	equal(t, "management", got.Management, config.Service{
 		Addresses: []config.Address{{HostPort: "a.example:15671", TLS: true}},

@@ -73,6 +73,7 @@ func (ld *loader) readEntry(v *yamldoc.Value) {
 	case e.From.Kind == "":
 		from.Errorf("nothing to take messages from; add one of queue, exchange, stream, super_stream, queue_pattern and exchange_pattern")
 	default:
+		e.checkKeys()
 		e.checkEnds()
 		ld.checkSettings(e)
 		ld.expand(e)

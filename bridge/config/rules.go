@@ -7,8 +7,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/yamldoc"
 )
 
-// checkEnds reports the keys of from and to that cannot work together.
-func (e *linkEntry) checkEnds() {
+// checkKeys reports the keys of from and to that mean nothing for the kind of object at that end.
+func (e *linkEntry) checkKeys() {
 	from, to := e.at.Get("from"), e.at.Nearest("to")
 	only := func(at *yamldoc.Value, applies bool, whom string) {
 		if at != nil && !applies {
@@ -25,7 +25,11 @@ func (e *linkEntry) checkEnds() {
 	only(to.Get("arguments"), e.To.Kind == Queue && e.To.Declare != DeclareNothing, "a queue that the link may declare")
 	only(to.Get("retention"), e.To.Kind.isStream() && e.To.Declare != DeclareNothing, "a stream that the link may create")
 	only(to.Get("routing_key"), e.To.Kind == Exchange, "an exchange")
+}
 
+// checkEnds reports ends that cannot work, alone or together.
+func (e *linkEntry) checkEnds() {
+	from, to := e.at.Get("from"), e.at.Nearest("to")
 	switch {
 	case e.From.Kind != Exchange:
 	case e.From.Name == "" && e.From.Pattern == "":

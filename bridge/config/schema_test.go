@@ -67,7 +67,7 @@ func TestSchemaAndLoaderAgree(t *testing.T) {
 	validate := validator(t)
 	agree := func(file string, valid bool) {
 		t.Helper()
-		_, loaded := config.Parse("w.yaml", []byte(file), secretless("", "N", "5"))
+		_, loaded := config.Parse("w.yaml", []byte(file), secretless("N", "5"))
 		if checked := validate(file); (loaded == nil) != valid || (checked == nil) != valid {
 			t.Errorf("want valid=%t; the loader says %v, and the schema %v, of:\n%s", valid, loaded, checked, file)
 		}
@@ -143,7 +143,7 @@ func TestEveryExamplePassesCheck(t *testing.T) {
 				t.Error(err)
 			}
 			load(t, file, config.Options{LookupEnv: func(string) (string, bool) { return "value", true }})
-			for _, w := range load(t, file, secretless("")).Warnings {
+			for _, w := range load(t, file, secretless()).Warnings {
 				if !strings.Contains(w.Message, "a buffer with no limit") { // every choice of buffer has its warning
 					t.Error(w)
 				}

@@ -91,7 +91,7 @@ func Bool(to *bool) Form {
 		value, ok := truths[strings.ToLower(s)]
 		return value, ok
 	}, "true or false", jsonschema.Schema{Type: "boolean"},
-		"^([Tt]rue|TRUE|[Yy]es|YES|[Oo]n|ON|[Ff]alse|FALSE|[Nn]o|NO|[Oo]ff|OFF)$")
+		"^(true|True|TRUE|yes|Yes|YES|on|On|ON|false|False|FALSE|no|No|NO|off|Off|OFF)$")
 }
 
 // Integer is a type that Int and Size can fill.

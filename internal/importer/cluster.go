@@ -46,7 +46,7 @@ func (c *conversion) locate(opts Options) error {
 	exported := len(c.clusters)
 	find := func(flag, name string) (*cluster, error) {
 		if name == "" && exported > 1 {
-			return nil, fmt.Errorf("%s must say which cluster it is for; write %[1]s %s=...", flag, c.clusters[0].name)
+			return nil, fmt.Errorf("%s must say which cluster it is for; start its value with a name, such as %s=", flag, c.clusters[0].name)
 		}
 		if i := slices.IndexFunc(c.clusters, func(k *cluster) bool { return k.name == name || name == "" }); i >= 0 {
 			return c.clusters[i], nil

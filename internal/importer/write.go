@@ -16,7 +16,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/render"
 )
 
-var linkKey = regexp.MustCompile(`^links\[(\d+)\]\.?(.*)`)
+var linkKey = regexp.MustCompile(`^links\[(\d+)\]`)
 
 // write returns the file. The loader has the last word: a link that it refuses is left out, with its reason.
 func (c *conversion) write() ([]byte, error) {
@@ -34,17 +34,33 @@ func (c *conversion) write() ([]byte, error) {
 		}
 		bad := map[*link]bool{}
 		for _, p := range problems {
-			m := linkKey.FindStringSubmatch(p.Key)
-			if m == nil {
+			spoilt := c.spoiltBy(p)
+			if spoilt == nil {
 				return nil, fmt.Errorf("cannot convert: %s: %s", p.Key, p.Message)
 			}
-			i, _ := strconv.Atoi(m[1]) // digits, and an index of the file just written
-			bad[c.links[i]] = true
-			c.links[i].origin.note(NotConverted, "the link %s would not be valid: %s", c.links[i].Name, strings.TrimPrefix(m[2]+": "+p.Message, ": "))
+			for _, l := range spoilt {
+				bad[l] = true
+				l.origin.note(NotConverted, "the link %s would not be valid: %s: %s", l.Name, linkKey.ReplaceAllString(p.Key, "link"), p.Message)
+			}
 		}
 		c.links = slices.DeleteFunc(c.links, func(l *link) bool { return bad[l] })
 	}
 	return nil, nil
+}
+
+// spoiltBy returns the link that has a problem, or the links of the cluster that has it.
+func (c *conversion) spoiltBy(p config.Problem) (spoilt []*link) {
+	if m := linkKey.FindStringSubmatch(p.Key); m != nil {
+		i, _ := strconv.Atoi(m[1]) // digits, and an index of the file just written
+		return c.links[i : i+1]
+	}
+	name, _, _ := strings.Cut(strings.TrimPrefix(p.Key, "clusters."), ".")
+	for _, l := range c.links {
+		if l.source.name == name || l.dest.name == name {
+			spoilt = append(spoilt, l)
+		}
+	}
+	return spoilt
 }
 
 func (c *conversion) compose() ([]byte, error) {

@@ -105,7 +105,7 @@ func (g *graph) findSplit(place int) {
 // follow sends one message from origin along every link that would take it.
 func (g *graph) follow(origin int) {
 	g.arrivals, g.blocked = append(g.arrivals[:0], arrival{place: origin, link: -1}), g.blocked[:0]
-	for here := 0; here < len(g.arrivals); here++ {
+	for here := 0; here != len(g.arrivals); here++ { // which grows meanwhile
 		for _, link := range g.out[g.arrivals[here].place] {
 			if g.steps--; g.steps <= 0 {
 				return // for good, so nothing needs clearing
