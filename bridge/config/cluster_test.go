@@ -135,6 +135,10 @@ func TestASiteLacksOnlyWhatItWouldUse(t *testing.T) {
 	})
 }
 
+func TestAPasswordGivenAsAPathIsNotShown(t *testing.T) {
+	wantOne(t, refusal(t, withCluster(`uri: "amqp://u@h", password_file: "${P}"`), at("eu", "P", "canary")), `cannot read "${P}"`)
+}
+
 func TestASiteWithNothingToDoSaysWhereLinksRun(t *testing.T) {
 	file := withLinks(queues, exchanges+", run_at: destination")
 	equal(t, "idle", refusal(t, file, at("ap")).Error(), "w.yaml:5:1: links: nothing runs at the site ap: the links run at eu (l0), at us (l1); "+

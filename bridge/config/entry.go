@@ -127,7 +127,7 @@ func (ld *loader) expand(e *linkEntry) {
 	}
 }
 
-func (l *Link) ontoItself() bool {
+func (l Link) ontoItself() bool {
 	routes := func(k Kind) bool { return k == Exchange || k == SuperStream } // queues and streams share their names
 	return l.From.Cluster.Name == l.To.Cluster.Name && l.From.VHost == l.To.VHost &&
 		routes(l.From.Kind) == routes(l.To.Kind) && (l.From.Name == l.To.Name || l.To.KeepExchange)

@@ -115,6 +115,7 @@ func TestEachMistakeGetsOneMessageWithPlaceAndRemedy(t *testing.T) {
 		{withLinks("from: {cluster: eu, queue: a}, to: {cluster: eu, vhost: shop}"), "onto itself"},
 		{withLinks("from: {cluster: eu, queue: a}, to: {cluster: eu, stream: a}"), "onto itself"},
 		{withLinks("from: {cluster: eu, exchange: x, bindings: k}, to: {cluster: eu, keep_exchange: true}"), "onto itself"},
+		{withLinks("from: {cluster: eu, queue_pattern: ^a}, to: {cluster: eu, queue: all}"), "matches the destination too"},
 		{withLinks("from: {cluster: eu, queue: a}"), "destination's cluster is missing"},
 		{withLinks(queues + ", between: [eu, us]"), "between already gives"},
 		{withLinks("from: {queue: a}, between: [eu]"), "at least two"},

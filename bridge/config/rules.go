@@ -94,5 +94,8 @@ func (ld *loader) checkClusters(l *placedLink) {
 	}
 	if l.From.Pattern != "" {
 		need(from.Nearest(string(l.From.Kind)+"_pattern"), l.From.Cluster.Name, "the names to match are listed")
+		if l.To.Name != "" && l.For(l.To.Name).ontoItself() && l.From.Matcher()(l.To.Name) {
+			l.at.Get("to").Errorf("the pattern matches the destination too, which would lead onto itself; put its name in from.except")
+		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/wanbridge/wanbridge/internal/yamldoc"
@@ -97,18 +99,22 @@ func (ld *loader) checkFiles(files []namedFile, at *yamldoc.Value) {
 		if f.path == "" || strings.Contains(f.path, "${") || ld.WithoutSecrets {
 			continue
 		}
-		report := cmp.Or(f.find(at), at).Lacks
+		key := cmp.Or(f.find(at), at)
+		report, shown := key.Lacks, strconv.Quote(f.path)
 		if ld.Site == "" {
-			report = cmp.Or(f.find(at), at).Warnf
+			report = key.Warnf
+		}
+		if len(key.Parts()) > 1 {
+			shown = key.Shown() // the variable may hold the secret itself, by mistake
 		}
 		if err := readable(f.path); err != nil {
-			report("cannot read %q: %v; put the file there, or correct the path", f.path, err)
+			report("cannot read %s: %v; put the file there, or correct the path", shown, err)
 		}
 	}
 }
 
 func (f namedFile) find(within *yamldoc.Value) *yamldoc.Value {
-	if within.Key == f.key && strings.HasSuffix(f.path, strings.TrimLeft(within.Text, "./")) && within.Needed() {
+	if within.Key == f.key && filepath.Base(f.path) == filepath.Base(within.Text) && within.Needed() {
 		return within
 	}
 	for _, child := range within.Children {
