@@ -2,8 +2,12 @@ package test
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab"
@@ -53,14 +57,31 @@ func (s *streamSites) mirror(from, to, link string) string {
 func (s *streamSites) wantCopied(t *testing.T, car *sidecar.Sidecar, ledgers ...*lab.Ledger) {
 	t.Helper()
 	car.WaitIdle("audit")
+	s.wantExactly(t, "audit", ledgers...)
+}
+
+func (s *streamSites) wantExactly(t *testing.T, name string, ledgers ...*lab.Ledger) {
+	t.Helper()
+	streamWantExactly(t, s.atUS, name, ledgers...)
+}
+
+// streamWantExactly checks that a stream holds each message of the ledgers once, in order, and no other.
+func streamWantExactly(t *testing.T, client *streams.Client, name string, ledgers ...*lab.Ledger) {
+	t.Helper()
 	copies := make([]*lab.Ledger, len(ledgers))
 	for i, ledger := range ledgers {
 		copies[i] = ledger.Copy()
 	}
-	s.atUS.Receive("audit", copies...)
+	client.Receive(name, copies...)
 	for _, ledger := range copies {
 		ledger.WantExactlyOnce(t)
 	}
+}
+
+func streamWantDown(car *sidecar.Sidecar, link, reason, remedy string) bridge.LinkStatus {
+	return car.WaitLink(link, fmt.Sprintf("down, with %q and %q", reason, remedy), func(l bridge.LinkStatus) bool {
+		return l.State == "down" && strings.Contains(l.Reason, reason) && strings.Contains(l.Remedy, remedy)
+	})
 }
 
 func streamWaitForwarded(car *sidecar.Sidecar, link string, count int64) bridge.LinkStatus {
@@ -89,4 +110,194 @@ func TestStreamIsMirroredIntoOneCreatedWithItsRetention(t *testing.T) {
 	if gaps := car.Metric("wanbridge_gaps_total"); gaps != 0 {
 		t.Errorf("%v gaps were reported", gaps)
 	}
+}
+
+func TestStreamStartsWhereTheFileSays(t *testing.T) {
+	t.Parallel()
+	s, early, middle, late := newStreamSites(t), lab.NewLedger(), lab.NewLedger(), lab.NewLedger()
+	s.atEU.Send(early, "audit", 40, 0)
+	// Chunk times are in milliseconds, and one has to pass on either side.
+	sent := time.Now()
+	lab.Eventually(t, "the clock to move", func() bool { return time.Since(sent) > 4*time.Millisecond })
+	between := sent.Add(2 * time.Millisecond).UTC().Format(time.RFC3339Nano)
+	s.atEU.Send(middle, "audit", 30, 0)
+
+	file := func(next string) string {
+		var links []string
+		for name, start := range map[string]string{"first": "first", "next": next, "offset": "55", "time": between} {
+			links = append(links, fmt.Sprintf("name: %[1]s, from: {cluster: eu, stream: audit, start: %[2]s}, to: {cluster: us, stream: %[1]s}", name, start))
+		}
+		return s.file(links...)
+	}
+	// "next" is fixed when the link first sees its source, even if it is killed before it reaches the destination.
+	s.line.Cut()
+	car := sidecar.Start(t, file("next"))
+	car.WaitState("next", "down")
+	car.Kill()
+	s.atEU.Send(late, "audit", 20, 0)
+	s.line.Heal()
+	car.Restart()
+
+	for name, want := range map[string][]*lab.Ledger{"first": {early, middle, late}, "next": {late}, "time": {middle, late}} {
+		s.wantExactly(t, name, want...)
+	}
+	if n, ok := middle.Number(s.atUS.Take("offset", nil, 1)[0].GetData()); !ok || n != 55-40 {
+		t.Errorf("offset 55 began with message %d (of the second series: %v)", n, ok)
+	}
+
+	// Once the destination has a position, from.start no longer matters.
+	car.Reload(file("first"))
+	s.atEU.Send(late, "audit", 20, 0)
+	s.wantExactly(t, "next", late)
+}
+
+func TestStreamsLinkedBothWaysHoldEachMessageOnce(t *testing.T) {
+	t.Parallel()
+	s, fromEU, fromUS := newStreamSites(t), lab.NewLedger(), lab.NewLedger()
+	s.atUS.Create("audit")
+	car := sidecar.Start(t, s.file(
+		"name: west, from: {cluster: eu, stream: audit}, to: {cluster: us, stream: audit}",
+		"name: east, from: {cluster: us, stream: audit}, to: {cluster: eu, stream: audit}"))
+	s.atEU.Send(fromEU, "audit", 500, 0)
+	// Messages that came through an exchange keep its name and their key, which must not look like a new journey.
+	s.us.Exchange("events", "fanout")
+	s.us.Bind("audit", "events", "")
+	s.us.Publish(fromUS, lab.Traffic{Exchange: "events", Key: "user.created", Count: 300})
+	car.WaitMetric(500, "wanbridge_dropped_messages_total", "link=east", "reason=cycle")
+	car.WaitMetric(300, "wanbridge_dropped_messages_total", "link=west", "reason=cycle")
+
+	// The echoes have moved the position on, so a restart does not read them again.
+	car.Stop()
+	car.Restart()
+	s.atEU.Send(fromEU, "audit", 1, 0)
+	streamWaitForwarded(car, "west", 1)
+	car.WaitMetric(1, "wanbridge_dropped_messages_total")
+	for _, client := range []*streams.Client{s.atEU, s.atUS} {
+		streamWantExactly(t, client, "audit", fromEU, fromUS)
+	}
+}
+
+func TestSuperStreamIsMirroredPartitionToPartition(t *testing.T) {
+	t.Parallel()
+	s := newStreamSites(t)
+	keys := []string{"north", "south", "centre"}
+	lab.Must(t, s.atEU.DeclareSuperStream("sales", stream.NewBindingsOptions(keys)))
+	lab.Must(t, s.atUS.DeclareSuperStream("narrow", stream.NewPartitionsOptions(2)))
+	car := sidecar.Start(t, s.file(
+		"name: sales, from: {cluster: eu, super_stream: sales}, to: {cluster: us, super_stream: copy, retention: {max_age: 1h}}",
+		"name: narrow, from: {cluster: eu, super_stream: sales}, to: {cluster: us, super_stream: narrow}"))
+	for i, key := range keys {
+		ledger := lab.NewLedger()
+		s.atEU.Send(ledger, "sales-"+key, 100*(i+1), 0)
+		s.wantExactly(t, "copy-"+key, ledger)
+		streamWaitForwarded(car, fmt.Sprint("sales-", i), int64(ledger.Sent()))
+		if routed, err := s.atUS.QueryRoute("copy", key); !slices.Equal(routed, []string{"copy-" + key}) {
+			t.Errorf("key %s leads to %v (%v)", key, routed, err)
+		}
+	}
+	if partitions, err := s.atUS.QueryPartitions("copy"); !slices.Equal(partitions, []string{"copy-north", "copy-south", "copy-centre"}) {
+		t.Errorf("the partitions are %v (%v)", partitions, err)
+	}
+	streamWantDown(car, "narrow", "has 3 partitions", "as many partitions")
+}
+
+func TestStreamFeedsAQueueAndAnExchangeFromItsStoredPosition(t *testing.T) {
+	t.Parallel()
+	s, ledger := newStreamSites(t), lab.NewLedger()
+	s.eu.Exchange("events", "fanout")
+	s.eu.Bind("audit", "events", "")
+	s.us.Exchange("events", "direct")
+	s.us.Queue("routed", lab.Classic)
+	s.us.Bind("routed", "events", "user.created")
+	s.us.Queue("in", lab.Classic)
+	traffic := lab.Traffic{Exchange: "events", Key: "user.created", Count: 300}
+	car := sidecar.Start(t, s.file(
+		"name: queue, from: {cluster: eu, stream: audit}, to: {cluster: us, queue: in}",
+		"name: exchange, from: {cluster: eu, stream: audit}, to: {cluster: us, exchange: events}"))
+	s.eu.Publish(ledger, traffic)
+	s.us.WaitDepth("in", 300)
+	s.us.WaitDepth("routed", 300)
+
+	// An orderly stop repeats nothing, and leaves nothing in doubt.
+	car.Stop()
+	s.eu.Publish(ledger, traffic)
+	car.Restart()
+	streamWaitForwarded(car, "exchange", 300)
+	if link := streamWaitForwarded(car, "queue", 300); link.ResentMessages != 0 {
+		t.Errorf("%d messages were marked as resent", link.ResentMessages)
+	}
+	routed := ledger.Copy()
+	s.us.Receive("in", ledger)
+	s.us.Receive("routed", routed)
+	ledger.WantExactlyOnce(t)
+	routed.WantExactlyOnce(t)
+
+	// Confirms that a killed sidecar never heard mean duplicates, which are marked.
+	s.line.Silence(wan.Back)
+	traffic.Count = 10
+	s.eu.Publish(ledger, traffic)
+	s.us.WaitDepth("in", 10)
+	car.Kill()
+	s.line.Heal()
+	car.Restart()
+	streamWaitForwarded(car, "queue", 1)
+	car.WaitIdle("queue")
+	s.us.Receive("in", ledger)
+	ledger.WantInOrder(t)
+	if ledger.Tally().Duplicated == 0 {
+		t.Error("nothing was sent twice")
+	}
+}
+
+func TestStreamIsFedByAQueueAndAnExchange(t *testing.T) {
+	t.Parallel()
+	s, queued, routed := newStreamSites(t), lab.NewLedger(), lab.NewLedger()
+	s.eu.Queue("out", lab.Classic)
+	s.eu.Exchange("events", "topic")
+	car := sidecar.Start(t, s.file(
+		"name: queue, from: {cluster: eu, queue: out}, to: {cluster: us, stream: log, retention: {max_age: 1h}}",
+		`name: exchange, from: {cluster: eu, exchange: events, bindings: ["#"]}, to: {cluster: us, stream: log, retention: {max_age: 1h}}`))
+	car.WaitRunning()
+	s.eu.Send(queued, "out", 200)
+	s.eu.Publish(routed, lab.Traffic{Exchange: "events", Key: "user.created", Count: 200})
+	s.wantExactly(t, "log", queued, routed)
+}
+
+func TestStreamLagComesFromOffsetsAndChunkTimes(t *testing.T) {
+	t.Parallel()
+	s, ledger := newStreamSites(t), lab.NewLedger()
+	s.atEU.Send(ledger, "audit", 700, 0)
+	sent := time.Now()
+	s.line.Cut()
+	lab.Eventually(t, "the backlog to age", func() bool { return time.Since(sent) > 3*time.Second })
+
+	// The backlog is older than the process, and none of it has been read.
+	car := sidecar.Start(t, s.mirror("", "", ""))
+	age := time.Since(sent).Seconds()
+	link := car.WaitLink("audit", "the whole backlog", func(l bridge.LinkStatus) bool { return l.BacklogMessages == 700 })
+	if !link.LagKnown || link.LagSeconds < age {
+		t.Errorf("lag is %.1f s (known: %v), want at least %.1f", link.LagSeconds, link.LagKnown, age)
+	}
+	s.line.Heal()
+	s.wantCopied(t, car, ledger)
+	// The link's own stored offsets are no backlog.
+	car.WaitLink("audit", "no lag", func(l bridge.LinkStatus) bool { return l.LagSeconds == 0 && l.LagKnown && l.BacklogMessages == 0 })
+}
+
+func TestStreamLinkKeepsItsByteBoundAndRateLimit(t *testing.T) {
+	t.Parallel()
+	const bound, size = 1 << 20, 16 << 10
+	s, ledger := newStreamSites(t), lab.NewLedger()
+	s.atEU.Send(ledger, "audit", 500, size)
+	file := func(limit string) string { return s.mirror("", "", "prefetch: 400, max_inflight_bytes: 1MiB, "+limit) }
+	car := sidecar.Start(t, file("rate_limit: {messages: 5}"))
+	car.WaitLink("audit", "a full link", func(l bridge.LinkStatus) bool { return l.State == "throttled" && l.InflightBytes > bound/4 })
+	lab.Throughout(t, time.Second, func() error {
+		if link := car.Link("audit"); link.InflightBytes > bound || link.ForwardedMessages == 500 {
+			return fmt.Errorf("%d bytes are held, and %d messages forwarded", link.InflightBytes, link.ForwardedMessages)
+		}
+		return nil
+	})
+	car.Reload(file(""))
+	s.wantCopied(t, car, ledger)
 }

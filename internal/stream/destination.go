@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,11 @@ func (d *Destination) reconcile(ctx context.Context, conn *streamwire.Conn, f *f
 	if err != nil {
 		return err
 	}
+	if outrun, err := f.outrun(ctx, h); err != nil {
+		return d.source.endpoint.explain("find the end of", err)
+	} else if outrun {
+		return d.disown(ctx, f, h)
+	}
 	found, err := f.align(ctx, h)
 	if err != nil {
 		return err
@@ -70,6 +76,15 @@ func (d *Destination) reconcile(ctx context.Context, conn *streamwire.Conn, f *f
 	return d.endpoint.explain("store the source's mark in", err)
 }
 
+// disown gives a source that went back in time a new mark, which makes it a new stream to the link.
+func (d *Destination) disown(ctx context.Context, f *feed, h holding) error {
+	source := d.source.endpoint
+	err := fmt.Errorf("%s ends before offset %d, which was copied from it, so it counts as a new stream", source, h.last-1)
+	d.source.journal.Gap(err.Error(), 0)
+	defer f.end(err)
+	return cmp.Or(source.explain("store a new mark in", f.book.store(ctx, markName(d.source.link), uint64(newMark()))), err)
+}
+
 // holding asks what the destination has from an incarnation of the source. It fails if the destination
 // copies another, until the operator accepts this one.
 func (d *Destination) holding(ctx context.Context, conn *streamwire.Conn, now mark) (holding, error) {
@@ -78,8 +93,8 @@ func (d *Destination) holding(ctx context.Context, conn *streamwire.Conn, now ma
 	if err != nil {
 		return holding{}, d.endpoint.explain(action, err)
 	}
-	if found && mark(origin) != now && !d.source.accepts(now) {
-		return holding{}, recreated(d.source.endpoint, now, "; to copy it afresh, delete "+d.endpoint.String())
+	if found && mark(origin) != now && !accepts(d.source.link, now) {
+		return holding{}, recreated(d.source.endpoint, now, afresh(d.endpoint))
 	}
 	last, err := conn.Sequence(ctx, d.endpoint.Name, producerName(d.source.link, now))
 	return holding{known: mark(origin) == now, last: last}, d.endpoint.explain(action, err)

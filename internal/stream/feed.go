@@ -9,6 +9,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
+"github.com/wanbridge/wanbridge/internal/streamwire"
 )
 
 const (
@@ -32,7 +33,7 @@ type feed struct {
 	wake   chan struct{}
 
 	mu        sync.Mutex
-	at        position // whose scan is only set on the way out, by position
+	at        position // but for its scan, which position works out
 	next      uint64   // the first offset that has not been delivered or passed over
 	unsettled unsettled
 	begun     bool // reading has started, so the position can no longer be moved
@@ -88,7 +89,7 @@ func (f *feed) change(apply func()) {
 // position needs the lock.
 func (f *feed) position() position {
 	at := f.at
-	at.scan = f.next
+	at.scan, at.scanned = f.next, at.scanned || f.begun
 	if offset, _, ok := f.unsettled.oldest(); ok {
 		at.scan = offset
 	}
@@ -108,7 +109,7 @@ func (f *feed) align(ctx context.Context, h holding) (discrepancy, error) {
 	f.mu.Lock()
 	before, begun := f.position(), f.begun
 	after, found := before.resume(h)
-	late := begun && after.scan != before.scan
+	late := begun && (after.scan != before.scan || found == emptied || found == truncated)
 	if !late {
 		f.at = after
 	}
@@ -124,6 +125,24 @@ func (f *feed) align(ctx context.Context, h holding) (discrepancy, error) {
 		return found, nil
 	}
 	return found, f.source.endpoint.explain("store the link's position in", f.book.rewind(ctx, after))
+}
+
+// outrun reports whether a destination holds offsets that the source has yet to write: the source was
+// restored from a backup, or lost its newest messages with its power. It will use those offsets again.
+func (f *feed) outrun(ctx context.Context, h holding) (bool, error) {
+	f.mu.Lock()
+	read := f.next
+	f.mu.Unlock()
+	if h.last <= read {
+		return false, nil
+	}
+	conn := f.book.conn
+	topology, err := conn.Topology(ctx, f.book.stream)
+	if err != nil || topology.Leader != conn.Broker.Node { // a replica may just be behind
+		return false, err
+	}
+	end, err := f.book.locate(ctx, streamwire.Next)
+	return err == nil && h.last > end, err
 }
 
 // Run delivers, and stores the position as it moves.

@@ -3,7 +3,9 @@ package stream
 import (
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/streamwire"
 )
@@ -39,8 +41,18 @@ func (e *endpoint) explain(action string, err error) error {
 	return err
 }
 
+// accepts says that the operator has chosen to carry on with this incarnation of the source.
+func accepts(link config.Link, m mark) bool {
+	return slices.Contains(link.From.AcceptRecreated, m.String())
+}
+
+// afresh is the other choice that a link between streams has.
+func afresh(destination *endpoint) string {
+	return "; to copy it afresh, delete " + destination.String()
+}
+
 // recreated is the error of a link whose source is not the stream that it was reading.
 func recreated(source *endpoint, now mark, alternative string) error {
-	return fault.With(fmt.Errorf("%s was deleted and created again, so its offsets are not those that were copied", source),
+	return fault.With(fmt.Errorf("%s was deleted and created again, or restored, so its offsets are not those that were copied", source),
 		fmt.Sprintf("To carry on with the new stream at from.start, set from.accept_recreated: %s%s.", now, alternative))
 }

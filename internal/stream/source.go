@@ -3,7 +3,6 @@ package stream
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
@@ -64,7 +63,7 @@ func (s *Source) openFeed(ctx context.Context, stored shelf, lease *broker.Conn)
 		return f, nil
 	}
 	// A queue or an exchange cannot say which stream it was fed from, so only this process remembers.
-	if before := s.latest.Load(); before != nil && before.book.mark != book.mark && !s.accepts(book.mark) {
+	if before := s.latest.Load(); before != nil && before.book.mark != book.mark && !accepts(s.link, book.mark) {
 		return nil, recreated(s.endpoint, book.mark, "")
 	}
 	f.reach, err = book.reach(ctx)
@@ -73,7 +72,3 @@ func (s *Source) openFeed(ctx context.Context, stored shelf, lease *broker.Conn)
 
 // mirrored says that the destination is a stream, which deduplicates and has a position of its own.
 func (s *Source) mirrored() bool { return s.link.To.Kind == config.Stream }
-
-func (s *Source) accepts(m mark) bool {
-	return slices.Contains(s.link.From.AcceptRecreated, m.String())
-}
