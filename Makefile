@@ -8,7 +8,7 @@ MODULES := $(dir $(wildcard go.mod */go.mod))
 TAGS    := slow,browser,versions,deploy,dist
 UNIT     = $(shell go list ./... | grep -v '/test$$')
 
-.PHONY: build dist test-dist test test-unit test-browser test-deploy test-slow test-versions lint demo chaos lab help
+.PHONY: build dist test-dist test test-unit test-browser test-deploy test-slow test-versions lint demo chaos bench lab help
 
 build: ## build bin/wanbridge
 	CGO_ENABLED=0 go build -trimpath -o bin/wanbridge ./cmd/wanbridge
@@ -56,6 +56,10 @@ demo: bin/demo ## two brokers, a WAN and two sidecars; DURATION=20s ends by itse
 chaos: bin/chaos ## MESSAGES through random faults, replayable with SEED, then test-slow
 	bin/chaos -messages $(MESSAGES) $(if $(SEED),-seed $(SEED))
 	$(MAKE) test-slow
+
+bench: ## wanbridge beside Shovel and Federation, about 20 minutes; BENCH='-rows far -runs 1' for less
+	@go build -o bin/wanbridge-bench ./cmd/wanbridge-bench
+	@bin/wanbridge-bench $(BENCH)
 
 lab: bin/brokers ## keep two brokers running for quick test runs
 	@bin/brokers

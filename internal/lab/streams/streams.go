@@ -68,6 +68,12 @@ func (c *Client) Send(ledger *lab.Ledger, name string, count, size int) {
 	}
 }
 
+// Fill publishes count messages in batches of a size, and waits for their confirms.
+func (c *Client) Fill(name string, count, batchSize int, body func() []byte) {
+	c.t.Helper()
+	c.publish(name, stream.NewProducerOptions(), count, batchSize, func(int) message.StreamMessage { return streamamqp.NewMessage(body()) })
+}
+
 // Post publishes messages in one batch, and waits for their confirms. The options may be nil.
 func (c *Client) Post(name string, options *stream.ProducerOptions, messages ...message.StreamMessage) {
 	c.t.Helper()
