@@ -15,9 +15,11 @@ func (b *Bridge) assemble(link config.Link, log *engine.Log) (engine.Spec, error
 	}
 	network := b.network(b.config.Site)
 	home := rabbit.NewHome(link, network, log)
+	source := rabbit.NewSource(home)
+	source.Returning = func() []string { return b.returning(link) }
 	spec := engine.Spec{
 		Link:        link,
-		Source:      rabbit.NewSource(home),
+		Source:      source,
 		Destination: rabbit.NewDestination(link, network, log),
 		Parking:     home.Parking(),
 		Inspector:   inspector,
@@ -27,6 +29,23 @@ func (b *Bridge) assemble(link config.Link, log *engine.Log) (engine.Spec, error
 		readStream(&spec, network, home)
 	}
 	return spec, nil
+}
+
+// returning names the buffers at a link's destination whose links lead straight back to its source.
+// Listed bindings carry no trail that would say so.
+func (b *Bridge) returning(link config.Link) (buffers []string) {
+	b.mu.Lock()
+	cfg := b.config
+	b.mu.Unlock()
+	for _, back := range cfg.Links {
+		if back.From.Pattern != "" {
+			back = back.For(link.To.Name)
+		}
+		if place(back.From.Endpoint) == place(link.To.Endpoint) && place(back.To.Endpoint) == place(link.From.Endpoint) {
+			buffers = append(buffers, rabbit.BufferQueue(back.Name))
+		}
+	}
+	return buffers
 }
 
 // lister returns the lister of a link that stands for several, or nil.

@@ -35,8 +35,9 @@ type socket struct {
 	frameSize      atomic.Int64 // 0 during the handshake
 	returns        atomic.Pointer[chan amqp.Return]
 
-	writeMu sync.Mutex
-	buffer  *bufio.Writer // nil outside a batch
+	writeMu   sync.Mutex
+	buffer    *bufio.Writer // nil outside a batch
+	unwrapper *unwrapper    // nil unless the connection binds
 
 	failed  chan struct{}
 	failure atomic.Pointer[error]
@@ -63,7 +64,19 @@ func (s *socket) Write(p []byte) (int, error) {
 	if s.buffer != nil {
 		return s.buffer.Write(p)
 	}
+	if s.unwrapper != nil {
+		_, err := wire{s}.Write(s.unwrapper.pass(p))
+		return len(p), err
+	}
 	return wire{s}.Write(p)
+}
+
+func (s *socket) unwrapBindings() {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if s.unwrapper == nil {
+		s.unwrapper = &unwrapper{}
+	}
 }
 
 func (s *socket) Close() error {

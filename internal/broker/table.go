@@ -4,7 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -73,13 +75,13 @@ func checkElements(b []byte, named bool, depth int) (err error) {
 	return err
 }
 
-// AppendTable appends a table as AMQP 0-9-1 encodes it, length first.
+// AppendTable appends a table as AMQP 0-9-1 encodes it, length first and fields in order of name.
 func AppendTable(b []byte, table amqp.Table) []byte {
 	start := len(b)
 	b = append(b, 0, 0, 0, 0)
-	for name, value := range table {
+	for _, name := range slices.Sorted(maps.Keys(table)) {
 		b = append(append(b, byte(len(name))), name...)
-		b = appendValue(b, value)
+		b = appendValue(b, table[name])
 	}
 	return withLength(b, start)
 }

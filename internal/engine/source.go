@@ -72,4 +72,6 @@ type Sample struct {
 	CallTime time.Duration // the round trip to the source
 	Parked   int
 	Paused   bool
+	// Upkeep, unless it is zero, is the condition of what fills the source: a buffer's bindings.
+	Upkeep Condition
 }

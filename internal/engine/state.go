@@ -108,6 +108,9 @@ func (l *Link) sourceCondition(now time.Time, where string) Condition {
 	case l.sampleError != nil && quiet > s.link.StallTimeout:
 		return troubled(Stalled, where, l.sampleError)
 	}
+	if l.sample.Upkeep.State != "" {
+		return l.sample.Upkeep.orWorse(l.healthy(now))
+	}
 	return l.healthy(now)
 }
 

@@ -92,3 +92,11 @@ func (c *Client) ExchangeBindings(ctx context.Context, vhost, exchange string) (
 func (c *Client) QueueBindings(ctx context.Context, vhost, queue string) ([]Binding, error) {
 	return get[[]Binding](ctx, c, fmt.Sprintf("the bindings of queue %q", queue), bindingColumns, "queues", vhost, queue, "bindings")
 }
+
+// ClusterName returns the name that the cluster reports to its clients.
+func (c *Client) ClusterName(ctx context.Context) (string, error) {
+	reply, err := get[struct {
+		Name string `json:"name"`
+	}](ctx, c, "the cluster's name", "", "cluster-name")
+	return reply.Name, err
+}

@@ -2,58 +2,260 @@ package rabbit
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/follow"
+	"github.com/wanbridge/wanbridge/internal/management"
 )
 
-// rebindPeriod bounds how long a deleted binding stays deleted. AMQP cannot list bindings, but
-// binding again is harmless.
-const rebindPeriod = 3 * time.Second
+const (
+	// rebindPeriod bounds how long a deleted binding stays deleted. AMQP cannot list bindings, but
+	// binding again is harmless.
+	rebindPeriod = 3 * time.Second
+	// rebindLimit bounds what that costs, for each is a write to the broker's metadata. More take turns.
+	rebindLimit = 100
+	// roundLimit keeps a new binding from waiting behind thousands of others.
+	roundLimit = 2000
+	// recordPeriod spaces out the looks at a record that nobody else should touch, and the attempts at
+	// one that is refused.
+	recordPeriod = 15 * time.Second
+)
 
-// binder keeps a buffer bound to its exchange. Its callers take turns.
+var errOtherBinder = errors.New("another replica binds the buffer")
+
+// binder keeps a buffer's bindings equal to those that are wanted, for as long as one feed runs.
+// It works beside the flow of messages, on channels of its own on the watching connection.
 type binder struct {
-	*Home
-	appliedAt time.Time
+	*buffer
+	listed   []broker.Binding // in the file
+	follower *follow.Follower // nil unless the link follows
+	wake     chan struct{}
+	emptied  atomic.Bool // the buffer has been declared anew
+	listing  atomic.Pointer[listing]
+	status   atomic.Pointer[engine.Condition]
+
+	// Only run's goroutine uses the rest.
+	held      holdings
+	record    *record
+	dirty     bool      // the record lacks something that is held, or has something that is not
+	unread    bool      // the record has yet to be read
+	recordDue time.Time // of the next look, or of the next attempt if recordErr is set
+	recordErr error
+	following follow.State
+	settled   bool // all that was wanted has once been in place
+	lockedOn  *broker.Conn
+	lockDue   time.Time
+	reviewed  time.Time
+	rebound   time.Time
+	began     time.Time
 }
 
-// apply binds the buffer as the file says or, for a link that is draining, unbinds it.
-func (b *binder) apply(ctx context.Context, conn *broker.Conn) error {
-	b.appliedAt = time.Now()
-	queue, exchange, bindings := BufferQueue(b.link.Name), b.link.From.Name, b.link.From.Bindings
-	err := conn.Call(ctx, func(ch *amqp.Channel) (err error) {
-		for i := 0; i < len(bindings) && err == nil; i++ {
-			key, arguments := bindings[i].Key, broker.Table(bindings[i].Arguments)
-			if b.link.Draining {
-				err = ch.QueueUnbind(queue, key, exchange, arguments)
-			} else {
-				err = ch.QueueBind(queue, key, exchange, false, arguments)
+func newBinder(buffer *buffer, reported string, returning func() []string) *binder {
+	b := &binder{buffer: buffer, wake: make(chan struct{}, 1), held: holdings{}, record: newRecord(buffer.Home), unread: true}
+	from := b.link.From
+	for _, binding := range from.Bindings {
+		b.listed = append(b.listed, broker.NewBinding(from.Name, binding.Key, broker.Table(binding.Arguments)))
+	}
+	if b.link.Draining {
+		b.held.want(b.listed) // to be unbound even if the record does not have them
+		b.listed = nil
+	} else if from.FollowBindings {
+		b.follower = follow.New(b.link, b.network.Dialer, reported, returning)
+	}
+	return b
+}
+
+func (b *binder) run(ctx context.Context) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	b.began = time.Now()
+	b.rebound = b.began
+	if b.follower != nil {
+		group.Go(func() { b.follower.Run(ctx, func() { signal(b.wake) }) })
+	}
+	if b.audits() {
+		group.Go(func() { b.audit(ctx) })
+	}
+	for ctx.Err() == nil {
+		pause, wake := time.Second, b.wake
+		if conn := b.watching.Load(); conn != nil {
+			more, err := b.round(ctx, conn)
+			switch {
+			case err == nil && more:
+				pause = 0
+			case broker.Code(err) != 0:
+				pause, wake = rebindPeriod, nil // each attempt is an error in the broker's log
 			}
+			b.report(err)
 		}
-		return err
-	})
-	if err == nil || b.link.Draining && isMissing(err) {
-		return nil
+		select {
+		case <-time.After(pause):
+		case <-wake:
+		case <-ctx.Done():
+		}
 	}
-	err = fmt.Errorf("bind %q to exchange %q: %w", queue, exchange, err)
-	if isMissing(err) {
-		return fault.With(err, "Correct the exchange's name or vhost, or create it.")
-	}
-	return advise(err, "read (exchange) and write (queue)")
 }
 
-// maintain is called about once a second while the link is active, and keeps the bindings in place.
-func (b *binder) maintain(ctx context.Context, conn *broker.Conn) error {
-	if b.link.Draining || time.Since(b.appliedAt) < rebindPeriod {
-		return nil
+func (b *binder) audits() bool { return management.Available(b.link.From.Cluster) && !b.link.Draining }
+
+// round does a bounded amount of work, and reports whether there is more to do at once.
+func (b *binder) round(ctx context.Context, conn *broker.Conn) (more bool, err error) {
+	if err := b.takeTurn(ctx, conn); err != nil {
+		return false, err
 	}
-	err := b.apply(ctx, conn)
-	if isMissing(err) {
-		b.journal.Gap("the buffer has lost its bindings, and what is published meanwhile is not forwarded: "+err.Error(), 0)
+	if b.emptied.Swap(false) {
+		b.held.doubt()
+	}
+	if err := b.readRecord(ctx, conn); err != nil {
+		return false, err
+	}
+	wanted := b.listed
+	if b.follower != nil {
+		wanted, b.following = b.follower.Bindings()
+	}
+	if fresh := b.held.want(wanted); len(fresh) > 0 {
+		b.dirty = true
+		b.writeRecord(ctx) // the intent comes first, so that a crash leaves no binding unrecorded
+	}
+	if more, err = b.bind(ctx, conn); more || err != nil {
+		return more, err
+	}
+	if more, err = b.unbind(ctx, conn); more || err != nil {
+		return more, err
+	}
+	b.writeRecord(ctx)
+	return false, nil
+}
+
+// takeTurn lets one replica bind for a link that takes no lease. Otherwise, during a rolling change,
+// each would undo the other's bindings.
+func (b *binder) takeTurn(ctx context.Context, conn *broker.Conn) error {
+	switch {
+	case b.leased() || b.lockedOn == conn:
+		return nil
+	case time.Now().Before(b.lockDue):
+		return errOtherBinder
+	}
+	err := lock(ctx, conn, bindingLeaseQueue(b.link.Name), errOtherBinder)
+	if err == nil {
+		b.lockedOn = conn
+	} else if errors.Is(err, errOtherBinder) {
+		b.lockDue = time.Now().Add(idleTry)
 	}
 	return err
+}
+
+func (b *binder) bind(ctx context.Context, conn *broker.Conn) (more bool, err error) {
+	now, audited := time.Now(), b.review()
+	early := b.audits() && b.listing.Load() == nil && now.Sub(b.began) < auditPatience
+	due := b.held.due(now, roundLimit, func(h *holding) bool { return h.toBind() && !(early && h.inherited) })
+	if !audited && now.Sub(b.rebound) > rebindPeriod-time.Second/2 {
+		due, b.rebound = append(due, b.held.oldest(rebindLimit)...), now
+	}
+	outcomes, err := conn.Bind(ctx, b.name, due)
+	b.note(outcomes, func(binding broker.Binding) {
+		h := b.held[binding]
+		*h = holding{wanted: true, boundAt: time.Now(), lost: h.lost}
+	})
+	if isMissing(err) {
+		return false, b.missing(ctx, conn, err)
+	}
+	return len(due) >= roundLimit && b.held.tally().refused == 0, err
+}
+
+// missing explains why the broker found nothing to bind.
+func (b *binder) missing(ctx context.Context, conn *broker.Conn, err error) error {
+	wasBound := b.held.doubt()
+	if !isMissing(conn.Exchange(ctx, b.link.From.Name)) {
+		return err // it is the buffer, which the source repairs and reports
+	}
+	if wasBound && b.settled {
+		b.journal.Gap(fmt.Sprintf("the exchange %q was deleted, and the buffer's bindings with it; "+
+			"what is published before they are bound again is not forwarded", b.link.From.Name), 0)
+	}
+	return fault.With(err, "Correct the exchange's name or vhost, or create it.")
+}
+
+// unbind removes what is no longer wanted, once all that replaces it is in place.
+func (b *binder) unbind(ctx context.Context, conn *broker.Conn) (more bool, err error) {
+	for _, h := range b.held {
+		// One refused binding among those that an application makes must not keep all others for ever.
+		if h.toBind() && (h.refusal == nil || b.follower == nil) {
+			return false, nil
+		}
+	}
+	due := b.held.due(time.Now(), roundLimit, (*holding).toUnbind)
+	outcomes, err := conn.Unbind(ctx, b.name, due)
+	b.note(outcomes, func(binding broker.Binding) {
+		delete(b.held, binding)
+		b.dirty = true
+	})
+	return len(due) >= roundLimit && b.held.tally().refused == 0, err
+}
+
+func (b *binder) note(outcomes broker.Outcomes, done func(broker.Binding)) {
+	for binding, refusal := range outcomes {
+		h := b.held[binding]
+		// A binding that was refused does not exist, so it is gone even if unbinding it is refused too.
+		if refusal == nil || !h.wanted && h.neverBound {
+			done(binding)
+			continue
+		}
+		h.neverBound = h.wanted && (h.neverBound || h.boundAt.IsZero() && !h.inherited)
+		h.boundAt, h.refusal, h.refusedAt = time.Time{}, refusal, time.Now()
+	}
+}
+
+// readRecord takes over what others have bound. It fails only if the connection does.
+func (b *binder) readRecord(ctx context.Context, conn *broker.Conn) error {
+	if time.Now().Before(b.recordDue) {
+		return nil
+	}
+	recorded, err := b.record.read(ctx, conn)
+	for _, binding := range recorded {
+		if b.held[binding] == nil {
+			b.held[binding] = &holding{inherited: true}
+			if b.follower != nil {
+				b.follower.Inherit(binding)
+			}
+		}
+	}
+	if err != nil && broker.Code(err) == 0 {
+		return err
+	}
+	b.unread = b.unread && err != nil
+	b.dirty = b.dirty || b.record.worn || b.record.depth > 1 && len(recorded) > 0
+	b.recordDue = time.Now().Add(recordPeriod)
+	b.recordFailed(err)
+	return nil
+}
+
+// writeRecord never fails the round: without a record, the link still binds what it is told to.
+func (b *binder) writeRecord(ctx context.Context) {
+	if !b.dirty || b.recordErr != nil {
+		return
+	}
+	err := b.record.write(ctx, slices.Collect(maps.Keys(b.held)))
+	if ctx.Err() == nil {
+		b.recordFailed(err)
+	}
+	if err == nil {
+		b.dirty, b.recordDue = false, time.Time{}
+	}
+}
+
+func (b *binder) recordFailed(err error) {
+	if b.recordErr = err; err != nil && b.warned.Swap(err.Error()) != err.Error() {
+		b.journal.Notice(fmt.Sprintf("the bindings cannot be recorded in %q, so one that is no longer wanted after a reload or restart "+
+			"may stay bound: %v. %s", b.record.queue, err, fault.Remedy(err)))
+	}
 }

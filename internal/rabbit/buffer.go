@@ -7,6 +7,7 @@ import (
 	"maps"
 	"regexp"
 	"strings"
+	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -18,15 +19,18 @@ import (
 type buffer struct {
 	*Home
 	name     string
-	binder   *binder
 	compared bool // its arguments have been compared with the file's
+
+	binder   atomic.Pointer[binder]      // while a feed runs
+	watching atomic.Pointer[broker.Conn] // the connection that it uses
+	warned   atomic.Value                // the last trouble with its record that was told
 }
 
 func newBuffer(home *Home) *buffer {
-	return &buffer{Home: home, name: BufferQueue(home.link.Name), binder: &binder{Home: home}}
+	return &buffer{Home: home, name: BufferQueue(home.link.Name)}
 }
 
-// ensure declares the buffer if it is missing, and brings its bindings in line with the file.
+// ensure declares the buffer if it is missing.
 func (b *buffer) ensure(ctx context.Context, conn *broker.Conn) error {
 	_, err := conn.Queue(ctx, b.name)
 	switch {
@@ -43,7 +47,25 @@ func (b *buffer) ensure(ctx context.Context, conn *broker.Conn) error {
 		return err
 	}
 	b.compared = true
-	return b.binder.apply(ctx, conn)
+	return nil
+}
+
+// keepBound runs a binder until ctx ends. The source reports the given cluster name.
+func (b *buffer) keepBound(ctx context.Context, reported string, returning func() []string) {
+	binder := newBinder(b, reported, returning)
+	b.binder.Store(binder)
+	defer b.binder.Store(nil)
+	binder.run(ctx)
+}
+
+// lend gives the binder a connection that never publishes and carries no deliveries.
+func (b *buffer) lend(conn *broker.Conn) {
+	if b.watching.Swap(conn) == conn {
+		return
+	}
+	if binder := b.binder.Load(); binder != nil {
+		signal(binder.wake)
+	}
 }
 
 func (b *buffer) create(ctx context.Context, conn *broker.Conn) error {
@@ -51,6 +73,10 @@ func (b *buffer) create(ctx context.Context, conn *broker.Conn) error {
 	_, noPauseQueue := conn.Queue(ctx, PauseQueue(b.link.Name))
 	if err := Declare(ctx, conn, b.name, b.arguments()); err != nil {
 		return err
+	}
+	if binder := b.binder.Load(); binder != nil {
+		binder.emptied.Store(true)
+		signal(binder.wake)
 	}
 	if noPauseQueue == nil {
 		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted, and has been declared again; "+

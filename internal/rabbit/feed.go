@@ -27,13 +27,12 @@ var errCancelled = fault.With(
 // Run's goroutine makes every call on the channel and sends the acks. Each consumer has a goroutine
 // that passes its deliveries on.
 type feed struct {
-	source  *Source
-	conn    *broker.Conn
-	intake  *broker.Intake
-	inbox   engine.Inbox
-	tags    tags
-	wake    chan struct{}
-	revoked chan error
+	source *Source
+	conn   *broker.Conn
+	intake *broker.Intake
+	inbox  engine.Inbox
+	tags   tags
+	wake   chan struct{}
 
 	want     atomic.Int64
 	owesStop atomic.Bool              // the inbox is to hear of the next stop
@@ -49,7 +48,7 @@ type feed struct {
 }
 
 func newFeed(source *Source, conn *broker.Conn, intake *broker.Intake) *feed {
-	return &feed{source: source, conn: conn, intake: intake, wake: make(chan struct{}, 1), revoked: make(chan error, 1)}
+	return &feed{source: source, conn: conn, intake: intake, wake: make(chan struct{}, 1)}
 }
 
 func (f *feed) Broker() string    { return f.conn.Name() }
@@ -67,14 +66,6 @@ func (f *feed) Want(prefetch int) {
 func (f *feed) Settle(tag uint64, how engine.Settlement) {
 	f.tags.settle(tag, how)
 	signal(f.wake)
-}
-
-// revoke ends the feed, once the link has delivered what it holds.
-func (f *feed) revoke(cause error) {
-	select {
-	case f.revoked <- cause:
-	default:
-	}
 }
 
 // consuming and setAside are for the source's probe, which may have no feed.
@@ -96,6 +87,9 @@ func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	f.workers.Go(func() { f.hurryAtEnd(ctx) })
+	if s := f.source; s.binds() {
+		f.workers.Go(func() { s.buffer.keepBound(ctx, f.conn.Name(), s.Returning) })
+	}
 
 	err := f.call(f.openChannel)
 	for revoked := false; ctx.Err() == nil; {
@@ -115,7 +109,6 @@ func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 		case <-f.wake:
 		case <-retry:
 		case <-ctx.Done():
-		case err = <-f.revoked:
 		case closed := <-f.closed:
 			f.closed, err = nil, closeError(closed)
 		case <-f.conn.Done():

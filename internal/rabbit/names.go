@@ -23,6 +23,9 @@ func ParkedQueue(link string) string { return Prefix + link + ".parked" }
 // a missing queue is an error in the broker's log.
 func PauseQueue(link string) string { return Prefix + link + ".pause" }
 
+// BindingsQueue holds the record of what an exchange link's buffer is bound for.
+func BindingsQueue(link string) string { return Prefix + link + ".bindings" }
+
 // SourceQueue is the queue that a queue or exchange link consumes.
 func SourceQueue(link config.Link) string {
 	if link.From.Kind == config.Exchange {
@@ -32,6 +35,8 @@ func SourceQueue(link config.Link) string {
 }
 
 func leaseQueue(link string) string { return Prefix + link + ".lease" }
+
+func bindingLeaseQueue(link string) string { return leaseQueue(link) + ".bindings" }
 
 // identityQueue is held together with the lease, and tells replicas from namesakes: its name
 // depends on the destination.

@@ -28,11 +28,15 @@ var errLeaderless = fault.With(
 // Source is a queue, or an exchange with its buffer.
 type Source struct {
 	*Home
+	// Returning names the queues at the destination that lead only back to this source. A link that
+	// follows needs it.
+	Returning func() []string
+
 	queue  string
 	buffer *buffer              // nil for a queue link
 	active atomic.Pointer[feed] // while one runs
 
-	declareMu     sync.Mutex  // Open and Watch both declare and bind
+	declareMu     sync.Mutex  // Open and Watch both declare
 	bufferMissing atomic.Bool // at the last look
 }
 
@@ -104,10 +108,15 @@ func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
 
 func (s *Source) probe(ctx context.Context, conn *broker.Conn) (engine.Sample, error) {
 	f := s.active.Load()
-	if f != nil && s.buffer != nil && s.mayDeclare() {
-		if err := s.maintain(ctx, conn); isMissing(err) {
-			f.revoke(err)
+	var upkeep engine.Condition
+	if s.binds() {
+		// The repair cannot wait for the next feed, which opens only once the destination has taken
+		// all that the link holds.
+		if s.bufferMissing.Swap(false) && f != nil {
+			_ = s.prepare(ctx, conn) // if it fails, so does the look below
 		}
+		s.buffer.lend(conn)
+		upkeep = s.buffer.binder.Load().condition()
 	}
 	consuming, began := f.consuming(), time.Now()
 	queue, err := conn.Queue(ctx, s.queue)
@@ -121,16 +130,7 @@ func (s *Source) probe(ctx context.Context, conn *broker.Conn) (engine.Sample, e
 	if queue.Messages == 0 && queue.Consumers == 0 && consuming && f.consuming() {
 		return engine.Sample{}, errLeaderless
 	}
-	return engine.Sample{Ready: queue.Messages + f.setAside(), CallTime: time.Since(began)}, nil
+	return engine.Sample{Ready: queue.Messages + f.setAside(), CallTime: time.Since(began), Upkeep: upkeep}, nil
 }
 
-// maintain repairs the buffer and its bindings. That cannot wait for the next feed, which opens only
-// once the destination has taken all that the link holds.
-func (s *Source) maintain(ctx context.Context, conn *broker.Conn) error {
-	s.declareMu.Lock()
-	defer s.declareMu.Unlock()
-	if s.bufferMissing.Swap(false) {
-		return s.buffer.ensure(ctx, conn)
-	}
-	return s.buffer.binder.maintain(ctx, conn)
-}
+func (s *Source) binds() bool { return s.buffer != nil && s.mayDeclare() }

@@ -1,0 +1,141 @@
+package rabbit
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/broker"
+)
+
+// recordTimeout bounds how long a record that cannot be written holds up the bindings that it announces.
+const recordTimeout = 10 * time.Second
+
+// record is the source broker's memory of what a buffer may be bound for, which AMQP cannot list.
+//
+// It is the union of the messages in a queue. A new one is confirmed before the old ones are removed,
+// and none is removed unread, so a crash can only leave too much in it; and unbinding too much is harmless.
+type record struct {
+	*Home
+	queue     string
+	publisher *broker.Connector
+	messages  map[string]bool // by id, those read or written: whether a later one has replaced it
+	depth     int             // what the queue should hold
+	worn      bool            // it is gone or has been read before, and a delivery limit might discard it
+}
+
+func newRecord(home *Home) *record {
+	return &record{Home: home, queue: BindingsQueue(home.link.Name), publisher: home.Connector("bind"), messages: map[string]bool{}}
+}
+
+// read returns the bindings in the messages that it has not seen before, and removes the replaced ones.
+func (r *record) read(ctx context.Context, conn *broker.Conn) ([]broker.Binding, error) {
+	state, err := conn.Queue(ctx, r.queue)
+	if isMissing(err) {
+		err = Declare(ctx, conn, r.queue, OwnArguments(r.link))
+	}
+	if err != nil || state.Messages == r.depth {
+		return nil, err
+	}
+	r.worn = r.worn || state.Messages == 0
+	var news []broker.Binding
+	err = conn.Guard(ctx, func() error {
+		ch, err := conn.Channel()
+		if err != nil {
+			return err
+		}
+		defer func() { _ = ch.Close() }() // which puts back what was not removed
+		news, err = r.scan(ch, state.Messages)
+		return err
+	})
+	return news, advise(err, "read")
+}
+
+func (r *record) scan(ch *amqp.Channel, depth int) (news []broker.Binding, err error) {
+	removed := 0
+	// The newest message need not be fetched if all before it were replaced by it.
+	for i := 0; i < depth && (removed == 0 || removed < depth-1); i++ {
+		message, ok, err := ch.Get(r.queue, false)
+		if err != nil || !ok {
+			return news, err
+		}
+		switch replaced, seen := r.messages[message.MessageId]; {
+		case replaced:
+			if err := message.Ack(false); err != nil {
+				return news, err
+			}
+			delete(r.messages, message.MessageId)
+			removed++
+		case !seen:
+			bindings, err := decodeRecord(message.Type, message.Body)
+			if err != nil {
+				r.journal.Notice(fmt.Sprintf("the record of bindings %q is incomplete: %v", r.queue, err))
+				continue
+			}
+			news, r.messages[message.MessageId] = append(news, bindings...), false
+			r.worn = r.worn || message.Redelivered
+		}
+	}
+	r.depth = depth - removed
+	return news, nil
+}
+
+// write replaces all that has been read or written. The next read removes it from the queue.
+func (r *record) write(ctx context.Context, bindings []broker.Binding) error {
+	body, err := encodeRecord(bindings)
+	if err != nil {
+		return err
+	}
+	id := rand.Text()
+	if err := r.publish(ctx, amqp.Publishing{MessageId: id, Type: recordType, DeliveryMode: amqp.Persistent, Body: body}); err != nil {
+		return advise(err, "write (amq.default)")
+	}
+	for earlier := range r.messages {
+		r.messages[earlier] = true
+	}
+	r.messages[id], r.worn = false, false
+	r.depth = 1
+	return nil
+}
+
+// publish uses a connection of its own, because an alarm freezes the one that publishes.
+func (r *record) publish(ctx context.Context, message amqp.Publishing) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, recordTimeout, errors.New("the broker does not confirm it"))
+	defer cancel()
+	conn, err := r.publisher.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	alarm := make(chan struct{})
+	defer func() { cancel(); <-alarm }()
+	go func() {
+		defer close(alarm)
+		for backoff.Sleep(ctx, 50*time.Millisecond) {
+			if reason := conn.Blocked(); reason != "" {
+				conn.Abort(fmt.Errorf("the broker has an alarm: %s", reason))
+			}
+		}
+	}()
+	return conn.Call(ctx, func(ch *amqp.Channel) error {
+		closed, returned := ch.NotifyClose(make(chan *amqp.Error, 1)), ch.NotifyReturn(make(chan amqp.Return, 1))
+		if err := ch.Confirm(false); err != nil {
+			return err
+		}
+		confirm, err := ch.PublishWithDeferredConfirm("", r.queue, true, false, message)
+		switch {
+		case err != nil:
+			return err
+		case confirm.Wait() && len(returned) == 0:
+			return nil
+		case ch.IsClosed():
+			return closeError(<-closed)
+		}
+		return errors.New("the queue did not take it")
+	})
+}
