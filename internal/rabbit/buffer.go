@@ -69,8 +69,8 @@ func (b *buffer) lend(conn *broker.Conn) {
 }
 
 func (b *buffer) create(ctx context.Context, conn *broker.Conn) error {
-	// The pause queue is declared after the buffer, so it shows that there has been one.
-	_, noPauseQueue := conn.Queue(ctx, PauseQueue(b.link.Name))
+	// The parked queue is declared after the buffer, so it shows that there has been one.
+	_, noParkedQueue := conn.Queue(ctx, ParkedQueue(b.link.Name))
 	if err := Declare(ctx, conn, b.name, b.arguments()); err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (b *buffer) create(ctx context.Context, conn *broker.Conn) error {
 		binder.emptied.Store(true)
 		signal(binder.wake)
 	}
-	if noPauseQueue == nil {
+	if noParkedQueue == nil {
 		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted, and has been declared again; "+
 			"what it held and what was published in between is not forwarded", b.name), 0)
 	}
