@@ -97,11 +97,7 @@ func (f *feed) consume(prefetch int) (*consumer, error) {
 		after:    f.tags.latest(),
 		done:     make(chan struct{}),
 	}
-	arguments := broker.Table(link.From.ConsumerArguments)
-	if _, set := arguments["x-priority"]; link.OnDemand && !set {
-		arguments["x-priority"] = int64(-1) // the source's own consumers come first
-	}
-	deliveries, err := f.ch.Consume(f.source.queue, c.tag, false, false, false, false, arguments)
+	deliveries, err := f.ch.Consume(f.source.queue, c.tag, false, false, false, false, f.consumerArguments())
 	if err != nil {
 		return nil, advise(fmt.Errorf("consume queue %q: %w", f.source.queue, err), "read")
 	}
@@ -113,6 +109,22 @@ func (f *feed) consume(prefetch int) (*consumer, error) {
 		}
 	})
 	return c, nil
+}
+
+func (f *feed) consumerArguments() amqp.Table {
+	link := f.source.link
+	arguments := broker.Table(link.From.ConsumerArguments)
+	priority, set := arguments["x-priority"].(int64)
+	if link.OnDemand && !set {
+		priority = -1 // the source's own consumers come first
+	}
+	if f.jumpsLine {
+		priority++
+	}
+	if set || priority != 0 {
+		arguments["x-priority"] = priority
+	}
+	return arguments
 }
 
 func (f *feed) pass(d *amqp.Delivery) {

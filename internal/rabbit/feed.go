@@ -42,7 +42,8 @@ type feed struct {
 	// Only Run's goroutine uses the rest.
 	ch        *amqp.Channel
 	closed    <-chan *amqp.Error
-	consumers int // started so far, which makes each tag new
+	consumers int  // started so far, which makes each tag new
+	jumpsLine bool // the next consumer must get ahead of any that wait to be the single active one
 	resizing  resizing
 	caution   caution
 }

@@ -3,6 +3,7 @@ package rabbit
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
@@ -69,15 +70,20 @@ func (f *feed) canHandOver(ctx context.Context, next *consumer) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("look up queue %q: %w", f.source.queue, err)
 	}
+	// A classic queue counts the consumers that wait. A quorum queue hides them, but from 4.0 lets one
+	// with a higher priority go first.
 	const ours = 2
+	hidden := queue.Consumers < ours
 	switch {
-	case queue.Consumers <= ours || served():
+	case queue.Consumers == ours || served() || hidden && f.jumpsLine:
 		return true, nil
-	case queue.Messages == 0:
+	case hidden && !strings.HasPrefix(f.conn.Version(), "3.") && !f.source.link.OnDemand:
+		f.jumpsLine = true
+	case !hidden && queue.Messages == 0:
 		f.resizing = resizing{0, time.Now().Add(resizeRetry)}
 	default:
 		f.resizing = resizing{0, time.Now().Add(singleActiveRetry)}
-		f.source.journal.Notice("the prefetch cannot follow the window, because another consumer waits to be " +
+		f.source.journal.Notice("the prefetch cannot follow the window, because another consumer could become " +
 			"the source's single active one; set `prefetch` to a number if the link is too slow")
 	}
 	return false, nil
