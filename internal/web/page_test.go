@@ -70,6 +70,7 @@ func TestThePageFollowsTheSidecar(t *testing.T) {
 	})
 	p.wantRows("orders", "added")
 	p.wantText(".link", "us is low on memory", "≥ 1 min")
+	p.wantText(".link .lag .caption", "peak 1 min") // before the sidecar has sampled it
 
 	p.change(func(s *bridge.Status) { s.Links, s.ConfigError = nil, "links.yaml:3:1: unknown key" })
 	p.wantText("#config-error", "links.yaml:3:1: unknown key")

@@ -6,11 +6,7 @@ const shortest = 60_000;
 export class History {
   #links = new Map();
   totals = [];
-
-  // The time of the newest sample, after which to ask for more.
-  get newest() {
-    return this.totals.at(-1)?.time ?? 0;
-  }
+  cursor = 0; // the time of the sidecar's newest sample, after which to ask for more
 
   of(name) {
     return this.#links.get(name) ?? [];
@@ -18,18 +14,25 @@ export class History {
 
   // The stretch of time that the charts cover: all there is, from one minute up to fifteen.
   get span() {
-    const from = Math.min(this.totals[0]?.time ?? 0, this.newest - shortest);
-    return { from, to: this.newest };
+    const to = this.totals.at(-1).time;
+    return { from: Math.min(this.totals[0].time, to - shortest), to };
   }
 
-  // add takes a reply of /api/history.
-  add({ times, links }) {
-    if (!times?.length) return;
+  // add takes a reply of /api/history, and the status, which becomes the last sample: a chart ends at its reading.
+  add(past, status) {
+    if (past.times?.length) {
+      this.cursor = past.times.at(-1);
+      this.#merge(past.times, Object.entries(past.links));
+    }
+    this.#merge([status.time], status.links.map((link) => [link.name, columnsOf(link)]));
+  }
+
+  #merge(times, links) {
     const stays = (s) => s.time < times[0] && s.time > times.at(-1) - longest;
     const totals = times.map((time) => ({ time, lag: 0, backlog: 0, rate: 0, parked: 0 }));
     const merged = new Map();
 
-    for (const [name, columns] of Object.entries(links)) {
+    for (const [name, columns] of links) {
       const samples = this.of(name).filter(stays);
       const born = times.length - columns.state.length;
       columns.state.forEach((state, i) => {
@@ -55,3 +58,13 @@ export class History {
     this.totals = [...this.totals.filter(stays), ...totals];
   }
 }
+
+const columnsOf = (link) => ({
+  state: [link.state],
+  lag: [link.lag_seconds],
+  backlog: [link.backlog_messages],
+  rate: [link.messages_per_second],
+  window: [link.window_messages],
+  rtt: [link.rtt_seconds],
+  parked: [link.parked_depth],
+});

@@ -38,10 +38,10 @@ async function poll() {
   try {
     const [latest, past] = await Promise.all([
       get("api/links", statusTimeout, round),
-      get(`api/history?after=${history.newest}`, historyTimeout, round),
+      get(`api/history?after=${history.cursor}`, historyTimeout, round),
     ]);
-    history.add(past);
     status = { ...latest, time: Date.parse(latest.time), links: (latest.links ?? []).sort(worstFirst) };
+    history.add(past, status);
     loss = null;
   } catch (error) {
     loss = error.message;
