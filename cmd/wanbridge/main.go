@@ -45,6 +45,9 @@ func newRoot() *cobra.Command {
 		newImport(),
 		newSchema(),
 		newStatus(),
+		newPause(),
+		newResume(),
+		newPrune(),
 		newVersion(),
 	)
 	return root

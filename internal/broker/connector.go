@@ -39,6 +39,11 @@ func (n Network) Connector(cluster config.Cluster, vhost, link, role string) *Co
 	return &Connector{network: n, cluster: cluster, vhost: vhost, name: strings.Join(name, " ")}
 }
 
+// Source returns a connector to the vhost of a link's source.
+func (n Network) Source(link config.Link, role string) *Connector {
+	return n.Connector(link.From.Cluster, link.From.VHost, link.ID, role)
+}
+
 // Connect tries each of the cluster's addresses once. The context bounds only the attempt.
 func (c *Connector) Connect(ctx context.Context) (*Conn, error) { return c.ConnectWithin(ctx, nil) }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/wanbridge/wanbridge/bridge"
+	"github.com/wanbridge/wanbridge/internal/terminal"
 )
 
 type row struct {
@@ -47,7 +47,7 @@ func Table(answers []Answer) string {
 			cells = append(cells, sidecar)
 		}
 		for i, cell := range cells {
-			cells[i] = printable(cell)
+			cells[i] = terminal.Printable(cell)
 		}
 		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
@@ -66,7 +66,7 @@ func Table(answers []Answer) string {
 		}
 		lines := strings.Split(strings.TrimSpace(note), "\n")
 		for i, text := range lines {
-			lines[i] = printable(text)
+			lines[i] = terminal.Printable(text)
 		}
 		out.WriteString(strings.Join(lines, "\n  ") + "\n")
 	}
@@ -123,12 +123,4 @@ func rate(perSecond float64) string {
 		return humanize.FtoaWithDigits(perSecond, 1)
 	}
 	return humanize.Comma(int64(perSecond))
-}
-
-// printable quotes text that would move the cursor or break the table: names and errors come from brokers.
-func printable(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) }) {
-		return strconv.QuoteToGraphic(text)
-	}
-	return text
 }

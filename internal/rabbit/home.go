@@ -32,7 +32,7 @@ func NewHome(link config.Link, network broker.Network, journal engine.Journal) *
 
 // Connector opens connections to the source's vhost.
 func (h *Home) Connector(role string) *broker.Connector {
-	return h.network.Connector(h.link.From.Cluster, h.link.From.VHost, h.link.ID, role)
+	return h.network.Source(h.link, role)
 }
 
 // Open connects, takes the lease, which lasts as long as the connection, and then runs prepare.

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/catalog"
+	"github.com/wanbridge/wanbridge/internal/dial"
+)
+
+// linkAction is what a command does to one link.
+type linkAction func(cmd *cobra.Command, link config.Link, network broker.Network) error
+
+// onLink makes cmd take the name of a link, and act on each link that the name stands for.
+func (f *configFlags) onLink(cmd *cobra.Command, act linkAction) *cobra.Command {
+	cmd.Args = cobra.ExactArgs(1)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		cfg, err := f.load()
+		if err != nil {
+			return err
+		}
+		network := networkAt(cfg.Site)
+		links, err := catalog.Find(cmd.Context(), cfg.Links, network, args[0])
+		for _, link := range links {
+			if failure := act(cmd, link, network); failure != nil {
+				err = errors.Join(err, fmt.Errorf("link %s: %w", link.ID, failure))
+			}
+			if cmd.Context().Err() != nil {
+				return errors.Join(err, errors.New("interrupted"))
+			}
+		}
+		return err
+	}
+	cmd.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
+		f.WithoutSecrets = true
+		if cfg, err := f.load(); err == nil && len(args) == 0 {
+			for _, link := range cfg.Links {
+				ids = append(ids, link.ID)
+			}
+		}
+		return ids, cobra.ShellCompDirectiveNoFileComp
+	}
+	return cmd
+}
+
+func networkAt(site string) broker.Network { return broker.Network{Dialer: dial.New(nil), Site: site} }

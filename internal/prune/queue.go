@@ -1,0 +1,79 @@
+package prune
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbit"
+)
+
+const (
+	federationPrefix = "federation: "
+	recordSuffix     = ".bindings"
+)
+
+// suffixes tell a link's durable queues apart. Its leases go with their connection.
+var suffixes = []string{"", ".parked", ".pause", recordSuffix}
+
+var (
+	errInFile   = fault.With(errors.New("belongs to a link of the file"), "Drain the link and remove it from the file first.")
+	errConsumed = fault.With(errors.New("has a consumer"), "Stop the link, or remove the federation policy, first.")
+	errLeased   = fault.With(errors.New("belongs to a link that is running"), "Stop the sidecar that runs it, which may read another file.")
+)
+
+// Queue is a queue of a link or of Federation.
+type Queue struct {
+	Place    Place
+	Name     string
+	Link     string // empty for Federation's
+	Messages int
+
+	classic bool
+	kept    error // why it may not be deleted
+}
+
+// recognize reports whether a queue has a name that wanbridge or Federation gives.
+func recognize(place Place, name string) (q Queue, ok bool) {
+	q = Queue{Place: place, Name: name}
+	rest, ours := strings.CutPrefix(name, rabbit.Prefix)
+	if !ours {
+		return q, strings.HasPrefix(name, federationPrefix)
+	}
+	q.Link, _, _ = strings.Cut(rest, ".")
+	return q, q.Link != "" && slices.Contains(suffixes, rest[len(q.Link):])
+}
+
+func (q Queue) String() string { return fmt.Sprintf("queue %q in %s", q.Name, q.Place) }
+
+// isRecord reports whether the queue holds only the record of a buffer's bindings, which is nobody's data.
+func (q Queue) isRecord() bool { return q.Name == rabbit.BufferQueue(q.Link)+recordSuffix }
+
+// goesBy reports whether deleting the name deletes the queue.
+func (q Queue) goesBy(name string) bool {
+	return name == q.Name || name != "" && name == q.Link || q.isRecord() && name == rabbit.BufferQueue(q.Link)
+}
+
+// measure asks over AMQP, since the management API's figures are some seconds old.
+func (q *Queue) measure(ctx context.Context, conn *broker.Conn) error {
+	state, err := conn.Queue(ctx, q.Name)
+	if err != nil {
+		return err
+	}
+	if !q.isRecord() {
+		q.Messages = state.Messages
+	}
+	if state.Consumers > 0 {
+		q.kept = errConsumed
+	} else if q.Link != "" {
+		var leased bool
+		if leased, err = rabbit.Leased(ctx, conn, q.Link); leased {
+			q.kept = errLeased
+		}
+	}
+	return err
+}
