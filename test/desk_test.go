@@ -46,20 +46,23 @@ func (d *desk) userWith(v *lab.VHost, configure, write, read string) (uri string
 	return fmt.Sprintf("amqp://%s:secret@%s/%s", user, v.Node.AMQP, v.Name)
 }
 
-// wantObjects fails unless a vhost has exactly these "queues" or "exchanges", apart from the broker's own.
+// wantObjects waits until a vhost has exactly these "queues" or "exchanges", apart from the broker's own.
 func (d *desk) wantObjects(v *lab.VHost, kind string, want ...string) {
 	d.t.Helper()
-	var objects []struct{ Name string }
-	v.Node.Get(d.t, kind+"/"+v.Name+"?disable_stats=true", &objects)
-	var names []string
-	for _, object := range objects {
-		if object.Name != "" && !strings.HasPrefix(object.Name, "amq.") {
-			names = append(names, object.Name)
+	lab.Until(d.t, fmt.Sprintf("the %s at %s to be %q", kind, v.Node.Name, want), func() error {
+		var objects []struct{ Name string }
+		v.Node.Get(d.t, kind+"/"+v.Name+"?disable_stats=true", &objects)
+		var names []string
+		for _, object := range objects {
+			if object.Name != "" && !strings.HasPrefix(object.Name, "amq.") {
+				names = append(names, object.Name)
+			}
 		}
-	}
-	if slices.Sort(names); !slices.Equal(names, slices.Sorted(slices.Values(want))) {
-		d.t.Errorf("the %s at %s are %q, want %q", kind, v.Node.Name, names, want)
-	}
+		if slices.Sort(names); !slices.Equal(names, slices.Sorted(slices.Values(want))) {
+			return fmt.Errorf("they are %q", names)
+		}
+		return nil
+	})
 }
 
 func wantSuccess(t *testing.T, result sidecar.Result, texts ...string) {

@@ -47,6 +47,7 @@ func newRoot() *cobra.Command {
 		newStatus(),
 		newPause(),
 		newResume(),
+		newParked(),
 		newPrune(),
 		newVersion(),
 	)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/wanbridge/wanbridge/internal/prune"
@@ -35,7 +34,7 @@ With names, delete those queues, or all the queues of those links. A queue in us
 				return listLeftovers(cmd, pruner)
 			}
 			return pruner.Delete(cmd.Context(), names, force, func(q prune.Queue) {
-				cmd.Printf("deleted %s, with %s\n", q, english.Plural(q.Messages, "message", ""))
+				cmd.Printf("deleted %s, with %s\n", q, messages(q.Messages))
 			})
 		},
 	}

@@ -50,6 +50,13 @@ func (in *Intake) Next() Label {
 	return in.labels.Pop()
 }
 
+// Pending counts the deliveries for which Next has yet to be called.
+func (in *Intake) Pending() int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.labels.Len()
+}
+
 // Release makes room.
 func (in *Intake) Release(bytes int) {
 	in.change(func() { in.held -= int64(bytes) })

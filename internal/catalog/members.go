@@ -13,16 +13,11 @@ import (
 )
 
 // Members returns the links that a link of the file stands for now, which for most is that link.
-// It reads only the source, so the members of a super stream still have the whole destination.
+// It creates nothing.
 func Members(ctx context.Context, link config.Link, network broker.Network) (members []config.Link, err error) {
 	switch {
 	case link.From.Kind == config.SuperStream:
-		sourceOnly := link
-		sourceOnly.To.Kind = config.Queue
-		members, err = stream.Partitions(ctx, sourceOnly, network)
-		for i := range members {
-			members[i].To = link.To
-		}
+		members, err = partitions(ctx, link, network)
 	case link.From.Pattern != "":
 		members, err = matches(ctx, link, network)
 	default:
@@ -32,6 +27,24 @@ func Members(ctx context.Context, link config.Link, network broker.Network) (mem
 		return nil, fmt.Errorf("list the links that %q stands for: %w", link.ID, err)
 	}
 	return members, nil
+}
+
+// partitions does without a destination that is missing or out of reach, which is when a link is most
+// likely to be paused. The members then keep the whole super stream as their destination.
+func partitions(ctx context.Context, link config.Link, network broker.Network) ([]config.Link, error) {
+	probe := link
+	probe.To.Declare = config.DeclareNothing
+	members, err := stream.Partitions(ctx, probe, network)
+	if err != nil {
+		probe.To.Kind = config.Queue
+		members, err = stream.Partitions(ctx, probe, network)
+	}
+	for i := range members {
+		if members[i].To.Kind != config.Stream {
+			members[i].To = link.To
+		}
+	}
+	return members, err
 }
 
 func matches(ctx context.Context, link config.Link, network broker.Network) (members []config.Link, err error) {

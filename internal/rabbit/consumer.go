@@ -136,7 +136,7 @@ func (f *feed) pass(d *amqp.Delivery) {
 		signal(f.wake)
 	default:
 		f.inbox.Deliver(engine.Delivery{
-			Message: newMessage(d, label), Tag: tag, Redelivered: d.Redelivered, Undecodable: label.Undecodable,
+			Message: newMessage(d, label, f.source.link.Name), Tag: tag, Redelivered: d.Redelivered, Undecodable: label.Undecodable,
 		})
 	}
 }

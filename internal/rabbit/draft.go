@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -14,6 +15,9 @@ import (
 
 // deliveryHeaders describe one delivery from the source, and would mislead the destination's consumers.
 var deliveryHeaders = []string{"x-delivery-count", "x-acquired-count", "x-stream-offset"}
+
+// DescribesDelivery reports whether a header is the broker's account of one delivery.
+func DescribesDelivery(header string) bool { return slices.Contains(deliveryHeaders, header) }
 
 // composer turns an outgoing message into what is published.
 type composer interface {

@@ -1,11 +1,16 @@
 package rabbit
 
 import (
+	"strings"
+
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
 )
+
+// ReplayedFromHeader holds the exchange to which a replayed message was first published.
+const ReplayedFromHeader = "x-wanbridge-replayed-from"
 
 // message is an AMQP 0-9-1 delivery as an engine.Message.
 type message struct {
@@ -15,7 +20,12 @@ type message struct {
 	rawHeaders []byte // in place of headers that could not be decoded
 }
 
-func newMessage(d *amqp.Delivery, label broker.Label) *message {
+func newMessage(d *amqp.Delivery, label broker.Label, link string) *message {
+	// Anyone can set the header, but only those with write permission on the replay exchange can come by it.
+	if strings.HasPrefix(d.Exchange, Prefix) && d.Exchange == ReplayExchange(link) {
+		d.Exchange, _ = d.Headers[ReplayedFromHeader].(string)
+		delete(d.Headers, ReplayedFromHeader)
+	}
 	return &message{
 		publishing: Publishing(d),
 		route:      engine.Route{Exchange: d.Exchange, Key: d.RoutingKey},

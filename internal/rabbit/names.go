@@ -26,6 +26,9 @@ func PauseQueue(link string) string { return Prefix + link + ".pause" }
 // BindingsQueue holds the record of what an exchange link's buffer is bound for.
 func BindingsQueue(link string) string { return Prefix + link + ".bindings" }
 
+// ReplayExchange leads to a link's source queue while parked messages are replayed.
+func ReplayExchange(link string) string { return Prefix + link + ".replay" }
+
 // SourceQueue is the queue that a queue or exchange link consumes.
 func SourceQueue(link config.Link) string {
 	if link.From.Kind == config.Exchange {

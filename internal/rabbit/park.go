@@ -72,6 +72,10 @@ func (p parker) compose(d *draft, o engine.Outgoing, frameSize int) error {
 
 func (parker) annotate(d *draft, o engine.Outgoing) {
 	route := o.Message.Route()
+	// A replay acts on these, so a publisher's own must not pass for ours.
+	for _, name := range []string{ParkedExpirationHeader, ParkedUserIDHeader, ParkedCCHeader, ParkedHeaderBytesHeader} {
+		delete(d.Headers, name)
+	}
 	d.set(o.Edit.Headers)
 	d.Headers[ParkedFormatHeader] = ParkedFormat
 	d.Headers[ParkedExchangeHeader], d.Headers[ParkedKeyHeader] = route.Exchange, route.Key

@@ -1,7 +1,9 @@
-// Package terminal keeps text from brokers and messages from acting on the terminal that shows it.
+// Package terminal talks to an operator. Text from brokers and messages cannot act on the screen.
 package terminal
 
 import (
+	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -19,6 +21,22 @@ import (
 func Is(stream any) bool {
 	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// Confirm asks a question. Anything but yes is no, and so is the end of ctx.
+func Confirm(ctx context.Context, in io.Reader, out io.Writer, question string) bool {
+	fmt.Fprint(out, question, " [y/N] ")
+	answers := make(chan string, 1)
+	go func() { // a read from a terminal cannot be cancelled; it ends with the process
+		line, _ := bufio.NewReader(in).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		return answer == "y" || answer == "yes"
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // Printable quotes text that would move the cursor or break a table.

@@ -1,0 +1,30 @@
+package parked
+
+import (
+	"context"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+)
+
+// List shows the oldest parked messages, up to limit and to Reach, and leaves them as they are.
+// It returns how many are parked.
+func List(ctx context.Context, link config.Link, network broker.Network, limit int, show func(*Message) error) (total int, err error) {
+	r, err := open(ctx, link, network)
+	if err != nil {
+		return 0, err
+	}
+	defer r.conn.Close()
+	defer r.intake.Hurry(true) // the reply to the close waits behind the deliveries
+	for range min(r.depth, limit, Reach) {
+		m, err := r.next(ctx)
+		if err != nil {
+			return 0, err
+		}
+		if err := show(m); err != nil {
+			return 0, err
+		}
+		r.release(m)
+	}
+	return r.depth, nil
+}
