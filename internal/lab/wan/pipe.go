@@ -13,6 +13,10 @@ const (
 	minPacket  = 1460
 	packetTime = 2 * time.Millisecond // a limited line sends in steps of this: smooth, with few wake-ups
 
+	// gather lets small writes pile up into one packet, which saves most of the relay's CPU. It adds
+	// at most a hundredth to the delay.
+	gather = 500 * time.Microsecond
+
 	// overdue is how late a packet may be before the pipe concludes that the receiver is not
 	// reading and stops reading itself, as a closed TCP window would.
 	overdue = 100 * time.Millisecond
@@ -61,6 +65,9 @@ func (p *pipe) read() {
 		p.enqueue(packet{data: slab[:n], due: sent.Add(shape.RTT / 2)})
 		slab = slab[n:]
 		time.Sleep(time.Until(sent) - shape.Buffer)
+		if n < packetSize(shape) {
+			time.Sleep(min(shape.RTT/100, gather))
+		}
 	}
 }
 

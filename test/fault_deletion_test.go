@@ -1,0 +1,117 @@
+package test
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"testing"
+
+	"github.com/wanbridge/wanbridge/internal/lab"
+	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
+)
+
+func waitGap(t *testing.T, running *sidecar.Sidecar, link string, words ...string) {
+	t.Helper()
+	notice := waitNotice(running, link, "possible gap")
+	wantText(t, notice, words...)
+	wantText(t, running.Log(), "possible gap")
+	if running.Metric("wanbridge_gaps_total", "link="+link) == 0 {
+		t.Error("the gap is not counted")
+	}
+}
+
+func TestFaultDeletedDestinationQueueIsDeclaredAgain(t *testing.T) {
+	t.Parallel()
+	s, ledger := newSites(t, atSource), lab.NewLedger()
+	s.eu.Queue("out", deliveryLimit(0))
+	running := s.run(moveLink)
+
+	s.us.Delete("queues", "in")
+	s.eu.Send(ledger, "out", 1000)
+	wantNothingSetAside(t, s.drain(running, "move", ledger))
+	ledger.WantExactlyOnce(t)
+	waitGap(t, running, "move", `"in"`, "deleted")
+}
+
+func TestFaultDeletedDestinationExchangeHoldsMessages(t *testing.T) {
+	t.Parallel()
+	s, ledger := newSites(t, atSource), lab.NewLedger()
+	s.routeOK()
+	running := s.run(routedLink)
+
+	s.us.Delete("exchanges", "routed")
+	s.eu.Publish(ledger, lab.Traffic{Exchange: "any", Key: "ok", Count: 1000})
+	waitReason(t, running, "move", "down", "destination us", "routed")
+	waitGap(t, running, "move", `"routed"`, "deleted")
+
+	s.line.Cut() // so that the link cannot come between the exchange and its binding
+	s.routeOK()
+	s.line.Heal()
+	wantNothingSetAside(t, s.drain(running, "move", ledger))
+	ledger.WantExactlyOnce(t)
+}
+
+func TestFaultDeletedBufferOrBindingIsRepaired(t *testing.T) {
+	t.Parallel()
+	for name, damage := range map[string]func(t *testing.T, eu *site){
+		"buffer": func(_ *testing.T, eu *site) { eu.Delete("queues", "wanbridge.copy") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, ledger := newSites(t, atSource), lab.NewLedger()
+			s.eu.Exchange("events", "topic")
+			s.eu.more = append(s.eu.more, "management: "+s.eu.Node.ManagementURL())
+			running := s.run(copyLink)
+			traffic := lab.Traffic{Exchange: "events", Key: "order", Count: 200}
+			s.eu.Publish(ledger, traffic)
+			s.drain(running, "copy", ledger)
+
+			damage(t, s.eu)
+			waitGap(t, running, "copy", name)
+			s.eu.waitBound(t, "events", "wanbridge.copy", "#")
+			s.eu.Publish(ledger, traffic)
+			s.drain(running, "copy", ledger)
+			ledger.WantExactlyOnce(t)
+		})
+	}
+}
+
+// waitBound waits until a queue is bound to an exchange by exactly these keys, in sorted order.
+func (s *site) waitBound(t *testing.T, exchange, queue string, want ...string) {
+	t.Helper()
+	lab.Until(t, fmt.Sprintf("%s to be bound by %q", queue, want), func() error {
+		var bindings []struct {
+			Key string `json:"routing_key"`
+		}
+		err := s.Node.Call("GET", "bindings/"+s.Name+"/e/"+url.PathEscape(exchange)+"/q/"+url.PathEscape(queue), nil, &bindings)
+		var keys []string
+		for _, binding := range bindings {
+			keys = append(keys, binding.Key)
+		}
+		if slices.Sort(keys); err == nil && !slices.Equal(keys, want) {
+			return fmt.Errorf("it is bound by %q", keys)
+		}
+		return err
+	})
+}
+
+// Deleting a queue is how a broker cancels its consumers. What the link holds then is the only copy.
+func TestFaultCancelledConsumerDeliversWhatItHeld(t *testing.T) {
+	t.Parallel()
+	s, ledger := newSites(t, atSource), lab.NewLedger()
+	s.eu.Queue("out", lab.Classic)
+	running := s.run(withKeys(moveLink, "prefetch: 100"))
+	s.line.Cut()
+	s.eu.Send(ledger, "out", 100)
+	running.WaitMetric(100, "wanbridge_inflight_messages", "link=move")
+
+	s.eu.Delete("queues", "out")
+	s.line.Heal()
+	s.us.Receive("in", ledger)
+	waitReason(t, running, "move", "down", "source eu", "out")
+
+	s.eu.Queue("out", lab.Classic)
+	s.eu.Send(ledger, "out", 100)
+	s.drain(running, "move", ledger)
+	ledger.WantExactlyOnce(t)
+}

@@ -1,0 +1,110 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge"
+	"github.com/wanbridge/wanbridge/internal/lab"
+	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
+	"github.com/wanbridge/wanbridge/internal/lab/wan"
+)
+
+func TestWindowGrowsWithTheRoundTrip(t *testing.T) {
+	t.Parallel()
+	// Both lines are full and equally narrow, so both links move the same rate.
+	saturate := func(rtt time.Duration) *sidecar.Sidecar {
+		s := newSites(t, atSource)
+		s.line.Reshape(wan.Shape{RTT: rtt, Bandwidth: 4 * wan.Mbit})
+		s.eu.Queue("out", lab.Classic)
+		s.eu.Publish(lab.NewLedger(), noise("", "out", 8000))
+		return s.run(moveLink)
+	}
+	far, near := saturate(200*time.Millisecond), saturate(10*time.Millisecond)
+	waitForwarded(near, "move", 2000)
+
+	var farWindows, nearWindows []int
+	lab.Throughout(t, 4*time.Second, func() error {
+		farWindows = append(farWindows, far.Link("move").WindowMessages)
+		nearWindows = append(nearWindows, near.Link("move").WindowMessages)
+		return nil
+	})
+	median := func(values []int) int { return slices.Sorted(slices.Values(values))[len(values)/2] }
+	if median(farWindows) < 3*median(nearWindows) {
+		t.Errorf("want a window at 200 ms of at least three times that at 10 ms, got\n%v\n%v", farWindows, nearWindows)
+	}
+}
+
+func TestLagFollowsAnOutage(t *testing.T) {
+	t.Parallel()
+	s, ledger := newSites(t, atSource), lab.NewLedger()
+	s.eu.Queue("out", lab.Quorum)
+	// With so small a prefetch, most of the backlog waits in the source queue.
+	running := s.run(withKeys(moveLink, "prefetch: 10"))
+	caughtUp := func(l bridge.LinkStatus) bool { return l.LagKnown && l.LagSeconds < 1 && l.BacklogMessages == 0 }
+	running.WaitLink("move", "no lag when idle", caughtUp)
+
+	s.line.Cut()
+	before := time.Now()
+	s.eu.Send(ledger, "out", 500)
+	after := time.Now()
+	lab.Throughout(t, 8*time.Second, func() error {
+		least := time.Since(after).Seconds()
+		lag := running.Metric("wanbridge_lag_seconds", "link=move")
+		if most := time.Since(before).Seconds(); lag < least-2 || lag > most+2 {
+			return fmt.Errorf("lag is %.1f s, and the truth is between %.1f and %.1f", lag, least, most)
+		}
+		return nil
+	})
+	running.WaitMetric(500, "wanbridge_backlog_messages", "link=move")
+
+	s.line.Heal()
+	running.WaitLink("move", "lag to fall back", caughtUp)
+	s.drain(running, "move", ledger)
+	ledger.WantExactlyOnce(t)
+}
+
+func TestLagKeepsRisingWhileTheSourceIsUnseen(t *testing.T) {
+	t.Parallel()
+	s := newSites(t, atDestination)
+	s.eu.Queue("out", lab.Classic)
+	running := s.run(moveLink)
+	s.line.Cut()
+	cut := time.Now()
+	link := running.WaitLink("move", "lag to rise", func(l bridge.LinkStatus) bool { return l.LagSeconds > 5 })
+	if link.LagKnown || math.Abs(link.LagSeconds-time.Since(cut).Seconds()) > 3 {
+		t.Errorf("%v into the outage, want that much lag and not known, got %+v", time.Since(cut), link)
+	}
+}
+
+func TestSidecarWithNoBrokerIsReadyAndHasEverySeries(t *testing.T) {
+	t.Parallel()
+	running := sidecar.Start(t, fmt.Sprintf("clusters: {eu: {uri: amqp://%s}, us: {uri: amqp://%s}}\nlinks: [%s]",
+		lab.FreeAddress(), lab.FreeAddress(), moveLink), "--log-format", "json")
+	waitReason(t, running, "move", "down", "nothing is listening")
+	running.Get("/readyz")
+
+	for _, name := range []string{
+		"lag_known", "backlog_messages", "forwarded_messages_total", "forwarded_bytes_total", "dropped_messages_total",
+		"parked_messages_total", "resent_messages_total", "inflight_messages", "inflight_bytes", "parked_queue_messages",
+	} {
+		running.WaitMetric(0, "wanbridge_"+name, "link=move")
+	}
+	running.WaitMetric(1, "wanbridge_link_state", "link=move")
+	running.WaitMetric(1, "wanbridge_link_state", "link=move", "state=down")
+	running.WaitMetric(1, "wanbridge_link_info", "link=move", "from=eu", "to=us", "kind=queue")
+	wantText(t, running.Get("/metrics"), "\nwanbridge_build_info{", "\nwanbridge_lag_seconds{", "\nwanbridge_window_messages{",
+		"\nwanbridge_rtt_seconds{", "\nwanbridge_confirm_duration_seconds_count{", "\nwanbridge_reconnects_total{")
+
+	running.Stop()
+	for line := range strings.Lines(running.Log()) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("a log line is not JSON: %s", line)
+		}
+	}
+}
