@@ -68,10 +68,8 @@ func parkOneAmongMany(t *testing.T, s *sites, traffic lab.Traffic, reason string
 	if link.ParkedMessages[reason] != 1 || link.ResentMessages > 1000 || link.Reconnects > 0 {
 		t.Errorf("want one message parked as %s, with no reconnect and at most 1000 resent, got %+v", reason, link)
 	}
-	parked := s.eu.Take("wanbridge.move.parked", 1)[0]
+	parked := s.eu.TakeParked("move", odd, 1)[0]
 	wantText(t, fmt.Sprint(parked.Headers), append(words, "x-wanbridge-parked-reason:"+reason)...)
-	headerBytes, _ := parked.Headers["x-wanbridge-parked-header-bytes"].(int64)
-	odd.Parked(parked.Body[headerBytes:])
 	odd.WantExactlyOnce(t)
 	s.eu.WaitDepth("wanbridge.move.parked", 0)
 }

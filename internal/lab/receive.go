@@ -83,7 +83,9 @@ func (v *VHost) TakeParked(link string, ledger *Ledger, count int) []amqp.Delive
 	v.t.Helper()
 	parked := v.Take("wanbridge."+link+".parked", count)
 	for _, delivery := range parked {
-		if !ledger.Parked(delivery.Body) {
+		// Headers that could not stay headers are at the start of the body.
+		headerBytes, _ := delivery.Headers["x-wanbridge-parked-header-bytes"].(int64)
+		if !ledger.Parked(delivery.Body[headerBytes:]) {
 			v.t.Fatalf("parked a message that is not in the ledger: %.40q", delivery.Body)
 		}
 	}

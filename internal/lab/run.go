@@ -33,18 +33,22 @@ type T interface {
 // Run calls body as if it were a test, cleans up, and returns an exit code. An interrupt ends the
 // T's context, and so does a Fatalf from any goroutine.
 func Run(name string, body func(T)) int {
-	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer cancel()
-	p := &program{name: name, ctx: ctx, cancel: cancel}
+	interrupt, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	ctx, cancel := context.WithCancel(interrupt)
+	p := &program{name: name, interrupt: interrupt, ctx: ctx, cancel: cancel}
 
-	done := spawn(func() { body(p) })
+	var finished atomic.Bool
+	done := spawn(func() {
+		body(p)
+		finished.Store(true)
+	})
 	select {
 	case <-done:
 	case <-ctx.Done():
 		select {
 		case <-done:
 		case <-time.After(3 * time.Second): // the body may be waiting on something that cleanup ends
-			p.Errorf("interrupted")
 		}
 	}
 	cancel()
@@ -54,8 +58,11 @@ func Run(name string, body func(T)) int {
 	for _, cleanup := range slices.Backward(cleanups) {
 		<-spawn(cleanup)
 	}
-	if p.Failed() {
+	switch {
+	case p.Failed():
 		return 1
+	case !finished.Load():
+		return 128 + int(syscall.SIGINT)
 	}
 	return 0
 }
@@ -71,10 +78,11 @@ func spawn(f func()) <-chan struct{} {
 }
 
 type program struct {
-	name   string
-	ctx    context.Context
-	cancel func()
-	failed atomic.Bool
+	name      string
+	interrupt context.Context
+	ctx       context.Context
+	cancel    func()
+	failed    atomic.Bool
 
 	mu       sync.Mutex
 	cleanups []func()
@@ -101,7 +109,9 @@ func (p *program) Errorf(format string, args ...any) {
 }
 
 func (p *program) Fatalf(format string, args ...any) {
-	p.Errorf(format, args...)
+	if p.interrupt.Err() == nil { // after one, giving up is no failure
+		p.Errorf(format, args...)
+	}
 	p.cancel()
 	runtime.Goexit()
 }

@@ -42,6 +42,12 @@ func Throughout(t T, d time.Duration, check func() error) {
 	}
 }
 
+// Pause lets time pass for a fault that has a length.
+func Pause(t T, d time.Duration) {
+	t.Helper()
+	Throughout(t, d, func() error { return nil })
+}
+
 func poll(ctx context.Context, check func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()

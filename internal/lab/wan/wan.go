@@ -77,12 +77,6 @@ func (l *Line) Route(target string) string {
 	return listener.Addr().String()
 }
 
-// URI returns the AMQP URI of a vhost across the line.
-func (l *Line) URI(v *lab.VHost) string { return v.URIAt(l.Route(v.Node.AMQP)) }
-
-// StreamURI returns the stream URI of a vhost across the line.
-func (l *Line) StreamURI(v *lab.VHost) string { return v.StreamURIAt(l.Route(v.Node.Stream)) }
-
 // Reshape changes the line under its open connections.
 func (l *Line) Reshape(shape Shape) {
 	if shape.Buffer == 0 {

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"slices"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/lab"
+	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
+	"github.com/wanbridge/wanbridge/internal/lab/wan"
+)
+
+// fault is something that goes wrong, and is over when inflict returns.
+type fault struct {
+	name    string
+	inflict func(w *world)
+}
+
+var faults = []fault{
+	{"the WAN resets every connection", func(w *world) { w.line.Reset() }},
+	{"the WAN is cut", func(w *world) { w.while(w.line.Cut, w.line.Heal) }},
+	{"the WAN goes silent", func(w *world) {
+		w.line.Silence([][]wan.Direction{{wan.Out}, {wan.Back}, wan.Both}[w.random.IntN(3)]...)
+		w.pause(10*time.Second, 12*time.Second) // until both ends have given up
+		w.line.Heal()
+	}},
+	{"the WAN turns slow and narrow", func(w *world) {
+		w.while(func() { w.line.Reshape(wan.Shape{RTT: 400 * time.Millisecond, Bandwidth: wan.Mbit}) }, func() { w.line.Reshape(usualLine) })
+	}},
+	{"the active replica at eu is killed", func(w *world) { w.crash(w.active("payments")) }},
+	{"the sidecar at us is killed", func(w *world) { w.crash(w.active("orders")) }},
+	{"a sidecar is restarted", func(w *world) {
+		s := w.active(w.links[w.random.IntN(len(w.links))].name)
+		w.while(s.Stop, s.Restart)
+	}},
+	{"a reload turns the relay on or off", func(w *world) {
+		slices.Reverse(w.files[:])
+		for _, s := range w.sidecars {
+			s.Reload(w.files[0])
+		}
+	}},
+	{"the source broker is killed", func(w *world) { w.eu.Node.Restart(w.t) }},
+	{"the destination broker is killed", func(w *world) { w.us.Node.Restart(w.t) }},
+	{"the source has an alarm", func(w *world) { w.alarm(w.eu.Node) }},
+	{"the destination has an alarm", func(w *world) { w.alarm(w.us.Node) }},
+	{"a destination queue is full", func(w *world) {
+		w.while(func() {
+			w.us.Put("policies", "full", lab.Object{"pattern": "^jobs$", "definition": lab.Object{"max-length": 1, "overflow": "reject-publish"}})
+		}, func() { w.us.Delete("policies", "full") })
+	}},
+	{"the destination withdraws the right to publish", func(w *world) {
+		w.while(func() {
+			w.us.Permit(lab.User, ".*", "", ".*")
+			w.line.Reset() // a channel remembers what it was allowed
+		}, func() { w.us.Permit(lab.User, ".*", ".*", ".*") })
+	}},
+	{"messages cannot be decoded", func(w *world) {
+		w.eu.Publish(w.unfit, lab.Traffic{Key: "payments", Count: 3, Edit: func(_ int, m *amqp.Publishing) {
+			m.Headers = amqp.Table{"too long": slices.Repeat([]any{true}, 9000)}
+		}})
+	}},
+}
+
+// while keeps a fault up for a few seconds.
+func (w *world) while(begin, end func()) {
+	begin()
+	w.pause(2*time.Second, 6*time.Second)
+	end()
+}
+
+func (w *world) crash(s *sidecar.Sidecar) { w.while(s.Kill, s.Restart) }
+
+func (w *world) alarm(node *lab.Node) {
+	w.while(func() {}, node.Alarm(w.t, []lab.Resource{lab.Memory, lab.Disk}[w.random.IntN(2)]))
+}
+
+// active returns the sidecar that is moving a link's messages.
+func (w *world) active(link string) (active *sidecar.Sidecar) {
+	lab.Eventually(w.t, "a sidecar to run "+link, func() bool {
+		return slices.ContainsFunc(w.sidecars, func(s *sidecar.Sidecar) bool {
+			active = s
+			return s.Link(link).State == "running"
+		})
+	})
+	return active
+}

@@ -1,0 +1,84 @@
+// Command chaos sends numbered messages over several links through a seeded series of faults, prints
+// each link's ledger, and fails on any broken promise.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/wanbridge/wanbridge/internal/lab"
+)
+
+const (
+	largestRound = 30_000          // messages; a short run has smaller rounds, so that it meets every fault
+	roundTime    = 4 * time.Second // over which a round is published, if the brokers keep up
+)
+
+func main() {
+	messages := flag.Int("messages", 1_000_000, "how many to send, over all links")
+	seed := flag.Uint64("seed", uint64(time.Now().Unix()), "chooses the faults, their order and their timing")
+	flag.Parse()
+	os.Exit(lab.Run("chaos", func(t lab.T) {
+		fmt.Printf("%d messages, seed %d\n", *messages, *seed)
+		began := time.Now()
+		w := newWorld(t, rand.New(rand.NewPCG(*seed, 0)))
+		rounds := max(len(faults), (*messages+largestRound-1)/largestRound)
+		var deck []int // every fault comes once before any comes again
+		for round := range rounds {
+			if len(deck) == 0 {
+				deck = w.random.Perm(len(faults))
+			}
+			next := faults[deck[0]]
+			deck = deck[1:]
+			fmt.Printf("%6v  %2d/%d  %s\n", time.Since(began).Round(time.Second), round+1, rounds, next.name)
+			w.round(*messages*(round+1)/rounds, next)
+		}
+		w.account()
+		fmt.Printf("\n%d faults in %v on RabbitMQ %s, seed %d\n", rounds, time.Since(began).Round(time.Second), w.eu.Node.Version(t), *seed)
+	}))
+}
+
+// round publishes until so many messages have been sent in all, with a fault in their midst. It ends
+// when the links have caught up: order is not promised through a fault that meets the last one's redeliveries.
+func (w *world) round(total int, f fault) {
+	for _, l := range w.links {
+		if count := l.target(total) - l.ledger.Sent(); count > 0 {
+			l.traffic.Count, l.traffic.Rate = count, float64(count)/roundTime.Seconds()
+			defer w.eu.Flow(l.ledger, l.traffic)()
+		}
+	}
+	w.pause(roundTime/8, roundTime/2)
+	f.inflict(w)
+	for _, l := range w.links {
+		lab.Eventually(w.t, "the publisher of "+l.name, func() bool { return l.ledger.Sent() >= l.target(total) })
+	}
+	for _, l := range w.links {
+		lab.Until(w.t, "link "+l.name+" to catch up", func() error { return w.caughtUp(l) })
+	}
+}
+
+// account reads the destinations. Doing so only now keeps the reader's own redeliveries, after a
+// broker's crash, out of the ledgers.
+func (w *world) account() {
+	w.eu.TakeParked("payments", w.unfit, w.eu.Depth("wanbridge.payments.parked"))
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintln(table, "\nlink\tsent\tlost\tduplicated\tunflagged\treordered\tparked\t")
+	row := func(name string, ledger *lab.Ledger) {
+		got := ledger.Tally()
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t\n", name, got.Sent, got.Lost, got.Duplicated, got.Unflagged, got.Reordered, got.Parked)
+	}
+	for _, l := range w.links {
+		if err := w.us.TryReceive(l.name, l.ledger); err != nil {
+			w.t.Errorf("read %s: %v", l.name, err)
+		}
+		row(l.name, l.ledger)
+		l.promise(l.ledger, w.t)
+	}
+	row("undecodable", w.unfit)
+	w.unfit.WantExactlyOnce(w.t)
+	lab.Must(w.t, table.Flush())
+}
