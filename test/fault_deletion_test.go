@@ -6,14 +6,15 @@ import (
 	"slices"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 )
 
 func waitGap(t *testing.T, running *sidecar.Sidecar, link string, words ...string) {
 	t.Helper()
-	notice := waitNotice(running, link, "possible gap")
-	wantText(t, notice, words...)
+	wantText(t, fmt.Sprint(waitNotice(running, link, "possible gap").Notices), words...)
 	wantText(t, running.Log(), "possible gap")
 	if running.Metric("wanbridge_gaps_total", "link="+link) == 0 {
 		t.Error("the gap is not counted")
@@ -55,6 +56,9 @@ func TestFaultDeletedBufferOrBindingIsRepaired(t *testing.T) {
 	t.Parallel()
 	for name, damage := range map[string]func(t *testing.T, eu *site){
 		"buffer": func(_ *testing.T, eu *site) { eu.Delete("queues", "wanbridge.copy") },
+		"binding": func(t *testing.T, eu *site) {
+			lab.Must(t, eu.Do(func(ch *amqp.Channel) error { return ch.QueueUnbind("wanbridge.copy", "#", "events", nil) }))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -127,6 +127,23 @@ func TestReloadOfABadFileLeavesEverythingRunning(t *testing.T) {
 	}
 }
 
+func TestReloadUnbindsAsWellAsBinds(t *testing.T) {
+	t.Parallel()
+	s := newSites(t, atSource)
+	s.eu.Exchange("events", "topic")
+	bound := func(keys string) string { return strings.Replace(copyLink, `"#"`, keys, 1) }
+	running := s.run(bound("kept, old"))
+
+	running.Reload(s.file(bound("kept, new")))
+	s.eu.waitBound(t, "events", "wanbridge.copy", "kept", "new")
+
+	// A sidecar that was not running when the file changed has only the broker to go by.
+	running.Stop()
+	running.Rewrite(s.file(bound("new")))
+	running.Restart()
+	s.eu.waitBound(t, "events", "wanbridge.copy", "new")
+}
+
 func TestReloadOfBufferLimitsKeepsTheBufferAndGivesThePolicy(t *testing.T) {
 	t.Parallel()
 	s, ledger := newSites(t, atSource), lab.NewLedger()
@@ -136,7 +153,7 @@ func TestReloadOfBufferLimitsKeepsTheBufferAndGivesThePolicy(t *testing.T) {
 	s.eu.Publish(ledger, lab.Traffic{Exchange: "events", Key: "order", Count: 300})
 
 	running.Reload(s.file(withKeys(copyLink, "buffer: {max_length: 5000}")))
-	_, command, _ := strings.Cut(waitNotice(running, "copy", "set_policy"), "rabbitmqctl ")
+	_, command, _ := strings.Cut(fmt.Sprint(waitNotice(running, "copy", "set_policy").Notices), "rabbitmqctl ")
 	command, _, _ = strings.Cut(command, " . ")
 	euNode.Ctl(t, strings.Fields(strings.ReplaceAll(command, "'", ""))...)
 	lab.Eventually(t, "the policy to apply", func() bool {

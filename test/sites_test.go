@@ -188,17 +188,6 @@ func waitReason(t *testing.T, running *sidecar.Sidecar, link, state string, word
 	return status
 }
 
-// waitNotice waits until a link has a notice that contains text, and returns all of it.
-func waitNotice(running *sidecar.Sidecar, link, text string) (notice string) {
-	running.WaitLink(link, "a notice of "+text, func(l bridge.LinkStatus) bool {
-		return slices.ContainsFunc(l.Notices, func(n bridge.Notice) bool {
-			notice = n.Text
-			return strings.Contains(n.Text, text)
-		})
-	})
-	return notice
-}
-
 // waitForwarded waits until a link has forwarded at least count messages.
 func waitForwarded(running *sidecar.Sidecar, link string, count int64) {
 	running.WaitLink(link, fmt.Sprint(count, " forwarded"), func(l bridge.LinkStatus) bool { return l.ForwardedMessages >= count })
