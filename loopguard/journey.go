@@ -26,14 +26,12 @@ func journeyOf(m Message, source mark) journey {
 func (t trail) cameByLastHop(m Message, source mark) bool {
 	last := t.hops[len(t.hops)-1]
 	key := tokenOf(m.Key)
-	switch {
-	case !last.readable():
+	if !last.readable() {
 		return true
-	case key == t.route.key:
-		// Federation keeps the key, but may have carried the message on to an exchange of another name.
-		if tokenOf(m.Exchange) == t.route.exchange || len(carriers(m)) > 0 {
-			return true
-		}
+	}
+	// Federation keeps the key, but may have carried the message on to an exchange of another name.
+	if key == t.route.key && (tokenOf(m.Exchange) == t.route.exchange || len(carriers(m)) > 0) {
+		return true
 	}
 	// A copy in a stream either keeps the original's route, which the trail holds, or has the stream's own.
 	return last.to.kind == Stream && m.Exchange == "" && (key == last.to.name || source.sameObject(last.to))

@@ -152,6 +152,6 @@ func (l Link) federatedFromDestination(j journey, m Message) bool {
 	}
 	return slices.ContainsFunc(j.federation, func(f FederationHop) bool {
 		return j.foreign(f) && f.Cluster == l.To.Cluster.Reported && f.VHost == l.To.VHost &&
-			(l.From.Kind == Exchange || f.Exchange == l.To.Name && f.Exchange == m.Exchange)
+			(l.From.Kind == Exchange || f.Exchange == l.To.Name && m.Exchange == l.To.Name)
 	})
 }

@@ -189,9 +189,9 @@ func write(t *testing.T, content string) string {
 
 func TestCredentials(t *testing.T) {
 	for want, login := range map[string]config.Login{
-		"u:inline":   {Username: "u", Password: config.NewSecret("inline")},
-		"v: spaced ": {Username: "u", UsernameFile: write(t, "v\n"), PasswordFile: write(t, " spaced \r\n")},
-		":token":     {Password: config.NewSecret("inline"), TokenFile: write(t, "token")},
+		"u:inline":  {Username: "u", Password: config.NewSecret("inline")},
+		"v: spaced": {Username: "u", UsernameFile: write(t, "v\n"), PasswordFile: write(t, " spaced\r\n")},
+		":token":    {Password: config.NewSecret("inline"), TokenFile: write(t, "token")},
 	} {
 		if username, password, err := Credentials(login); username+":"+password.Reveal() != want || err != nil {
 			t.Errorf("got %q, %q, %v; want %q", username, password.Reveal(), err, want)

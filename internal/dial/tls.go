@@ -20,7 +20,7 @@ func TLSConfig(files config.TLS, host string) (*tls.Config, error) {
 	secure := &tls.Config{
 		MinVersion:         tls.VersionTLS12,
 		ServerName:         cmp.Or(files.ServerName, host),
-		InsecureSkipVerify: files.InsecureSkipVerify, //nolint:gosec // The file asks for it, and check warns.
+		InsecureSkipVerify: files.InsecureSkipVerify,
 	}
 	if files.CAFile != "" {
 		authorities, err := readCertificates(files.CAFile)

@@ -45,8 +45,8 @@ func (n *Names) Observe(cluster, reported string) {
 	if reported == "" || slices.Contains(n.reporters[reported], cluster) {
 		return
 	}
-	reporters := append(n.reporters[reported], cluster)
-	n.reporters[reported] = reporters
+	n.reporters[reported] = append(n.reporters[reported], cluster)
+	reporters := n.reporters[reported]
 	if len(reporters) != 2 {
 		return
 	}

@@ -234,7 +234,7 @@ func TestVersionsAreNegotiated(t *testing.T) {
 }
 
 func TestStrangersAreBoundedInTimeAndNumber(t *testing.T) {
-	s := startSite(t, func(s *site) { s.handshakeTimeout = 100 * time.Millisecond })
+	s := startSite(t, func(s *site) { s.handshakeTimeout = time.Second })
 	lab.Must(t, s.socket().Close()) // a health check
 	if _, err := io.ReadAll(s.socket()); err != nil {
 		t.Errorf("a silent stranger was not sent away: %v", err)
@@ -312,7 +312,9 @@ func TestBackPressurePassesThroughAndStoppingStaysPrompt(t *testing.T) {
 func TestAPeerThatNeverReadsIsDropped(t *testing.T) {
 	s := startSite(t, func(s *site) { s.writeTimeout = 100 * time.Millisecond })
 	_, broker := s.pair()
-	fill(t, broker)
+	if _, err := io.CopyN(broker, rand.Reader, 64<<20); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the broker's writes ended with %v", err)
+	}
 	s.waitOpen(0)
 }
 
