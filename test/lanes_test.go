@@ -9,19 +9,18 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab"
-	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 )
 
 func TestLanesKeepOrderPerKeyThroughResets(t *testing.T) {
 	t.Parallel()
-	for name, keys := range map[string][]string{"routing key": nil, "header": {"lane_header: account"}} {
+	for name, keys := range map[string]string{"routing key": "lanes: 4", "header": "lanes: 4, lane_header: account"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newWindowRig(t, 40*time.Millisecond, "source")
+			r := distantSites(t, 40*time.Millisecond, atSource)
 			r.eu.Queue("out", lab.Classic)
 			r.eu.Exchange("accounts", "fanout")
 			r.eu.Bind("out", "accounts", "")
-			s := sidecar.Start(t, r.with(append(keys, "lanes: 4")...))
+			s := r.start(withKeys(moveLink, keys))
 			s.WaitRunning()
 			if n := r.line.Connections(); n != 4 {
 				t.Errorf("%d connections cross the WAN, want 4", n)
@@ -31,7 +30,7 @@ func TestLanesKeepOrderPerKeyThroughResets(t *testing.T) {
 			var stops []func()
 			for account := range 8 {
 				traffic := lab.Traffic{Exchange: "accounts", Key: fmt.Sprint(account), Count: lab.Forever, Rate: 100}
-				if keys != nil {
+				if name == "header" {
 					traffic.Key = "same"
 					traffic.Edit = func(_ int, m *amqp.Publishing) { m.Headers = amqp.Table{"account": int64(account)} }
 				}
@@ -56,9 +55,9 @@ func TestLanesKeepOrderPerKeyThroughResets(t *testing.T) {
 
 func TestUnorderedLinkSpreadsOverReplicas(t *testing.T) {
 	t.Parallel()
-	r, ledger := newWindowRig(t, 40*time.Millisecond, "source"), lab.NewLedger()
+	r, ledger := distantSites(t, 40*time.Millisecond, atSource), lab.NewLedger()
 	r.eu.Queue("out", lab.Quorum)
-	a, b := sidecar.Start(t, r.with("ordered: false")), sidecar.Start(t, r.with("ordered: false"))
+	a, b := r.start(withKeys(moveLink, "ordered: false")), r.start(withKeys(moveLink, "ordered: false"))
 	lab.Eventually(t, "both replicas consume", func() bool {
 		queue, err := r.eu.Inspect("out")
 		return err == nil && queue.Consumers == 2
@@ -75,18 +74,18 @@ func TestUnorderedLinkSpreadsOverReplicas(t *testing.T) {
 
 func TestRateLimitThrottlesAndIsLiftedByAReload(t *testing.T) {
 	t.Parallel()
-	r, ledger := newWindowRig(t, 20*time.Millisecond, "source"), lab.NewLedger()
+	r, ledger := distantSites(t, 20*time.Millisecond, atSource), lab.NewLedger()
 	r.eu.Queue("out", lab.Quorum)
 	r.eu.Send(ledger, "out", 3000)
 	began := time.Now()
-	s := sidecar.Start(t, r.with("rate_limit: {messages: 10}"))
+	s := r.start(withKeys(moveLink, "rate_limit: {messages: 10}"))
 	s.WaitState("move", "throttled")
 	link := s.WaitLink("move", "some have crossed", func(l bridge.LinkStatus) bool { return l.ForwardedMessages >= 20 })
 	if most := 10*time.Since(began).Seconds() + 2; float64(link.ForwardedMessages) > most {
 		t.Errorf("%d messages crossed, and the limit allows %.0f", link.ForwardedMessages, most)
 	}
 
-	s.Reload(r.file) // at 10 a second, the rest would outlast the lab's patience
+	s.Reload(r.file(moveLink)) // at 10 a second, the rest would outlast the lab's patience
 	s.WaitMetric(3000, "wanbridge_forwarded_messages_total")
 	r.us.Receive("in", ledger)
 	ledger.WantExactlyOnce(t)

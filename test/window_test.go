@@ -16,40 +16,15 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
 )
 
-// windowRig is a link from the queue "out" to the queue "in", with the WAN on the side that it does not run at.
-type windowRig struct {
-	eu, us *lab.VHost
-	line   *wan.Line
-	file   string // ends inside the link, so that keys can be added
-}
-
-func newWindowRig(t *testing.T, rtt time.Duration, runAt string) windowRig {
-	r := windowRig{eu: euNode.VHost(t), us: usNode.VHost(t), line: wan.New(t, wan.Shape{RTT: rtt})}
-	eu, us := r.eu.URI(), r.line.URI(r.us)
-	if runAt == "destination" {
-		eu, us = r.line.URI(r.eu), r.us.URI()
-	}
-	r.file = fmt.Sprintf(`
-clusters: {eu: {uri: %q}, us: {uri: %q}}
-links:
-  - name: move
-    from: {cluster: eu, queue: out}
-    to: {cluster: us, queue: in}
-    run_at: %s
-`, eu, us, runAt)
-	return r
-}
-
-func (r windowRig) with(keys ...string) (file string) {
-	file = r.file
-	for _, key := range keys {
-		file += "    " + key + "\n"
-	}
-	return file
+// distantSites is newSites with a line long enough for the window to matter.
+func distantSites(t *testing.T, rtt time.Duration, runAt string) *sites {
+	s := newSites(t, runAt)
+	s.line.Reshape(wan.Shape{RTT: rtt})
+	return s
 }
 
 // wantPrefetchGrown waits until the broker shows a consumer whose prefetch is well past the first.
-func (r windowRig) wantPrefetchGrown(t *testing.T, most int) {
+func (r *sites) wantPrefetchGrown(t *testing.T, most int) {
 	lab.Until(t, "the broker shows a prefetch that has grown", func() error {
 		type consumer struct {
 			Prefetch int `json:"prefetch_count"`
@@ -76,18 +51,18 @@ func TestResizingLosesNothingAndSpendsNoDelivery(t *testing.T) {
 		runAt     string
 		arguments amqp.Table
 	}{
-		"classic":               {"source", lab.Classic},
-		"quorum":                {"source", lab.Quorum},
-		"quorum, pulled":        {"destination", lab.Quorum},
-		"single active classic": {"source", singleActive("classic")},
-		"single active quorum":  {"source", singleActive("quorum")},
+		"classic":               {atSource, lab.Classic},
+		"quorum":                {atSource, lab.Quorum},
+		"quorum, pulled":        {atDestination, lab.Quorum},
+		"single active classic": {atSource, singleActive("classic")},
+		"single active quorum":  {atSource, singleActive("quorum")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, ledger := newWindowRig(t, 100*time.Millisecond, c.runAt), lab.NewLedger()
+			r, ledger := distantSites(t, 100*time.Millisecond, c.runAt), lab.NewLedger()
 			r.eu.Queue("out", c.arguments)
 			r.eu.Send(ledger, "out", 4000)
-			s := sidecar.Start(t, r.with("max_prefetch: 300"))
+			s := r.start(withKeys(moveLink, "max_prefetch: 300"))
 			s.WaitMetric(4000, "wanbridge_forwarded_messages_total")
 			r.us.Receive("in", ledger)
 			ledger.WantExactlyOnce(t)
@@ -105,13 +80,13 @@ func TestResizingLosesNothingAndSpendsNoDelivery(t *testing.T) {
 
 func TestResizingKeepsAnAutoDeleteSource(t *testing.T) {
 	t.Parallel()
-	r, ledger := newWindowRig(t, 100*time.Millisecond, "source"), lab.NewLedger()
+	r, ledger := distantSites(t, 100*time.Millisecond, atSource), lab.NewLedger()
 	lab.Must(t, r.eu.Do(func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclare("out", true, true, false, false, lab.Classic)
 		return err
 	}))
 	r.eu.Send(ledger, "out", 4000)
-	sidecar.Start(t, r.file).WaitMetric(4000, "wanbridge_forwarded_messages_total")
+	r.start(moveLink).WaitMetric(4000, "wanbridge_forwarded_messages_total")
 	r.us.Receive("in", ledger)
 	ledger.WantExactlyOnce(t)
 	r.wantPrefetchGrown(t, 30000)
@@ -122,9 +97,9 @@ func TestResizingNeverHandsTheQueueToAWaitingConsumer(t *testing.T) {
 	for _, kind := range []string{"classic", "quorum"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			r, ledger := newWindowRig(t, 50*time.Millisecond, "source"), lab.NewLedger()
+			r, ledger := distantSites(t, 50*time.Millisecond, atSource), lab.NewLedger()
 			r.eu.Queue("out", singleActive(kind))
-			s := sidecar.Start(t, r.file)
+			s := r.start(moveLink)
 			r.eu.Send(ledger, "out", 1)
 			s.WaitMetric(1, "wanbridge_forwarded_messages_total")
 			waiting, err := r.eu.Channel().Consume("out", "", true, false, false, false, nil)
@@ -158,11 +133,11 @@ func windowPeak(s *sidecar.Sidecar, what string, done func(bridge.LinkStatus) bo
 
 func TestByteBoundHoldsWhateverThePrefetch(t *testing.T) {
 	t.Parallel()
-	r, ledger := newWindowRig(t, 50*time.Millisecond, "source"), lab.NewLedger()
+	r, ledger := distantSites(t, 50*time.Millisecond, atSource), lab.NewLedger()
 	r.eu.Queue("out", lab.Quorum)
 	r.eu.Send(ledger, "out", 500)
 	r.eu.Publish(ledger, lab.Traffic{Key: "out", Count: 60, Size: 200 << 10})
-	s := sidecar.Start(t, r.with("prefetch: 1000", "max_inflight_bytes: 1MiB"))
+	s := r.start(withKeys(moveLink, "prefetch: 1000, max_inflight_bytes: 1MiB"))
 	peak := windowPeak(s, "all is forwarded", func(link bridge.LinkStatus) bool { return link.ForwardedMessages == 560 })
 	if peak < 200<<10 || peak > 1<<20 {
 		t.Errorf("the link held up to %d bytes, want some, and at most 1 MiB", peak)
@@ -179,12 +154,12 @@ func TestByteBoundHoldsWhateverThePrefetch(t *testing.T) {
 
 // windowSizeJump prefetches far more than the link may hold, and then takes the destination away.
 func windowSizeJump(t *testing.T, arguments amqp.Table, outage time.Duration) {
-	r, ledger := newWindowRig(t, 20*time.Millisecond, "source"), lab.NewLedger()
+	r, ledger := distantSites(t, 20*time.Millisecond, atSource), lab.NewLedger()
 	r.eu.Queue("out", arguments)
-	s := sidecar.Start(t, r.with("prefetch: 1000", "max_inflight_bytes: 2MiB", "reconnect_delay: 1s"))
+	s := r.start(withKeys(moveLink, "prefetch: 1000, max_inflight_bytes: 2MiB, reconnect_delay: 1s"))
 	r.eu.Send(ledger, "out", 500)
 	s.WaitMetric(500, "wanbridge_forwarded_messages_total")
-	connection := windowConsumingConnection(t, r.eu)
+	connection := windowConsumingConnection(t, r.eu.VHost)
 
 	r.line.Cut()
 	s.WaitState("move", "down")
@@ -205,7 +180,7 @@ func windowSizeJump(t *testing.T, arguments amqp.Table, outage time.Duration) {
 	s.WaitIdle("move")
 	ledger.WantExactlyOnce(t)
 	s.WaitLog("did not fit in max_inflight_bytes")
-	if after := windowConsumingConnection(t, r.eu); after != connection {
+	if after := windowConsumingConnection(t, r.eu.VHost); after != connection {
 		t.Errorf("the lease moved from connection %q to %q", connection, after)
 	}
 }

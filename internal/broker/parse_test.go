@@ -21,6 +21,12 @@ func TestParseTableKeepsValuesAndTypes(t *testing.T) {
 	}
 }
 
+func TestTableSizeIsTheLengthOfTheEncoding(t *testing.T) {
+	if got, want := TableSize(tableOfEveryType), len(AppendTable(nil, tableOfEveryType)); got != want {
+		t.Errorf("got %d, want %d", got, want)
+	}
+}
+
 func FuzzParseTable(f *testing.F) {
 	f.Add(AppendTable(nil, tableOfEveryType))
 	f.Fuzz(func(t *testing.T, encoded []byte) {

@@ -92,12 +92,27 @@ func withLength(b []byte, start int) []byte {
 }
 
 func appendValue(b []byte, value any) []byte {
-	be := binary.BigEndian
 	switch v := value.(type) {
 	case string:
-		return append(be.AppendUint32(append(b, 'S'), uint32(len(v))), v...)
+		return append(binary.BigEndian.AppendUint32(append(b, 'S'), uint32(len(v))), v...)
 	case []byte:
-		return append(be.AppendUint32(append(b, 'x'), uint32(len(v))), v...)
+		return append(binary.BigEndian.AppendUint32(append(b, 'x'), uint32(len(v))), v...)
+	case amqp.Table:
+		return AppendTable(append(b, 'F'), v)
+	case []any:
+		start := len(b) + 1
+		b = append(b, 'A', 0, 0, 0, 0)
+		for _, element := range v {
+			b = appendValue(b, element)
+		}
+		return withLength(b, start)
+	}
+	return appendScalar(b, value)
+}
+
+func appendScalar(b []byte, value any) []byte {
+	be := binary.BigEndian
+	switch v := value.(type) {
 	case bool:
 		if v {
 			return append(b, 't', 1)
@@ -125,17 +140,37 @@ func appendValue(b []byte, value any) []byte {
 		return be.AppendUint32(append(b, 'D', v.Scale), uint32(v.Value))
 	case time.Time:
 		return be.AppendUint64(append(b, 'T'), uint64(v.Unix()))
-	case amqp.Table:
-		return AppendTable(append(b, 'F'), v)
-	case []any:
-		start := len(b) + 1
-		b = append(b, 'A', 0, 0, 0, 0)
-		for _, element := range v {
-			b = appendValue(b, element)
-		}
-		return withLength(b, start)
 	}
 	return append(b, 'V')
+}
+
+// TableSize is the length of a table's encoding. It allocates nothing, since every publish asks.
+func TableSize(table amqp.Table) int {
+	size := 4
+	for name, value := range table {
+		size += 1 + len(name) + valueSize(value)
+	}
+	return size
+}
+
+func valueSize(value any) int {
+	const prefix = 1 + 4 // type and length
+	switch v := value.(type) {
+	case string:
+		return prefix + len(v)
+	case []byte:
+		return prefix + len(v)
+	case amqp.Table:
+		return 1 + TableSize(v)
+	case []any:
+		size := prefix
+		for _, element := range v {
+			size += valueSize(element)
+		}
+		return size
+	}
+	var scalar [9]byte
+	return len(appendScalar(scalar[:0], value))
 }
 
 // Table converts arguments from the file to the client library's type.

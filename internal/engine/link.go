@@ -47,6 +47,7 @@ type Link struct {
 	sample      Sample   // the last good one
 	sampleError error
 	sampledAt   time.Time // of the last good one
+	stopped     bool
 	condition   Condition
 	since       time.Time
 	speed       speedometer

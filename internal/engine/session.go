@@ -24,7 +24,7 @@ type session struct {
 	*pipeline
 	owner  *Link
 	opened time.Time
-	end    context.CancelCauseFunc
+	cancel context.CancelCauseFunc
 
 	want        int       // what the feed was last asked for
 	consuming   bool      // the feed may still deliver
@@ -41,8 +41,8 @@ type session struct {
 // serve runs a feed until it fails or ctx ends.
 func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 	// The session outlives ctx by the time that a clean stop takes.
-	live, end := context.WithCancelCause(context.WithoutCancel(ctx))
-	s := &session{pipeline: newPipeline(l.flow, feed), owner: l, opened: time.Now(), end: end, demand: l.spec.Demand == nil}
+	live, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	s := &session{pipeline: newPipeline(l.flow, feed), owner: l, opened: time.Now(), cancel: cancel, demand: l.spec.Demand == nil}
 	l.update(func(now time.Time) {
 		if isUnproven(l.sourceError) {
 			s.suspect = l.sourceError
@@ -68,19 +68,25 @@ func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 	})
 
 	// Without the feed there is no lease, so the destination's connections end with it, at once.
-	end(feed.Run(live, s))
-	l.update(func(time.Time) { s.closing = true })
+	err = feed.Run(live, s)
+	l.update(func(time.Time) { s.end(err) })
 	group.Wait()
 
 	l.update(func(now time.Time) {
 		err = ended(context.Cause(live), now.Sub(s.opened), s.delivered || !s.deliveredAt.IsZero() || l.source.stalled)
-		l.session, l.sourceError = nil, err
+		l.session, l.sourceError, l.stopped = nil, err, ctx.Err() != nil
 		l.flow.lag.OnRequeue(now)
 	})
 	if ctx.Err() == nil {
 		l.flow.meter.reconnects.Add(1)
 	}
 	return err
+}
+
+// end ends the session for the first cause that it is given. The lock is held.
+func (s *session) end(cause error) {
+	s.closing = true
+	s.cancel(cause)
 }
 
 // Deliver implements Inbox.

@@ -62,6 +62,8 @@ func (l *Link) assess(now time.Time) Condition {
 	source := "source " + link.From.Cluster.Name
 	standby := errors.Is(l.sourceError, ErrStandby)
 	switch {
+	case l.stopped || s != nil && s.closing:
+		return l.condition // connections that we are closing ourselves are no news
 	case l.sample.Paused && l.sampleError == nil && (s != nil || standby):
 		return Condition{Paused, "paused by an operator", "Run `wanbridge resume " + link.ID + "` to continue."}
 	case standby:

@@ -29,8 +29,10 @@ func (s *session) stop(ctx context.Context) {
 		}
 		return !s.parking.awaitsAnswers()
 	})
-	s.owner.update(func(time.Time) { s.ledger.ackStragglers() })
-	s.end(context.Canceled)
+	s.owner.update(func(time.Time) {
+		s.ledger.ackStragglers()
+		s.end(context.Canceled)
+	})
 }
 
 // stuck reports whether no lane with work is moving.

@@ -29,8 +29,7 @@ type composer interface {
 // draft is a message about to be published. Its headers are its own, so the original stays as it was.
 type draft struct {
 	amqp.Publishing
-	route   engine.Route
-	encoded []byte // its headers, as of the last call of headerFrameSize
+	route engine.Route
 }
 
 // load copies a message.
@@ -90,8 +89,7 @@ func (d *draft) shortStrings() [9]string {
 // headerFrameSize is the size of the frame with the properties and headers, or a few bytes more.
 func (d *draft) headerFrameSize() int {
 	const fixed = 8 + 14 + 10 // framing; class, body size and flags; delivery mode, priority and timestamp
-	d.encoded = broker.AppendTable(d.encoded[:0], d.Headers)
-	size := fixed + len(d.encoded)
+	size := fixed + broker.TableSize(d.Headers)
 	for _, s := range d.shortStrings() {
 		size += 1 + len(s)
 	}
