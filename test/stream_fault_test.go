@@ -16,6 +16,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/streams"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
+	"github.com/wanbridge/wanbridge/internal/streamwire"
 )
 
 func TestStreamCopiesExactlyOnceThroughEveryFault(t *testing.T) {
@@ -88,16 +89,15 @@ func (s *streamSites) shortLived(t *testing.T) {
 	s.eu.Queue("audit", amqp.Table{"x-queue-type": "stream", "x-max-length-bytes": int64(200_000), "x-stream-max-segment-size-bytes": int64(50_000)})
 }
 
-// outlive publishes until retention has removed the offsets up to one, and returns the first that is left.
-func (s *streamSites) outlive(t *testing.T, offset int64, publish func()) (first int64) {
+// outlive publishes until retention has removed the offsets up to one.
+func (s *streamSites) outlive(t *testing.T, offset uint64, publish func()) {
+	conn := streamDial(t, s.eu)
 	lab.Eventually(t, "retention", func() bool {
 		publish()
-		stats, err := s.atEU.StreamStats("audit")
+		first, _, err := conn.Peek(t.Context(), "audit", streamwire.First)
 		lab.Must(t, err)
-		first, _ = stats.FirstOffset()
-		return first > offset
+		return first.First > offset
 	})
-	return first
 }
 
 func TestStreamPositionOutlivesRetention(t *testing.T) {
@@ -109,7 +109,7 @@ func TestStreamPositionOutlivesRetention(t *testing.T) {
 	s.eu.Send(kept, "audit", 10)
 	// The start, the destination's position and the mark all fall behind the stream's first offset. The
 	// later segments then begin with the broker's own pruned record of stored offsets.
-	for _, offset := range []int64{20, 400} {
+	for _, offset := range []uint64{20, 400} {
 		s.outlive(t, offset, func() {
 			s.eu.Publish(filtered, lab.Traffic{Key: "audit", Count: 60, Size: 1000, Edit: func(_ int, m *amqp.Publishing) {
 				m.Headers = amqp.Table{"skip": true}
@@ -252,7 +252,7 @@ func TestStreamMessageWaitingToBeParkedSurvivesAKill(t *testing.T) {
 	t.Parallel()
 	s, ledger := newStreamSites(t), lab.NewLedger()
 	user := s.eu.Node.AddUser(t, "secret", "")
-	s.eu.Permit(user, ".*", "^$", ".*") // so parking is refused
+	s.eu.Permit(user, ".*", "^audit$", ".*") // so parking is refused
 	as := strings.NewReplacer(lab.User+":"+lab.Password, user+":secret")
 	s.euAccess = as.Replace(s.euAccess)
 	s.atEU.Post("audit", nil, streams.Raw([]byte("not AMQP")))

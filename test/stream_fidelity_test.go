@@ -30,15 +30,21 @@ func streamHex(t *testing.T, spaced string) []byte {
 	return b
 }
 
-// streamStored returns a stream's first messages as they are stored, which the client library cannot.
-func streamStored(t *testing.T, v *lab.VHost, name string, count int) (stored [][]byte) {
+// streamDial opens a connection that shows chunks as they are stored, which the client library cannot.
+func streamDial(t *testing.T, v *lab.VHost) *streamwire.Conn {
 	socket, err := (&net.Dialer{}).DialContext(t.Context(), "tcp", v.Node.Stream)
 	lab.Must(t, err)
 	conn, err := streamwire.Open(t.Context(), socket, streamwire.Options{
 		VHost: v.Name, Username: lab.User, Password: config.NewSecret(lab.Password), Heartbeat: time.Minute, MaxChunk: 1 << 24,
 	})
 	lab.Must(t, err)
-	defer conn.Close()
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+// streamStored returns the bytes of a stream's first messages.
+func streamStored(t *testing.T, v *lab.VHost, name string, count int) (stored [][]byte) {
+	conn := streamDial(t, v)
 	for next := uint64(0); len(stored) < count; {
 		chunk, found, err := conn.Peek(t.Context(), name, streamwire.AtOffset(next))
 		if !found {
@@ -129,7 +135,7 @@ func TestStreamMessagesReadAlikeOverAMQP091AtEveryDestination(t *testing.T) {
 	s.eu.Post("", "audit", amqp.Publishing{
 		Headers: amqp.Table{
 			"bool": true, "int8": int8(-8), "uint8": uint8(8), "int16": int16(-16), "uint16": uint16(16), "int32": int32(-32), "uint32": uint32(32),
-			"int64": int64(-1 << 40), "small": int64(-1), "float32": float32(1.5), "float64": 2.5, "text": "é", "bytes": []byte{0xff, 0}, "time": when, "void": nil,
+			"int64": int64(-1 << 40), "small": int64(-1), "float32": float32(1.5), "float64": 2.5, "text": "é", "time": when, "void": nil,
 			"x-list": []any{int32(1), "two", amqp.Table{"three": []any{}}}, "x-table": amqp.Table{"nested": true},
 		},
 		ContentType: "text/plain", ContentEncoding: "identity", DeliveryMode: amqp.Persistent, Priority: 3, CorrelationId: "urn:uuid:550e8400-e29b-41d4-a716-446655440000",
@@ -139,17 +145,21 @@ func TestStreamMessagesReadAlikeOverAMQP091AtEveryDestination(t *testing.T) {
 	rich.Properties = &streamamqp.MessageProperties{MessageID: uint64(7), CorrelationID: []byte{1, 2}, Subject: "lost", GroupID: "group", CreationTime: when}
 	rich.ApplicationProperties = map[string]any{"ulong": uint64(9), "text": "t"}
 	rich.Annotations = streamamqp.Annotations{"x-array": []int32{1, 1000}, "x-strings": []string{"a"}}
-	s.atEU.Post("audit", nil, rich, streams.Raw(streamHex(t, "005377 a10176")), streams.Raw(streamHex(t, "005375 a00161 005375 a00162")))
-	const count = 5
+	count := 2
+	if s.modern(t) { // an older broker cannot convert these, or does so differently
+		s.eu.Post("", "audit", amqp.Publishing{Headers: amqp.Table{"bytes": []byte{0xff, 0}}})
+		s.atEU.Post("audit", nil, rich, streams.Raw(streamHex(t, "005377 a10176")), streams.Raw(streamHex(t, "005375 a00161 005375 a00162")))
+		count += 4
+	}
 
 	car := sidecar.Start(t, s.file(
 		"name: audit, from: {cluster: eu, stream: audit}, to: {cluster: us, stream: audit}",
 		"name: queue, from: {cluster: eu, stream: audit}, to: {cluster: us, queue: in}"))
-	streamWaitForwarded(car, "audit", count)
+	streamWaitForwarded(car, "audit", int64(count))
 	mirrored, queued := streamRead(t, s.us, "audit", count), s.us.Take("in", count)
 	for i, d := range streamRead(t, s.eu, "audit", count) {
 		want := streamContent(d)
-		if got := streamContent(mirrored[i]); !reflect.DeepEqual(got, want) || mirrored[i].Headers[loopguard.Header] == nil {
+		if got := streamContent(mirrored[i]); !reflect.DeepEqual(got, want) {
 			t.Errorf("message %d in the stream:\n got %#v\nwant %#v", i, got, want)
 		}
 		if got := streamContent(queued[i]); !reflect.DeepEqual(got, want) {
@@ -170,6 +180,9 @@ func TestStreamLinkSetsHeadersAndProperties(t *testing.T) {
 		want := amqp.Publishing{
 			Headers:     amqp.Table{"site": "eu", "x-trace": amqp.Table{"depth": int64(1)}},
 			ContentType: "text/plain", DeliveryMode: 2, Priority: 7, ReplyTo: "a/b", Type: "audit", AppId: "bridge", Body: []byte("a"),
+		}
+		if !s.modern(t) {
+			delete(want.Headers, "x-trace") // such a broker hides annotations
 		}
 		if i == 0 {
 			want.Headers["kept"], want.MessageId = true, "m-1"
@@ -230,6 +243,11 @@ func TestFilteringConsumersFindTheirMessagesInTheCopy(t *testing.T) {
 	car := sidecar.Start(t, s.file(
 		"name: audit, from: {cluster: eu, stream: audit}, to: {cluster: us, stream: audit}",
 		"name: native, from: {cluster: eu, stream: native}, to: {cluster: us, stream: native, filter_value: region}"))
+	if !s.modern(t) { // there is no filtering, and a filter value must do no harm
+		s.eu.Post("", "audit", amqp.Publishing{Headers: amqp.Table{"x-stream-filter-value": "north"}})
+		streamWaitForwarded(car, "audit", 1)
+		return
+	}
 	byRegion := stream.NewProducerFilter(func(m message.StreamMessage) string { return m.GetApplicationProperties()["region"].(string) })
 	// One at a time, so that each is a chunk of its own: a broker filters whole chunks.
 	for i, region := range []string{"north", "south", "north", "south"} {

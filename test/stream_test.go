@@ -7,13 +7,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/streams"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
+	"github.com/wanbridge/wanbridge/internal/streamwire"
 )
 
 // streamSites is a vhost at eu with the stream "audit", and an empty one at us, beyond a line.
@@ -33,6 +34,12 @@ func streamSitesOn(t *testing.T, eu, us *lab.Node) *streamSites {
 	s.euAccess, s.usAccess = streamAccess(s.eu.URI(), s.eu.StreamURI()), streamAccess(s.line.URI(s.us), s.line.StreamURI(s.us))
 	s.atEU.Create("audit")
 	return s
+}
+
+// modern says whether the brokers have what RabbitMQ 3.13 brought: filtering, the creation of super
+// streams by clients, and today's conversion between protocols.
+func (s *streamSites) modern(t *testing.T) bool {
+	return streamwire.Broker{Version: s.us.Node.Version(t)}.AtLeast(3, 13)
 }
 
 func streamAccess(uri, streamURI string) string {
@@ -177,15 +184,29 @@ func TestStreamsLinkedBothWaysHoldEachMessageOnce(t *testing.T) {
 	}
 }
 
+// streamSuper makes a super stream out of its parts, which works on every version.
+func streamSuper(t *testing.T, v *lab.VHost, name string, keys ...string) {
+	ch := v.Channel()
+	lab.Must(t, ch.ExchangeDeclare(name, "direct", true, false, false, false, amqp.Table{"x-super-stream": true}))
+	for i, key := range keys {
+		v.Queue(name+"-"+key, lab.Stream)
+		lab.Must(t, ch.QueueBind(name+"-"+key, key, name, false, amqp.Table{"x-stream-partition-order": int64(i)}))
+	}
+}
+
 func TestSuperStreamIsMirroredPartitionToPartition(t *testing.T) {
 	t.Parallel()
 	s := newStreamSites(t)
 	keys := []string{"north", "south", "centre"}
-	lab.Must(t, s.atEU.DeclareSuperStream("sales", stream.NewBindingsOptions(keys)))
-	lab.Must(t, s.atUS.DeclareSuperStream("narrow", stream.NewPartitionsOptions(2)))
+	streamSuper(t, s.eu, "sales", keys...)
+	streamSuper(t, s.us, "narrow", "0", "1")
 	car := sidecar.Start(t, s.file(
 		"name: sales, from: {cluster: eu, super_stream: sales}, to: {cluster: us, super_stream: copy, retention: {max_age: 1h}}",
 		"name: narrow, from: {cluster: eu, super_stream: sales}, to: {cluster: us, super_stream: narrow}"))
+	if !s.modern(t) {
+		streamWantDown(car, "sales", "no such stream", "add_super_stream")
+		streamSuper(t, s.us, "copy", keys...)
+	}
 	for i, key := range keys {
 		ledger := lab.NewLedger()
 		s.atEU.Send(ledger, "sales-"+key, 100*(i+1), 0)

@@ -144,7 +144,7 @@ func TestPatchIsReadByTheClientLibrary(t *testing.T) {
 	must(t, patch.SetHeader("gone", nil))
 	must(t, patch.SetHeader("added", "\xff"))
 	must(t, patch.SetHeader("table", amqp.Table{}))
-	must(t, patch.SetProperties(config.Properties{MessageID: new("new"), Expiration: new("50")}))
+	must(t, patch.SetProperties(config.Properties{MessageID: new("new"), Expiration: new("50")}, false))
 
 	patched := patch.Append(nil, mustParse(t, raw))
 	var got streamamqp.Message

@@ -3,16 +3,8 @@ package amqp10
 import (
 	"encoding/binary"
 	"fmt"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode/utf8"
-
-	amqp "github.com/rabbitmq/amqp091-go"
-	streamamqp "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
-
-	"github.com/wanbridge/wanbridge/bridge/config"
 )
 
 // Patch is a set of changes, encoded once for any number of messages. The zero value changes nothing.
@@ -25,6 +17,13 @@ type Patch struct {
 // SetHeader sets an x- header as an annotation and any other as an application property, as RabbitMQ
 // stores them. A nil value removes the header.
 func (p *Patch) SetHeader(name string, v any) error {
+	if strings.HasPrefix(name, "x-") {
+		return p.setPair(annotations, name, v)
+	}
+	return p.setPair(applicationProperties, name, v)
+}
+
+func (p *Patch) setPair(k kind, name string, v any) error {
 	if slices.Contains(p.replaced, name) {
 		p.forget(name)
 	}
@@ -32,9 +31,9 @@ func (p *Patch) SetHeader(name string, v any) error {
 	if v == nil {
 		return nil
 	}
-	k, key := annotations, symbol(name)
-	if !strings.HasPrefix(name, "x-") {
-		k, key[0] = applicationProperties, codeString32
+	key := symbol(name)
+	if k == applicationProperties {
+		key[0] = codeString32
 	}
 	encoded, err := encode(v)
 	if err != nil {
@@ -52,56 +51,6 @@ func (p *Patch) forget(name string) {
 	for k, added := range p.added {
 		p.added[k], _ = appendPairs(nil, added, []string{name})
 	}
-}
-
-// SetProperties sets AMQP 0-9-1 properties in the places where RabbitMQ stores them.
-func (p *Patch) SetProperties(set config.Properties) error {
-	var err error
-	put := func(k kind, field int, v any) {
-		if p.fields[k] == nil {
-			p.fields[k] = make([][]byte, fieldGroupID+1)
-		}
-		if err == nil {
-			p.fields[k][field], err = encode(v)
-		}
-	}
-	for field, text := range map[int]*string{fieldMessageID: set.MessageID, fieldCorrelationID: set.CorrelationID, fieldGroupID: set.AppID} {
-		if text != nil {
-			put(properties, field, *text)
-		}
-	}
-	for field, text := range map[int]*string{fieldContentType: set.ContentType, fieldContentEncoding: set.ContentEncoding} {
-		if text != nil {
-			put(properties, field, preencoded(symbol(*text)))
-		}
-	}
-	if set.UserID != nil {
-		put(properties, fieldUserID, []byte(*set.UserID))
-	}
-	if set.ReplyTo != nil {
-		put(properties, fieldReplyTo, queuePrefix+url.PathEscape(*set.ReplyTo))
-	}
-	if set.Timestamp != nil {
-		put(properties, fieldCreationTime, *set.Timestamp)
-	}
-	if set.DeliveryMode != nil {
-		put(header, fieldDurable, *set.DeliveryMode == amqp.Persistent)
-	}
-	if set.Priority != nil {
-		put(header, fieldPriority, *set.Priority)
-	}
-	if set.Expiration != nil {
-		// An expiration that is no number, such as the empty one, takes the message's own away.
-		if ttl, invalid := strconv.ParseUint(*set.Expiration, 10, 32); invalid == nil {
-			put(header, fieldTTL, uint32(ttl))
-		} else {
-			put(header, fieldTTL, nil)
-		}
-	}
-	if set.Type != nil && err == nil {
-		err = p.SetHeader(basicPrefix+"type", *set.Type)
-	}
-	return err
 }
 
 // Append appends m with the patch applied.
@@ -174,52 +123,4 @@ func appendFields(dst []byte, members items, set [][]byte) (_ []byte, count int)
 		}
 	}
 	return dst, count
-}
-
-// preencoded is a value in its encoding, for the one type that the client library does not export.
-type preencoded []byte
-
-func symbol(name string) []byte {
-	return append(binary.BigEndian.AppendUint32([]byte{codeSymbol32}, uint32(len(name))), name...)
-}
-
-// encode has the client library write a value, as the body of a message that holds nothing else.
-func encode(v any) ([]byte, error) {
-	switch v := v.(type) {
-	case nil:
-		return []byte{codeNull}, nil
-	case preencoded:
-		return v, nil
-	}
-	section, err := (&streamamqp.Message{Value: encodable(v)}).MarshalBinary()
-	if err != nil {
-		return nil, err
-	}
-	const descriptorSize = 3
-	return section[descriptorSize:], nil
-}
-
-// encodable turns a field of an AMQP 0-9-1 table into the library's types.
-func encodable(v any) any {
-	switch v := v.(type) {
-	case string:
-		if !utf8.ValidString(v) {
-			return []byte(v)
-		}
-	case config.Table:
-		return encodable(amqp.Table(v))
-	case amqp.Table:
-		table := streamamqp.Annotations{} // whose keys become symbols
-		for name, member := range v {
-			table[name] = encodable(member)
-		}
-		return table
-	case []any:
-		list := make([]any, len(v))
-		for i, member := range v {
-			list[i] = encodable(member)
-		}
-		return list
-	}
-	return v
 }

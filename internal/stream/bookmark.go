@@ -75,7 +75,7 @@ func (s shelf) store(ctx context.Context, name string, n uint64) error {
 	}
 	stored, found, err := s.load(ctx, name)
 	if err == nil && (!found || stored != n) {
-		return errors.New("the broker did not keep an offset that was stored")
+		return errNotKept
 	}
 	return err
 }

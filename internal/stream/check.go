@@ -70,9 +70,10 @@ func (e *endpoint) survey(ctx context.Context, nameOfMark string, written bool) 
 		return found, tolerate(err)
 	}
 	stored, _, err := shelf{conn, e.Name}.load(ctx, nameOfMark)
-	if found.mark = mark(stored); tolerate(err) != nil || !written {
+	// Before 3.13, storing an offset is a write.
+	if found.mark = mark(stored); tolerate(err) != nil || !written && conn.Broker.AtLeast(3, 13) {
 		return found, tolerate(e.explain("read", err))
 	}
 	_, err = conn.Produce(ctx, e.Name, "", nil)
-	return found, tolerate(e.explain("publish to", err))
+	return found, tolerate(e.explain("write to", err))
 }

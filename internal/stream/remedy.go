@@ -12,6 +12,9 @@ import (
 
 const portRemedy = "Check that the rabbitmq_stream plugin is enabled, and that stream_uri names its port and says whether that uses TLS."
 
+// errNotKept is the only sign that storing an offset was refused.
+var errNotKept = errors.New("the broker did not keep an offset that was stored")
+
 var remedies = []struct {
 	cause  error
 	remedy string
@@ -22,7 +25,8 @@ var remedies = []struct {
 	{streamwire.ErrMechanism, "Enable the mechanism in the broker's auth_mechanisms, or log in with a password."},
 	{streamwire.ErrLoopback, "Use a user that the broker's loopback_users does not list."},
 	{streamwire.ErrVHost, "Create the vhost, or give the user permissions in it."},
-	{streamwire.ErrAccess, "Give the user read permission on a source stream, and both read and write on a destination stream."},
+	{streamwire.ErrAccess, "Give the user read and write permission on the stream; read alone does for a source on RabbitMQ 3.13 or later."},
+	{errNotKept, "Give the user write permission on the stream, which storing an offset takes before RabbitMQ 3.13."},
 	{streamwire.ErrCondition, "Clear the broker's memory or disk alarm."},
 	{streamwire.ErrChunkTooLarge, "Raise max_inflight_bytes above the size of the chunk."},
 }

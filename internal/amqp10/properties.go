@@ -1,0 +1,75 @@
+package amqp10
+
+import (
+	"errors"
+	"net/url"
+	"strconv"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+)
+
+// SetProperties sets AMQP 0-9-1 properties in the places where RabbitMQ stores them. Before 3.13, which
+// is legacy, some are elsewhere, and a header section makes the broker drop its AMQP 0-9-1 consumers.
+func (p *Patch) SetProperties(set config.Properties, legacy bool) error {
+	errs := []error{
+		setProperty(p, fieldMessageID, set.MessageID, same),
+		setProperty(p, fieldCorrelationID, set.CorrelationID, same),
+		setProperty(p, fieldCreationTime, set.Timestamp, same),
+		setProperty(p, fieldContentType, set.ContentType, asSymbol),
+		setProperty(p, fieldContentEncoding, set.ContentEncoding, asSymbol),
+		setProperty(p, fieldUserID, set.UserID, func(user string) any { return []byte(user) }),
+	}
+	if legacy {
+		return errors.Join(append(errs,
+			setProperty(p, fieldReplyTo, set.ReplyTo, same),
+			setBasic(p, annotations, "delivery-mode", set.DeliveryMode),
+			setBasic(p, annotations, "priority", set.Priority),
+			setBasic(p, annotations, "expiration", set.Expiration),
+			setBasic(p, applicationProperties, "type", set.Type),
+			setBasic(p, applicationProperties, "app-id", set.AppID),
+		)...)
+	}
+	return errors.Join(append(errs,
+		setProperty(p, fieldReplyTo, set.ReplyTo, func(queue string) any { return queuePrefix + url.PathEscape(queue) }),
+		setProperty(p, fieldGroupID, set.AppID, same),
+		setBasic(p, annotations, "type", set.Type),
+		setListField(p, header, fieldDurable, set.DeliveryMode, func(mode uint8) any { return mode == amqp.Persistent }),
+		setListField(p, header, fieldPriority, set.Priority, same),
+		setListField(p, header, fieldTTL, set.Expiration, asTTL),
+	)...)
+}
+
+func same[T any](v T) any   { return v }
+func asSymbol(s string) any { return preencoded(symbol(s)) }
+
+// asTTL takes a message's own away for an expiration that is no number, such as the empty one.
+func asTTL(expiration string) any {
+	if ttl, err := strconv.ParseUint(expiration, 10, 32); err == nil {
+		return uint32(ttl)
+	}
+	return nil
+}
+
+func setBasic[T any](p *Patch, k kind, name string, v *T) error {
+	if v == nil {
+		return nil
+	}
+	return p.setPair(k, basicPrefix+name, *v)
+}
+
+func setProperty[T any](p *Patch, field int, v *T, convert func(T) any) error {
+	return setListField(p, properties, field, v, convert)
+}
+
+func setListField[T any](p *Patch, k kind, field int, v *T, convert func(T) any) (err error) {
+	if v == nil {
+		return nil
+	}
+	if p.fields[k] == nil {
+		p.fields[k] = make([][]byte, fieldGroupID+1)
+	}
+	p.fields[k][field], err = encode(convert(*v))
+	return err
+}
