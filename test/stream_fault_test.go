@@ -155,26 +155,32 @@ func TestRecreatedSourceStreamIsDownUntilTheOperatorChooses(t *testing.T) {
 		return s.file(
 			"name: audit, from: {cluster: eu, stream: audit, "+accept+"}, to: {cluster: us, stream: audit}",
 			"name: afresh, from: {cluster: eu, stream: audit}, to: {cluster: us, stream: afresh}",
-			"name: queue, from: {cluster: eu, stream: audit}, to: {cluster: us, queue: in}")
+			"name: queue, from: {cluster: eu, stream: audit, "+accept+"}, to: {cluster: us, queue: in}",
+			"name: guest, from: {cluster: eu, stream: audit, declare: false}, to: {cluster: us, queue: guest}")
 	}
 	car := sidecar.Start(t, file(""))
 	s.atEU.Send(old, "audit", 200, 0)
-	for _, link := range []string{"audit", "afresh", "queue"} {
+	for _, link := range []string{"audit", "afresh", "queue", "guest"} {
 		streamWaitForwarded(car, link, 200)
 	}
 	lab.Must(t, s.atEU.DeleteStream("audit"))
 	streamWantDown(car, "audit", "no such stream", "Create it")
 	s.atEU.Create("audit")
 	s.atEU.Send(fresh, "audit", 50, 0) // at offsets that the destination has seen
-	streamWantDown(car, "queue", "deleted and created again", "from.accept_recreated")
+	streamWantDown(car, "guest", "deleted and created again", "from.accept_recreated")
 
 	car.Stop()
 	car.Restart()
-	link := streamWantDown(car, "audit", "deleted and created again", "from.accept_recreated")
+	var marks []string
+	for _, name := range []string{"audit", "queue"} {
+		link := streamWantDown(car, name, "deleted and created again", "from.accept_recreated")
+		marks = append(marks, regexp.MustCompile(`m-[0-9a-f]+`).FindString(link.Remedy))
+	}
 	s.wantExactly(t, "audit", old)
 
-	car.Reload(file(regexp.MustCompile(`accept_recreated: [\w-]+`).FindString(link.Remedy)))
+	car.Reload(file("accept_recreated: [" + strings.Join(marks, ", ") + "]"))
 	s.wantCopied(t, car, old, fresh)
+	s.us.WaitDepth("in", 250)
 	streamWantDown(car, "afresh", "deleted and created again", `delete stream "afresh" on us`)
 	lab.Must(t, s.atUS.DeleteStream("afresh"))
 	s.wantExactly(t, "afresh", fresh)

@@ -29,6 +29,9 @@ func BindingsQueue(link string) string { return Prefix + link + ".bindings" }
 // ReplayExchange leads to a link's source queue while parked messages are replayed.
 func ReplayExchange(link string) string { return Prefix + link + ".replay" }
 
+// OriginQueue stays empty. It records which stream a link to a queue or an exchange is reading.
+func OriginQueue(link string) string { return Prefix + link + ".origin" }
+
 // SourceQueue is the queue that a queue or exchange link consumes.
 func SourceQueue(link config.Link) string {
 	if link.From.Kind == config.Exchange {

@@ -62,9 +62,8 @@ func (s *Source) openFeed(ctx context.Context, stored shelf, lease *broker.Conn)
 	if s.mirrored() {
 		return f, nil
 	}
-	// A queue or an exchange cannot say which stream it was fed from, so only this process remembers.
-	if before := s.latest.Load(); before != nil && before.book.mark != book.mark && !accepts(s.link, book.mark) {
-		return nil, recreated(s.endpoint, book.mark, "")
+	if err := s.checkOrigin(ctx, lease, book.mark); err != nil {
+		return nil, err
 	}
 	f.reach, err = book.reach(ctx)
 	return f, s.endpoint.explain(action, err)

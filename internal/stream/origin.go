@@ -1,0 +1,42 @@
+package stream
+
+import (
+	"context"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/rabbit"
+)
+
+// checkOrigin fails if the source is not the stream that a link to a queue or an exchange was reading,
+// until the operator accepts it.
+//
+// Such a destination cannot keep the source's mark, so an empty queue beside the source has it as an
+// argument. A broker refuses to declare a queue again with other arguments, which is the whole comparison.
+func (s *Source) checkOrigin(ctx context.Context, conn *broker.Conn, now mark) error {
+	if s.link.From.Declare == config.DeclareNothing {
+		// With no queue of its own, the link knows only what this process has seen.
+		if before := s.latest.Load(); before != nil && before.book.mark != now && !accepts(s.link, now) {
+			return recreated(s.endpoint, now, "")
+		}
+		return nil
+	}
+	name, arguments := rabbit.OriginQueue(s.link.Name), rabbit.OwnArguments(s.link)
+	arguments[amqp.QueueMaxLenBytesArg] = int64(now)
+	err := rabbit.Declare(ctx, conn, name, arguments)
+	switch {
+	case broker.Code(err) != amqp.PreconditionFailed:
+		return err
+	case !accepts(s.link, now):
+		return recreated(s.endpoint, now, "")
+	}
+	if err := conn.Call(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDelete(name, false, false, false)
+		return err
+	}); err != nil {
+		return s.endpoint.explain("forget the earlier", err)
+	}
+	return rabbit.Declare(ctx, conn, name, arguments)
+}
