@@ -146,7 +146,7 @@ func TestStreamMessagesReadAlikeOverAMQP091AtEveryDestination(t *testing.T) {
 	rich.ApplicationProperties = map[string]any{"ulong": uint64(9), "text": "t"}
 	rich.Annotations = streamamqp.Annotations{"x-array": []int32{1, 1000}, "x-strings": []string{"a"}}
 	count := 2
-	if s.modern(t) { // an older broker cannot convert these, or does so differently
+	if s.since(t, 4, 0) { // an older broker cannot convert these, or does so differently
 		s.eu.Post("", "audit", amqp.Publishing{Headers: amqp.Table{"bytes": []byte{0xff, 0}}})
 		s.atEU.Post("audit", nil, rich, streams.Raw(streamHex(t, "005377 a10176")), streams.Raw(streamHex(t, "005375 a00161 005375 a00162")))
 		count += 4
@@ -181,7 +181,7 @@ func TestStreamLinkSetsHeadersAndProperties(t *testing.T) {
 			Headers:     amqp.Table{"site": "eu", "x-trace": amqp.Table{"depth": int64(1)}},
 			ContentType: "text/plain", DeliveryMode: 2, Priority: 7, ReplyTo: "a/b", Type: "audit", AppId: "bridge", Body: []byte("a"),
 		}
-		if !s.modern(t) {
+		if !s.since(t, 3, 13) {
 			delete(want.Headers, "x-trace") // such a broker hides annotations
 		}
 		if i == 0 {
@@ -243,7 +243,7 @@ func TestFilteringConsumersFindTheirMessagesInTheCopy(t *testing.T) {
 	car := sidecar.Start(t, s.file(
 		"name: audit, from: {cluster: eu, stream: audit}, to: {cluster: us, stream: audit}",
 		"name: native, from: {cluster: eu, stream: native}, to: {cluster: us, stream: native, filter_value: region}"))
-	if !s.modern(t) { // there is no filtering, and a filter value must do no harm
+	if !s.since(t, 3, 13) { // there is no filtering, and a filter value must do no harm
 		s.eu.Post("", "audit", amqp.Publishing{Headers: amqp.Table{"x-stream-filter-value": "north"}})
 		streamWaitForwarded(car, "audit", 1)
 		return

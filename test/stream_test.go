@@ -36,10 +36,9 @@ func streamSitesOn(t *testing.T, eu, us *lab.Node) *streamSites {
 	return s
 }
 
-// modern says whether the brokers have what RabbitMQ 3.13 brought: filtering, the creation of super
-// streams by clients, and today's conversion between protocols.
-func (s *streamSites) modern(t *testing.T) bool {
-	return streamwire.Broker{Version: s.us.Node.Version(t)}.AtLeast(3, 13)
+// since compares the brokers' version.
+func (s *streamSites) since(t *testing.T, major, minor int) bool {
+	return streamwire.Broker{Version: s.us.Node.Version(t)}.AtLeast(major, minor)
 }
 
 func streamAccess(uri, streamURI string) string {
@@ -203,7 +202,7 @@ func TestSuperStreamIsMirroredPartitionToPartition(t *testing.T) {
 	car := sidecar.Start(t, s.file(
 		"name: sales, from: {cluster: eu, super_stream: sales}, to: {cluster: us, super_stream: copy, retention: {max_age: 1h}}",
 		"name: narrow, from: {cluster: eu, super_stream: sales}, to: {cluster: us, super_stream: narrow}"))
-	if !s.modern(t) {
+	if !s.since(t, 3, 13) {
 		streamWantDown(car, "sales", "no such stream", "add_super_stream")
 		streamSuper(t, s.us, "copy", keys...)
 	}

@@ -10,20 +10,28 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 )
 
-// SetProperties sets AMQP 0-9-1 properties in the places where RabbitMQ stores them. Before 3.13, which
-// is legacy, some are elsewhere, and a header section makes the broker drop its AMQP 0-9-1 consumers.
-func (p *Patch) SetProperties(set config.Properties, legacy bool) error {
+// Version is that of the broker that stores a message.
+type Version interface {
+	AtLeast(major, minor int) bool
+}
+
+// SetProperties sets AMQP 0-9-1 properties in the places where a version of RabbitMQ reads them.
+func (p *Patch) SetProperties(set config.Properties, broker Version) error {
+	address := same[string]
+	if broker.AtLeast(4, 2) {
+		address = func(queue string) any { return queuePrefix + url.PathEscape(queue) }
+	}
 	errs := []error{
 		setProperty(p, fieldMessageID, set.MessageID, same),
 		setProperty(p, fieldCorrelationID, set.CorrelationID, same),
+		setProperty(p, fieldReplyTo, set.ReplyTo, address),
 		setProperty(p, fieldCreationTime, set.Timestamp, same),
 		setProperty(p, fieldContentType, set.ContentType, asSymbol),
 		setProperty(p, fieldContentEncoding, set.ContentEncoding, asSymbol),
 		setProperty(p, fieldUserID, set.UserID, func(user string) any { return []byte(user) }),
 	}
-	if legacy {
+	if !broker.AtLeast(3, 13) { // which drops an AMQP 0-9-1 consumer that meets a header section
 		return errors.Join(append(errs,
-			setProperty(p, fieldReplyTo, set.ReplyTo, same),
 			setBasic(p, annotations, "delivery-mode", set.DeliveryMode),
 			setBasic(p, annotations, "priority", set.Priority),
 			setBasic(p, annotations, "expiration", set.Expiration),
@@ -32,7 +40,6 @@ func (p *Patch) SetProperties(set config.Properties, legacy bool) error {
 		)...)
 	}
 	return errors.Join(append(errs,
-		setProperty(p, fieldReplyTo, set.ReplyTo, func(queue string) any { return queuePrefix + url.PathEscape(queue) }),
 		setProperty(p, fieldGroupID, set.AppID, same),
 		setBasic(p, annotations, "type", set.Type),
 		setListField(p, header, fieldDurable, set.DeliveryMode, func(mode uint8) any { return mode == amqp.Persistent }),

@@ -86,7 +86,7 @@ func (p *publisher) Publish(batch []engine.Outgoing) {
 
 func (p *publisher) add(m *message, edit *engine.Edit) error {
 	if edit != p.edit {
-		patch, err := compile(edit, !p.conn.Broker.AtLeast(3, 13))
+		patch, err := compile(edit, p.conn.Broker)
 		if err != nil {
 			return err
 		}
@@ -107,7 +107,7 @@ func (p *publisher) filterValue(m *message) string {
 	return m.content.Text(p.filter)
 }
 
-func compile(edit *engine.Edit, legacy bool) (*amqp10.Patch, error) {
+func compile(edit *engine.Edit, to streamwire.Broker) (*amqp10.Patch, error) {
 	patch := &amqp10.Patch{}
 	for _, header := range edit.Headers {
 		if err := patch.SetHeader(header.Name, header.Value); err != nil {
@@ -117,7 +117,7 @@ func compile(edit *engine.Edit, legacy bool) (*amqp10.Patch, error) {
 	if edit.Properties == nil {
 		return patch, nil
 	}
-	return patch, patch.SetProperties(*edit.Properties, legacy)
+	return patch, patch.SetProperties(*edit.Properties, to)
 }
 
 func (p *publisher) onConfirm(id uint64) {
