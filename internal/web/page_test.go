@@ -64,6 +64,12 @@ func TestThePageFollowsTheSidecar(t *testing.T) {
 	p.wantText("#verdict", "2 links healthy")
 
 	p.change(func(s *bridge.Status) {
+		s.Links = []bridge.LinkStatus{s.Links[0], s.Links[1]}
+		s.Links[1].LagSeconds = 61
+	})
+	p.wantText("#verdict", "1 of 2 links needs attention")
+
+	p.change(func(s *bridge.Status) {
 		blocked := steady("orders", "us", 40).with(time.Minute, stuck("blocked", "us is low on memory", ""))(0)
 		blocked.LagKnown = false
 		s.Links = []bridge.LinkStatus{steady("added", "us", 1)(0), blocked}

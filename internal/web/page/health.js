@@ -8,7 +8,10 @@ export const states = ["down", "stalled", "blocked", "connecting", "paused", "th
 // The same states make `wanbridge status` fail.
 export const unhealthy = (state) => states.indexOf(state) <= states.indexOf("connecting");
 
-export const needsAttention = (link) => unhealthy(link.state) || link.parked_depth > 0;
+const highLag = 60; // as in the Prometheus alert
+
+export const needsAttention = (link) =>
+  unhealthy(link.state) || link.parked_depth > 0 || (link.lag_seconds > highLag && link.state !== "paused");
 
 // Below this a lag is the time on the wire, and says nothing of health.
 const ordinaryLag = 2;
@@ -25,7 +28,7 @@ export const worstFirst = (a, b) =>
   names.compare(a.name, b.name);
 
 // Long enough to smooth a bursty publisher, short enough to follow a recovery.
-const trendMillis = 15_000;
+const trendMillis = 10_000;
 
 // outlook says when the backlog will be gone. It goes by the backlog's own slope, which takes new
 // arrivals into account as the forwarding rate does not.

@@ -51,7 +51,7 @@ export class Row {
   update(link, history, now, crowded) {
     const notices = link.notices ?? [];
     this.element.dataset.state = link.state;
-    this.element.classList.toggle("parking", link.parked_depth > 0);
+    this.element.classList.toggle("attention", needsAttention(link));
     this.#setOpen(this.#chosen ?? (!crowded || needsAttention(link) || notices.length > 0));
     setText(this.#part(".name"), link.name);
     setText(this.#part(".pill"), link.state);
