@@ -34,8 +34,9 @@ test-deploy: ## the chart, alerts and other files in deploy/; needs the tools th
 test-dist: ## install the .deb and from a clone, and move messages with each; needs root on Debian
 	go test -count=1 -timeout 20m -tags dist -run '^TestInstall' ./test
 
-test-slow: ## the faults that take minutes or a three-node cluster; needs HAProxy
+test-slow: ## faults that take minutes or a cluster, then all faults through the relay; needs HAProxy
 	go test -count=1 -timeout 40m -tags slow -run '^TestSlow' ./test
+	go test -count=1 -timeout 20m -run '^TestFault' ./test -relay
 
 test-versions: ## the broker tests on each of VERSIONS, then links between the oldest and the newest
 	for version in $(VERSIONS); do \
