@@ -180,6 +180,11 @@ func (m *migration) fromQueue(install, remove func()) {
 	finish()
 }
 
+func TestMigrateFromFederatedExchangeLosesNothing(t *testing.T) {
+	m := newMigration(t)
+	m.fromExchange("federation: ", func() { m.federate("^orders$", "exchanges") }, func() { m.eu.Delete("policies", "federate") }, true)
+}
+
 func TestMigrateFromExchangeShovelLosesNothing(t *testing.T) {
 	m := newMigration(t)
 	m.fromExchange("amq.gen-", func() { m.shovel(lab.Object{"src-exchange": "orders", "src-exchange-key": "order.#"}) },
@@ -189,6 +194,11 @@ func TestMigrateFromExchangeShovelLosesNothing(t *testing.T) {
 func TestMigrateFromQueueShovelLosesNothing(t *testing.T) {
 	m := newMigration(t)
 	m.fromQueue(func() { m.shovel(lab.Object{"src-queue": "work", "dest-queue": "work"}) }, func() { m.eu.Delete("parameters/shovel", "pull") })
+}
+
+func TestMigrateFromFederatedQueueLosesNothing(t *testing.T) {
+	m := newMigration(t)
+	m.fromQueue(func() { m.federate("^work$", "queues") }, func() { m.eu.Delete("policies", "federate") })
 }
 
 func TestMigrateReadsEveryKindOfLiveExport(t *testing.T) {
