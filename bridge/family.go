@@ -34,6 +34,9 @@ func (s *supervisor) reconcileFamilies(ctx context.Context, links []config.Link)
 			delete(previous, link.ID)
 		} else if list := s.lister(link); list != nil {
 			f = &family{link: link, state: engine.Condition{State: engine.Connecting}, since: time.Now()}
+			if changed := previous[link.ID]; changed != nil {
+				f.members = changed.members // they keep running until the new lister has reported
+			}
 			f.task = s.replace(ctx, task{}, func(ctx context.Context) {
 				list(ctx, func(members []config.Link, err error) { s.listed(f, members, err) })
 			})

@@ -3,12 +3,11 @@ package catalog
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/management"
-	"github.com/wanbridge/wanbridge/internal/rabbit"
+	"github.com/wanbridge/wanbridge/internal/pattern"
 	"github.com/wanbridge/wanbridge/internal/stream"
 )
 
@@ -19,7 +18,9 @@ func Members(ctx context.Context, link config.Link, network broker.Network) (mem
 	case link.From.Kind == config.SuperStream:
 		members, err = partitions(ctx, link, network)
 	case link.From.Pattern != "":
-		members, err = matches(ctx, link, network)
+		api := management.New(network.Dialer, link.From.Cluster)
+		defer api.Close()
+		members, err = pattern.Members(ctx, api, link)
 	default:
 		members = []config.Link{link}
 	}
@@ -43,29 +44,6 @@ func partitions(ctx context.Context, link config.Link, network broker.Network) (
 		if members[i].To.Kind != config.Stream {
 			members[i].To = link.To
 		}
-	}
-	return members, err
-}
-
-func matches(ctx context.Context, link config.Link, network broker.Network) (members []config.Link, err error) {
-	api := management.New(network.Dialer, link.From.Cluster)
-	defer api.Close()
-	matcher := link.From.Matcher()
-	add := func(name string, arguments management.Table) {
-		if name != "" && matcher(name) && !strings.HasPrefix(name, rabbit.Prefix) && arguments["x-internal-purpose"] == nil {
-			members = append(members, link.For(name))
-		}
-	}
-	if link.From.Kind == config.Exchange {
-		exchanges, err := api.Exchanges(ctx, link.From.VHost)
-		for _, exchange := range exchanges {
-			add(exchange.Name, exchange.Arguments)
-		}
-		return members, err
-	}
-	queues, err := api.DeclaredQueues(ctx, link.From.VHost)
-	for _, queue := range queues {
-		add(queue.Name, queue.Arguments)
 	}
 	return members, err
 }

@@ -30,8 +30,7 @@ type Spec struct {
 	Parking     Destination // opened once there is something to park
 	Inspector   Inspector
 	Log         *Log
-	// Demand, if set, runs while the link is active and says when the destination wants messages.
-	Demand func(ctx context.Context, report func(wanted bool, err error))
+	Demand      Demand // nil unless the link moves messages only on demand
 }
 
 // Link moves messages from a source to a destination.
@@ -127,6 +126,9 @@ func (l *Link) observe(sample Sample) {
 		l.flow.window.OnSourceCall(now, sample.CallTime)
 		if errors.Is(l.sourceError, ErrStandby) {
 			l.flow.lag = qos.NewLag(now) // another replica's acks are invisible from here
+		}
+		if l.session.unwanted() {
+			sample.Ready = 0 // they are not late, and may well be meant for the source's own consumers
 		}
 		l.flow.lag.OnSample(now, sample.Ready)
 	})

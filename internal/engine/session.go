@@ -26,23 +26,26 @@ type session struct {
 	opened time.Time
 	cancel context.CancelCauseFunc
 
-	want        int       // what the feed was last asked for
-	consuming   bool      // the feed may still deliver
-	reached     bool      // the destination has been connected
-	delivered   bool      // since the last tick
-	deliveredAt time.Time // as of the last tick; zero if nothing ever was
-	suspect     error     // why the feed before this one failed as soon as it was used
-	stopping    bool      // the link is shutting down
-	revoked     error     // why the source took the consumer away
-	demand      bool
-	demandError error
+	want        int           // what the feed was last asked for
+	consuming   bool          // the feed may still deliver
+	reached     bool          // the destination has been connected
+	delivered   bool          // since the last tick
+	deliveredAt time.Time     // as of the last tick; zero if nothing ever was
+	suspect     error         // why the feed before this one failed as soon as it was used
+	stopping    bool          // the link is shutting down
+	revoked     error         // why the source took the consumer away
+	ration      *ration       // nil unless the link moves messages only on demand
+	drawn       chan struct{} // tells followDemand of a delivery
 }
 
 // serve runs a feed until it fails or ctx ends.
 func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 	// The session outlives ctx by the time that a clean stop takes.
 	live, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	s := &session{pipeline: newPipeline(l.flow, feed), owner: l, opened: time.Now(), cancel: cancel, demand: l.spec.Demand == nil}
+	s := &session{pipeline: newPipeline(l.flow, feed), owner: l, opened: time.Now(), cancel: cancel}
+	if l.spec.Demand != nil {
+		s.ration, s.drawn = &ration{}, make(chan struct{}, 1)
+	}
 	l.update(func(now time.Time) {
 		if isUnproven(l.sourceError) {
 			s.suspect = l.sourceError
@@ -57,7 +60,7 @@ func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 	}
 	group.Go(func() { s.connect(live, s.parking, l.spec.Parking, 0) })
 	if l.spec.Demand != nil {
-		group.Go(func() { l.spec.Demand(live, s.setDemand) })
+		group.Go(func() { s.followDemand(live, l.spec.Demand) })
 	}
 	group.Go(func() {
 		select {
@@ -94,6 +97,9 @@ func (s *session) Deliver(d Delivery) {
 	s.owner.mu.Lock()
 	defer s.owner.mu.Unlock()
 	s.deliver(time.Now(), d)
+	if s.ration != nil {
+		s.draw()
+	}
 	if !s.delivered {
 		s.delivered = true
 		select {
@@ -114,10 +120,6 @@ func (s *session) Revoked(cause error) {
 	s.owner.update(func(time.Time) { s.revoked, s.consuming = cause, false })
 }
 
-func (s *session) setDemand(wanted bool, err error) {
-	s.owner.update(func(time.Time) { s.demand, s.demandError = wanted, err })
-}
-
 // regulate asks the feed for as many messages as the link can use.
 func (s *session) regulate() {
 	if s.revoked != nil && s.held == 0 {
@@ -134,10 +136,13 @@ func (s *session) regulate() {
 func (s *session) prefetch() int {
 	// Consuming starts only once the destination is there, and the link is known not to be paused.
 	ready := s.reached && !s.owner.sampledAt.IsZero()
-	if !ready || s.owner.sample.Paused || !s.demand || s.stopping || s.revoked != nil {
+	if !ready || s.owner.sample.Paused || s.stopping || s.revoked != nil {
 		return 0
 	}
 	want := s.window.Prefetch()
+	if s.ration != nil {
+		return min(want, s.ration.prefetch())
+	}
 	if pending := s.parking.len(); pending > want/2 && !s.parking.moving() {
 		// Messages that wait to be parked must not use up the prefetch and stop the rest.
 		want = min(want+2<<bits.Len(uint(pending)), max(want, s.link.MaxPrefetch))

@@ -75,8 +75,8 @@ func (l *Link) assess(now time.Time) Condition {
 	}
 
 	c, destination := l.sourceCondition(now, source), "destination "+link.To.Cluster.Name
-	if s.demandError != nil {
-		c = c.orWorse(unreachable(destination, s.demandError))
+	if s.ration != nil && s.ration.err != nil {
+		c = c.orWorse(unreachable(destination, s.ration.err))
 	}
 	for _, lane := range s.lanes {
 		c = c.orWorse(lane.condition(destination, link.StallTimeout))
@@ -126,7 +126,7 @@ func (l *Link) healthy(now time.Time) Condition {
 		return Condition{Running, "drained: the buffer is empty", "Remove the link from the file, then run `wanbridge prune`."}
 	case s.link.Draining:
 		return Condition{State: Running, Reason: "draining"}
-	case !s.demand:
+	case s.unwanted():
 		return Condition{State: Running, Reason: "no demand at the destination"}
 	}
 	return Condition{State: Running}

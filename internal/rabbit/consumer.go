@@ -52,9 +52,11 @@ func (f *feed) adjust(ctx context.Context) (retry <-chan time.Time, err error) {
 		if f.owesStop.Swap(false) {
 			f.inbox.Stopped()
 		}
-		return nil, nil
+		return nil, f.showSign(false)
 	case c == nil && excess.count == 0:
-		err = f.call(func() error { return f.qos(want) })
+		if err = f.showSign(true); err == nil {
+			err = f.call(func() error { return f.qos(want) })
+		}
 		if err == nil {
 			c, err = f.consume(want)
 			f.current.Store(c)

@@ -46,6 +46,7 @@ type feed struct {
 	jumpsLine bool // the next consumer must get ahead of any that wait to be the single active one
 	resizing  resizing
 	caution   caution
+	sign      sign
 }
 
 func newFeed(source *Source, conn *broker.Conn, intake *broker.Intake) *feed {

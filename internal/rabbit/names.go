@@ -40,6 +40,15 @@ func SourceQueue(link config.Link) string {
 	return link.From.Name
 }
 
+// SignPrefix starts the names of the queues by which on-demand links recognise each other. They belong
+// to no one link, hold nothing, and expire by themselves.
+const SignPrefix = Prefix + "@demand."
+
+func signQueue(queue string) string {
+	sum := sha256.Sum256([]byte(queue))
+	return fmt.Sprintf("%s%x", SignPrefix, sum[:8])
+}
+
 func leaseQueue(link string) string { return Prefix + link + ".lease" }
 
 func bindingLeaseQueue(link string) string { return leaseQueue(link) + ".bindings" }

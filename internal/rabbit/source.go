@@ -56,6 +56,7 @@ func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 		if err := s.prepare(ctx, conn); err != nil {
 			return err
 		}
+		s.prepareSign(ctx, conn)
 		return s.awaitHandover(ctx, conn)
 	})
 	if err != nil {
