@@ -4,9 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
@@ -23,9 +22,10 @@ func newRewrite(link config.Link) rewrite {
 	if link.SetProperties != (config.Properties{}) {
 		r.properties = &link.SetProperties
 	}
-	for _, name := range slices.Sorted(maps.Keys(link.SetHeaders)) {
+	headers := broker.Table(link.SetHeaders)
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		if name != loopguard.Header && name != receivedFrom {
-			r.headers = append(r.headers, engine.Header{Name: name, Value: headerValue(link.SetHeaders[name])})
+			r.headers = append(r.headers, engine.Header{Name: name, Value: headers[name]})
 		}
 	}
 	return r
@@ -47,23 +47,4 @@ func (r rewrite) route(own engine.Route) engine.Route {
 
 func (r rewrite) edit(route engine.Route, hopHeaders ...engine.Header) *engine.Edit {
 	return &engine.Edit{Route: route, Headers: slices.Concat(r.headers, hopHeaders), Properties: r.properties}
-}
-
-// headerValue gives nested tables the type that the AMQP client encodes.
-func headerValue(value any) any {
-	switch value := value.(type) {
-	case config.Table:
-		table := make(amqp.Table, len(value))
-		for name, field := range value {
-			table[name] = headerValue(field)
-		}
-		return table
-	case []any:
-		list := make([]any, len(value))
-		for i, element := range value {
-			list[i] = headerValue(element)
-		}
-		return list
-	}
-	return value
 }
