@@ -12,10 +12,15 @@ import (
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
 	"github.com/wanbridge/wanbridge/bridge"
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/dial"
+	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/streams"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
+	streamlink "github.com/wanbridge/wanbridge/internal/stream"
 	"github.com/wanbridge/wanbridge/internal/streamwire"
 )
 
@@ -33,11 +38,11 @@ func TestStreamCopiesExactlyOnceThroughEveryFault(t *testing.T) {
 	standby.WaitState("audit", "standby")
 
 	// The rate limit makes each share last long enough for its fault to strike in the middle.
-	strike := func(fault func()) {
+	strike := func(harm func()) {
 		before := active.Link("audit").ForwardedMessages
 		s.atEU.Send(ledger, "audit", 20_000, 64)
 		streamWaitForwarded(active, "audit", before+1)
-		fault()
+		harm()
 		active.WaitIdle("audit")
 	}
 	strike(func() { // a takeover
@@ -70,11 +75,11 @@ func TestStreamResendsUnconfirmedMessagesWithoutDuplicates(t *testing.T) {
 	s, ledger := newStreamSites(t), lab.NewLedger()
 	car := sidecar.Start(t, s.mirror("", "", ""))
 	car.WaitRunning()
-	for _, fault := range []func(){s.line.Reset, func() { car.Kill(); car.Restart() }} {
+	for _, harm := range []func(){s.line.Reset, func() { car.Kill(); car.Restart() }} {
 		s.line.Silence(wan.Back)
 		s.atEU.Send(ledger, "audit", 10, 0)
 		s.wantExactly(t, "audit", ledger) // stored, but the link cannot know
-		fault()
+		harm()
 		s.atEU.Send(ledger, "audit", 10, 0)
 		s.wantCopied(t, car, ledger)
 		if log := car.Log(); strings.Contains(log, "lost messages") {
@@ -158,6 +163,9 @@ func TestRecreatedSourceStreamIsDownUntilTheOperatorChooses(t *testing.T) {
 			"name: queue, from: {cluster: eu, stream: audit, "+accept+"}, to: {cluster: us, queue: in}",
 			"name: guest, from: {cluster: eu, stream: audit, declare: false}, to: {cluster: us, queue: guest}")
 	}
+	if found := streamCheck(t, file("")); len(found) > 0 {
+		t.Errorf("the check of a sound file found %v", found)
+	}
 	car := sidecar.Start(t, file(""))
 	s.atEU.Send(old, "audit", 200, 0)
 	for _, link := range []string{"audit", "afresh", "queue", "guest"} {
@@ -177,6 +185,9 @@ func TestRecreatedSourceStreamIsDownUntilTheOperatorChooses(t *testing.T) {
 		marks = append(marks, regexp.MustCompile(`m-[0-9a-f]+`).FindString(link.Remedy))
 	}
 	s.wantExactly(t, "audit", old)
+	if found := streamCheck(t, file(""))["audit"]; !strings.Contains(found, marks[0]) {
+		t.Errorf("the check found %q", found)
+	}
 
 	car.Reload(file("accept_recreated: [" + strings.Join(marks, ", ") + "]"))
 	s.wantCopied(t, car, old, fresh)
@@ -290,6 +301,19 @@ func TestStreamLinkWaitsOutAnAlarmAtTheDestination(t *testing.T) {
 	s.wantCopied(t, car, ledger)
 }
 
+// streamCheck returns the problems that `check --online` has with each link's streams.
+func streamCheck(t *testing.T, file string) map[string]string {
+	cfg, err := config.Parse("wanbridge.yaml", []byte(file), config.Options{})
+	lab.Must(t, err)
+	found := map[string]string{}
+	for _, link := range cfg.Links {
+		for _, problem := range streamlink.Check(t.Context(), link, broker.Network{Dialer: dial.New(nil)}) {
+			found[link.Name] += problem.Error() + " " + fault.Remedy(problem) + "\n"
+		}
+	}
+	return found
+}
+
 func TestStreamLinkSaysWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	s := newStreamSites(t)
@@ -317,6 +341,13 @@ func TestStreamLinkSaysWhatIsWrong(t *testing.T) {
 	car := sidecar.Start(t, clusters+links)
 	for _, c := range cases {
 		streamWantDown(car, c.name, c.reason, c.remedy)
+	}
+	// A check finds the same, but for what only creating the stream would show.
+	found := streamCheck(t, clusters+links)
+	for _, c := range cases {
+		if c.name != "queue" && c.name != "configure" && !strings.Contains(found[c.name], c.reason) {
+			t.Errorf("the check of %s found %q, want %q", c.name, found[c.name], c.reason)
+		}
 	}
 	if strings.Contains(car.Log(), "hunter2") {
 		t.Error("the log holds a password")
