@@ -123,7 +123,7 @@ func (m *migration) waitConsumers(want int) {
 
 // flow publishes and collects until the returned function is called, which fails the test if a message is lost.
 func (m *migration) flow(traffic lab.Traffic) (finish func()) {
-	traffic.Count, traffic.Rate = lab.Forever, 200
+	traffic.Count, traffic.Rate = lab.Forever, 100
 	stopCollecting, stopPublishing := m.eu.Collect("work", m.ledger), m.us.Flow(m.ledger, traffic)
 	return func() {
 		m.t.Helper()
@@ -142,7 +142,7 @@ func (m *migration) fromExchange(prefix string, install, remove func(), outlasts
 	m.waitCarried()
 	if outlastsCut { // leave the plugin a backlog that the link will never see
 		m.line.Cut()
-		lab.Eventually(m.t, "a backlog builds", func() bool { return m.ledger.Missing() > 200 })
+		lab.Eventually(m.t, "a backlog builds", func() bool { return m.ledger.Missing() > 100 })
 	}
 
 	s, file := m.start()
@@ -157,8 +157,12 @@ func (m *migration) fromExchange(prefix string, install, remove func(), outlasts
 	m.waitBound(prefix, true)
 	s.Reload(file + "    draining: true\n")
 	m.waitBound("wanbridge.", false)
-	s.WaitIdle(s.Status().Links[0].Name)
+	link := s.WaitIdle(s.Status().Links[0].Name).Name
 	s.Stop()
+	s.Rewrite(strings.Replace(file, "name: "+link, "name: another", 1)) // a file must have a link
+	if result := s.Run("prune", link); result.Code != 0 || !strings.Contains(result.Stdout, "wanbridge."+link) {
+		m.t.Errorf("prune did not delete the drained buffer: %+v", result)
+	}
 	m.waitCarried()
 	finish()
 }
