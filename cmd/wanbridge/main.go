@@ -48,6 +48,7 @@ func newRoot() *cobra.Command {
 		newPause(),
 		newResume(),
 		newParked(),
+		newMove(),
 		newPrune(),
 		newVersion(),
 	)

@@ -1,6 +1,7 @@
 package rabbit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,10 +48,11 @@ type feed struct {
 	resizing  resizing
 	caution   caution
 	sign      sign
+	left      error
 }
 
 func newFeed(source *Source, conn *broker.Conn, intake *broker.Intake) *feed {
-	return &feed{source: source, conn: conn, intake: intake, wake: make(chan struct{}, 1)}
+	return &feed{source: source, conn: conn, intake: intake, wake: make(chan struct{}, 1), left: amqp.ErrClosed}
 }
 
 func (f *feed) Broker() string    { return f.conn.Name() }
@@ -58,8 +60,7 @@ func (f *feed) Received() int64   { return f.conn.Received() }
 func (f *feed) Release(bytes int) { f.intake.Release(bytes) }
 
 func (f *feed) Want(prefetch int) {
-	f.want.Store(int64(prefetch))
-	if prefetch > 0 {
+	if was := f.want.Swap(int64(prefetch)); was > 0 && prefetch == 0 {
 		f.owesStop.Store(true)
 	}
 	signal(f.wake)
@@ -162,7 +163,10 @@ func (f *feed) hurryAtEnd(ctx context.Context) {
 func (f *feed) leave() {
 	f.tags.flush()
 	if f.ch != nil {
-		_, _ = f.ch.QueueDeclarePassive(f.source.queue, false, false, false, false, nil)
-		_ = f.ch.Close()
+		_, err := f.ch.QueueDeclarePassive(f.source.queue, false, false, false, false, nil)
+		f.left = f.conn.Explain(cmp.Or(err, f.ch.Close()))
 	}
 }
+
+// Left says, once Run has returned, why the broker may not have had every ack.
+func (f *feed) Left() error { return f.left }

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/move"
+	"github.com/wanbridge/wanbridge/internal/terminal"
+)
+
+type moveCommand struct {
+	move.Job
+	from, to      brokerFlags
+	exchange, key string
+}
+
+func newMove() *cobra.Command {
+	var m moveCommand
+	cmd := &cobra.Command{
+		Use:   "move",
+		Short: "Move the messages that a queue holds now, once",
+		Long: `Move the messages that a queue holds now, in order and with a fresh hop trail. It needs no configuration file.
+It succeeds only when every message is confirmed and acked, and is safe to interrupt.`,
+		Example: `  wanbridge move --from amqp://ops@rabbit.eu/shop --from-password-file eu.secret --from-queue orders.failed --to-queue orders
+  export WANBRIDGE_FROM=amqps://... WANBRIDGE_TO=amqps://...
+  wanbridge move --from-queue payments --count 1000`,
+		Args: cobra.NoArgs,
+		RunE: m.run,
+	}
+	m.from.register(cmd, "from", "the source's AMQP `URI` (default $WANBRIDGE_FROM)")
+	m.to.register(cmd, "to", "the destination's AMQP `URI` (default $WANBRIDGE_TO, or else the source)")
+	flags := cmd.Flags()
+	flags.StringVar(&m.From.Name, "from-queue", "", "the `queue` to take from")
+	flags.StringVar(&m.To.Name, "to-queue", "", "the `queue` to move to, which is declared if missing (default: the same name)")
+	flags.StringVar(&m.exchange, "to-exchange", "", "the `exchange` to publish to")
+	flags.StringVar(&m.key, "to-routing-key", "", "the routing `key` for --to-exchange (default: each message's own)")
+	flags.IntVar(&m.Count, "count", 0, "move at most this `many` (default: all)")
+	flags.DurationVar(&m.Timeout, "timeout", 30*time.Second, "give up after this `long` in trouble with nothing moved")
+	flags.BoolVar(&m.TrustUserID, "trust-user-id", false, "keep user ids, which needs the impersonator tag at the destination")
+	cobra.CheckErr(cmd.MarkFlagRequired("from-queue"))
+	cmd.MarkFlagsMutuallyExclusive("to-queue", "to-exchange")
+	return cmd
+}
+
+func (m *moveCommand) run(cmd *cobra.Command, _ []string) error {
+	if err := m.resolve(cmd.Flags().Changed); err != nil {
+		return err
+	}
+	display, began := move.Display{Out: cmd.ErrOrStderr(), Bar: terminal.Is(cmd.ErrOrStderr())}, time.Now()
+	p, err := m.Run(cmd.Context(), networkAt(""), func(p move.Progress) { display.Show(time.Now(), p) })
+	display.Clear()
+	if err == nil || p.Total > 0 {
+		cmd.Printf("moved %s of %s (%s) in %v\n", humanize.Comma(int64(p.Moved)), messages(p.Total),
+			humanize.IBytes(uint64(p.Bytes)), time.Since(began).Round(100*time.Millisecond))
+	}
+	if err == nil && p.Moved < max(p.Total, m.Count) {
+		cmd.Println("the queue had no more")
+	}
+	return err
+}
+
+// resolve completes the job from the flags.
+func (m *moveCommand) resolve(given func(flag string) bool) (err error) {
+	const maxName = 255
+	switch {
+	case given("count") && m.Count < 1:
+		return errors.New("--count must be 1 or more")
+	case m.Timeout < time.Second:
+		return errors.New("--timeout must be 1s or more")
+	case given("to-routing-key") && !given("to-exchange"):
+		return errors.New("--to-routing-key needs --to-exchange")
+	case m.From.Name == "" || given("to-queue") && m.To.Name == "":
+		return errors.New("a queue's name cannot be empty")
+	case max(len(m.From.Name), len(m.To.Name), len(m.exchange), len(m.key)) > maxName:
+		return fmt.Errorf("a name or key is longer than %d bytes", maxName)
+	}
+	m.From.Kind, m.To.Kind, m.To.Name = config.Queue, config.Queue, cmp.Or(m.To.Name, m.From.Name)
+	if given("to-exchange") {
+		m.To.Kind, m.To.Name = config.Exchange, m.exchange
+	}
+	if given("to-routing-key") {
+		m.To.RoutingKey = &m.key
+	}
+	if m.From.Cluster, err = m.from.cluster(); err != nil {
+		return err
+	}
+	if m.to != (brokerFlags{flag: "to"}) || m.to.address() != "" {
+		m.To.Cluster, err = m.to.cluster()
+		return err
+	}
+	if m.To.Cluster = m.From.Cluster; m.To.Kind == config.Queue && m.To.Name == m.From.Name {
+		return errors.New("the destination is the source; give --to, --to-queue or --to-exchange")
+	}
+	return nil
+}
+
+// brokerFlags describe a cluster in place of a file.
+type brokerFlags struct {
+	flag, uri, passwordFile   string
+	caFile, certFile, keyFile string
+}
+
+func (b *brokerFlags) register(cmd *cobra.Command, flag, usage string) {
+	b.flag = flag
+	flags := cmd.Flags()
+	flags.StringVar(&b.uri, flag, "", usage)
+	flags.StringVar(&b.passwordFile, flag+"-password-file", "", "the `file` with the password")
+	flags.StringVar(&b.caFile, flag+"-ca-file", "", "the `file` of CA certificates for amqps:// (default: the system's)")
+	flags.StringVar(&b.certFile, flag+"-cert-file", "", "the `file` with a client certificate")
+	flags.StringVar(&b.keyFile, flag+"-key-file", "", "the `file` with its key")
+	cmd.MarkFlagsRequiredTogether(flag+"-cert-file", flag+"-key-file")
+}
+
+func (b *brokerFlags) variable() string { return "WANBRIDGE_" + strings.ToUpper(b.flag) }
+func (b *brokerFlags) address() string  { return cmp.Or(b.uri, os.Getenv(b.variable())) }
+
+func (b *brokerFlags) cluster() (config.Cluster, error) {
+	if b.address() == "" {
+		return config.Cluster{}, fmt.Errorf("give --%s, or set %s, to a URI such as amqp://user@host/vhost", b.flag, b.variable())
+	}
+	cluster, err := config.ParseCluster("", b.address())
+	if err != nil {
+		return cluster, fmt.Errorf("--%s: %w", b.flag, err)
+	}
+	service := &cluster.AMQP
+	if b.caFile+b.certFile != "" && !service.Addresses[0].TLS {
+		return cluster, fmt.Errorf("--%s has certificate files, so its URI must start with amqps://", b.flag)
+	}
+	cluster.Name, service.Login.PasswordFile = service.Addresses[0].HostPort, b.passwordFile
+	tls := &service.TLS
+	tls.CAFile, tls.CertFile, tls.KeyFile = cmp.Or(b.caFile, tls.CAFile), cmp.Or(b.certFile, tls.CertFile), cmp.Or(b.keyFile, tls.KeyFile)
+	return cluster, nil
+}

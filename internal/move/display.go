@@ -1,0 +1,62 @@
+package move
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/wanbridge/wanbridge/internal/terminal"
+)
+
+const (
+	barWidth   = 24
+	barPeriod  = 100 * time.Millisecond
+	linePeriod = 2 * time.Second
+
+	// A line that wrapped could not be redrawn.
+	redraw = "\r\x1b[K\x1b[?7l%s\x1b[?7h"
+)
+
+// Display shows progress: as a bar that is redrawn, or else as a line now and then.
+type Display struct {
+	Out io.Writer
+	Bar bool
+
+	shownAt time.Time
+}
+
+// Show shows the progress, unless it has just done so.
+func (d *Display) Show(now time.Time, p Progress) {
+	switch since := now.Sub(d.shownAt); {
+	case d.Bar && since >= barPeriod:
+		filled := barWidth * p.Moved / p.Total
+		fmt.Fprintf(d.Out, redraw, "["+strings.Repeat("#", filled)+strings.Repeat("-", barWidth-filled)+"] "+p.String())
+	case !d.Bar && since >= linePeriod:
+		fmt.Fprintln(d.Out, p)
+	default:
+		return
+	}
+	d.shownAt = now
+}
+
+// Clear makes way for the result.
+func (d *Display) Clear() {
+	if d.Bar {
+		fmt.Fprintf(d.Out, redraw, "")
+	}
+}
+
+func (p Progress) String() string {
+	text := fmt.Sprintf("%d%% %s/%s", 100*p.Moved/p.Total, humanize.Comma(int64(p.Moved)), humanize.Comma(int64(p.Total)))
+	switch {
+	case p.Trouble != "":
+		text += ", " + terminal.Printable(p.Trouble)
+	case p.PerSecond > 0:
+		left := time.Duration(float64(p.Total-p.Moved) / p.PerSecond * float64(time.Second))
+		text += fmt.Sprintf(", %s/s, %v left", humanize.Comma(int64(p.PerSecond+0.5)), left.Round(time.Second))
+	}
+	return text
+}

@@ -1,0 +1,128 @@
+// Package probe finds out over AMQP what a user may do, and what kind a queue is, without changing anything.
+//
+// A broker checks permission before it checks arguments. So each probe is a call with an argument that
+// no broker accepts: it never takes effect, and the way in which it fails is the answer.
+package probe
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/broker"
+)
+
+const invalid = "wanbridge-probe"
+
+// ErrDenied is the answer where the user lacks the permission.
+var ErrDenied = errors.New("permission denied")
+
+// verdict turns the failure of a probe into nil, ErrDenied, or the trouble that prevented an answer.
+func verdict(err error) error {
+	switch broker.Code(err) {
+	case amqp.AccessRefused:
+		return ErrDenied
+	case amqp.PreconditionFailed, amqp.NotFound, amqp.ResourceLocked:
+		return nil
+	}
+	return err
+}
+
+// Configure asks whether the user may declare a queue.
+func Configure(ctx context.Context, conn *broker.Conn, queue string) error {
+	return verdict(conn.Call(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclare(queue, true, false, false, false, amqp.Table{amqp.QueueMessageTTLArg: invalid})
+		return err
+	}))
+}
+
+// Read asks whether the user may consume a queue, which need not exist.
+func Read(ctx context.Context, conn *broker.Conn, queue string) error {
+	return verdict(conn.Call(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.Consume(queue, "", false, false, false, false, amqp.Table{"x-priority": invalid})
+		return err
+	}))
+}
+
+// Bind asks whether the user may bind a queue to an exchange with a key. It takes the same
+// permissions to remove a binding, even one that does not exist.
+func Bind(ctx context.Context, conn *broker.Conn, queue, exchange, key string) error {
+	return verdict(conn.Call(ctx, func(ch *amqp.Channel) error {
+		return ch.QueueUnbind(queue, key, exchange, amqp.Table{invalid: rand.Text()})
+	}))
+}
+
+// Write asks whether the user may publish to an exchange. The message has an expiration for which it is
+// refused before it is routed. It has a connection of its own, which an alarm would block.
+func Write(ctx context.Context, connector *broker.Connector, exchange string) (alarm string, err error) {
+	conn, err := connector.Connect(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	err = conn.Call(ctx, func(ch *amqp.Channel) error {
+		closed := ch.NotifyClose(make(chan *amqp.Error, 1))
+		if err := ch.Publish(exchange, invalid, false, false, amqp.Publishing{Expiration: invalid}); err != nil {
+			return err
+		}
+		if refusal := <-closed; refusal != nil {
+			return refusal
+		}
+		return amqp.ErrClosed
+	})
+	if strings.Contains(reason(err), "access to topic") { // which is about the probe's key
+		err = nil
+	}
+	return conn.Blocked(), verdict(err)
+}
+
+// Traits are what a broker lets slip about a queue when it refuses to declare it differently. It names
+// only the first difference, and only to a user with configure permission, so a zero value proves nothing.
+type Traits struct {
+	AutoDelete    bool
+	Quorum        bool
+	DeliveryLimit *int64
+}
+
+var currentNumber = regexp.MustCompile(`current is (?:the value )?'(-?\d+)'`)
+
+// Describe returns the traits of a queue.
+func Describe(ctx context.Context, conn *broker.Conn, queue string) (traits Traits) {
+	durable, queueType := true, amqp.QueueTypeClassic
+	differs := func(setting string) string {
+		refusal := reason(conn.Call(ctx, func(ch *amqp.Channel) error {
+			// Of all arguments, this one is compared last.
+			arguments := amqp.Table{amqp.QueueTypeArg: queueType, "x-queue-leader-locator": invalid}
+			_, err := ch.QueueDeclare(queue, durable, false, false, false, arguments)
+			return err
+		}))
+		if !strings.Contains(refusal, "inequivalent arg '"+setting+"'") {
+			return ""
+		}
+		return refusal
+	}
+	durable = differs("durable") == ""
+	traits.AutoDelete = differs("auto_delete") != ""
+	_, current, _ := strings.Cut(differs(amqp.QueueTypeArg), "current is")
+	if traits.Quorum = strings.Contains(current, amqp.QueueTypeQuorum); !traits.Quorum {
+		return traits
+	}
+	queueType = amqp.QueueTypeQuorum
+	if match := currentNumber.FindStringSubmatch(differs("x-delivery-limit")); match != nil {
+		if limit, err := strconv.ParseInt(match[1], 10, 64); err == nil {
+			traits.DeliveryLimit = &limit
+		}
+	}
+	return traits
+}
+
+func reason(err error) string {
+	reply, _ := errors.AsType[*amqp.Error](err)
+	return cmp.Or(reply, &amqp.Error{}).Reason
+}
