@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -8,13 +9,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/preflight"
 	"github.com/wanbridge/wanbridge/internal/render"
 )
 
 func newCheck() *cobra.Command {
 	var (
-		file          configFlags
-		expand, graph bool
+		file                  configFlags
+		expand, graph, online bool
 	)
 	cmd := &cobra.Command{
 		Use:   "check",
@@ -43,8 +45,10 @@ The exit status is 1 if there are errors, and 0 if there are only warnings.`,
 				return render.Links(cmd.OutOrStdout(), render.Conceal(cfg.Runs(), variables))
 			case graph:
 				cmd.Print(render.Mermaid(cfg.Runs()))
+			case online:
+				return checkOnline(cmd, cfg)
 			default:
-				cmd.Println(summary(cfg))
+				cmd.Println(summary(cfg, 0))
 			}
 			return nil
 		},
@@ -54,15 +58,35 @@ The exit status is 1 if there are errors, and 0 if there are only warnings.`,
 	flags.BoolVar(&file.WithoutSecrets, "without-secrets", false, "accept unset variables and missing files, as in CI")
 	flags.BoolVar(&expand, "expand", false, "print the links with meshes expanded and defaults applied")
 	flags.BoolVar(&graph, "graph", false, "print the links as a Mermaid diagram")
-	cmd.MarkFlagsMutuallyExclusive("expand", "graph")
+	flags.BoolVar(&online, "online", false, "also ask the brokers about logins, permissions and objects, changing nothing")
+	cmd.MarkFlagsMutuallyExclusive("expand", "graph", "online")
+	cmd.MarkFlagsMutuallyExclusive("without-secrets", "online")
 	return cmd
 }
 
-func summary(cfg *config.Config) string {
+func checkOnline(cmd *cobra.Command, cfg *config.Config) error {
+	findings := preflight.Check(cmd.Context(), cfg.Runs(), networkAt(cfg.Site))
+	if cmd.Context().Err() != nil {
+		return errors.New("interrupted")
+	}
+	var failures int
+	for _, finding := range findings {
+		if cmd.PrintErrln(finding); !finding.Warning {
+			failures++
+		}
+	}
+	if failures > 0 {
+		return fmt.Errorf("%s is valid, but the brokers are not ready for it: %s", cfg.Path, english.Plural(failures, "error", ""))
+	}
+	cmd.Println(summary(cfg, len(findings)) + "; the brokers are ready")
+	return nil
+}
+
+func summary(cfg *config.Config, moreWarnings int) string {
 	links := english.Plural(len(cfg.Links), "link", "")
 	if cfg.Site != "" {
 		links += fmt.Sprintf(" (%d at %s)", len(cfg.Runs()), cfg.Site)
 	}
 	return fmt.Sprintf("%s is valid: %s, %s, %s", cfg.Path,
-		english.Plural(len(cfg.Clusters), "cluster", ""), links, english.Plural(len(cfg.Warnings), "warning", ""))
+		english.Plural(len(cfg.Clusters), "cluster", ""), links, english.Plural(len(cfg.Warnings)+moreWarnings, "warning", ""))
 }

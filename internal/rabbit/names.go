@@ -49,6 +49,24 @@ func signQueue(queue string) string {
 	return fmt.Sprintf("%s%x", SignPrefix, sum[:8])
 }
 
+// OwnQueues are all that a link declares for itself at its source, where it may.
+func OwnQueues(link config.Link) []string {
+	queues := []string{ParkedQueue(link.Name), PauseQueue(link.Name)}
+	if link.From.Kind == config.Exchange {
+		queues = append(queues, BufferQueue(link.Name), BindingsQueue(link.Name))
+	}
+	if link.From.Kind == config.Stream && link.To.Kind != config.Stream && link.To.Kind != config.SuperStream {
+		queues = append(queues, OriginQueue(link.Name))
+	}
+	switch {
+	case link.Ordered:
+		queues = append(queues, leaseQueue(link.Name), identityQueue(link))
+	case link.From.Kind == config.Exchange:
+		queues = append(queues, bindingLeaseQueue(link.Name))
+	}
+	return queues
+}
+
 func leaseQueue(link string) string { return Prefix + link + ".lease" }
 
 func bindingLeaseQueue(link string) string { return leaseQueue(link) + ".bindings" }
