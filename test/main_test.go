@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 		lab.Must(t, flag.Set("test.parallel", "8"))
 		flag.Parse()
 		euNode, usNode = lab.Sites(t)
-		spares = lab.NewPool(t, 2)
+		spares = lab.NewPool(t, 4)
 		if m.Run() != 0 {
 			t.Errorf("failed")
 		}
