@@ -28,6 +28,7 @@ const (
 	settling
 	swing
 	took
+	brokerCPU
 	cpu
 	memory
 	idleMemory
@@ -38,7 +39,8 @@ var headings = [...]string{
 	rate: "Messages/s", ratio: "× Shovel", lineUse: "Line used, %", wanBytes: "WAN bytes/message",
 	unacked: "Peak unacked, MiB", ramp: "To 80% of the rate, s", p50: "Median latency, ms", p99: "p99 latency, ms",
 	windowBefore: "Window before", windowDuring: "During", windowAfter: "After", settling: "Settled in, s",
-	swing: "Steady swing, %", took: "Time, s", cpu: "CPU, µs/message", memory: "Peak memory, MiB",
+	swing: "Steady swing, %", took: "Time, s", memory: "Sidecar peak memory, MiB",
+	brokerCPU: "Brokers CPU, µs/message", cpu: "Sidecar CPU, µs/message",
 	idleMemory: "Idle memory, MiB/link", idleCPU: "Idle CPU, % of a core",
 }
 

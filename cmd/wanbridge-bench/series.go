@@ -7,12 +7,12 @@ import (
 
 // A sample is a transfer at one moment.
 type sample struct {
-	at       time.Duration // since the first message moved
-	ready    int           // at the source
-	arrived  int           // at the destination
-	wanBytes int64         // in the direction of the messages
-	cpu      time.Duration
-	window   int
+	at             time.Duration // since the first message moved
+	ready          int           // at the source
+	arrived        int           // at the destination
+	wanBytes       int64         // in the direction of the messages
+	cpu, brokerCPU time.Duration
+	window         int
 }
 
 // A series is samples in order of time.

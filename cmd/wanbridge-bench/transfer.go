@@ -34,12 +34,13 @@ func (x transfer) measure(t *trial, c contender) figures {
 	c.start(t)
 	lab.Eventually(t, "the first message to move", func() bool { return ready() < x.stock.count })
 
-	began := time.Now()
+	began, brokers := time.Now(), []int{t.bench.eu.PID(t), t.bench.us.PID(t)}
 	var all series
 	profiled := func() {}
 	for len(all) == 0 || (all.last().at < x.warmUp+x.span && all.last().ready > 0) {
 		// Asking the destination first counts a message that moves meanwhile as unacknowledged.
 		s := sample{arrived: arrived(), at: time.Since(began), ready: ready(), cpu: t.usage().cpu}
+		s.brokerCPU = t.cpuTime(brokers...)
 		s.wanBytes = max(t.line.Bytes(wan.Out), t.line.Bytes(wan.Back))
 		if s.at >= x.warmUp && (len(all) == 0 || all.last().at < x.warmUp) {
 			profiled = t.profile(x.span)
@@ -79,6 +80,7 @@ func (x transfer) figures(t *trial, all, steady series) figures {
 	perSecond := steady.slope(func(s sample) float64 { return float64(s.arrived) })
 	wanPerSecond := steady.slope(func(s sample) float64 { return float64(s.wanBytes) })
 	f := figures{rate: perSecond, wanBytes: wanPerSecond / perSecond}
+	f[brokerCPU] = steady.slope(func(s sample) float64 { return float64(s.brokerCPU.Microseconds()) }) / perSecond
 	if x.shape.Bandwidth > 0 {
 		f[lineUse] = 100 * 8 * wanPerSecond / float64(x.shape.Bandwidth)
 	}

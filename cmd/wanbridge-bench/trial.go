@@ -67,16 +67,27 @@ type usage struct {
 
 func (t *trial) usage() (u usage) {
 	for _, s := range t.sidecars {
-		process, err := procfs.NewProc(s.PID())
+		status, err := t.process(s.PID()).NewStatus()
 		lab.Must(t, err)
-		stat, err := process.Stat()
-		lab.Must(t, err)
-		status, err := process.NewStatus()
-		lab.Must(t, err)
-		u.cpu += time.Duration(stat.CPUTime() * float64(time.Second))
+		u.cpu += t.cpuTime(s.PID())
 		u.resident, u.peak = max(u.resident, float64(status.VmRSS)), max(u.peak, float64(status.VmHWM))
 	}
 	return u
+}
+
+func (t *trial) cpuTime(pids ...int) (sum time.Duration) {
+	for _, pid := range pids {
+		stat, err := t.process(pid).Stat()
+		lab.Must(t, err)
+		sum += time.Duration(stat.CPUTime() * float64(time.Second))
+	}
+	return sum
+}
+
+func (t *trial) process(pid int) procfs.Proc {
+	process, err := procfs.NewProc(pid)
+	lab.Must(t, err)
+	return process
 }
 
 // pause lets time pass, unless the run is interrupted.
