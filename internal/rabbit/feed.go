@@ -19,6 +19,13 @@ import (
 // leaveTimeout covers the few round trips that carry the last acks.
 const leaveTimeout = 4 * time.Second
 
+const (
+	// ackInterval is the least time between cumulative acks, a tenth of the slack in a window.
+	ackInterval = 5 * time.Millisecond
+	// ampleCredit is the prefetch from which a consumer does not run dry in that time.
+	ampleCredit = 256
+)
+
 var errCancelled = fault.With(
 	errors.New("the broker cancelled the consumer: the queue was deleted, or its node is down"),
 	"Check the queue; the link consumes again as soon as it can.")
@@ -96,7 +103,9 @@ func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 
 	err := f.call(f.openChannel)
 	for revoked := false; ctx.Err() == nil; {
-		f.tags.flush()
+		if f.tags.flush() {
+			f.rest()
+		}
 		var retry <-chan time.Time
 		if err == nil && !revoked {
 			retry, err = f.adjust(ctx)
@@ -120,6 +129,16 @@ func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 	}
 	f.leave()
 	return nil
+}
+
+// rest lets acks gather. Each one makes the broker deliver a small batch, which costs both sides CPU.
+func (f *feed) rest() {
+	if c := f.current.Load(); c != nil && c.prefetch >= ampleCredit {
+		select {
+		case <-time.After(ackInterval):
+		case <-f.conn.Done():
+		}
+	}
 }
 
 // revokes reports whether an error ends the consumer but not the connection.

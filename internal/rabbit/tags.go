@@ -70,8 +70,9 @@ func (t *tags) settle(tag uint64, how engine.Settlement) {
 	t.pending = append(t.pending, settlement{tag, how})
 }
 
-// flush sends what has been settled. A failure closes the channel, and is reported there.
-func (t *tags) flush() {
+// flush sends what has been settled, and reports whether there was any. A failure closes the
+// channel, and is reported there.
+func (t *tags) flush() (sent bool) {
 	t.flushMu.Lock()
 	defer t.flushMu.Unlock()
 	t.mu.Lock()
@@ -94,6 +95,7 @@ func (t *tags) flush() {
 			_ = ch.Ack(s.tag-base, s.how == engine.AckThrough)
 		}
 	}
+	return len(t.sending) > 0
 }
 
 func (t *tags) latest() uint64 {
