@@ -53,6 +53,7 @@ func newRun() *cobra.Command {
 }
 
 func (f *runFlags) run(ctx context.Context, log *slog.Logger) error {
+	defer tuneCollector()()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
