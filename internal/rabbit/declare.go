@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
@@ -28,8 +30,21 @@ func markedAsOurs(queueType string) amqp.Table {
 	return amqp.Table{amqp.QueueTypeArg: queueType, "x-internal-purpose": "wanbridge"}
 }
 
+// declaresAtOnce bounds the declarations that this process has under way at one cluster. A broker
+// that is asked for hundreds of quorum queues at once times out on forming them, and closes connections.
+const declaresAtOnce = 8
+
+// declaring holds a semaphore for each cluster, by the name that it reports.
+var declaring sync.Map
+
 // Declare declares a durable queue.
 func Declare(ctx context.Context, conn *broker.Conn, name string, arguments amqp.Table) error {
+	stored, _ := declaring.LoadOrStore(conn.Name(), semaphore.NewWeighted(declaresAtOnce))
+	turns, _ := stored.(*semaphore.Weighted)
+	if err := turns.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("declare queue %q: %w", name, err)
+	}
+	defer turns.Release(1)
 	err := conn.Call(ctx, func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclare(name, true, false, false, false, arguments)
 		return err
