@@ -21,9 +21,9 @@ const (
 	quorum    = "quorum"
 	stream    = "stream"
 
-	// routingKeys is how many keys the messages are spread over, for lanes to share.
-	routingKeys = 64
-	keyHeader   = "customer"
+	// customers is how many values of keyHeader the messages are spread over, for lanes to share.
+	customers = 10_000
+	keyHeader = "customer"
 )
 
 // A stock is the persistent messages that wait at the source when a trial begins.
@@ -73,7 +73,7 @@ func (t *trial) wantConfirm(confirm *amqp.DeferredConfirmation) {
 func message(n int, body []byte) amqp.Publishing {
 	return amqp.Publishing{
 		DeliveryMode: amqp.Persistent, ContentType: "application/json", Body: body,
-		Headers: amqp.Table{keyHeader: strconv.Itoa(n % routingKeys)},
+		Headers: amqp.Table{keyHeader: strconv.Itoa(n % customers)},
 	}
 }
 

@@ -35,7 +35,7 @@ type entry struct {
 func workloads() []workload {
 	return []workload{
 		farLine(), noDelay(), thinLine(), randomBytes(), largeMessages(), changingLine(), jumpInSize(),
-		lightTraffic(), deepBacklog(), manyLinks(), cappedConnections(), rateLimit(), streamMirror(),
+		lightTraffic(), cappedConnections(), rateLimit(), streamMirror(), deepBacklog(), manyLinks(),
 	}
 }
 
