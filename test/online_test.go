@@ -51,7 +51,8 @@ func TestOnlineCheckReportsMissingObjectsAndPermissions(t *testing.T) {
 	d.eu.Exchange("orders", "topic")
 	d.us.Exchange("orders", "topic")
 	d.euAccess, d.usAccess = fmt.Sprintf("uri: %q", d.userWith(d.eu, "^$", "^$", "^$")), fmt.Sprintf("uri: %q", d.userWith(d.us, "^$", "^$", "^$"))
-	wantFailure(t, d.checkOnline(links...),
+	links[0] += ", on_demand: true"
+	wantFailure(t, d.checkOnline(links...), `permission on queue "wanbridge.@demand.`,
 		`read permission on queue "out"`, "configure permission on wanbridge.a.parked, wanbridge.a.pause, wanbridge.a.lease",
 		"write permission on amq.default, for parking", `configure permission on queue "in"`, "amq.default, by which a queue is reached",
 		`write permission on queue "wanbridge.b"`, `write permission on exchange "orders"`, "cannot see whether")

@@ -36,6 +36,9 @@ func newParkedList(file *configFlags) *cobra.Command {
 	cmd.Flags().Uint16Var(&limit, "limit", parked.Reach, "show at most this `many`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each message whole, as a line of JSON")
 	return file.onLink(cmd, func(cmd *cobra.Command, link config.Link, network broker.Network) error {
+		if link.From.Declare == config.DeclareNothing {
+			cmd.PrintErrf("%s: if its owner gave the parked queue a delivery limit, each list spends one delivery\n", link.ID)
+		}
 		rows, shown := [][]string{parked.Columns}, 0
 		total, err := parked.List(cmd.Context(), link, network, int(limit), func(m *parked.Message) error {
 			if shown++; asJSON {

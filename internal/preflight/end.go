@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,6 +58,11 @@ func (e *end) checkSource(ctx context.Context) {
 	}
 	if declares {
 		e.checkConfigure(ctx, rabbit.OwnQueues(link))
+	}
+
+	if sign := rabbit.SignQueue(queue); declares && link.OnDemand {
+		err := cmp.Or(probe.Configure(ctx, e.conn, sign), probe.Read(ctx, e.conn, sign))
+		e.warn(e.lacks(err, "configure or read permission on queue %q, without which other links take this one for demand", sign))
 	}
 
 	var useful bool

@@ -121,7 +121,7 @@ func fromStream(link config.Link) bool {
 func mirrors(link config.Link) bool { return fromStream(link) && link.To.Kind == link.From.Kind }
 
 func needsAPI(link config.Link, cluster string) bool {
-	return link.To.Cluster.Name == cluster && (link.From.FollowBindings || link.OnDemand)
+	return link.To.Cluster.Name == cluster && link.From.FollowBindings
 }
 
 func checkAPI(ctx context.Context, cluster config.Cluster, network broker.Network) error {

@@ -103,7 +103,7 @@ func (d *Demand) links(ctx context.Context) (int, error) {
 	if time.Now().Before(d.signDue) {
 		return 0, nil
 	}
-	sign, err := d.conn.Queue(ctx, signQueue(d.to.Name))
+	sign, err := d.conn.Queue(ctx, SignQueue(d.to.Name))
 	if broker.Code(err) != 0 {
 		d.signDue = time.Now().Add(signPeriod)
 		return 0, nil

@@ -44,7 +44,8 @@ func SourceQueue(link config.Link) string {
 // to no one link, hold nothing, and expire by themselves.
 const SignPrefix = Prefix + "@demand."
 
-func signQueue(queue string) string {
+// SignQueue is consumed by each on-demand link that consumes a queue.
+func SignQueue(queue string) string {
 	sum := sha256.Sum256([]byte(queue))
 	return fmt.Sprintf("%s%x", SignPrefix, sum[:8])
 }

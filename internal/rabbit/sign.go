@@ -30,7 +30,7 @@ func (f *feed) showSign(up bool) error {
 	if !home.link.OnDemand || !home.mayDeclare() || s.refused || up == (s.ch != nil) {
 		return nil
 	}
-	name := signQueue(f.source.queue)
+	name := SignQueue(f.source.queue)
 	err := f.call(func() (err error) {
 		ch := s.ch
 		if !up {
@@ -60,7 +60,7 @@ func (f *feed) showSign(up bool) error {
 // prepareSign declares the sign ahead of its first use, because others look seldom for a missing one.
 func (s *Source) prepareSign(ctx context.Context, conn *broker.Conn) {
 	if s.link.OnDemand && s.mayDeclare() {
-		_ = Declare(ctx, conn, signQueue(s.queue), signArguments()) // showSign reports a failure that matters
+		_ = Declare(ctx, conn, SignQueue(s.queue), signArguments()) // showSign reports a failure that matters
 	}
 }
 
