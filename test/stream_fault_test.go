@@ -123,6 +123,12 @@ func TestStreamPositionOutlivesRetention(t *testing.T) {
 		})
 	}
 	car.Stop()
+	_, prefix := s.identity(t)
+	for _, entry := range []string{"start.next", "scan", "confirmed"} {
+		if _, err := s.atEU.QueryOffset(prefix+"."+entry, "audit"); err != nil {
+			t.Errorf("the stored %s is gone: %v", entry, err)
+		}
+	}
 	s.eu.Send(kept, "audit", 10)
 	car.Restart()
 	streamWaitForwarded(car, "audit", 10)
