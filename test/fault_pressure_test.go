@@ -27,9 +27,15 @@ func surviveFullDestination(t *testing.T, full time.Duration) {
 	s.us.Bind("in", "routed", "")
 	s.us.Bind("healthy", "routed", "")
 	s.eu.Send(ledger, "out", 1000)
-	running := s.start(withKeys(routedLink, "stall_timeout: 3s, max_prefetch: 200"))
+	running := s.start(withKeys(routedLink, "stall_timeout: 3s, max_prefetch: 200"), otherLink)
 
 	waitReason(t, running, "move", "blocked", "destination us", "full")
+	unaffected := lab.NewLedger()
+	running.WaitState("other", "running")
+	s.eu.Send(unaffected, "other", 100)
+	s.us.Receive("other", unaffected)
+	unaffected.WantExactlyOnce(t)
+
 	lab.Throughout(t, full, func() error { return stateIs(running.Link("move"), "blocked") })
 	// What fitted, one prefetch, and then single retries that back off.
 	if depth, most := s.us.Depth("healthy"), 100+2*200+10+int(full.Seconds()); depth > most {
