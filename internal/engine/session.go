@@ -50,6 +50,9 @@ func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 		if isUnproven(l.sourceError) {
 			s.suspect = l.sourceError
 		}
+		if l.sampledAt.IsZero() {
+			l.sampleError = nil // the first look can come before the buffer is declared
+		}
 		l.session, l.sourceError = s, nil
 		l.source.restart(now, 0)
 	})
