@@ -15,6 +15,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/dial"
 	"github.com/wanbridge/wanbridge/internal/inspect"
 	"github.com/wanbridge/wanbridge/internal/relay"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 // Options are what a bridge reports to. Either may be nil.
@@ -30,7 +31,7 @@ type Bridge struct {
 	dialer  *dial.Dialer
 	relay   *relay.Server
 	names   *inspect.Names
-	changed chan struct{} // tells Run to reconcile
+	changed wake.Signal // tells Run to reconcile
 
 	mu          sync.Mutex
 	config      *config.Config // nil until the first Apply
@@ -49,7 +50,7 @@ func New(opts Options) *Bridge {
 		log:      opts.Log,
 		dialer:   dial.New(opts.Registerer),
 		names:    inspect.NewNames(opts.Log),
-		changed:  make(chan struct{}, 1),
+		changed:  wake.New(),
 		links:    map[string]*runner{},
 		families: map[string]*family{},
 	}
@@ -63,7 +64,7 @@ func (b *Bridge) Apply(cfg *config.Config) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.config, b.configError, b.loadedAt = cfg, nil, time.Now()
-	b.notify()
+	b.changed.Send()
 }
 
 // Reject reports a configuration that could not be loaded. Everything keeps running as it is.
@@ -71,13 +72,6 @@ func (b *Bridge) Reject(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.configError = err
-}
-
-func (b *Bridge) notify() {
-	select {
-	case b.changed <- struct{}{}:
-	default:
-	}
 }
 
 // Run runs the links until ctx ends, and returns when all have stopped cleanly.

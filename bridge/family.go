@@ -61,7 +61,7 @@ func (b *Bridge) listed(f *family, members []config.Link, err error) {
 		state = engine.Condition{State: engine.Down, Reason: err.Error(), Remedy: fault.Remedy(err)}
 	} else if !reflect.DeepEqual(members, f.members) {
 		f.members = members
-		b.notify()
+		b.changed.Send()
 	}
 	if state.State != f.state.State {
 		f.since = time.Now()

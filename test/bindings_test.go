@@ -22,13 +22,13 @@ func managed(v *lab.VHost) string {
 func unmanaged(v *lab.VHost) string { return fmt.Sprintf("{uri: %q}", v.URI()) }
 
 // boundKeys lists the keys of the bindings that lead from an exchange, in order.
-func boundKeys(t *testing.T, v *lab.VHost, exchange string) (keys []string) {
+func boundKeys(t *testing.T, v *lab.VHost) (keys []string) {
 	t.Helper()
 	var bindings []struct {
 		Key         string `json:"routing_key"`
 		Destination string `json:"destination"`
 	}
-	v.Node.Get(t, v.Path("exchanges", exchange)+"/bindings/source?columns=routing_key,destination", &bindings)
+	v.Node.Get(t, v.Path("exchanges", "events")+"/bindings/source?columns=routing_key,destination", &bindings)
 	for _, b := range bindings {
 		if strings.HasPrefix(b.Destination, "wanbridge.") || strings.HasPrefix(b.Destination, "federation: ") {
 			keys = append(keys, b.Key)
@@ -38,19 +38,20 @@ func boundKeys(t *testing.T, v *lab.VHost, exchange string) (keys []string) {
 	return keys
 }
 
-// boundExactly checks that links are bound to an exchange for these keys, given in order, and no others.
-func boundExactly(t *testing.T, v *lab.VHost, exchange string, want ...string) func() error {
+// boundExactly checks that links are bound to the exchange "events" for these keys, given in order, and no others.
+func boundExactly(t *testing.T, v *lab.VHost, want ...string) func() error {
 	return func() error {
-		if got := boundKeys(t, v, exchange); !slices.Equal(got, want) {
-			return fmt.Errorf("%s is bound for %.200s, want %q", exchange, fmt.Sprintf("%q", got), want)
+		if got := boundKeys(t, v); !slices.Equal(got, want) {
+			return fmt.Errorf("it is bound for %.200s, want %q", fmt.Sprintf("%q", got), want)
 		}
 		return nil
 	}
 }
 
-func waitBound(t *testing.T, v *lab.VHost, exchange string, want ...string) {
+// waitBound waits until links bind the exchange "events" for exactly these keys.
+func waitBound(t *testing.T, v *lab.VHost, want ...string) {
 	t.Helper()
-	lab.Until(t, "the links' bindings", boundExactly(t, v, exchange, want...))
+	lab.Until(t, "the links' bindings", boundExactly(t, v, want...))
 }
 
 func bindingsSites(t *testing.T, source *lab.Node) (eu, us *lab.VHost) {
@@ -72,8 +73,8 @@ func waitNotice(s *sidecar.Sidecar, link, text string) bridge.LinkStatus {
 	})
 }
 
-func waitDrained(s *sidecar.Sidecar, link string) {
-	s.WaitLink(link, "drained", func(l bridge.LinkStatus) bool { return strings.HasPrefix(l.Reason, "drained") })
+func waitDrained(s *sidecar.Sidecar) {
+	s.WaitLink("events", "drained", func(l bridge.LinkStatus) bool { return strings.HasPrefix(l.Reason, "drained") })
 }
 
 func TestChangedBindingsAreUnboundWithoutAGap(t *testing.T) {
@@ -85,25 +86,25 @@ func TestChangedBindingsAreUnboundWithoutAGap(t *testing.T) {
 	nested := fmt.Sprintf(`{key: nested, arguments: {table: {a: 1, b: 2.0, c: x, d: [true]}, long: %s}}`, strings.Repeat("x", 10000))
 	s := sidecar.Start(t, file(`[order.*, old, `+nested+`]`, ""))
 	s.WaitRunning()
-	lab.Throughout(t, 4*time.Second, boundExactly(t, eu, "events", "nested", "old", "order.*"))
+	lab.Throughout(t, 4*time.Second, boundExactly(t, eu, "nested", "old", "order.*"))
 
 	ledger := lab.NewLedger()
 	stop := eu.Flow(ledger, lab.Traffic{Exchange: "events", Key: "order.new", Count: lab.Forever, Rate: 300})
 	s.Reload(file(`[order.#]`, ""))
-	waitBound(t, eu, "events", "order.#")
+	waitBound(t, eu, "order.#")
 
 	s.Stop()
 	s.Rewrite(file(`["*.new"]`, ""))
 	s.Restart()
-	waitBound(t, eu, "events", "*.new")
+	waitBound(t, eu, "*.new")
 	stop()
 	eu.WaitDepth("wanbridge.events.bindings", 1)
 
 	s.Kill()
 	s.Rewrite(file(`[other]`, "draining: true"))
 	s.Restart()
-	waitDrained(s, "events")
-	lab.Must(t, boundExactly(t, eu, "events")())
+	waitDrained(s)
+	lab.Must(t, boundExactly(t, eu)())
 	us.Receive("in", ledger)
 	ledger.WantInOrder(t)
 }
@@ -122,7 +123,7 @@ func TestDeletedBindingIsBoundAgainAndReported(t *testing.T) {
 		if link := waitNotice(s, "events", `1 of the buffer's bindings had been deleted, such as that for key "a"`); link.Gaps != 1 {
 			t.Errorf("%d gaps, want 1", link.Gaps)
 		}
-		lab.Must(t, boundExactly(t, eu, "events", "a", "b")())
+		lab.Must(t, boundExactly(t, eu, "a", "b")())
 	}
 }
 
@@ -136,7 +137,7 @@ func TestDeletedSourceExchangeIsReportedAndBoundOnItsReturn(t *testing.T) {
 	waitNotice(s, "events", `possible gap: the exchange "events" was deleted`)
 	eu.Exchange("events", "topic")
 	s.WaitRunning()
-	lab.Must(t, boundExactly(t, eu, "events", "a", "b")())
+	lab.Must(t, boundExactly(t, eu, "a", "b")())
 }
 
 func TestRefusedBindingAndRecordLeaveTheRestBound(t *testing.T) {
@@ -150,12 +151,12 @@ func TestRefusedBindingAndRecordLeaveTheRestBound(t *testing.T) {
 	if link := s.WaitState("events", "blocked"); !strings.Contains(link.Reason, `1 of 3 refused: key "closed"`) || link.Remedy == "" {
 		t.Errorf("reason %q, remedy %q", link.Reason, link.Remedy)
 	}
-	lab.Must(t, boundExactly(t, eu, "events", "open.a", "open.b")())
+	lab.Must(t, boundExactly(t, eu, "open.a", "open.b")())
 	waitNotice(s, "events", "the bindings cannot be recorded")
 
 	s.Reload(bindingsFile(source, unmanaged(us), `[open.a, open.b]`, "draining: true"))
-	waitDrained(s, "events")
-	lab.Must(t, boundExactly(t, eu, "events")())
+	waitDrained(s)
+	lab.Must(t, boundExactly(t, eu)())
 }
 
 func TestSourceAlarmStopsNeitherBindingNorDraining(t *testing.T) {
@@ -167,11 +168,11 @@ func TestSourceAlarmStopsNeitherBindingNorDraining(t *testing.T) {
 	s.WaitRunning()
 	node.Alarm(t, lab.Memory)
 	s.Reload(file(`[b]`, ""))
-	waitBound(t, eu, "events", "b")
+	waitBound(t, eu, "b")
 	waitNotice(s, "events", "the broker has an alarm")
 	s.Reload(file(`[b]`, "draining: true"))
-	waitDrained(s, "events")
-	lab.Must(t, boundExactly(t, eu, "events")())
+	waitDrained(s)
+	lab.Must(t, boundExactly(t, eu)())
 }
 
 func TestOnlyOneReplicaBinds(t *testing.T) {
@@ -184,9 +185,9 @@ func TestOnlyOneReplicaBinds(t *testing.T) {
 			old.WaitRunning()
 			next := sidecar.Start(t, bindingsFile(unmanaged(eu), unmanaged(us), `[new]`, setting))
 			next.WaitLink("events", "up", func(l bridge.LinkStatus) bool { return l.State == "standby" || l.State == "running" })
-			lab.Throughout(t, time.Second, boundExactly(t, eu, "events", "old"))
+			lab.Throughout(t, time.Second, boundExactly(t, eu, "old"))
 			old.Stop()
-			waitBound(t, eu, "events", "new")
+			waitBound(t, eu, "new")
 		})
 	}
 }

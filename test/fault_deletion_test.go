@@ -2,8 +2,6 @@ package test
 
 import (
 	"fmt"
-	"net/url"
-	"slices"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -72,31 +70,12 @@ func TestFaultDeletedBufferOrBindingIsRepaired(t *testing.T) {
 
 			damage(t, s.eu)
 			waitGap(t, running, "copy", name)
-			s.eu.waitBound(t, "events", "wanbridge.copy", "#")
+			waitBound(t, s.eu.VHost, "#")
 			s.eu.Publish(ledger, traffic)
 			s.drain(running, "copy", ledger)
 			ledger.WantExactlyOnce(t)
 		})
 	}
-}
-
-// waitBound waits until a queue is bound to an exchange by exactly these keys, in sorted order.
-func (s *site) waitBound(t *testing.T, exchange, queue string, want ...string) {
-	t.Helper()
-	lab.Until(t, fmt.Sprintf("%s to be bound by %q", queue, want), func() error {
-		var bindings []struct {
-			Key string `json:"routing_key"`
-		}
-		err := s.Node.Call("GET", "bindings/"+s.Name+"/e/"+url.PathEscape(exchange)+"/q/"+url.PathEscape(queue), nil, &bindings)
-		var keys []string
-		for _, binding := range bindings {
-			keys = append(keys, binding.Key)
-		}
-		if slices.Sort(keys); err == nil && !slices.Equal(keys, want) {
-			return fmt.Errorf("it is bound by %q", keys)
-		}
-		return err
-	})
 }
 
 // Deleting a queue is how a broker cancels its consumers. What the link holds then is the only copy.

@@ -53,18 +53,18 @@ func TestFollowForwardsOnlyWhatTheDestinationIsBoundFor(t *testing.T) {
 	us.Exchange("inner", "fanout")
 	us.Bind("in", "inner", "")
 	lab.Must(t, us.Do(func(ch *amqp.Channel) error { return ch.ExchangeBind("inner", "user.#", "events", false, nil) }))
-	waitBound(t, eu, "events", "order.*", "user.#")
+	waitBound(t, eu, "order.*", "user.#")
 	followArrives(t, eu, us, "user.left")
 
 	followUnbind(t, us, "order.*")
-	waitBound(t, eu, "events", "user.#")
+	waitBound(t, eu, "user.#")
 	if link := s.WaitIdle("events"); link.ForwardedMessages != 40 || link.DroppedMessages["unroutable"] != 0 {
 		t.Errorf("forwarded %d and dropped %v, want only the 40 that were bound for", link.ForwardedMessages, link.DroppedMessages)
 	}
 
 	s.Reload(bindingsFile(unmanaged(eu), managed(us), "follow", "draining: true"))
-	waitDrained(s, "events")
-	lab.Must(t, boundExactly(t, eu, "events")())
+	waitDrained(s)
+	lab.Must(t, boundExactly(t, eu)())
 }
 
 func TestFollowKeepsTheMeaningOfHeadersBindings(t *testing.T) {
@@ -96,7 +96,7 @@ func TestFollowKeepsTheMeaningOfHeadersBindings(t *testing.T) {
 	for queue := range cases {
 		us.Delete("queues", queue)
 	}
-	waitBound(t, eu, "events")
+	waitBound(t, eu)
 	if link := s.Link("events"); link.Gaps != 0 {
 		t.Errorf("false alarm: %v", link.Notices)
 	}
@@ -115,12 +115,12 @@ links:
 `, managed(a), managed(b), managed(c), managed(d)))
 	s.WaitRunning()
 	d.Bind("in", "events", "far")
-	waitBound(t, b, "events", "far")
+	waitBound(t, b, "far")
 	followArrives(t, b, d, "far")
 	b.Bind("in", "events", "near")
-	waitBound(t, a, "events", "near") // a listing that had both
+	waitBound(t, a, "near") // a listing that had both
 	followUnbind(t, d, "far")
-	waitBound(t, b, "events")
+	waitBound(t, b)
 }
 
 func TestFollowedBindingsDoNotKeepEachOtherAlive(t *testing.T) {
@@ -141,15 +141,15 @@ func TestFollowedBindingsDoNotKeepEachOtherAlive(t *testing.T) {
 			}
 			sidecar.Start(t, file).WaitRunning()
 			eu.Bind("in", "events", atUS[0])
-			waitBound(t, us, "events", atUS...)
+			waitBound(t, us, atUS...)
 			us.Bind("in", "events", "from.eu")
-			waitBound(t, eu, "events", "from.eu")
+			waitBound(t, eu, "from.eu")
 			followArrives(t, eu, us, "from.eu")
 			followArrives(t, us, eu, atUS[0])
-			lab.Must(t, boundExactly(t, us, "events", atUS...)())
+			lab.Must(t, boundExactly(t, us, atUS...)())
 
 			followUnbind(t, us, "from.eu")
-			waitBound(t, eu, "events")
+			waitBound(t, eu)
 		})
 	}
 }
@@ -161,10 +161,10 @@ func TestFollowAndFederationPassBindingsToEachOther(t *testing.T) {
 	sidecar.Start(t, bindingsFile(managed(b), managed(c), "follow", "max_hops: 5")).WaitRunning()
 	followFederate(c, d)
 	d.Bind("in", "events", "order.*")
-	waitBound(t, a, "events", "order.*")
+	waitBound(t, a, "order.*")
 	followArrives(t, a, d, "order.new")
 	followUnbind(t, d, "order.*")
-	waitBound(t, a, "events")
+	waitBound(t, a)
 }
 
 func TestFollowKeepsTheLastKnownBindingsWhileTheAPIFails(t *testing.T) {
@@ -188,9 +188,9 @@ func TestFollowKeepsTheLastKnownBindingsWhileTheAPIFails(t *testing.T) {
 	followUnbind(t, us, "kept")
 	us.Bind("in", "events", "new")
 	line.Heal()
-	waitBound(t, eu, "events", "kept", "new")
+	waitBound(t, eu, "kept", "new")
 	s.WaitRunning()
-	waitBound(t, eu, "events", "new")
+	waitBound(t, eu, "new")
 }
 
 func TestFollowSaysWhyItHasNoBindings(t *testing.T) {
@@ -206,7 +206,7 @@ func TestFollowSaysWhyItHasNoBindings(t *testing.T) {
 	usNode.SetUser(t, user, "canary-secret", "management")
 	us.Bind("in", "events", "a")
 	s.WaitRunning()
-	waitBound(t, eu, "events", "a")
+	waitBound(t, eu, "a")
 	if strings.Contains(s.Log(), "canary-secret") {
 		t.Error("the password is in the log")
 	}
@@ -237,14 +237,14 @@ func followMany(t *testing.T, count int) {
 	s.WaitLink("events", "restarted", func(l bridge.LinkStatus) bool { return l.Since.After(began) })
 	s.WaitRunning()
 	t.Logf("%d bindings made in %v", count, time.Since(began).Round(100*time.Millisecond))
-	if keys := boundKeys(t, eu, "events"); len(keys) <= count {
+	if keys := boundKeys(t, eu); len(keys) <= count {
 		t.Errorf("running with %d of %d bindings", len(keys), count+1)
 	}
 	followDelays(t, eu, us)
 
 	began = time.Now()
 	us.Delete("queues", "many")
-	lab.Eventually(t, "the unbinding", func() bool { return !followRoutes(t, eu, "key.0") && len(boundKeys(t, eu, "events")) == 1 })
+	lab.Eventually(t, "the unbinding", func() bool { return !followRoutes(t, eu, "key.0") && len(boundKeys(t, eu)) == 1 })
 	t.Logf("removed in %v", time.Since(began).Round(100*time.Millisecond))
 	stop()
 	us.Receive("in", ledger)

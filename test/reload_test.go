@@ -135,13 +135,13 @@ func TestReloadUnbindsAsWellAsBinds(t *testing.T) {
 	running := s.run(bound("kept, old"))
 
 	running.Reload(s.file(bound("kept, new")))
-	s.eu.waitBound(t, "events", "wanbridge.copy", "kept", "new")
+	waitBound(t, s.eu.VHost, "kept", "new")
 
 	// A sidecar that was not running when the file changed has only the broker to go by.
 	running.Stop()
 	running.Rewrite(s.file(bound("new")))
 	running.Restart()
-	s.eu.waitBound(t, "events", "wanbridge.copy", "new")
+	waitBound(t, s.eu.VHost, "new")
 }
 
 func TestReloadOfBufferLimitsKeepsTheBufferAndGivesThePolicy(t *testing.T) {
@@ -179,7 +179,7 @@ func TestDrainingUnbindsDeliversTheRestAndSaysSo(t *testing.T) {
 	s.eu.Publish(ledger, traffic)
 
 	running.Reload(s.file(withKeys(copyLink, "draining: true")))
-	s.eu.waitBound(t, "events", "wanbridge.copy")
+	waitBound(t, s.eu.VHost)
 	s.eu.Publish(lab.NewLedger(), traffic) // fails the test if it arrives
 	s.line.Heal()
 	waitReason(t, running, "copy", "running", "drained")

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/fifo"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 // A broker closes a connection that is unread for 30 s, and its socket buffers must empty by some
@@ -29,7 +30,7 @@ type Label struct {
 // One message larger than the bound still passes, alone.
 type Intake struct {
 	limit   int64
-	changed chan struct{}
+	changed wake.Signal
 
 	mu       sync.Mutex
 	held     int64
@@ -41,7 +42,7 @@ type Intake struct {
 }
 
 // NewIntake returns an intake with room for limit bytes.
-func NewIntake(limit int64) *Intake { return &Intake{limit: limit, changed: make(chan struct{}, 1)} }
+func NewIntake(limit int64) *Intake { return &Intake{limit: limit, changed: wake.New()} }
 
 // Next returns the label of the next delivery. Call it once for each, in order.
 func (in *Intake) Next() Label {
@@ -76,10 +77,7 @@ func (in *Intake) change(apply func()) {
 	in.mu.Lock()
 	apply()
 	in.mu.Unlock()
-	select {
-	case in.changed <- struct{}{}:
-	default:
-	}
+	in.changed.Send()
 }
 
 // admit waits for room, and reports whether the delivery is to be kept.

@@ -88,8 +88,5 @@ func (s *session) draw() {
 	if s.ration.left--; s.ration.left == 0 {
 		s.regulate()
 	}
-	select {
-	case s.drawn <- struct{}{}:
-	default:
-	}
+	s.drawn.Send()
 }

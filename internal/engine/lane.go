@@ -8,6 +8,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/fifo"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 const unlimited = math.MaxInt32
@@ -31,23 +32,15 @@ type lane struct {
 	dialError error     // why the last attempt to connect or publish failed
 	heldFor   error     // why the lane is backing off
 	progress  progress
-	wake      chan struct{}
+	wake      wake.Signal
 }
 
 func newLane(ceiling time.Duration) *lane {
-	return &lane{burst: unlimited, retry: backoff.Backoff{Ceiling: ceiling}, wake: make(chan struct{}, 1)}
+	return &lane{burst: unlimited, retry: backoff.Backoff{Ceiling: ceiling}, wake: wake.New()}
 }
 
 func (l *lane) unsent() int { return l.waiting.Len() + len(l.again) }
 func (l *lane) len() int    { return l.unsent() + l.inflight.Len() }
-
-// nudge tells the lane's goroutine that it may have something to send.
-func (l *lane) nudge() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
-}
 
 // moving reports whether the destination can be expected to answer soon.
 func (l *lane) moving() bool {

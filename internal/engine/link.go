@@ -14,6 +14,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/qos"
 )
 
@@ -36,7 +37,7 @@ type Spec struct {
 // Link moves messages from a source to a destination.
 type Link struct {
 	spec Spec
-	busy chan struct{} // wakes the clock from an idle tick
+	busy wake.Signal // wakes the clock from an idle tick
 
 	mu          sync.Mutex
 	flow        *flow
@@ -57,7 +58,7 @@ func New(spec Spec) *Link {
 	now := time.Now()
 	return &Link{
 		spec:      spec,
-		busy:      make(chan struct{}, 1),
+		busy:      wake.New(),
 		flow:      newFlow(now, spec),
 		condition: Condition{State: Connecting},
 		since:     now,

@@ -66,7 +66,7 @@ func (p *pipeline) deliver(now time.Time, d Delivery) {
 	l := p.laneOf(e.message)
 	l.waiting.Push(e)
 	if p.share(l) > 0 {
-		l.nudge()
+		l.wake.Send()
 	}
 }
 
@@ -154,10 +154,10 @@ func (p *pipeline) load() (inflight, unsent int) {
 func (p *pipeline) nudgeLanes() {
 	for _, l := range p.lanes {
 		if l.unsent() > 0 {
-			l.nudge()
+			l.wake.Send()
 		}
 	}
 	if p.parking.unsent() > 0 {
-		p.parking.nudge()
+		p.parking.wake.Send()
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/qos"
 )
 
@@ -26,16 +27,16 @@ type session struct {
 	opened time.Time
 	cancel context.CancelCauseFunc
 
-	want        int           // what the feed was last asked for
-	consuming   bool          // the feed may still deliver
-	reached     bool          // the destination has been connected
-	delivered   bool          // since the last tick
-	deliveredAt time.Time     // as of the last tick; zero if nothing ever was
-	suspect     error         // why the feed before this one failed as soon as it was used
-	stopping    bool          // the link is shutting down
-	revoked     error         // why the source took the consumer away
-	ration      *ration       // nil unless the link moves messages only on demand
-	drawn       chan struct{} // tells followDemand of a delivery
+	want        int         // what the feed was last asked for
+	consuming   bool        // the feed may still deliver
+	reached     bool        // the destination has been connected
+	delivered   bool        // since the last tick
+	deliveredAt time.Time   // as of the last tick; zero if nothing ever was
+	suspect     error       // why the feed before this one failed as soon as it was used
+	stopping    bool        // the link is shutting down
+	revoked     error       // why the source took the consumer away
+	ration      *ration     // nil unless the link moves messages only on demand
+	drawn       wake.Signal // tells followDemand of a delivery
 }
 
 // serve runs a feed until it fails or ctx ends.
@@ -44,7 +45,7 @@ func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 	live, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	s := &session{pipeline: newPipeline(l.flow, feed), owner: l, opened: time.Now(), cancel: cancel}
 	if l.spec.Demand != nil {
-		s.ration, s.drawn = &ration{}, make(chan struct{}, 1)
+		s.ration, s.drawn = &ration{}, wake.New()
 	}
 	l.update(func(now time.Time) {
 		if isUnproven(l.sourceError) {
@@ -105,10 +106,7 @@ func (s *session) Deliver(d Delivery) {
 	}
 	if !s.delivered {
 		s.delivered = true
-		select {
-		case s.owner.busy <- struct{}{}:
-		default:
-		}
+		s.owner.busy.Send()
 	}
 }
 

@@ -106,7 +106,7 @@ func (p *pipeline) divert(now time.Time, e *entry, v Verdict) {
 		}}
 		p.journal.parking(now, v.Reason, v.Detail)
 		p.parking.waiting.Push(e)
-		p.parking.nudge()
+		p.parking.wake.Send()
 	}
 }
 

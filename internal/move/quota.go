@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 // The size of a round. It starts small, because nothing is known yet of the size of the messages.
@@ -24,7 +25,7 @@ type quota struct {
 	engine.Feed
 	count int
 	inbox engine.Inbox
-	wake  chan struct{}
+	wake  wake.Signal
 
 	revoked, failure error // to be read once Run has returned
 
@@ -48,7 +49,7 @@ type settlement struct {
 }
 
 func newQuota(feed engine.Feed, count int) *quota {
-	return &quota{Feed: feed, count: count, wake: make(chan struct{}, 1)}
+	return &quota{Feed: feed, count: count, wake: wake.New()}
 }
 
 // Run outlives ctx by the moment that it takes to pass on the last acks.
@@ -130,10 +131,7 @@ func (q *quota) change(apply func()) {
 	case inRound:
 	case q.owesStop:
 		q.owesStop = false
-		select {
-		case q.wake <- struct{}{}:
-		default:
-		}
+		q.wake.Send()
 	case q.wanted && q.taken < q.count && q.last-q.settled <= uint64(q.round):
 		q.round = min(max(firstRound, growth*q.round), maxRound, max(1, roundBytes/max(1, q.largest)))
 		share := min(q.round, q.count-q.taken)

@@ -32,7 +32,7 @@ func (b *binder) audit(ctx context.Context) {
 			l.bindings[broker.NewBinding(binding.Source, binding.Key, broker.Table(binding.Arguments.Matching()))] = true
 		}
 		b.listing.Store(&l)
-		signal(b.wake)
+		b.wake.Send()
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/follow"
 	"github.com/wanbridge/wanbridge/internal/management"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 const (
@@ -38,7 +39,7 @@ type binder struct {
 	*buffer
 	listed   []broker.Binding // in the file
 	follower *follow.Follower // nil unless the link follows
-	wake     chan struct{}
+	wake     wake.Signal
 	emptied  atomic.Bool // the buffer has been declared anew
 	listing  atomic.Pointer[listing]
 	status   atomic.Pointer[engine.Condition]
@@ -60,7 +61,7 @@ type binder struct {
 }
 
 func newBinder(buffer *buffer, reported string, returning func() []string) *binder {
-	b := &binder{buffer: buffer, wake: make(chan struct{}, 1), held: holdings{}, record: newRecord(buffer.Home), unread: true}
+	b := &binder{buffer: buffer, wake: wake.New(), held: holdings{}, record: newRecord(buffer.Home), unread: true}
 	from := b.link.From
 	for _, binding := range from.Bindings {
 		b.listed = append(b.listed, broker.NewBinding(from.Name, binding.Key, broker.Table(binding.Arguments)))
@@ -80,7 +81,7 @@ func (b *binder) run(ctx context.Context) {
 	b.began = time.Now()
 	b.rebound = b.began
 	if b.follower != nil {
-		group.Go(func() { b.follower.Run(ctx, func() { signal(b.wake) }) })
+		group.Go(func() { b.follower.Run(ctx, func() { b.wake.Send() }) })
 	}
 	if b.audits() {
 		group.Go(func() { b.audit(ctx) })
@@ -157,7 +158,7 @@ func (b *binder) takeTurn(ctx context.Context, conn *broker.Conn) error {
 func (b *binder) bind(ctx context.Context, conn *broker.Conn) (more bool, err error) {
 	now, audited := time.Now(), b.review()
 	early := b.audits() && b.listing.Load() == nil && now.Sub(b.began) < auditPatience
-	due := b.held.due(now, roundLimit, func(h *holding) bool { return h.toBind() && !(early && h.inherited) })
+	due := b.held.due(now, roundLimit, func(h *holding) bool { return h.toBind() && (!early || !h.inherited) })
 	if !audited && now.Sub(b.rebound) > rebindPeriod-time.Second/2 {
 		due, b.rebound = append(due, b.held.oldest(rebindLimit)...), now
 	}

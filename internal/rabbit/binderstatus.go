@@ -29,7 +29,7 @@ func (b *binder) report(err error) {
 	}
 	if c := b.assess(err); c != b.condition() {
 		b.status.Store(&c)
-		signal(b.opened)
+		b.opened.Send()
 	}
 }
 

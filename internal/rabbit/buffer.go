@@ -64,7 +64,7 @@ func (b *buffer) lend(conn *broker.Conn) {
 		return
 	}
 	if binder := b.binder.Load(); binder != nil {
-		signal(binder.wake)
+		binder.wake.Send()
 	}
 }
 
@@ -76,7 +76,7 @@ func (b *buffer) create(ctx context.Context, conn *broker.Conn) error {
 	}
 	if binder := b.binder.Load(); binder != nil {
 		binder.emptied.Store(true)
-		signal(binder.wake)
+		binder.wake.Send()
 	}
 	if noParkedQueue == nil {
 		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted, and has been declared again; "+

@@ -68,7 +68,7 @@ func (f *feed) adjust(ctx context.Context) (retry <-chan time.Time, err error) {
 	default:
 		err = f.patiently(ctx, func() error { return f.resize(ctx, c, want) })
 	}
-	signal(f.wake) // there may be more to do
+	f.wake.Send() // there may be more to do
 	return nil, err
 }
 
@@ -104,7 +104,7 @@ func (f *feed) consume(prefetch int) (*consumer, error) {
 		return nil, advise(fmt.Errorf("consume queue %q: %w", f.source.queue, err), "read")
 	}
 	f.workers.Go(func() {
-		defer signal(f.wake)
+		defer f.wake.Send()
 		defer close(c.done)
 		for d := range deliveries {
 			f.pass(&d)
@@ -135,7 +135,7 @@ func (f *feed) pass(d *amqp.Delivery) {
 	case err != nil:
 		f.conn.Abort(err)
 	case label.Shed:
-		signal(f.wake)
+		f.wake.Send()
 	default:
 		f.inbox.Deliver(engine.Delivery{
 			Message: newMessage(d, label, f.source.link.Name), Tag: tag, Redelivered: d.Redelivered, Undecodable: label.Undecodable,

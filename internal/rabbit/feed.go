@@ -14,6 +14,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 // leaveTimeout covers the few round trips that carry the last acks.
@@ -40,7 +41,7 @@ type feed struct {
 	intake *broker.Intake
 	inbox  engine.Inbox
 	tags   tags
-	wake   chan struct{}
+	wake   wake.Signal
 
 	want     atomic.Int64
 	owesStop atomic.Bool              // the inbox is to hear of the next stop
@@ -59,7 +60,7 @@ type feed struct {
 }
 
 func newFeed(source *Source, conn *broker.Conn, intake *broker.Intake) *feed {
-	return &feed{source: source, conn: conn, intake: intake, wake: make(chan struct{}, 1), left: amqp.ErrClosed}
+	return &feed{source: source, conn: conn, intake: intake, wake: wake.New(), left: amqp.ErrClosed}
 }
 
 func (f *feed) Broker() string    { return f.conn.Name() }
@@ -70,12 +71,12 @@ func (f *feed) Want(prefetch int) {
 	if was := f.want.Swap(int64(prefetch)); was > 0 && prefetch == 0 {
 		f.owesStop.Store(true)
 	}
-	signal(f.wake)
+	f.wake.Send()
 }
 
 func (f *feed) Settle(tag uint64, how engine.Settlement) {
 	f.tags.settle(tag, how)
-	signal(f.wake)
+	f.wake.Send()
 }
 
 // consuming and setAside are for the source's probe, which may have no feed.

@@ -7,6 +7,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 // Home is what a link of any kind keeps in its source's vhost: the lease, the parked queue and
@@ -18,14 +19,14 @@ type Home struct {
 
 	connector *broker.Connector
 	lease     lease
-	opened    chan struct{} // tells Watch that the source is worth a look now
-	consumers atomic.Int64  // of the source, at the last look
+	opened    wake.Signal  // tells Watch that the source is worth a look now
+	consumers atomic.Int64 // of the source, at the last look
 	paused    atomic.Bool
 }
 
 // NewHome returns a link's home.
 func NewHome(link config.Link, network broker.Network, journal engine.Journal) *Home {
-	h := &Home{link: link, network: network, journal: journal, opened: make(chan struct{}, 1)}
+	h := &Home{link: link, network: network, journal: journal, opened: wake.New()}
 	h.connector = h.Connector("consume")
 	return h
 }
@@ -54,7 +55,7 @@ func (h *Home) Open(ctx context.Context, intake *broker.Intake, prepare func(*br
 		conn.Close()
 		return nil, err
 	}
-	signal(h.opened)
+	h.opened.Send()
 	return conn, nil
 }
 
@@ -62,10 +63,3 @@ func (h *Home) Open(ctx context.Context, intake *broker.Intake, prepare func(*br
 func (h *Home) leased() bool { return h.link.Ordered && h.mayDeclare() }
 
 func (h *Home) mayDeclare() bool { return h.link.From.Declare != config.DeclareNothing }
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

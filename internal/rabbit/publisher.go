@@ -15,6 +15,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/fifo"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 var errAbandoned = errors.New("connection closed with messages unconfirmed")
@@ -31,7 +32,7 @@ type publisher struct {
 	mu      sync.Mutex
 	pending fifo.Queue[*publish]
 	cursor  int // in pending: no return still to come is for a message before it
-	changed chan struct{}
+	changed wake.Signal
 }
 
 // publish is a message without an outcome yet.
@@ -44,7 +45,7 @@ type publish struct {
 }
 
 func newPublisher(destination *Destination, conn *broker.Conn) *publisher {
-	return &publisher{destination: destination, conn: conn, changed: make(chan struct{}, 1)}
+	return &publisher{destination: destination, conn: conn, changed: wake.New()}
 }
 
 func (p *publisher) Broker() string  { return p.conn.Name() }
@@ -91,7 +92,7 @@ func (p *publisher) Publish(batch []engine.Outgoing) {
 			if !p.send(next) {
 				return
 			}
-			signal(p.changed)
+			p.changed.Send()
 		}
 	})
 }

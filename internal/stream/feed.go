@@ -9,7 +9,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
-"github.com/wanbridge/wanbridge/internal/streamwire"
+	"github.com/wanbridge/wanbridge/internal/streamwire"
 )
 
 const (

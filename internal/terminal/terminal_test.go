@@ -9,7 +9,7 @@ import (
 )
 
 func TestOnlyYesConfirms(t *testing.T) {
-	for answer, want := range map[string]bool{"y\n": true, " YES \n": true, "\n": false, "": false, "n\n": false, "yep\n": false} {
+	for answer, want := range map[string]bool{"y\n": true, "YES \r\n": true, "\n": false, "": false, "n\n": false, "yep\n": false} {
 		if got := Confirm(t.Context(), strings.NewReader(answer), io.Discard, "Sure?"); got != want {
 			t.Errorf("the answer %q gives %t", answer, got)
 		}
