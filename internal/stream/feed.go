@@ -10,6 +10,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/streamwire"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 const (
@@ -30,7 +31,7 @@ type feed struct {
 	reach  uint64 // below it, an earlier run may have sent messages to a queue or an exchange
 	life   context.Context
 	end    context.CancelCauseFunc
-	wake   chan struct{}
+	wake   wake.Signal
 
 	mu        sync.Mutex
 	at        position // but for its scan, which position works out
@@ -44,7 +45,7 @@ type feed struct {
 }
 
 func newFeed(s *Source, book *bookmark, lease *broker.Conn, at position) *feed {
-	f := &feed{source: s, book: book, lease: lease, at: at, next: at.scan, wake: make(chan struct{}, 1)}
+	f := &feed{source: s, book: book, lease: lease, at: at, next: at.scan, wake: wake.New()}
 	f.life, f.end = context.WithCancelCause(context.Background())
 	return f
 }
@@ -80,10 +81,7 @@ func (f *feed) change(apply func()) {
 	f.mu.Lock()
 	apply()
 	f.mu.Unlock()
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
+	f.wake.Send()
 }
 
 // position needs the lock.

@@ -8,6 +8,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/amqp10"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/streamwire"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 const (
@@ -25,7 +26,7 @@ type publisher struct {
 	feed     *feed
 	conn     *streamwire.Conn
 	producer *streamwire.Producer
-	wake     chan struct{}
+	wake     wake.Signal
 
 	// Publish's own.
 	filter  string
@@ -46,7 +47,7 @@ type sent struct {
 
 func newPublisher(d *Destination, f *feed, conn *streamwire.Conn) *publisher {
 	return &publisher{
-		endpoint: d.endpoint, feed: f, conn: conn, wake: make(chan struct{}, 1),
+		endpoint: d.endpoint, feed: f, conn: conn, wake: wake.New(),
 		filter: cmp.Or(d.source.link.To.FilterValue, filterHeader), patch: &amqp10.Patch{},
 	}
 }
@@ -76,7 +77,7 @@ func (p *publisher) Publish(batch []engine.Outgoing) {
 		p.unanswered = append(p.unanswered, sent{m.id, refusal})
 		p.mu.Unlock()
 		if refusal != nil {
-			p.signal()
+			p.wake.Send()
 		}
 		if (p.producer.Full() || i == len(batch)-1) && p.producer.Flush() != nil {
 			return // Await reports why
@@ -124,14 +125,7 @@ func (p *publisher) onConfirm(id uint64) {
 	p.mu.Lock()
 	p.confirmed, p.beats = max(p.confirmed, id), p.conn.Heartbeats()
 	p.mu.Unlock()
-	p.signal()
-}
-
-func (p *publisher) signal() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
+	p.wake.Send()
 }
 
 func (p *publisher) Await(outcomes []engine.Outcome) ([]engine.Outcome, error) {

@@ -25,8 +25,8 @@ func simple(messages ...string) (f frame) {
 	return f
 }
 
-func batch(codec uint8, records uint16, size int, data []byte) frame {
-	return frame{batchFlag | codec<<4}.u16(records).u32(uint32(size)).opaque(string(data))
+func batch(codec uint8, size int, data []byte) frame {
+	return frame{batchFlag | codec<<4}.u16(2).u32(uint32(size)).opaque(string(data))
 }
 
 func zipped(plain []byte) []byte {
@@ -55,11 +55,11 @@ func TestBatchThatCannotBeOpenedIsPassedOnWholeAndKeepsItsOffsets(t *testing.T) 
 	const limit = 1 << 10
 	plain, bomb := simple("b", "c"), simple("b", strings.Repeat("c", 8<<20))
 	for name, entry := range map[string]frame{
-		"cut":             batch(gzipCodec, 2, len(plain), zipped(plain)[:15]),
-		"short of one":    batch(0, 2, 5, simple("b")),
-		"private codec":   batch(7, 2, len(plain), plain),
-		"too large":       batch(gzipCodec, 2, len(bomb), zipped(bomb)),
-		"larger than put": batch(gzipCodec, 2, limit, zipped(bomb)),
+		"cut":             batch(gzipCodec, len(plain), zipped(plain)[:15]),
+		"short of one":    batch(0, 5, simple("b")),
+		"private codec":   batch(7, len(plain), plain),
+		"too large":       batch(gzipCodec, len(bomb), zipped(bomb)),
+		"larger than put": batch(gzipCodec, limit, zipped(bomb)),
 	} {
 		chunk, err := parseChunk(&fields{rest: encodeChunk(3, 4, slices.Concat(simple("a"), entry, simple("d")))})
 		got := slices.Collect(chunk.Records(0, limit))
@@ -74,7 +74,7 @@ func FuzzRecordsCoverTheChunksOffsets(f *testing.F) {
 	plain := simple("b", "c")
 	f.Add(uint16(2), uint32(2), []byte(plain))
 	for codec := range uint8(5) {
-		f.Add(uint16(2), uint32(3), []byte(slices.Concat(simple("a"), batch(codec, 2, len(plain), zipped(plain)))))
+		f.Add(uint16(2), uint32(3), []byte(slices.Concat(simple("a"), batch(codec, len(plain), zipped(plain)))))
 	}
 	f.Fuzz(func(t *testing.T, entries uint16, records uint32, data []byte) {
 		_, _ = parseChunk(&fields{rest: data})

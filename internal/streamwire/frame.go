@@ -88,7 +88,7 @@ type frame []byte
 
 func newFrame(c command) frame { return make(frame, 4, 64).u16(uint16(c)).u16(1) }
 
-func (f frame) u8(n uint8) frame      { return append(f, n) }
+func (f frame) soleID() frame         { return append(f, only) }
 func (f frame) u16(n uint16) frame    { return binary.BigEndian.AppendUint16(f, n) }
 func (f frame) u32(n uint32) frame    { return binary.BigEndian.AppendUint32(f, n) }
 func (f frame) u64(n uint64) frame    { return binary.BigEndian.AppendUint64(f, n) }
@@ -148,7 +148,10 @@ func (f *fields) text() string { return string(f.take(uint32(f.u16()))) }
 
 // each reads a count, and iterates that many times or until the frame runs out.
 func (f *fields) each(yield func() bool) {
-	for n := f.u32(); n > 0 && f.err == nil && yield(); n-- {
+	for n := f.u32(); n > 0 && f.err == nil; n-- {
+		if !yield() {
+			return
+		}
 	}
 }
 

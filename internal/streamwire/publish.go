@@ -31,7 +31,7 @@ func (c *Conn) Produce(ctx context.Context, stream, name string, confirmed func(
 	c.mu.Lock()
 	c.onConfirm = confirmed
 	c.mu.Unlock()
-	if _, err := c.ask(ctx, request(cmdDeclarePublisher).u8(only).text(name).text(stream)); err != nil {
+	if _, err := c.ask(ctx, request(cmdDeclarePublisher).soleID().text(name).text(stream)); err != nil {
 		return nil, err
 	}
 	return &Producer{conn: c, filters: c.Broker.AtLeast(3, 13)}, nil
@@ -72,7 +72,7 @@ func (p *Producer) startFrame(filtered bool) {
 		version = 2
 	}
 	p.open, p.count, p.filtered = len(p.frames), 0, filtered
-	p.frames = p.frames.u32(0).u16(uint16(cmdPublish)).u16(version).u8(only).u32(0)
+	p.frames = p.frames.u32(0).u16(uint16(cmdPublish)).u16(version).soleID().u32(0)
 }
 
 // Full says that enough is waiting to be worth a Flush.

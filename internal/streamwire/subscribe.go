@@ -38,7 +38,7 @@ func (c *Conn) subscribe(ctx context.Context, stream string, from From, selector
 	c.mu.Lock()
 	c.onChunk = handler
 	c.mu.Unlock()
-	f := request(cmdSubscribe).u8(only).text(stream).u16(from.kind)
+	f := request(cmdSubscribe).soleID().text(stream).u16(from.kind)
 	if from.kind > Next.kind {
 		f = f.u64(from.at)
 	}
@@ -48,12 +48,12 @@ func (c *Conn) subscribe(ctx context.Context, stream string, from From, selector
 
 // Credit lets the broker send more chunks, up to 32767 at a time.
 func (c *Conn) Credit(chunks int) error {
-	return c.send(newFrame(cmdCredit).u8(only).u16(uint16(chunks)).sealed())
+	return c.send(newFrame(cmdCredit).soleID().u16(uint16(chunks)).sealed())
 }
 
 // Unsubscribe ends the subscription.
 func (c *Conn) Unsubscribe(ctx context.Context) error {
-	_, err := c.ask(ctx, request(cmdUnsubscribe).u8(only))
+	_, err := c.ask(ctx, request(cmdUnsubscribe).soleID())
 	return err
 }
 
