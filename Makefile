@@ -58,7 +58,7 @@ chaos: bin/chaos ## MESSAGES through random faults, replayable with SEED, then t
 	bin/chaos -messages $(MESSAGES) $(if $(SEED),-seed $(SEED))
 	$(MAKE) test-slow
 
-bench: ## wanbridge beside Shovel and Federation, about 20 minutes; BENCH='-rows far -runs 1' for less
+bench: ## wanbridge beside Shovel and Federation, over 20 minutes; BENCH='-rows far -runs 1' for less
 	@go build -o bin/wanbridge-bench ./cmd/wanbridge-bench
 	@bin/wanbridge-bench $(BENCH)
 

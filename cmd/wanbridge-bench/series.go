@@ -7,7 +7,7 @@ import (
 
 // A sample is a transfer at one moment.
 type sample struct {
-	at             time.Duration // since the first message moved
+	at             time.Duration // since the first message arrived
 	ready          int           // at the source
 	arrived        int           // at the destination
 	wanBytes       int64         // in the direction of the messages

@@ -18,7 +18,7 @@ type transfer struct {
 	shape wan.Shape
 	stock stock
 	// The rate is taken from the end of the warm-up, for the span or until the source has no more
-	// to deliver. Both count from the contender's first message.
+	// to deliver. Both count from the first arrival.
 	warmUp, span time.Duration
 }
 
@@ -32,7 +32,7 @@ func (x transfer) measure(t *trial, c contender) figures {
 	source := t.prepare(x.shape, x.stock, c)
 	ready, arrived := x.stockUp(t, source)
 	c.start(t)
-	lab.Eventually(t, "the first message to move", func() bool { return ready() < x.stock.count })
+	lab.Eventually(t, "the first message to arrive", func() bool { return arrived() > 0 })
 
 	began, brokers := time.Now(), []int{t.bench.eu.PID(t), t.bench.us.PID(t)}
 	var all series
@@ -88,7 +88,7 @@ func (x transfer) figures(t *trial, all, steady series) figures {
 		f[unacked] = float64(all.peakUnacked(x.stock.count, x.shape.RTT/2)*x.stock.size) / mib
 	}
 	if x.shape.Bandwidth == 0 && x.shape.RTT > 0 {
-		f[ramp] = all.reaches(0.8*perSecond, max(2*x.shape.RTT, 500*time.Millisecond)).Seconds()
+		f[ramp] = (x.shape.RTT/2 + all.reaches(0.8*perSecond, max(2*x.shape.RTT, 500*time.Millisecond))).Seconds()
 	}
 	if len(t.sidecars) > 0 {
 		f[cpu] = steady.slope(func(s sample) float64 { return float64(s.cpu.Microseconds()) }) / perSecond
