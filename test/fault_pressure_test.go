@@ -61,12 +61,13 @@ func TestFaultDestinationAlarmBlocksAndResumes(t *testing.T) {
 			s, ledger := sitesOn(t, atSource, euNode, spares.Take(t, 1)[0]), lab.NewLedger()
 			s.eu.Queue("out", lab.Classic)
 			running := s.run(withKeys(moveLink, "max_inflight_bytes: 2MiB, stall_timeout: 2s"))
+			idle := running.Metric("go_memstats_heap_alloc_bytes")
 
 			clearAlarm := s.us.Node.Alarm(t, resource)
 			s.eu.Publish(ledger, lab.Traffic{Key: "out", Count: 1000, Size: 64 << 10})
 			waitReason(t, running, "move", "blocked", "destination us", string(resource))
 			lab.Throughout(t, 4*time.Second, func() error {
-				if heap := running.Metric("go_memstats_heap_alloc_bytes"); heap > 24<<20 {
+				if heap := running.Metric("go_memstats_heap_alloc_bytes") - idle; heap > 24<<20 {
 					return fmt.Errorf("the heap holds %.0f bytes of a backlog of 64 MiB", heap)
 				}
 				return stateIs(running.Link("move"), "blocked")
@@ -107,6 +108,28 @@ func TestFaultSourceAlarmDoesNotStopDraining(t *testing.T) {
 	clearAlarm()
 	s.eu.TakeParked("move", odd, 1)
 	running.WaitIdle("move")
+}
+
+// The park waits for the alarm, and the alarm for the link to drain the source: a shed must not wait for the park.
+func TestFaultShedDoesNotWaitForAMessageThatCannotBeParked(t *testing.T) {
+	t.Parallel()
+	s, good, odd := newSites(t, atSource), lab.NewLedger(), lab.NewLedger()
+	s.routeOK()
+	s.eu.Queue("wanbridge.move.parked", amqp.Table{"x-max-length": int64(0), "x-overflow": "reject-publish"})
+	s.sendAmong(good, odd, lab.Traffic{Key: "nowhere"})
+	running := s.start(withKeys(routedLink, "prefetch: 100, max_inflight_bytes: 1MiB, stall_timeout: 2s"))
+	waitForwarded(running, "move", 999)
+	waitReason(t, running, "move", "blocked", "parking at source eu")
+
+	s.line.Cut()
+	s.eu.Publish(good, lab.Traffic{Exchange: "any", Key: "ok", Count: 20, Size: 200 << 10})
+	running.WaitLink("move", "the excess is shed", func(l bridge.LinkStatus) bool { return l.BacklogMessages == 21 })
+	s.line.Heal()
+	s.us.Receive("in", good)
+	good.WantInOrder(t)
+
+	s.eu.Delete("queues", "wanbridge.move.parked")
+	s.eu.TakeParked("move", odd, 1)
 }
 
 func TestFaultAlarmsAtBothEndsOfTwoWayLinks(t *testing.T) {

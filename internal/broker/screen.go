@@ -34,9 +34,13 @@ const (
 	heavyHeaders = 4 << 10
 )
 
+// BystanderTag is the tag for a consumer whose deliveries, if any, are no business of the intake's.
+const BystanderTag = "wanbridge-bystander"
+
 var (
-	basicDeliver = []byte{0, 60, 0, 60}
-	errBadFrame  = errors.New("malformed frame from the broker")
+	basicDeliver     = []byte{0, 60, 0, 60}
+	bystanderDeliver = slices.Concat(basicDeliver, []byte{byte(len(BystanderTag))}, []byte(BystanderTag))
+	errBadFrame      = errors.New("malformed frame from the broker")
 )
 
 // screen reads frames ahead of the client library. It holds each delivery back until the intake has
@@ -78,13 +82,13 @@ func (s *screen) next() error {
 	}
 	kind, size := prefix[0], int(binary.BigEndian.Uint32(prefix[3:]))+frameOverhead
 	switch {
-	case kind == frameMethod && size >= frameOverhead+len(basicDeliver):
-		start, err := s.in.Peek(framePrefix + len(basicDeliver))
+	case kind == frameMethod:
+		start, err := s.in.Peek(min(size, framePrefix+len(bystanderDeliver)))
 		if err != nil {
 			return err
 		}
-		if bytes.Equal(start[framePrefix:], basicDeliver) {
-			s.delivering = true
+		if method := start[framePrefix:]; bytes.HasPrefix(method, basicDeliver) {
+			s.delivering, s.shedding = !bytes.Equal(method, bystanderDeliver), false
 		}
 	case kind == frameHeader && s.delivering:
 		s.delivering = false

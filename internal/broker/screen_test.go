@@ -87,6 +87,15 @@ func TestScreenTakesOutOnlyHeadersThatTheLibraryCannotRead(t *testing.T) {
 	}
 }
 
+func TestBystandersDeliveryGetsNoLabel(t *testing.T) {
+	intake := NewIntake(10)
+	stray := bytes.Replace(delivery(nil, "stray"), frame(frameMethod, basicDeliver), frame(frameMethod, bystanderDeliver), 1)
+	frames := slices.Concat(stray, delivery(nil, "1"))
+	if got := screened(intake, frames); !bytes.Equal(got, frames) || intake.Pending() != 1 || intake.Next().Size != 1 {
+		t.Errorf("got %q, or other labels than the second delivery's", got)
+	}
+}
+
 func TestFullIntakePausesAndThenShedsAllThatFollows(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		intake, began := NewIntake(10), time.Now()

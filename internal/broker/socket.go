@@ -58,17 +58,20 @@ func (s *socket) Read(p []byte) (int, error) {
 	return s.reader.Read(p)
 }
 
+// Write never fails. A failure closes the socket, and the library hears of it by reading: it would
+// otherwise shut down on a second goroutine, and can then send on a closed channel and panic.
 func (s *socket) Write(p []byte) (int, error) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	if s.buffer != nil {
-		return s.buffer.Write(p)
+	switch {
+	case s.buffer != nil:
+		_, _ = s.buffer.Write(p)
+	case s.unwrapper != nil:
+		_, _ = wire{s}.Write(s.unwrapper.pass(p))
+	default:
+		_, _ = wire{s}.Write(p)
 	}
-	if s.unwrapper != nil {
-		_, err := wire{s}.Write(s.unwrapper.pass(p))
-		return len(p), err
-	}
-	return wire{s}.Write(p)
+	return len(p), nil
 }
 
 func (s *socket) unwrapBindings() {

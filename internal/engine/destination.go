@@ -35,8 +35,9 @@ type Outgoing struct {
 
 // Outcome is the destination's answer to one message.
 type Outcome struct {
-	Result Result
-	Detail string // why it was refused
+	Result  Result
+	Detail  string // why it was refused
+	InDoubt bool   // it may have been routed, and a message like it returned
 }
 
 // Result classifies an outcome.

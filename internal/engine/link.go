@@ -44,6 +44,7 @@ type Link struct {
 	session     *session // nil while there is no feed
 	sourceError error    // why there is none, unless it is too early to tell
 	source      progress // of deliveries
+	detours     int      // feeds given up since a message was last parked
 	sample      Sample   // the last good one
 	sampleError error
 	sampledAt   time.Time // of the last good one

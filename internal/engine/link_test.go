@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"strings"
 	"sync"
 	"testing"
@@ -262,6 +263,17 @@ func TestPausedLinkSettlesAndKeepsItsLag(t *testing.T) {
 			t.Errorf("lag %v and backlog %d, want over a minute and %d", snap.Lag, snap.Backlog, 100_000-acked)
 		}
 	})
+}
+
+func TestHeartbeatsNeverAddUpToProgress(t *testing.T) {
+	var p progress
+	start := time.Unix(0, 0)
+	p.restart(start, 0)
+	for second := range 601 {
+		if stalled := p.expired(start.Add(time.Duration(second)*time.Second), int64(second)*30, math.MaxInt, 10*time.Minute); stalled != (second == 600) {
+			t.Fatalf("after %d s, stalled is %v", second, stalled)
+		}
+	}
 }
 
 func TestMovingBytesAreProgressOnlyWhileTheyCanBeTheOldestMessage(t *testing.T) {

@@ -25,6 +25,8 @@ type pipeline struct {
 	held      int // messages in memory, wherever they are on the path
 	heldBytes int64
 	released  int  // bytes let go since the feed was last told
+	finished  bool // some message has been let go
+	parked    bool // some message has been parked
 	closing   bool // nothing more is to be sent
 }
 

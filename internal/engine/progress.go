@@ -3,8 +3,9 @@ package engine
 import "time"
 
 const (
-	// noise is more than heartbeats and calls amount to between two looks at a byte count.
-	noise = 512
+	// noise is more bytes than heartbeats and calls amount to in noisePeriod.
+	noise       = 512
+	noisePeriod = 8 * time.Second
 	// bulky is a message size that can hide in buffers along the path, where no count shows it moving.
 	bulky = 64 << 10
 )
@@ -32,7 +33,8 @@ func (p *progress) advance(now time.Time, bytes int64) {
 // expired reports whether the wait for a message of the given size has become a stall. Moving bytes
 // are progress only while they can still be that message's.
 func (p *progress) expired(now time.Time, bytes int64, size int, timeout time.Duration) bool {
-	if bytes-p.mark >= noise && p.mark-p.base < int64(size) {
+	moved := bytes-p.mark >= noise*int64(1+now.Sub(p.at)/noisePeriod)
+	if moved && p.mark-p.base < int64(size) {
 		p.at, p.mark = now, bytes
 	}
 	if size >= bulky {

@@ -2,23 +2,16 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"math"
 	"math/bits"
 	"sync"
 	"time"
 
-	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/qos"
 )
 
 // stuckAfter is how long the oldest message may hold up the acks of those behind it.
 const stuckAfter = time.Second
-
-var errSourceStalled = fault.With(
-	errors.New("it has messages waiting but delivers none"),
-	"Look for another consumer that is the queue's single active one, or for a queue that has lost its quorum.")
 
 // session is a link's time with one feed, and so with the lease. It is the feed's Inbox.
 type session struct {
@@ -180,30 +173,4 @@ func (s *session) flowing() bool {
 		}
 	}
 	return s.parking.len() == 0 || s.parking.moving()
-}
-
-// watchLane hangs up on a destination that has stopped answering.
-func (s *session) watchLane(now time.Time, l *lane) {
-	switch {
-	case l.publisher == nil || l.inflight.Len() == 0:
-	case l.publisher.Blocked() != "":
-		l.progress.advance(now, l.publisher.Sent())
-	case l.progress.expired(now, l.publisher.Sent(), l.inflight.At(0).size, s.link.StallTimeout):
-		l.hangUp()
-	}
-}
-
-// watchSource gives up on a source that delivers nothing. It never does while the link holds
-// messages, since that would spend one of their deliveries.
-func (s *session) watchSource(now time.Time) {
-	progress, received := &s.owner.source, s.feed.Received()
-	switch {
-	case s.delivered || s.owner.sample.Ready == 0:
-		progress.advance(now, received)
-	case s.want == 0 || s.held > 0 || s.owner.sampleError != nil:
-		progress.restart(now, received)
-	case progress.expired(now, received, math.MaxInt, s.link.StallTimeout):
-		progress.strikes = 0 // every byte received is counted, so none can be hiding
-		s.end(errSourceStalled)
-	}
 }

@@ -35,6 +35,7 @@ func (p *pipeline) answer(now time.Time, l *lane, outcomes []Outcome) {
 }
 
 func (p *pipeline) resolve(now time.Time, l *lane, e *entry, outcome Outcome) {
+	e.resent = e.resent || outcome.InDoubt
 	switch {
 	case outcome.Result == Nacked:
 		e.resent = true // other queues on the exchange may have taken it
@@ -42,6 +43,7 @@ func (p *pipeline) resolve(now time.Time, l *lane, e *entry, outcome Outcome) {
 		return
 	case outcome.Result == Confirmed && l == p.parking:
 		p.meter.parked[e.parkedAs].Add(1)
+		p.parked = true
 		p.finish(now, e)
 	case outcome.Result == Confirmed:
 		p.confirmed(now, e)
@@ -115,6 +117,7 @@ func (p *pipeline) divert(now time.Time, e *entry, v Verdict) {
 func (p *pipeline) finish(now time.Time, e *entry) {
 	p.ledger.settle(e)
 	p.lag.OnSettle(now)
+	p.finished = true
 	p.held--
 	p.heldBytes -= int64(e.size)
 	p.released += e.size

@@ -129,7 +129,10 @@ func (f *feed) consumerArguments() amqp.Table {
 	return arguments
 }
 
+// pass books a delivery and hands it on as one step, or a new consumer's first could overtake the old one's last.
 func (f *feed) pass(d *amqp.Delivery) {
+	f.passMu.Lock()
+	defer f.passMu.Unlock()
 	tag, label, err := f.tags.deliver(d.DeliveryTag, f.intake)
 	switch {
 	case err != nil:

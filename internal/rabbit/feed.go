@@ -47,6 +47,7 @@ type feed struct {
 	owesStop atomic.Bool              // the inbox is to hear of the next stop
 	current  atomic.Pointer[consumer] // nil while there is none
 	workers  sync.WaitGroup
+	passMu   sync.Mutex
 
 	// Only Run's goroutine uses the rest.
 	ch        *amqp.Channel

@@ -42,6 +42,7 @@ type publish struct {
 	confirm  atomic.Pointer[amqp.DeferredConfirmation]
 	refusal  atomic.Pointer[string] // set instead, if it was not fit to send
 	returned *amqp.Return
+	inDoubt  bool // the return may be another message's
 }
 
 func newPublisher(destination *Destination, conn *broker.Conn) *publisher {
@@ -187,7 +188,7 @@ func (p *publisher) collect(outcomes []engine.Outcome) (_ []engine.Outcome, next
 		case oldest.returned != nil:
 			result = engine.Returned
 		}
-		outcomes = append(outcomes, engine.Outcome{Result: result})
+		outcomes = append(outcomes, engine.Outcome{Result: result, InDoubt: oldest.inDoubt})
 	}
 	return outcomes, nil, nil
 }

@@ -37,13 +37,19 @@ func (p *publisher) noteReturn(r *amqp.Return) error {
 		return nil
 	}
 	// The broker has changed it, as its message interceptors do: mark all that it could have been.
-	err := errStrayReturn
+	var candidates []*publish
 	for i := p.cursor; i < p.pending.Len(); i++ {
 		if candidate := p.pending.At(i); resembles(candidate, r) {
-			candidate.returned, err = r, nil
+			candidates = append(candidates, candidate)
 		}
 	}
-	return err
+	if len(candidates) == 0 {
+		return errStrayReturn
+	}
+	for _, candidate := range candidates {
+		candidate.returned, candidate.inDoubt = r, candidate.inDoubt || len(candidates) > 1
+	}
+	return nil
 }
 
 // markTwin marks the oldest unmarked message that equals r, and returns its index or -1. If that

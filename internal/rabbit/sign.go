@@ -43,8 +43,14 @@ func (f *feed) showSign(up bool) error {
 		if _, err = ch.QueueDeclare(name, true, false, false, false, signArguments()); err != nil {
 			return err
 		}
-		if _, err = ch.Consume(name, "", true, false, false, false, nil); err == nil {
+		strays, err := ch.Consume(name, broker.BystanderTag, true, false, false, false, nil)
+		if err == nil {
 			s.ch = ch
+			f.workers.Go(func() {
+				for range strays {
+					home.journal.Notice(fmt.Sprintf("discarded a message that was published to %q", name))
+				}
+			})
 		}
 		return err
 	})
