@@ -142,8 +142,8 @@ func TestOnDemandLinksDoNotTakeEachOtherForDemand(t *testing.T) {
 func TestOnDemandDoesNotTakeFederationForDemand(t *testing.T) {
 	t.Parallel()
 	eu, us := demandSites(t, lab.Classic)
-	eu.Put("parameters/federation-upstream", "us", lab.Object{"value": lab.Object{"uri": us.URI()}})
-	eu.Put("policies", "federate", lab.Object{"pattern": "^jobs$", "apply-to": "queues", "definition": lab.Object{"federation-upstream": "us"}})
+	upstream := eu.Upstream(lab.Object{"uri": us.URI()})
+	eu.Put("policies", "federate", lab.Object{"pattern": "^jobs$", "apply-to": "queues", "definition": lab.Object{"federation-upstream": upstream}})
 	demandWorker(t, eu)
 	lab.Eventually(t, "the API to show Federation's consumer", func() bool {
 		var queue struct {

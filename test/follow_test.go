@@ -28,8 +28,8 @@ func followUnbind(t *testing.T, v *lab.VHost, key string) {
 
 // followFederate has the Federation plugin bring "events" from upstream.
 func followFederate(upstream, downstream *lab.VHost) {
-	downstream.Put("parameters/federation-upstream", "up", lab.Object{"value": lab.Object{"uri": upstream.URI(), "max-hops": 5}})
-	downstream.Put("policies", "federate", lab.Object{"pattern": "^events$", "apply-to": "exchanges", "definition": lab.Object{"federation-upstream": "up"}})
+	name := downstream.Upstream(lab.Object{"uri": upstream.URI(), "max-hops": 5})
+	downstream.Put("policies", "federate", lab.Object{"pattern": "^events$", "apply-to": "exchanges", "definition": lab.Object{"federation-upstream": name}})
 }
 
 // followArrives checks that what is published at one site arrives once at another.

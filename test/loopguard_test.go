@@ -189,11 +189,9 @@ func TestClusterNamesThatMisleadStopNoTrafficAndLetNoEchoThrough(t *testing.T) {
 
 // loopFederate has the plugin carry X from upstream to an exchange downstream, and waits until it does.
 func loopFederate(t *testing.T, upstream, downstream *lab.VHost, exchange string, maxHops int) {
-	downstream.Put("parameters/federation-upstream", "up", lab.Object{
-		"value": lab.Object{"uri": upstream.URI(), "exchange": "X", "max-hops": maxHops},
-	})
+	name := downstream.Upstream(lab.Object{"uri": upstream.URI(), "exchange": "X", "max-hops": maxHops})
 	downstream.Put("policies", "federate", lab.Object{
-		"pattern": "^" + exchange + "$", "apply-to": "exchanges", "definition": lab.Object{"federation-upstream": "up"},
+		"pattern": "^" + exchange + "$", "apply-to": "exchanges", "definition": lab.Object{"federation-upstream": name},
 	})
 	lab.Eventually(t, "Federation's binding", func() bool {
 		var bindings []struct{ Destination string }

@@ -41,7 +41,7 @@ func newMigration(t *testing.T) *migration {
 }
 
 func (m *migration) federate(pattern, applyTo string) {
-	m.eu.Put("parameters/federation-upstream", "us", lab.Object{"value": lab.Object{"uri": m.upstream, "reconnect-delay": 1}})
+	m.eu.Upstream(lab.Object{"uri": m.upstream, "reconnect-delay": 1})
 	m.eu.Put("policies", "federate", lab.Object{"pattern": pattern, "apply-to": applyTo, "definition": lab.Object{"federation-upstream-set": "all"}})
 }
 
