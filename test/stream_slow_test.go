@@ -12,9 +12,9 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab/streams"
 )
 
-// Every node advertises a host that does not exist, and only the balancer is in the file.
+// Every node advertises an address where nothing listens, and only the balancer is in the file.
 func TestSlowStreamIsCopiedBehindABalancerThroughTheLossOfItsLeader(t *testing.T) {
-	nodes := lab.Start(t, lab.Spec{Name: "trio", Size: 3, Config: "stream.advertised_host = unreachable.invalid"})
+	nodes := lab.Start(t, lab.Spec{Name: "trio", Size: 3, Config: "stream.advertised_host = 127.0.0.2"})
 	trio, eu, ledger := nodes[0].VHost(t), euNode.VHost(t), lab.NewLedger()
 	var amqpPorts, streamPorts []string
 	for _, node := range nodes {

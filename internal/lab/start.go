@@ -28,7 +28,7 @@ type Spec struct {
 	Size     int    // nodes; one by default
 	Version  string // of RabbitMQ; by default that in VersionVariable, or any
 	Plugins  []string
-	Config   string // more lines of rabbitmq.conf, for keys that the lab does not set
+	Config   string // more lines of rabbitmq.conf
 	Advanced string // all of advanced.config
 }
 
