@@ -91,14 +91,20 @@ func (n *Node) SetUser(t T, name, password, tags string) {
 	n.Put(t, "users/"+url.PathEscape(name), Object{"password": password, "tags": tags})
 }
 
-func (n *Node) runningPeers(t T) (count int) {
-	t.Helper()
+// clustered returns nil once so many nodes are running. Until it has statistics of each, the API may fail.
+func (n *Node) clustered(size int) error {
 	var peers []struct{ Running bool }
-	n.Get(t, "nodes", &peers)
+	if err := n.Call(http.MethodGet, "nodes", nil, &peers); err != nil {
+		return err
+	}
+	running := 0
 	for _, peer := range peers {
 		if peer.Running {
-			count++
+			running++
 		}
 	}
-	return count
+	if running != size {
+		return fmt.Errorf("%d of %d nodes are running", running, size)
+	}
+	return nil
 }

@@ -54,7 +54,7 @@ func start(t, owner T, specs ...Spec) []*Node {
 	for _, spec := range specs {
 		if spec.Size > 1 {
 			first := slices.IndexFunc(nodes, func(n *Node) bool { return n.Name == spec.Name })
-			Eventually(t, "cluster "+spec.Name+" to form", func() bool { return nodes[first].runningPeers(t) == spec.Size })
+			Until(t, "cluster "+spec.Name+" to form", func() error { return nodes[first].clustered(spec.Size) })
 		}
 	}
 	return nodes
