@@ -22,13 +22,14 @@ func TestSlowStreamIsCopiedBehindABalancerThroughTheLossOfItsLeader(t *testing.T
 	}
 	client := streams.Connect(t, eu)
 	client.Create("audit")
+	trio.Queue("single", lab.Object{"x-queue-type": "stream", "x-initial-cluster-size": int64(1)})
 	// The chain passes through a stream with three replicas, and one that only a single node holds.
 	car := sidecar.Start(t, fmt.Sprintf(`
 clusters: {eu: {%s}, trio: {%s}}
 defaults: {reconnect_delay: 500ms, max_hops: 8}
 links:
   - {name: out, from: {cluster: eu, stream: audit}, to: {cluster: trio, stream: wide}}
-  - {name: across, from: {cluster: trio, stream: wide}, to: {cluster: trio, stream: single, arguments: {x-initial-cluster-size: 1}}}
+  - {name: across, from: {cluster: trio, stream: wide}, to: {cluster: trio, stream: single}}
   - {name: back, from: {cluster: trio, stream: single}, to: {cluster: eu, stream: copy}}
 `, streamAccess(eu.URI(), eu.StreamURI()), streamAccess(trio.URIAt(lab.HAProxy(t, amqpPorts...)), trio.StreamURIAt(lab.HAProxy(t, streamPorts...)))))
 
