@@ -15,8 +15,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
 )
 
+// This runs alone: brokers that wait for the CPU add to the round trip, and 10 ms is then no longer 10.
 func TestWindowGrowsWithTheRoundTrip(t *testing.T) {
-	t.Parallel()
 	// Both lines are full and equally narrow, so both links move the same rate.
 	saturate := func(rtt time.Duration) *sidecar.Sidecar {
 		s := newSites(t, atSource)
