@@ -94,7 +94,8 @@ func (f *feed) consume(prefetch int) (*consumer, error) {
 	link := f.source.link
 	f.consumers++
 	c := &consumer{
-		tag:      fmt.Sprintf("%s%s.%d", Prefix, link.Name, f.consumers),
+		// Before 4.0, a quorum queue takes back a lost channel's messages in the order of its consumers' tags.
+		tag:      fmt.Sprintf("%s%s.%09d", Prefix, link.Name, f.consumers),
 		prefetch: prefetch,
 		after:    f.tags.latest(),
 		done:     make(chan struct{}),

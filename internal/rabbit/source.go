@@ -19,6 +19,8 @@ import (
 const (
 	bufferHandover = 15 * time.Second
 	queueHandover  = 2 * time.Second
+	// electionTime is how long a queue that looks empty is suspected of having no leader, once its broker is back.
+	electionTime = 5 * time.Second
 )
 
 var errLeaderless = fault.With(
@@ -35,6 +37,8 @@ type Source struct {
 	queue  string
 	buffer *buffer              // nil for a queue link
 	active atomic.Pointer[feed] // while one runs
+
+	wasAway bool // the last Open failed
 
 	declareMu     sync.Mutex  // Open and Watch both declare
 	bufferMissing atomic.Bool // at the last look
@@ -59,6 +63,7 @@ func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 		s.prepareSign(ctx, conn)
 		return s.awaitHandover(ctx, conn)
 	})
+	s.wasAway = err != nil && !errors.Is(err, engine.ErrStandby)
 	if err != nil {
 		return nil, err
 	}
@@ -87,13 +92,17 @@ func (s *Source) awaitHandover(ctx context.Context, conn *broker.Conn) error {
 	if !s.leased() || s.link.OnDemand {
 		return nil
 	}
-	deadline := time.Now().Add(queueHandover)
+	patience := queueHandover
 	if s.buffer != nil {
-		deadline = time.Now().Add(bufferHandover)
+		patience = bufferHandover
 	}
-	for {
+	for began, since := time.Now(), time.Now(); ; {
 		queue, err := conn.Queue(ctx, s.queue)
-		if err != nil || queue.Consumers == 0 || time.Now().After(deadline) {
+		// A quorum queue that is recovering shows no messages and no consumers, and would serve a new
+		// consumer before it noticed that the old one is gone. Waiting on an empty queue delays nothing.
+		if err == nil && s.wasAway && queue.Messages+queue.Consumers == 0 && time.Since(began) < electionTime {
+			since = time.Now()
+		} else if err != nil || queue.Consumers == 0 || time.Since(since) > patience {
 			return err
 		}
 		if !backoff.Sleep(ctx, 50*time.Millisecond) {
