@@ -78,7 +78,12 @@ links:
 	t.Logf("from the cluster: %v; to it: %v", outward, inward)
 	outward.WantAll(t)
 	inward.WantAll(t)
+
+	// The old lease is free again once its node is back, and that must not make a second replica active.
 	nodes[0].Restart(t)
+	second := sidecar.StartFile(t, running.Config)
+	second.WaitState("outward", "standby")
+	lab.Throughout(t, 3*time.Second, func() error { return stateIs(second.Link("outward"), "standby") })
 }
 
 func TestSlowChangedTokenIsSentOnOpenConnections(t *testing.T) {

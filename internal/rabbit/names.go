@@ -70,6 +70,8 @@ func OwnQueues(link config.Link) []string {
 
 func leaseQueue(link string) string { return Prefix + link + ".lease" }
 
+func spareLeaseQueue(link config.Link) string { return identityQueue(link) + ".spare" }
+
 func bindingLeaseQueue(link string) string { return leaseQueue(link) + ".bindings" }
 
 // identityQueue is held together with the lease, and tells replicas from namesakes: its name
