@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 )
@@ -15,6 +16,7 @@ type Ledger struct {
 	entries []entry // by number; shorter than the series until the last messages arrive
 	highest int     // of the numbers that have arrived
 	settled int     // sent, and arrived or parked
+	late    []int   // the numbers that were reordered
 	tally   Tally
 }
 
@@ -110,6 +112,7 @@ func (l *Ledger) Arrived(body []byte, resent bool) bool {
 			l.tally.Duplicated++
 		} else if n < l.highest {
 			l.tally.Reordered++
+			l.late = append(l.late, n)
 		}
 		if e.unflagged && !resent {
 			l.tally.Unflagged++
@@ -155,6 +158,13 @@ func (e *entry) accounted() bool { return e.arrived || e.parked }
 
 // Missing returns how many sent messages have neither arrived nor been parked.
 func (l *Ledger) Missing() int { return l.Tally().Lost }
+
+// Late returns the numbers of the messages that were reordered.
+func (l *Ledger) Late() []int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.late)
+}
 
 // Tally returns the counts so far.
 func (l *Ledger) Tally() Tally {

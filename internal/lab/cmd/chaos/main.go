@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
+	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -21,8 +23,15 @@ const (
 func main() {
 	messages := flag.Int("messages", 1_000_000, "how many to send, over all links")
 	seed := flag.Uint64("seed", uint64(time.Now().Unix()), "chooses the faults, their order and their timing")
+	only := flag.String("only", "", "inflict only the faults whose description matches this `regexp`")
 	flag.Parse()
 	os.Exit(lab.Run("chaos", func(t lab.T) {
+		chosen, err := regexp.Compile(*only)
+		lab.Must(t, err)
+		faults := slices.DeleteFunc(faults, func(f fault) bool { return !chosen.MatchString(f.name) })
+		if len(faults) == 0 {
+			t.Fatalf("no fault matches %q", *only)
+		}
 		fmt.Printf("%d messages, seed %d\n", *messages, *seed)
 		began := time.Now()
 		w := newWorld(t, rand.New(rand.NewPCG(*seed, 0)))
@@ -46,6 +55,8 @@ func main() {
 // when the links have caught up: order is not promised through a fault that meets the last one's redeliveries.
 func (w *world) round(total int, f fault) {
 	for _, l := range w.links {
+		first, _ := l.ledger.Next(0) // a number that is never sent marks the start of the round
+		l.rounds = append(l.rounds, first)
 		if count := l.target(total) - l.ledger.Sent(); count > 0 {
 			l.traffic.Count, l.traffic.Rate = count, float64(count)/roundTime.Seconds()
 			defer w.eu.Flow(l.ledger, l.traffic)()
@@ -76,6 +87,14 @@ func (w *world) account() {
 			w.t.Errorf("read %s: %v", l.name, err)
 		}
 		row(l.name, l.ledger)
+		lateIn := map[int]int{}
+		for _, n := range l.ledger.Late() {
+			round, _ := slices.BinarySearch(l.rounds, n)
+			lateIn[round]++
+		}
+		if len(lateIn) > 0 {
+			w.t.Logf("%s: reordered messages by round: %v", l.name, lateIn)
+		}
 		l.promise(l.ledger, w.t)
 	}
 	row("undecodable", w.unfit)

@@ -52,6 +52,7 @@ type link struct {
 	traffic lab.Traffic
 	promise func(*lab.Ledger, lab.T)
 	ledger  *lab.Ledger
+	rounds  []int // the first number of each
 }
 
 func (l *link) target(total int) int { return total * l.percent / 100 }
