@@ -108,7 +108,8 @@ func open(t *testing.T, stories ...story) *tab {
 	o.Status = func() bridge.Status { return *p.status.Load() }
 	sidecar := http.StripPrefix("/behind/a/proxy", routes(o, &past))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if fault := p.fault.Load(); fault != nil {
+		// Only polls fail: the browser fetches the icon whenever it likes.
+		if fault := p.fault.Load(); fault != nil && strings.Contains(r.URL.Path, "/api/") {
 			(*fault)(w, r)
 			return
 		}
