@@ -18,7 +18,12 @@ const (
 func (s *session) stop(ctx context.Context) {
 	s.owner.update(func(time.Time) { s.stopping = true })
 	s.await(ctx, drainTime, func() bool {
-		return !s.consuming && (s.held == 0 || s.stuck())
+		if s.held == 0 {
+			return !s.consuming
+		}
+		// What cannot be sent goes back in one piece with the channel. A quorum queue would put
+		// whatever a cancel caught on its way ahead of it.
+		return s.stuck()
 	})
 	s.owner.update(func(time.Time) { s.closing = true })
 	s.await(ctx, confirmTime, func() bool {

@@ -152,6 +152,9 @@ func (f *feed) stop(ctx context.Context, c *consumer) error {
 	if f.tags.shed().count == 0 {
 		f.awaitExhausted(ctx, c)
 	}
+	if ctx.Err() != nil {
+		return nil // closing the channel gives everything back, in order
+	}
 	f.current.Store(nil)
 	return f.cancel(c, false)
 }
