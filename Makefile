@@ -8,7 +8,7 @@ MODULES := $(dir $(wildcard go.mod */go.mod))
 TAGS    := slow,browser,versions,deploy,dist
 UNIT     = $(shell go list ./... | grep -v '/test$$')
 
-.PHONY: build dist test-dist test test-unit test-browser test-deploy test-slow test-versions lint demo chaos bench lab help
+.PHONY: build dist test-dist test test-unit test-browser test-deploy test-slow test-chaos test-versions lint demo chaos bench lab help
 
 build: ## build bin/wanbridge
 	CGO_ENABLED=0 go build -trimpath -o bin/wanbridge ./cmd/wanbridge
@@ -54,8 +54,10 @@ lint: ## gofmt, go vet and golangci-lint, on tests too
 demo: bin/demo ## two brokers, a WAN and two sidecars; DURATION=20s ends by itself and checks every message
 	@bin/demo $(if $(DURATION),-duration $(DURATION))
 
-chaos: bin/chaos ## MESSAGES through random faults, replayable with SEED, then test-slow
+test-chaos: bin/chaos ## MESSAGES through random faults, replayable with SEED
 	bin/chaos -messages $(MESSAGES) $(if $(SEED),-seed $(SEED))
+
+chaos: test-chaos ## test-chaos, then test-slow
 	$(MAKE) test-slow
 
 bench: ## wanbridge beside Shovel and Federation, over 20 minutes; BENCH='-rows far -runs 1' for less
