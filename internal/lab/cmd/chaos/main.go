@@ -97,7 +97,9 @@ func (w *world) account() {
 		}
 		l.promise(l.ledger, w.t)
 	}
-	row("undecodable", w.unfit)
-	w.unfit.WantExactlyOnce(w.t)
+	if w.unfit.Sent() > 0 {
+		row("undecodable", w.unfit)
+		w.unfit.WantExactlyOnce(w.t)
+	}
 	lab.Must(w.t, table.Flush())
 }
