@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -121,7 +122,7 @@ func (n *Node) boot(ctx context.Context) error {
 	}
 	// A busy machine can need several times Patience for a boot, so wait for as long as the node lives.
 	for n.process.Running() && ctx.Err() == nil {
-		if err = poll(ctx, n.listeningOrDead); err == nil {
+		if err = poll(ctx, n.readyOrDead); err == nil {
 			break
 		}
 	}
@@ -134,16 +135,16 @@ func (n *Node) boot(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) listeningOrDead() error {
+func (n *Node) readyOrDead() error {
 	if !n.process.Running() {
 		return nil
 	}
-	for _, address := range []string{n.AMQPS, n.AMQP, n.Stream, n.Management} {
+	for _, address := range []string{n.AMQPS, n.AMQP, n.Stream} {
 		if err := listening(address); err != nil {
 			return err
 		}
 	}
-	return nil
+	return n.Call(http.MethodGet, "overview", nil, nil) // which can fail for a moment after the port opens
 }
 
 func listening(address string) error {
