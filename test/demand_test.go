@@ -128,13 +128,14 @@ func TestOnDemandLinksDoNotTakeEachOtherForDemand(t *testing.T) {
 
 	// The message follows the demand, there and back.
 	for _, way := range []struct {
-		link string
-		to   *lab.VHost
-	}{{"eu-us", us}, {"us-eu", eu}} {
+		link     string
+		from, to *lab.VHost
+	}{{"eu-us", eu, us}, {"us-eu", us, eu}} {
 		leave := demandWorker(t, way.to)
 		s.WaitLink(way.link, "the message moved", func(l bridge.LinkStatus) bool { return l.ForwardedMessages == 1 })
 		leave()
 		way.to.WaitDepth("jobs", 1)
+		demandConsumers(t, way.from, 0) // until its next look, the link would take the message again
 	}
 	lab.Throughout(t, 2*time.Second, demandForwarded(s, 1))
 }

@@ -31,6 +31,7 @@ type Demand struct {
 
 	conn      *broker.Conn
 	signDue   time.Time
+	lastLinks int
 	listDue   time.Time
 	onlyLinks bool // at the last listing
 }
@@ -92,6 +93,8 @@ func (d *Demand) look(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	// A link that left between the two calls is among the consumers, and only in the last look's count.
+	links, d.lastLinks = max(links, d.lastLinks), links
 	if queue.Consumers <= links {
 		return false, nil
 	}
