@@ -54,7 +54,8 @@ func (m *migration) shovel(keys lab.Object) {
 func (m *migration) convert(export string) string {
 	m.t.Helper()
 	result := sidecar.Run(m.t, "import", "eu="+export, "--vhost", m.eu.Name,
-		"--uri", "eu="+m.eu.URI(), "--management", "eu="+euNode.ManagementURL(), "--uri", "us="+m.us.URI(), "--uri", "us="+m.upstream)
+		"--uri", "eu="+m.eu.URI(), "--management", "eu="+euNode.ManagementURL(), "--uri", "us="+m.us.URI(), "--uri", "us="+m.upstream,
+		"--management", "us="+usNode.ManagementURL())
 	if result.Code != 0 || strings.Contains(result.Stdout+result.Stderr, ":"+lab.Password) {
 		m.t.Fatalf("import failed, or showed a password: %+v", result)
 	}
@@ -187,6 +188,27 @@ func (m *migration) fromQueue(install, remove func()) {
 func TestMigrateFromFederatedExchangeLosesNothing(t *testing.T) {
 	m := newMigration(t)
 	m.fromExchange("federation: ", func() { m.federate("^orders$", "exchanges") }, func() { m.eu.Delete("policies", "federate") }, true)
+}
+
+func TestMigrateFromAPatternPolicyCoversExchangesThatAppearLater(t *testing.T) {
+	m := newMigration(t)
+	m.federate(`^(?!amq\.)`, "exchanges")
+	m.waitBound("federation: ", true)
+	finish := m.flow(lab.Traffic{Exchange: "orders", Key: "order.new"})
+	m.start()
+	m.waitBound("wanbridge.", true)
+	m.waitDrained("federation: ")
+	m.eu.Delete("policies", "federate")
+	m.waitBound("federation: ", false)
+	m.waitCarried()
+	finish()
+
+	m.eu.Exchange("events", "topic")
+	m.eu.Queue("in", lab.Classic)
+	m.eu.Bind("in", "events", "late")
+	m.us.Exchange("events", "topic")
+	waitBound(t, m.us, "late")
+	followArrives(t, m.us, m.eu, "late")
 }
 
 func TestMigrateFromExchangeShovelLosesNothing(t *testing.T) {

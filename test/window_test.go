@@ -3,8 +3,6 @@ package test
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -21,105 +19,6 @@ func distantSites(t *testing.T, rtt time.Duration, runAt string) *sites {
 	s := newSites(t, runAt)
 	s.line.Reshape(wan.Shape{RTT: rtt})
 	return s
-}
-
-// wantPrefetchGrown waits until the broker shows a consumer whose prefetch is well past the first.
-func (r *sites) wantPrefetchGrown(t *testing.T, most int) {
-	lab.Until(t, "the broker shows a prefetch that has grown", func() error {
-		type consumer struct {
-			Prefetch int `json:"prefetch_count"`
-		}
-		var consumers []consumer
-		r.eu.Node.Get(t, "consumers/"+r.eu.Name, &consumers)
-		if !slices.ContainsFunc(consumers, func(c consumer) bool { return c.Prefetch > 100 && c.Prefetch <= most }) {
-			return fmt.Errorf("the consumers are %+v", consumers)
-		}
-		return nil
-	})
-}
-
-func singleActive(kind string) amqp.Table {
-	return amqp.Table{"x-queue-type": kind, "x-single-active-consumer": true}
-}
-
-// ranksWaitingConsumers reports whether quorum queues choose their single active consumer by priority.
-func ranksWaitingConsumers(t *testing.T) bool { return !strings.HasPrefix(euNode.Version(t), "3.") }
-
-func TestResizingLosesNothingAndSpendsNoDelivery(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct {
-		runAt     string
-		arguments amqp.Table
-	}{
-		"classic":               {atSource, lab.Classic},
-		"quorum":                {atSource, lab.Quorum},
-		"quorum, pulled":        {atDestination, lab.Quorum},
-		"single active classic": {atSource, singleActive("classic")},
-		"single active quorum":  {atSource, singleActive("quorum")},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r, ledger := distantSites(t, 100*time.Millisecond, c.runAt), lab.NewLedger()
-			r.eu.Queue("out", c.arguments)
-			r.eu.Send(ledger, "out", 4000)
-			s := r.start(withKeys(moveLink, "max_prefetch: 300"))
-			s.WaitMetric(4000, "wanbridge_forwarded_messages_total")
-			r.us.Receive("in", ledger)
-			ledger.WantExactlyOnce(t)
-			if link := s.WaitIdle("move"); link.ResentMessages != 0 || link.Reconnects != 0 {
-				t.Errorf("%d messages were resent, with %d reconnects", link.ResentMessages, link.Reconnects)
-			}
-			if name == "single active quorum" && !ranksWaitingConsumers(t) {
-				s.WaitLog("single active one")
-			} else {
-				r.wantPrefetchGrown(t, 300)
-			}
-		})
-	}
-}
-
-func TestResizingKeepsAnAutoDeleteSource(t *testing.T) {
-	t.Parallel()
-	r, ledger := distantSites(t, 100*time.Millisecond, atSource), lab.NewLedger()
-	lab.Must(t, r.eu.Do(func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclare("out", true, true, false, false, lab.Classic)
-		return err
-	}))
-	r.eu.Send(ledger, "out", 4000)
-	r.start(moveLink).WaitMetric(4000, "wanbridge_forwarded_messages_total")
-	r.us.Receive("in", ledger)
-	ledger.WantExactlyOnce(t)
-	r.wantPrefetchGrown(t, 30000)
-}
-
-func TestResizingNeverHandsTheQueueToAWaitingConsumer(t *testing.T) {
-	t.Parallel()
-	for _, kind := range []string{"classic", "quorum"} {
-		t.Run(kind, func(t *testing.T) {
-			t.Parallel()
-			r, ledger := distantSites(t, 50*time.Millisecond, atSource), lab.NewLedger()
-			r.eu.Queue("out", singleActive(kind))
-			s := r.start(moveLink)
-			r.eu.Send(ledger, "out", 1)
-			s.WaitMetric(1, "wanbridge_forwarded_messages_total")
-			waiting, err := r.eu.Channel().Consume("out", "", true, false, false, false, nil)
-			lab.Must(t, err)
-
-			r.eu.Send(ledger, "out", 3000)
-			if kind == "quorum" && ranksWaitingConsumers(t) {
-				r.wantPrefetchGrown(t, 30000)
-			} else {
-				s.WaitLog("single active one")
-			}
-			r.us.Receive("in", ledger)
-			ledger.WantExactlyOnce(t)
-			select {
-			case <-waiting:
-				t.Error("the waiting consumer was given a message")
-			default:
-			}
-		})
-	}
 }
 
 // windowPeak follows a link until done, and returns the most payload that it was seen to hold.

@@ -26,6 +26,7 @@ type ends struct {
 	mute, deaf, nacks        bool
 	alarm                    string
 	paused                   bool
+	slowToCancel             bool
 }
 
 func (e *ends) with(change func()) {
@@ -59,7 +60,9 @@ func (s fakeSource) Run(ctx context.Context, inbox Inbox) error {
 	defer s.with(func() { s.ready, s.unacked, s.want = s.ready+s.unacked, 0, 0 })
 	for ctx.Err() == nil {
 		var tag int
+		var stopped bool
 		s.with(func() {
+			stopped = s.want == 0 && !s.slowToCancel
 			if s.ready > 0 && s.unacked < s.want && !s.mute {
 				s.ready, s.unacked = s.ready-1, s.unacked+1
 				tag = s.acked + s.unacked
@@ -69,7 +72,7 @@ func (s fakeSource) Run(ctx context.Context, inbox Inbox) error {
 			inbox.Deliver(Delivery{Message: numbered{n: tag}, Tag: uint64(tag)})
 			continue
 		}
-		if s.read(&s.want) == 0 {
+		if stopped {
 			inbox.Stopped()
 		}
 		time.Sleep(10 * time.Millisecond)
@@ -247,6 +250,20 @@ func TestStopAcksAllThatWasSent(t *testing.T) {
 		sends := r.read(&r.sends)
 		r.expect("sends", &r.sends, 1000, 2000)
 		r.expect("acked", &r.acked, sends, sends)
+	})
+}
+
+// A quorum queue puts what a cancel catches on its way ahead of what the closing channel then gives back.
+func TestStopWithAStuckDestinationDoesNotWaitForACancel(t *testing.T) {
+	onFakeClock(t, &ends{ready: 200, alarm: "low on memory", slowToCancel: true}, asIs, func(r rig) {
+		r.after(5*time.Second, Blocked, "low on memory")
+		r.expect("unacked", &r.unacked, 50, 50)
+		began := time.Now()
+		r.stop()
+		if took := time.Since(began); took >= drainTime {
+			t.Errorf("stopping took %v", took)
+		}
+		r.expect("ready", &r.ready, 200, 200)
 	})
 }
 

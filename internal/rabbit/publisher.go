@@ -24,6 +24,7 @@ var errAbandoned = errors.New("connection closed with messages unconfirmed")
 type publisher struct {
 	destination *Destination
 	conn        *broker.Conn
+	frameSize   int
 	ch          *amqp.Channel
 	returns     <-chan amqp.Return
 	closed      <-chan *amqp.Error
@@ -46,7 +47,7 @@ type publish struct {
 }
 
 func newPublisher(destination *Destination, conn *broker.Conn) *publisher {
-	return &publisher{destination: destination, conn: conn, changed: wake.New()}
+	return &publisher{destination: destination, conn: conn, frameSize: conn.FrameSize(), changed: wake.New()}
 }
 
 func (p *publisher) Broker() string  { return p.conn.Name() }
@@ -102,7 +103,7 @@ func (p *publisher) Publish(batch []engine.Outgoing) {
 func (p *publisher) send(next *publish) bool {
 	d := &p.draft
 	defer d.reset()
-	unfit := p.destination.composer.compose(d, next.Outgoing, p.conn.FrameSize())
+	unfit := p.destination.composer.compose(d, next.Outgoing, p.frameSize)
 	if unfit == nil {
 		confirm, err := p.ch.PublishWithDeferredConfirm(d.route.Exchange, d.route.Key, true, false, d.Publishing)
 		if err == nil {

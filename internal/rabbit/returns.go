@@ -81,7 +81,7 @@ func resembles(candidate *publish, r *amqp.Return) bool {
 
 func (p *publisher) equals(candidate *publish, r *amqp.Return) bool {
 	var sent draft
-	if p.destination.composer.compose(&sent, candidate.Outgoing, p.conn.FrameSize()) != nil {
+	if p.destination.composer.compose(&sent, candidate.Outgoing, p.frameSize) != nil {
 		return false
 	}
 	sent.Body = nil
