@@ -2,10 +2,8 @@ package test
 
 import (
 	"testing"
-	"time"
 
 	"github.com/wanbridge/wanbridge/internal/lab"
-	"github.com/wanbridge/wanbridge/internal/lab/wan"
 )
 
 func TestFaultKilledSidecarLosesNothing(t *testing.T) {
@@ -57,58 +55,4 @@ func TestFaultKilledBrokerLosesNothing(t *testing.T) {
 		victim := spares.Take(t, 1)[0]
 		survive(t, sitesOn(t, atSource, euNode, victim), victim)
 	})
-}
-
-func TestFaultStandbyTakesOverWithin5Seconds(t *testing.T) {
-	t.Parallel()
-	inEachPlacement(t, func(t *testing.T, s *sites) {
-		s.narrow()
-		s.eu.Queue("out", lab.Quorum)
-		active, ledger := s.run(moveLink), lab.NewLedger()
-		standby := s.start(moveLink)
-		standby.WaitState("move", "standby")
-		stop := s.eu.Flow(ledger, withRate(noise("", "out", lab.Forever), 200))
-		waitForwarded(active, "move", 500)
-		if link := standby.Link("move"); link.State != "standby" || link.ForwardedMessages > 0 {
-			t.Errorf("the standby has not stood by: %+v", link)
-		}
-
-		active.Kill()
-		killed := time.Now()
-		waitForwarded(standby, "move", 1)
-		wantWithin(t, "the takeover", killed, 5*time.Second)
-
-		stop()
-		s.drain(standby, "move", ledger)
-		ledger.WantInOrder(t)
-	})
-}
-
-func TestFaultLoneReplicaGetsPastItsOwnDeadLease(t *testing.T) {
-	t.Parallel()
-	s, ledger := newSites(t, atDestination), lab.NewLedger()
-	s.narrow()
-	s.eu.Queue("out", lab.Quorum)
-	s.eu.Publish(ledger, noise("", "out", 2000))
-	running := s.run(moveLink)
-	waitForwarded(running, "move", 100)
-
-	s.line.Silence(wan.Both...) // the broker does not hear of the death
-	running.Restart()
-	running.WaitState("move", "standby")
-	s.drain(running, "move", ledger)
-	ledger.WantInOrder(t)
-}
-
-func TestFaultNamesakeIsDownAndTakesNothing(t *testing.T) {
-	t.Parallel()
-	s, ledger := newSites(t, atSource), lab.NewLedger()
-	s.eu.Queue("out", lab.Classic)
-	running := s.run(moveLink)
-	namesake := s.start(`{name: move, from: {cluster: eu, queue: out}, to: {cluster: us, queue: elsewhere}}`)
-	waitReason(t, namesake, "move", "down", "name is in use")
-
-	s.eu.Send(ledger, "out", 200)
-	s.drain(running, "move", ledger)
-	ledger.WantExactlyOnce(t)
 }

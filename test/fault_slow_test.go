@@ -86,6 +86,22 @@ links:
 	lab.Throughout(t, 3*time.Second, func() error { return stateIs(second.Link("outward"), "standby") })
 }
 
+// From RabbitMQ 4.2, a dead node's exclusive queues stay locked.
+func TestSlowUnorderedLinkStillBindsAfterLosingItsNode(t *testing.T) {
+	t.Parallel()
+	nodes := lab.Start(t, lab.Spec{Name: "trio", Size: 3})
+	first, us := followSite(t, nodes[0]), followSite(t, usNode)
+	survivor := nodes[1].Open(t, first.Name)
+	file := func(v *lab.VHost, bindings string) string {
+		return bindingsFile(unmanaged(v), unmanaged(us), bindings, "ordered: false")
+	}
+	sidecar.Start(t, file(first, "[old]")).WaitRunning()
+	nodes[0].Kill(t)
+
+	sidecar.Start(t, file(survivor, "[new]"))
+	waitBound(t, survivor, "new")
+}
+
 func TestSlowChangedTokenIsSentOnOpenConnections(t *testing.T) {
 	t.Parallel()
 	const key = "a signing key that is long enough for HS256"

@@ -34,12 +34,9 @@ const (
 	heavyHeaders = 4 << 10
 )
 
-// BystanderTag is the tag for a consumer whose deliveries, if any, are no business of the intake's.
-const BystanderTag = "wanbridge-bystander"
-
 var (
 	basicDeliver     = []byte{0, 60, 0, 60}
-	bystanderDeliver = slices.Concat(basicDeliver, []byte{byte(len(BystanderTag))}, []byte(BystanderTag))
+	bystanderDeliver = slices.Concat(basicDeliver, []byte{byte(len(bystanderTag))}, []byte(bystanderTag))
 	errBadFrame      = errors.New("malformed frame from the broker")
 )
 

@@ -18,7 +18,7 @@ const (
 )
 
 // suffixes tell a link's durable queues apart. Its leases go with their connection.
-var suffixes = []string{"", ".parked", ".pause", ".origin", recordSuffix}
+var suffixes = []string{"", ".parked", ".pause", ".origin", ".active", recordSuffix}
 
 var (
 	errInFile   = fault.With(errors.New("belongs to a link of the file"), "Drain the link and remove it from the file first.")

@@ -1,6 +1,7 @@
 package rabbit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -146,7 +147,11 @@ func (b *binder) takeTurn(ctx context.Context, conn *broker.Conn) error {
 	case time.Now().Before(b.lockDue):
 		return errOtherBinder
 	}
-	err := lock(ctx, conn, bindingLeaseQueue(b.link.Name), errOtherBinder)
+	name := bindingLeaseQueue(b.link.Name)
+	spare, err := lockOrSpare(ctx, conn, name, errOtherBinder)
+	if err == nil && !spare && spareHeld(ctx, conn, name) {
+		err = cmp.Or(unlock(ctx, conn, name), errOtherBinder)
+	}
 	if err == nil {
 		b.lockedOn = conn
 	} else if errors.Is(err, errOtherBinder) {

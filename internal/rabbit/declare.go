@@ -39,12 +39,14 @@ var declaring sync.Map
 
 // Declare declares a durable queue.
 func Declare(ctx context.Context, conn *broker.Conn, name string, arguments amqp.Table) error {
-	stored, _ := declaring.LoadOrStore(conn.Name(), semaphore.NewWeighted(declaresAtOnce))
-	turns, _ := stored.(*semaphore.Weighted)
-	if err := turns.Acquire(ctx, 1); err != nil {
-		return fmt.Errorf("declare queue %q: %w", name, err)
+	if arguments[amqp.QueueTypeArg] != amqp.QueueTypeClassic {
+		stored, _ := declaring.LoadOrStore(conn.Name(), semaphore.NewWeighted(declaresAtOnce))
+		turns, _ := stored.(*semaphore.Weighted)
+		if err := turns.Acquire(ctx, 1); err != nil {
+			return fmt.Errorf("declare queue %q: %w", name, err)
+		}
+		defer turns.Release(1)
 	}
-	defer turns.Release(1)
 	err := conn.Call(ctx, func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclare(name, true, false, false, false, arguments)
 		return err

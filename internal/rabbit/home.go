@@ -20,7 +20,7 @@ type Home struct {
 	connector *broker.Connector
 	lease     lease
 	opened    wake.Signal  // tells Watch that the source is worth a look now
-	consumers atomic.Int64 // of the source, at the last look
+	consumers atomic.Int64 // at the last look, of the queue that the holder of the lease consumes
 	paused    atomic.Bool
 }
 
@@ -48,6 +48,9 @@ func (h *Home) Open(ctx context.Context, intake *broker.Intake, prepare func(*br
 	if h.leased() {
 		err = h.claim(ctx, conn, patient)
 	}
+	if err == nil && h.announces() {
+		err = h.announce(ctx, conn)
+	}
 	if err == nil {
 		err = prepare(conn)
 	}
@@ -61,5 +64,7 @@ func (h *Home) Open(ctx context.Context, intake *broker.Intake, prepare func(*br
 
 // leased reports whether the link takes a lease. It cannot where it may declare nothing.
 func (h *Home) leased() bool { return h.link.Ordered && h.mayDeclare() }
+
+func (h *Home) announces() bool { return h.leased() && unseen(h.link) }
 
 func (h *Home) mayDeclare() bool { return h.link.From.Declare != config.DeclareNothing }

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/broker"
@@ -23,11 +20,7 @@ const (
 	idleTry   = 15 * time.Second
 	// namesakeTries outlasts the moment in which a dying holder has lost one of its two queues.
 	namesakeTries = 4
-	// strandedAfter is far longer than an empty queue on a live node takes to answer.
-	strandedAfter = 6 * time.Second
 )
-
-var errStranded = errors.New("the queue's node does not answer")
 
 var errNamesake = fault.With(
 	errors.New("the link's name is in use by a link with another destination"),
@@ -98,82 +91,18 @@ func (h *Home) awaitChance(ctx context.Context, conn *broker.Conn, changedAt *ti
 }
 
 // try takes the lease, or says who has it.
-//
-// From RabbitMQ 4.2 an exclusive queue outlives its node, locked, until the node returns. A spare
-// lease stands in meanwhile, and its holder stays active when the usual one is free again.
 func (h *Home) try(ctx context.Context, conn *broker.Conn) error {
-	identity, name, spare := identityQueue(h.link), leaseQueue(h.link.Name), spareLeaseQueue(h.link)
-	err := lock(ctx, conn, identity, engine.ErrStandby)
-	if errors.Is(err, engine.ErrStandby) && errors.Is(askAfter(ctx, conn, identity), errStranded) {
-		return lock(ctx, conn, spare, engine.ErrStandby)
-	}
-	if err != nil {
+	identity, name := identityQueue(h.link), leaseQueue(h.link.Name)
+	spare, err := lockOrSpare(ctx, conn, identity, engine.ErrStandby)
+	if spare || err != nil {
 		return err
 	}
 	err = lock(ctx, conn, name, errNamesake)
 	switch {
 	case errors.Is(err, errNamesake):
 		return errors.Join(err, unlock(ctx, conn, identity))
-	case err == nil && broker.Code(askAfter(ctx, conn, spare)) == amqp.ResourceLocked:
+	case err == nil && spareHeld(ctx, conn, identity):
 		return cmp.Or(unlock(ctx, conn, name), unlock(ctx, conn, identity), engine.ErrStandby)
 	}
 	return cmp.Or(err, ctx.Err())
-}
-
-// askAfter returns the broker's answer to a look at another connection's exclusive queue. A broker
-// asks the queue before it refuses, and keeps asking for a minute if the queue's node is down, so
-// the call has a channel of its own and is left to end by itself or with the connection.
-func askAfter(ctx context.Context, conn *broker.Conn, name string) error {
-	var ch *amqp.Channel
-	if err := conn.Guard(ctx, func() (err error) {
-		ch, err = conn.Channel()
-		return err
-	}); err != nil {
-		return err
-	}
-	answer := make(chan error, 1)
-	go func() {
-		_, err := ch.QueueDeclarePassive(name, false, false, false, false, nil)
-		answer <- err
-		_ = ch.Close()
-	}()
-	// A line or a broker that is merely slow would hold up another call too.
-	for range 2 {
-		select {
-		case err := <-answer:
-			return err
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(strandedAfter / 2):
-		}
-		if err := conn.Call(ctx, func(ch *amqp.Channel) error { return ch.Qos(0, 0, false) }); err != nil {
-			return err
-		}
-	}
-	if len(answer) > 0 {
-		return <-answer
-	}
-	return errStranded
-}
-
-func unlock(ctx context.Context, conn *broker.Conn, name string) error {
-	return conn.Call(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDelete(name, false, false, false)
-		return err
-	})
-}
-
-// lock declares an exclusive queue, and returns taken if another connection has it.
-func lock(ctx context.Context, conn *broker.Conn, name string, taken error) error {
-	err := conn.Call(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclare(name, false, false, true, false, markedAsOurs(amqp.QueueTypeClassic))
-		return err
-	})
-	switch {
-	case err == nil:
-		return nil
-	case broker.Code(err) == amqp.ResourceLocked:
-		return taken
-	}
-	return advise(fmt.Errorf("declare the lease %q: %w", name, err), "configure")
 }

@@ -65,12 +65,19 @@ func OwnQueues(link config.Link) []string {
 	case link.From.Kind == config.Exchange:
 		queues = append(queues, bindingLeaseQueue(link.Name))
 	}
+	if link.Ordered && unseen(link) {
+		queues = append(queues, activeQueue(link.Name))
+	}
 	return queues
 }
 
 func leaseQueue(link string) string { return Prefix + link + ".lease" }
 
-func spareLeaseQueue(link config.Link) string { return identityQueue(link) + ".spare" }
+// spareOf stands in for an exclusive queue that is stranded on a dead node.
+func spareOf(lease string) string { return lease + ".spare" }
+
+// activeQueue stays empty. The holder of the lease consumes it, where the source would not show that there is one.
+func activeQueue(link string) string { return Prefix + link + ".active" }
 
 func bindingLeaseQueue(link string) string { return leaseQueue(link) + ".bindings" }
 

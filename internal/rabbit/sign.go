@@ -31,29 +31,13 @@ func (f *feed) showSign(up bool) error {
 		return nil
 	}
 	name := SignQueue(f.source.queue)
-	err := f.call(func() (err error) {
-		ch := s.ch
-		if !up {
-			s.ch = nil
-			return ch.Close()
-		}
-		if ch, err = f.conn.Channel(); err != nil {
-			return err
-		}
-		if _, err = ch.QueueDeclare(name, true, false, false, false, signArguments()); err != nil {
-			return err
-		}
-		strays, err := ch.Consume(name, broker.BystanderTag, true, false, false, false, nil)
-		if err == nil {
-			s.ch = ch
-			f.workers.Go(func() {
-				for range strays {
-					home.journal.Notice(fmt.Sprintf("discarded a message that was published to %q", name))
-				}
-			})
-		}
-		return err
-	})
+	var err error
+	if up {
+		// As in call, the end of the feed does not cut this short.
+		s.ch, err = home.attend(context.Background(), f.conn, name, signArguments())
+	} else {
+		s.ch, err = nil, f.call(s.ch.Close)
+	}
 	if err == nil || f.ch.IsClosed() {
 		return err
 	}

@@ -136,7 +136,9 @@ func (s *Source) probe(ctx context.Context, conn *broker.Conn) (engine.Sample, e
 	if err != nil {
 		return engine.Sample{}, err
 	}
-	s.consumers.Store(int64(queue.Consumers))
+	if !s.announces() {
+		s.consumers.Store(int64(queue.Consumers))
+	}
 	if queue.Messages == 0 && queue.Consumers == 0 && consuming && f.consuming() {
 		return engine.Sample{}, errLeaderless
 	}

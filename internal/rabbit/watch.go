@@ -26,6 +26,7 @@ func (h *Home) Watch(ctx context.Context, probe Probe, report func(engine.Sample
 		connector: h.Connector("watch"),
 		parked:    ownQueue{name: ParkedQueue(h.link.Name)},
 		pause:     ownQueue{name: PauseQueue(h.link.Name)},
+		active:    ownQueue{name: activeQueue(h.link.Name)},
 	}
 	defer w.disconnect()
 	retry := backoff.Backoff{Ceiling: max(h.link.ReconnectDelay, samplePeriod)}
@@ -51,18 +52,18 @@ func (h *Home) Watch(ctx context.Context, probe Probe, report func(engine.Sample
 }
 
 type watcher struct {
-	home          *Home
-	connector     *broker.Connector
-	conn          *broker.Conn
-	parked, pause ownQueue
-	unpaused      int // looks in a row that found the pause queue empty
+	home                  *Home
+	connector             *broker.Connector
+	conn                  *broker.Conn
+	parked, pause, active ownQueue
+	unpaused              int // looks in a row that found the pause queue empty
 }
 
 // ownQueue is the last look at one of the link's own queues.
 type ownQueue struct {
-	name  string
-	depth int
-	due   time.Time
+	name             string
+	depth, consumers int
+	due              time.Time
 }
 
 func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, err error) {
@@ -91,6 +92,12 @@ func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, 
 	if err = w.measure(ctx, &w.pause, 0); err != nil {
 		return sample, err
 	}
+	if w.home.announces() {
+		if err = w.measure(ctx, &w.active, 0); err != nil {
+			return sample, err
+		}
+		w.home.consumers.Store(int64(w.active.consumers))
+	}
 	// One empty look does not end a pause: a quorum queue looks empty while it elects a leader.
 	if w.unpaused++; w.pause.depth > 0 {
 		w.unpaused = 0
@@ -116,9 +123,9 @@ func (w *watcher) measure(ctx context.Context, q *ownQueue, period time.Duration
 	}
 	switch {
 	case err == nil:
-		q.depth, q.due = state.Messages, time.Now().Add(period-samplePeriod/2)
+		q.depth, q.consumers, q.due = state.Messages, state.Consumers, time.Now().Add(period-samplePeriod/2)
 	case broker.Code(err) != 0: // the link can move messages without it
-		q.due = time.Now().Add(absentPeriod)
+		q.consumers, q.due = 0, time.Now().Add(absentPeriod)
 	default:
 		return err
 	}

@@ -1,0 +1,36 @@
+package rabbit
+
+import (
+	"context"
+	"fmt"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+)
+
+// unseen reports whether a link can be active without showing among the consumers of its source.
+func unseen(link config.Link) bool { return link.From.Kind == config.Stream || link.OnDemand }
+
+// announce shows standbys that the lease is held, which they could otherwise learn only by a try that
+// the broker logs as an error. It fails only if the connection does.
+func (h *Home) announce(ctx context.Context, conn *broker.Conn) error {
+	name := activeQueue(h.link.Name)
+	_, err := h.attend(ctx, conn, name, OwnArguments(h.link))
+	if !revokes(err) {
+		return err
+	}
+	h.journal.Notice(fmt.Sprintf("standby replicas will try the lease often, since this one cannot declare and consume %q: %v", name, err))
+	return nil
+}
+
+// attend declares an empty queue, and is one of its consumers until the returned channel closes.
+func (h *Home) attend(ctx context.Context, conn *broker.Conn, name string, arguments amqp.Table) (*amqp.Channel, error) {
+	if err := Declare(ctx, conn, name, arguments); err != nil {
+		return nil, err
+	}
+	return conn.Attend(ctx, name, func() {
+		h.journal.Notice(fmt.Sprintf("discarded a message that was published to %q", name))
+	})
+}
