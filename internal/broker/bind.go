@@ -14,9 +14,12 @@ import (
 
 const (
 	// A broker stores each channel's bindings one at a time, but those of several channels together.
-	// And queue.unbind has no no-wait, so only more channels can hide its round trip.
-	maxBindChannels = 32
-	bindBatch       = 32
+	bindChannels = 32
+	// queue.unbind has no no-wait, so only more channels can hide its round trip.
+	unbindChannels = 128
+	bindBatch      = 32
+	// minShare is the bindings that make another channel worth its two round trips.
+	minShare = 8
 	// maxRefusals ends a call early, since each refusal is an error in the broker's log.
 	maxRefusals = 16
 	// bindOverhead is the most that a frame holds beside the arguments: three names and a few numbers.
@@ -32,14 +35,14 @@ type Outcomes map[Binding]error
 // One binding that is refused does not stop the others; an error does. The connection must be one
 // that never publishes, and that binds only through Bind and Unbind.
 func (c *Conn) Bind(ctx context.Context, queue string, bindings []Binding) (Outcomes, error) {
-	return c.inBatches(ctx, bindings, func(ch *amqp.Channel, b Binding, last bool) error {
+	return c.inBatches(ctx, bindings, min(bindChannels, 1+len(bindings)/bindBatch), func(ch *amqp.Channel, b Binding, last bool) error {
 		return ch.QueueBind(queue, b.Key, b.Exchange, !last, b.wrapped())
 	})
 }
 
 // Unbind is the reverse of Bind. A binding that does not exist is no error.
 func (c *Conn) Unbind(ctx context.Context, queue string, bindings []Binding) (Outcomes, error) {
-	return c.inBatches(ctx, bindings, func(ch *amqp.Channel, b Binding, _ bool) error {
+	return c.inBatches(ctx, bindings, min(unbindChannels, 1+len(bindings)/minShare), func(ch *amqp.Channel, b Binding, _ bool) error {
 		return ch.QueueUnbind(queue, b.Key, b.Exchange, b.wrapped())
 	})
 }
@@ -47,14 +50,14 @@ func (c *Conn) Unbind(ctx context.Context, queue string, bindings []Binding) (Ou
 // bindCall sends one binding of a batch. The reply to the last one vouches for the rest.
 type bindCall func(ch *amqp.Channel, b Binding, last bool) error
 
-func (c *Conn) inBatches(ctx context.Context, bindings []Binding, call bindCall) (Outcomes, error) {
+func (c *Conn) inBatches(ctx context.Context, bindings []Binding, channels int, call bindCall) (Outcomes, error) {
 	c.socket.unwrapBindings()
 	var (
 		mu       sync.Mutex
 		outcomes = Outcomes{}
 		group    errgroup.Group
 	)
-	channels := min(maxBindChannels, 1+len(bindings)/bindBatch)
+	channels = max(1, min(channels, int(c.client.Config.ChannelMax)/2))
 	for share := range slices.Chunk(bindings, len(bindings)/channels+1) {
 		group.Go(func() error {
 			w := bindWorker{conn: c, call: call, outcomes: Outcomes{}, patience: max(1, maxRefusals/channels)}

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// period leaves half of the three seconds in which a new binding takes effect to the round trips.
-	period = 1500 * time.Millisecond
+	// period leaves two of the three seconds in which a new binding takes effect to the list and the round trips.
+	period = time.Second
 	// namePeriod is how often the destination is asked for its name, which hardly ever changes.
 	namePeriod = time.Minute
 )
