@@ -8,7 +8,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,6 +33,7 @@ var (
 
 // Conn is a connection to a broker. Ending it releases every call that waits on it.
 type Conn struct {
+	origin  *Connector
 	client  *amqp.Connection
 	socket  *socket
 	blocked atomic.Pointer[string]
@@ -106,6 +106,9 @@ func (c *Conn) Err() error {
 // Explain returns the real cause of an error from the library, which reports every failure of the
 // socket as a frame error or as "not open".
 func (c *Conn) Explain(err error) error {
+	if c.chokedOn(c.origin.vhost, err) {
+		return fault.With(err, "Upgrade RabbitMQ to 4.1, or use another vhost: this version fails on any error that names one outside Latin-1.")
+	}
 	if err == nil || Code(err) != 0 {
 		return err
 	}
@@ -142,29 +145,6 @@ func (c *Conn) Call(ctx context.Context, calls func(ch *amqp.Channel) error) err
 		}
 		return calls(c.calls)
 	})
-}
-
-// Queue returns the depth and the consumers of an existing queue.
-func (c *Conn) Queue(ctx context.Context, name string) (queue amqp.Queue, err error) {
-	err = c.Call(ctx, func(ch *amqp.Channel) (err error) {
-		queue, err = ch.QueueDeclarePassive(name, false, false, false, false, nil)
-		return err
-	})
-	if err != nil {
-		return queue, fmt.Errorf("look up queue %q: %w", name, err)
-	}
-	return queue, nil
-}
-
-// Exchange returns an error unless an exchange exists.
-func (c *Conn) Exchange(ctx context.Context, name string) error {
-	err := c.Call(ctx, func(ch *amqp.Channel) error {
-		return ch.ExchangeDeclarePassive(name, amqp.ExchangeDirect, false, false, false, false, nil)
-	})
-	if err != nil {
-		return fmt.Errorf("look up exchange %q: %w", name, err)
-	}
-	return nil
 }
 
 // Abort drops the connection without a word, for the given cause. It does not block.

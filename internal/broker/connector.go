@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +32,7 @@ type Connector struct {
 	vhost   string
 	name    string
 	turn    atomic.Int64
+	missing sync.Map // of object: those that the last look at cost a connection
 }
 
 // Connector returns a connector whose connections are named for the site, the link and the role.
@@ -79,7 +81,7 @@ func (c *Connector) open(ctx context.Context, turn int, intake *Intake) (*Conn, 
 		return nil, err
 	}
 
-	conn := &Conn{socket: newSocket(raw, c.cluster.Heartbeat, intake), done: make(chan struct{})}
+	conn := &Conn{origin: c, socket: newSocket(raw, c.cluster.Heartbeat, intake), done: make(chan struct{})}
 	var handshake error
 	if err := conn.Guard(ctx, func() error {
 		conn.client, handshake = amqp.Open(conn.socket, amqp.Config{
