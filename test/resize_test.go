@@ -40,8 +40,8 @@ func singleActive(kind string) amqp.Table {
 	return amqp.Table{"x-queue-type": kind, "x-single-active-consumer": true}
 }
 
-// ranksWaitingConsumers reports whether quorum queues choose their single active consumer by priority.
-func ranksWaitingConsumers(t *testing.T) bool { return !strings.HasPrefix(euNode.Version(t), "3.") }
+// passesOnSingleActive reports whether a queue's single active consumer can be replaced by a chosen one.
+func passesOnSingleActive(t *testing.T) bool { return !strings.HasPrefix(euNode.Version(t), "3.") }
 
 func TestResizingLosesNothingAndSpendsNoDelivery(t *testing.T) {
 	t.Parallel()
@@ -67,7 +67,7 @@ func TestResizingLosesNothingAndSpendsNoDelivery(t *testing.T) {
 			if link := s.WaitIdle("move"); link.ResentMessages != 0 || link.Reconnects != 0 {
 				t.Errorf("%d messages were resent, with %d reconnects", link.ResentMessages, link.Reconnects)
 			}
-			if name == "single active quorum" && !ranksWaitingConsumers(t) {
+			if strings.HasPrefix(name, "single active") && !passesOnSingleActive(t) {
 				s.WaitLog("single active one")
 			} else {
 				r.wantPrefetchGrown(t, 300)
@@ -104,7 +104,7 @@ func TestResizingNeverHandsTheQueueToAWaitingConsumer(t *testing.T) {
 			lab.Must(t, err)
 
 			r.eu.Send(ledger, "out", 3000)
-			if kind == "quorum" && ranksWaitingConsumers(t) {
+			if kind == "quorum" && passesOnSingleActive(t) {
 				r.wantPrefetchGrown(t, 30000)
 			} else {
 				s.WaitLog("single active one")

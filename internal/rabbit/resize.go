@@ -70,20 +70,20 @@ func (f *feed) canHandOver(ctx context.Context, next *consumer) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("look up queue %q: %w", f.source.queue, err)
 	}
-	// A classic queue counts the consumers that wait. A quorum queue hides them, but from 4.0 lets one
-	// with a higher priority go first.
+	// A classic queue counts the consumers that wait. A quorum queue hides them, but lets one with a higher
+	// priority go first. Before 4.0 it does not, and a classic queue leaves its backlog lying for a successor.
 	const ours = 2
-	hidden := queue.Consumers < ours
+	hidden, modern := queue.Consumers < ours, !strings.HasPrefix(f.conn.Version(), "3.")
 	switch {
-	case queue.Consumers == ours || served() || hidden && f.jumpsLine:
+	case served() || modern && queue.Consumers == ours || hidden && f.jumpsLine:
 		return true, nil
-	case hidden && !strings.HasPrefix(f.conn.Version(), "3.") && !f.source.link.OnDemand:
+	case hidden && modern && !f.source.link.OnDemand:
 		f.jumpsLine = true
 	case !hidden && queue.Messages == 0:
 		f.resizing = resizing{0, time.Now().Add(resizeRetry)}
 	default:
 		f.resizing = resizing{0, time.Now().Add(singleActiveRetry)}
-		f.source.journal.Notice("the prefetch cannot follow the window, because another consumer could become " +
+		f.source.journal.Notice("the prefetch cannot follow the window, because a new consumer might not go on as " +
 			"the source's single active one; set `prefetch` to a number if the link is too slow")
 	}
 	return false, nil
