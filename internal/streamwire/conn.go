@@ -255,7 +255,7 @@ func (c *Conn) dispatch(key command, f *fields) error {
 		return fmt.Errorf("the broker ended the subscription: %w", Code(f.u16()))
 	case key&^response == cmdTune && len(c.tuned) == 0:
 		c.tuned <- f
-	case key&response != 0:
+	case key&response != 0, key == cmdPartitions, key == cmdRoute: // RabbitMQ 3.10 does not mark those two as answers
 		return c.answer(f)
 	default:
 		return ErrProtocol
