@@ -29,7 +29,6 @@ type migration struct {
 }
 
 func newMigration(t *testing.T) *migration {
-	t.Parallel()
 	m := &migration{t: t, eu: euNode.VHost(t), us: usNode.VHost(t), line: wan.New(t, wan.Shape{RTT: 20 * time.Millisecond}), ledger: lab.NewLedger()}
 	m.upstream = m.line.URI(m.us)
 	for _, v := range []*lab.VHost{m.eu, m.us} {
@@ -186,11 +185,13 @@ func (m *migration) fromQueue(install, remove func()) {
 }
 
 func TestMigrateFromFederatedExchangeLosesNothing(t *testing.T) {
+	t.Parallel()
 	m := newMigration(t)
 	m.fromExchange("federation: ", func() { m.federate("^orders$", "exchanges") }, func() { m.eu.Delete("policies", "federate") }, true)
 }
 
 func TestMigrateFromAPatternPolicyCoversExchangesThatAppearLater(t *testing.T) {
+	t.Parallel()
 	m := newMigration(t)
 	m.federate(`^(?!amq\.)`, "exchanges")
 	m.waitBound("federation: ", true)
@@ -212,21 +213,25 @@ func TestMigrateFromAPatternPolicyCoversExchangesThatAppearLater(t *testing.T) {
 }
 
 func TestMigrateFromExchangeShovelLosesNothing(t *testing.T) {
+	t.Parallel()
 	m := newMigration(t)
 	m.fromExchange("amq.gen-", func() { m.shovel(lab.Object{"src-exchange": "orders", "src-exchange-key": "order.#"}) },
 		func() { m.eu.Delete("parameters/shovel", "pull") }, false)
 }
 
 func TestMigrateFromQueueShovelLosesNothing(t *testing.T) {
+	t.Parallel()
 	m := newMigration(t)
 	m.fromQueue(func() { m.shovel(lab.Object{"src-queue": "work", "dest-queue": "work"}) }, func() { m.eu.Delete("parameters/shovel", "pull") })
 }
 
 func TestMigrateFromFederatedQueueLosesNothing(t *testing.T) {
+	t.Parallel()
 	m := newMigration(t)
 	m.fromQueue(func() { m.federate("^work$", "queues") }, func() { m.eu.Delete("policies", "federate") })
 }
 
+// It runs alone: RabbitMQ 3.13 cannot export a cluster while any vhost's exchange is being deleted.
 func TestMigrateReadsEveryKindOfLiveExport(t *testing.T) {
 	m := newMigration(t)
 	m.federate("^orders$", "exchanges")
@@ -234,7 +239,6 @@ func TestMigrateReadsEveryKindOfLiveExport(t *testing.T) {
 	byCtl := filepath.Join(t.TempDir(), "ctl.json")
 	euNode.Ctl(t, "export_definitions", byCtl)
 
-	// A whole cluster's export has other tests' definitions too.
 	for _, export := range []string{m.export("definitions/" + m.eu.Name), m.export("definitions"), byCtl} {
 		file := m.convert(export)
 		for _, want := range []string{

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -87,10 +88,19 @@ func (s *Sidecar) WaitState(name, state string) bridge.LinkStatus {
 // WaitRunning waits until the sidecar has links and all are running.
 func (s *Sidecar) WaitRunning() {
 	s.t.Helper()
-	lab.Eventually(s.t, "the sidecar to have links", func() bool { return len(s.Status().Links) > 0 })
-	for _, link := range s.Status().Links {
-		s.WaitState(link.Name, "running")
-	}
+	// The list is read anew each time, since a pattern gives way to its matches.
+	lab.Until(s.t, "every link to run", func() error {
+		links := s.Status().Links
+		if len(links) == 0 {
+			return errors.New("there are none")
+		}
+		for _, link := range links {
+			if link.State != "running" {
+				return fmt.Errorf("one is %+v", link)
+			}
+		}
+		return nil
+	})
 }
 
 // WaitIdle waits until a link is running with nothing waiting or in flight.
