@@ -79,6 +79,9 @@ func TestEachMistakeGetsOneMessageWithPlaceAndRemedy(t *testing.T) {
 		{from("queue_pattern: '*'"), "regular expression"},
 		{from("stream: s, start: 01/02/2026"), "such as 2026-01-31T08:00:00Z"},
 		{strings.Replace(withLinks(queues), "eu: {uri: \"amqp://bridge:canary@eu.example/shop\", management: \"http://eu.example:15672\"}", "eu:\n    uri:\u00a0amqp://h", 1), "no-break space"},
+		{"clusters:\n  eu:\n    uri:\u00a0amqp://h\n    management: http://h\n", "no-break space"},
+		{"clusters:\n  eu:\n    uri: amqp://h\n\u00a0   management: http://h\n    heartbeat: 3s\n", "no-break space"},
+		{"```yaml\n" + withLinks(queues) + "```\n", "Markdown"},
 		{from("stream: s, start: last"), "first, next, an offset, or a time"},
 		{from("stream: s, start: '2026-01-31 08:00:00'"), "with its zone"},
 

@@ -13,6 +13,7 @@ var (
 	unknownAnchor  = regexp.MustCompile(`^unknown anchor '(.*)' referenced$`)
 	variableInFlow = regexp.MustCompile(`(?m)^[^#\n]*?[\[{,](?:[^"'\n,\[{]*[^"'\n,\[{$])?\$\{`)
 	tabIndent      = regexp.MustCompile(`(?m)^ *\t`)
+	noBreakSpace   = regexp.MustCompile(`(?m)(?:^[ -]*|^[^#\n]*?:)\x{a0}`)
 )
 
 // syntaxError reports err, with a remedy for the mistakes that people commonly make.
@@ -36,6 +37,11 @@ func (d *Document) syntaxError(data []byte, err error) {
 	} else if found := tabIndent.FindIndex(data); found != nil && !strings.Contains(message, "expected ','") {
 		remedy = "indent with spaces, not tabs"
 		moveTo(found[1] - 1)
+	} else if found := noBreakSpace.FindIndex(data); found != nil {
+		remedy = "this is a no-break space, as in text from a web page; type a plain space"
+		moveTo(found[1] - len("\u00a0"))
+	} else if bytes.HasPrefix(data, []byte("```")) {
+		remedy = "remove the lines of ``` around it, which are Markdown"
 	} else if strings.Contains(message, "UTF-8") || strings.Contains(message, "control characters") {
 		remedy = "save the file as UTF-8"
 	}
