@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -84,6 +85,33 @@ links:
 	second := sidecar.StartFile(t, running.Config)
 	second.WaitState("outward", "standby")
 	lab.Throughout(t, 3*time.Second, func() error { return stateIs(second.Link("outward"), "standby") })
+}
+
+// The replica keeps the spare lease when the node returns, and the usual one is then free.
+func TestSlowLinkOnTheSpareLeaseIsSeenByOtherFiles(t *testing.T) {
+	t.Parallel()
+	nodes := lab.Start(t, lab.Spec{Name: "trio", Size: 3})
+	first, us := nodes[0].VHost(t), usNode.VHost(t)
+	survivor := nodes[1].Open(t, first.Name)
+	survivor.Queue("out", lab.Quorum)
+	file := func(source *lab.VHost, name, destination string) string {
+		return fmt.Sprintf(`
+clusters: {trio: {uri: %q}, us: {uri: %q}}
+links: [{name: %s, from: {cluster: trio, queue: out}, to: {cluster: us, queue: %s}}]`, source.URI(), us.URI(), name, destination)
+	}
+	stranded := sidecar.Start(t, file(first, "move", "in"))
+	stranded.WaitRunning()
+	nodes[0].Kill(t)
+	stranded.Stop()
+	sidecar.Start(t, file(survivor, "move", "in")).WaitRunning()
+	nodes[0].Restart(t)
+
+	stranded.Rewrite(file(survivor, "other", "in"))
+	wantFailure(t, stranded.Run("prune", "move"), "a link that is running")
+	namesake := sidecar.Start(t, file(survivor, "move", "elsewhere"))
+	if link := namesake.WaitState("move", "down"); !strings.Contains(link.Reason, "another destination") {
+		t.Errorf("the namesake is down for another reason: %+v", link)
+	}
 }
 
 // From RabbitMQ 4.2, a dead node's exclusive queues stay locked.

@@ -94,15 +94,25 @@ func (h *Home) awaitChance(ctx context.Context, conn *broker.Conn, changedAt *ti
 func (h *Home) try(ctx context.Context, conn *broker.Conn) error {
 	identity, name := identityQueue(h.link), leaseQueue(h.link.Name)
 	spare, err := lockOrSpare(ctx, conn, identity, engine.ErrStandby)
-	if spare || err != nil {
+	if err != nil {
 		return err
+	}
+	if spare {
+		identity, name = spareOf(identity), spareOf(name)
+	}
+	giveWay := func(reason error) error {
+		return cmp.Or(unlock(ctx, conn, name), unlock(ctx, conn, identity), reason)
 	}
 	err = lock(ctx, conn, name, errNamesake)
 	switch {
 	case errors.Is(err, errNamesake):
 		return errors.Join(err, unlock(ctx, conn, identity))
-	case err == nil && spareHeld(ctx, conn, identity):
-		return cmp.Or(unlock(ctx, conn, name), unlock(ctx, conn, identity), engine.ErrStandby)
+	case err != nil || spare:
+		return err
+	case spareHeld(ctx, conn, identity):
+		return giveWay(engine.ErrStandby)
+	case spareHeld(ctx, conn, name):
+		return giveWay(errNamesake)
 	}
-	return cmp.Or(err, ctx.Err())
+	return ctx.Err()
 }

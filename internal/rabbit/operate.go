@@ -23,12 +23,14 @@ func Purge(ctx context.Context, conn *broker.Conn, queue string) (purged int, er
 
 // Leased reports whether some replica, of whatever file, is running the link with this name.
 func Leased(ctx context.Context, conn *broker.Conn, link string) (bool, error) {
-	_, err := conn.Queue(ctx, leaseQueue(link))
-	switch {
-	case broker.Code(err) == amqp.ResourceLocked:
-		return true, nil
-	case isMissing(err):
-		return false, nil
+	// The spare comes first, as a stranded lease does not answer.
+	for _, name := range []string{spareOf(leaseQueue(link)), leaseQueue(link)} {
+		switch _, err := conn.Queue(ctx, name); {
+		case broker.Code(err) == amqp.ResourceLocked:
+			return true, nil
+		case err != nil && !isMissing(err):
+			return false, err
+		}
 	}
-	return false, err
+	return false, nil
 }
