@@ -115,7 +115,9 @@ func TestFaultShedDoesNotWaitForAMessageThatCannotBeParked(t *testing.T) {
 	t.Parallel()
 	s, good, odd := newSites(t, atSource), lab.NewLedger(), lab.NewLedger()
 	s.routeOK()
-	s.eu.Queue("wanbridge.move.parked", amqp.Table{"x-max-length": int64(0), "x-overflow": "reject-publish"})
+	// A policy can be lifted. Deleting the queue would race the retry, which a dying queue confirms and discards.
+	s.eu.Put("policies", "full", lab.Object{"pattern": `\.parked$`, "definition": lab.Object{"max-length": 0, "overflow": "reject-publish"}})
+	s.eu.Queue("wanbridge.move.parked", lab.Classic)
 	s.sendAmong(good, odd, lab.Traffic{Key: "nowhere"})
 	running := s.start(withKeys(routedLink, "prefetch: 100, max_inflight_bytes: 1MiB, stall_timeout: 2s"))
 	waitForwarded(running, "move", 999)
@@ -128,7 +130,7 @@ func TestFaultShedDoesNotWaitForAMessageThatCannotBeParked(t *testing.T) {
 	s.us.Receive("in", good)
 	good.WantInOrder(t)
 
-	s.eu.Delete("queues", "wanbridge.move.parked")
+	s.eu.Delete("policies", "full")
 	s.eu.TakeParked("move", odd, 1)
 }
 
