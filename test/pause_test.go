@@ -49,6 +49,25 @@ func TestPauseReachesEveryReplicaAndOutlastsThem(t *testing.T) {
 	ledger.WantExactlyOnce(t)
 }
 
+func TestPausedStreamLinkKeepsItsLagAndItsPlace(t *testing.T) {
+	t.Parallel()
+	s, ledger := newStreamSites(t), lab.NewLedger()
+	running := sidecar.Start(t, s.mirror("", "", ""))
+	running.WaitRunning()
+	s.atEU.Send(ledger, "audit", 100, 0)
+	s.wantCopied(t, running, ledger)
+
+	wantSuccess(t, running.Run("pause", "audit"), "audit paused")
+	running.WaitState("audit", "paused")
+	s.atEU.Send(ledger, "audit", 50, 0)
+	running.WaitLink("audit", "lag while paused", func(l bridge.LinkStatus) bool {
+		return l.LagSeconds > 1 && l.BacklogMessages == 50 && l.ForwardedMessages == 100
+	})
+
+	wantSuccess(t, running.Run("resume", "audit"), "audit resumed")
+	s.wantCopied(t, running, ledger)
+}
+
 func TestPauseWorksWhileTheSourceHasAnAlarm(t *testing.T) {
 	t.Parallel()
 	d := deskOn(t, spares.Take(t, 1)[0], usNode)

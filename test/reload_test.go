@@ -127,6 +127,21 @@ func TestReloadOfABadFileLeavesEverythingRunning(t *testing.T) {
 	}
 }
 
+func TestWaitForConfigOutlastsABadFirstFile(t *testing.T) {
+	t.Parallel()
+	s, ledger := newSites(t, atSource), lab.NewLedger()
+	s.eu.Queue("out", lab.Classic)
+	s.eu.Send(ledger, "out", 200)
+	running := sidecar.Start(t, s.file(withKeys(moveLink, "prefetch-count: 5")), "--site", "eu", "--wait-for-config")
+	running.WaitMetric(0, "wanbridge_config_last_reload_successful")
+	wantText(t, running.Status().ConfigError, "wanbridge.yaml:", "prefetch-count")
+
+	running.Rewrite(s.file(moveLink))
+	running.WaitConfig(s.file(moveLink))
+	s.drain(running, "move", ledger)
+	ledger.WantExactlyOnce(t)
+}
+
 func TestReloadUnbindsAsWellAsBinds(t *testing.T) {
 	t.Parallel()
 	s := newSites(t, atSource)
