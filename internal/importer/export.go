@@ -81,9 +81,9 @@ func parseDefinitions(in Input) (d definitions, err error) {
 		err = json.Unmarshal(data, &d)
 	}
 	const remedy = "export it again with rabbitmqctl export_definitions FILE"
-	line := func(offset int64) int { return 1 + bytes.Count(data[:min(offset, int64(len(data)))], []byte("\n")) }
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return d, fmt.Errorf("%s:%d: not valid JSON, which allows no comments, trailing commas or unquoted placeholders; correct it, or %s", in.Path, line(syntax.Offset), remedy)
+		read := data[:min(syntax.Offset, int64(len(data)))]
+		return d, fmt.Errorf("%s:%d: %s %s", in.Path, 1+bytes.Count(read, []byte("\n")), syntaxCause(syntax, read), remedy)
 	}
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return d, fmt.Errorf("%s: %s has a value of the wrong type; %s", in.Path, cmp.Or(mistyped.Field, "the file"), remedy)
@@ -92,6 +92,19 @@ func parseDefinitions(in Input) (d definitions, err error) {
 		return d, fmt.Errorf("%s: not a definitions export; %s", in.Path, remedy)
 	}
 	return d, nil
+}
+
+// syntaxCause explains an error at the end of what was read. The decoder's own words can quote part of a password.
+func syntaxCause(err *json.SyntaxError, read []byte) string {
+	switch {
+	case len(bytes.TrimSpace(read)) == 0:
+		return "the file is empty;"
+	case bytes.HasSuffix(read, []byte("`")):
+		return "not valid JSON; remove the lines of ``` around it, which are Markdown, or"
+	case strings.HasPrefix(err.Error(), "unexpected end"):
+		return "the file is cut short;"
+	}
+	return "not valid JSON, which allows no comments, trailing commas or unquoted placeholders; correct it, or"
 }
 
 // reportedName returns the name by which the cluster knows itself, without the usual rabbit@.

@@ -259,6 +259,9 @@ func TestBadInputIsRefused(t *testing.T) {
 		uris   map[string][]string
 	}{
 		"eu.json:2: not valid JSON":        {inputs: []importer.Input{eu("{\n\"password\": canary}")}},
+		"eu.json:1: the file is empty":     {inputs: []importer.Input{eu("")}},
+		"eu.json:2: the file is cut short": {inputs: []importer.Input{eu("{\n\"password\": \"canary")}},
+		"which are Markdown":               {inputs: []importer.Input{eu("```json\n[]\n```\n")}},
 		"eu.json: not a definitions":       {inputs: []importer.Input{eu(`{"clusters": {}}`)}},
 		"parameters has a value of the":    {inputs: []importer.Input{eu(`{"parameters": "canary"}`)}},
 		"would both be the cluster":        {inputs: []importer.Input{good, twin}},
