@@ -168,3 +168,20 @@ func TestMoveReadsItsLoginsFromFilesAndTheEnvironment(t *testing.T) {
 	d.us.Receive("out", ledger)
 	ledger.WantExactlyOnce(t)
 }
+
+func TestMoveLogsInWithAClientCertificate(t *testing.T) {
+	t.Parallel()
+	d, ledger := newBacklog(t, 10)
+	node := d.us.Node
+	user := node.AddUser(t, "unused", "")
+	d.us.Permit(user, ".*", ".*", ".*")
+	moveAs := func(identity lab.PKI) sidecar.Result {
+		files := identity.Issue(t, lab.Certificate{Name: user})
+		return sidecar.Run(t, moveArgs(d.eu.URI(), fmt.Sprintf("amqps://%s/%s?auth_mechanism=external", node.AMQPS, d.us.Name), "--timeout", "2s",
+			"--to-ca-file", node.PKI.CAFile, "--to-cert-file", files.CertFile, "--to-key-file", files.KeyFile)...)
+	}
+	wantFailure(t, moveAs(lab.NewPKI(t)), "certificate")
+	wantSuccess(t, moveAs(node.PKI), "moved 10 of 10")
+	d.us.Receive("out", ledger)
+	ledger.WantExactlyOnce(t)
+}

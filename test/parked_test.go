@@ -25,12 +25,16 @@ const (
 
 func newParkingDesk(t *testing.T, link string) (*desk, *sidecar.Sidecar) {
 	d := newDesk(t)
+	return d, d.startParking(link)
+}
+
+func (d *desk) startParking(link string) *sidecar.Sidecar {
 	d.eu.Exchange("orders", "topic")
 	d.us.Exchange("orders", "topic")
 	d.us.Queue("in", nil)
-	s := sidecar.Start(t, d.file(link))
+	s := sidecar.Start(d.t, d.file(link))
 	s.WaitRunning()
-	return d, s
+	return s
 }
 
 // parkMany parks numbered messages with the key "k", and then makes that key routable.
@@ -220,6 +224,37 @@ func TestReplayIntoAFullQueueLosesNothing(t *testing.T) {
 	}
 	wantFailure(t, sidecar.Run(t, "parked", "replay", "a", "--config", d.write(deskQueueLink)), "replayed 5 messages", "is full")
 	d.eu.WaitDepth(parkedOfA, 3)
+}
+
+func TestReplayUnderAnAlarmSaysSoAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	d := deskOn(t, spares.Take(t, 1)[0], usNode)
+	s := d.startParking(parkingLink)
+	ledger := d.parkMany(s, 600)
+
+	clearAlarm := d.eu.Node.Alarm(t, lab.Memory)
+	wantFailure(t, s.Run("parked", "replay", "a"), "the broker has an alarm", "memory")
+	clearAlarm()
+	d.eu.WaitDepth(parkedOfA, 600)
+	wantSuccess(t, s.Run("parked", "replay", "a"), "replayed 600 messages")
+	s.WaitIdle("a")
+	d.us.Receive("in", ledger)
+	ledger.WantAll(t)
+}
+
+func TestReplayIntoAMirroredStreamLeavesTheLinkItsPlace(t *testing.T) {
+	t.Parallel()
+	s, copied, replayed := newStreamSites(t), lab.NewLedger(), lab.NewLedger()
+	s.atEU.Send(replayed, "audit", 20, 0)
+	running := sidecar.Start(t, s.mirror("", "", "filter: 'false', on_filtered: park"))
+	s.eu.WaitDepth("wanbridge.audit.parked", 20)
+	running.WaitIdle("audit")
+	running.Stop()
+
+	mended := s.mirror("", "", "")
+	wantSuccess(t, sidecar.Run(t, "parked", "replay", "audit", "--config", sidecar.WriteConfig(t, mended)), "replayed 20 messages")
+	s.atEU.Send(copied, "audit", 20, 0)
+	s.wantCopied(t, sidecar.Start(t, mended), replayed, copied)
 }
 
 func TestReplayFromAStreamDoesNotRepeatMessagesInIt(t *testing.T) {
