@@ -50,6 +50,7 @@ func (ld *loader) sourceForm(s *Source, clusters *[]string) form.Form {
 	patternOf := func(kind Kind) form.Form {
 		return pattern(&s.Pattern).Then(func(v *yamldoc.Value) { s.setKind(v, kind) })
 	}
+	var autoDelete string
 	return form.Mapping(append(ld.endpointFields(&s.Endpoint, clusters),
 		form.Key("queue_pattern", patternOf(Queue), "A regular expression; makes a link for each queue that matches, now or later."),
 		form.Key("exchange_pattern", patternOf(Exchange), "A regular expression; makes a link for each exchange that matches, now or later."),
@@ -57,6 +58,8 @@ func (ld *loader) sourceForm(s *Source, clusters *[]string) form.Form {
 		form.Key("bindings", form.Word("follow", func() { s.FollowBindings = true }, form.OneOrMore(&s.Bindings, binding)),
 			"What to take from an exchange: a list of keys or of {key, arguments}, or follow for what the destination is bound for."),
 		form.Key("consumer_arguments", table(&s.ConsumerArguments), "Arguments of the link's consumer, such as x-priority."),
+		form.Key("auto_delete", form.Choice(&autoDelete, "refuse", "allow").Then(func(*yamldoc.Value) { s.AllowAutoDelete = autoDelete == "allow" }),
+			"allow consumes an auto-delete queue, which goes with its messages whenever the link stops. Default refuse."),
 		form.Key("start", start(&s.Start), "Where in a stream to begin when there is no position yet: first, next, an offset or a time."),
 		form.Key("accept_recreated", form.OneOrMore(&s.AcceptRecreated, form.Name),
 			"Marks of source streams that were deleted and created again, and that the link may carry on with. A link that is down for this reason names the mark."),

@@ -36,6 +36,7 @@ func (ld *loader) entryForm(e *linkEntry) form.Form {
 		form.Key("to", form.Later(func() form.Form { return ld.destinationForm(&e.To, &e.destinations) }),
 			"The destination; without a name it has the source's kind and name."),
 		form.Key("between", form.List(&e.between, ld.clusterName), "Clusters; makes a link for every ordered pair of them."),
+		form.Key("renamed_from", linkName(&e.RenamedFrom), "The link's former name. The link takes over what is stored under it."),
 	}, ld.settings(&e.Link)...), settingAdvice)
 }
 

@@ -9,15 +9,20 @@ type Link struct {
 	From Source
 	To   Destination
 
+	RenamedFrom string // the Name that the link had before, if any
+
 	RunAt            Placement
 	AckMode          AckMode
 	Prefetch         int // 0 sizes it automatically
 	MaxPrefetch      int
 	MaxInflightBytes int64
 	MaxHops          int
-	OnUnroutable     Action // Drop, Park or Hold
+	OnUnroutable     Action // Auto, Drop, Park or Hold
+	OnCycle          Action // Drop, Park or Forward
+	OnRetry          Action // Drop or Forward
 	OnRefused        Action // Park or Reject
 	OnFiltered       Action // Drop, Park or Reject
+	Expiration       Expiration
 	ReconnectDelay   time.Duration
 	StallTimeout     time.Duration
 	Buffer           Buffer
@@ -59,6 +64,7 @@ type Source struct {
 	Bindings          []Binding
 	FollowBindings    bool
 	ConsumerArguments Table
+	AllowAutoDelete   bool // consume a queue that the broker deletes when its last consumer goes
 	Start             Start
 	AcceptRecreated   []string // marks of recreated source streams with which the link may carry on
 }
@@ -170,10 +176,22 @@ const (
 // Action is what becomes of a message that is not delivered.
 type Action string
 
-// The values of on_unroutable, on_refused and on_filtered.
+// The values of on_unroutable, on_cycle, on_retry, on_refused and on_filtered.
 const (
-	Drop   Action = "drop"
-	Park   Action = "park"
-	Hold   Action = "hold"
-	Reject Action = "reject"
+	// Auto drops an unroutable message only where the destination is seen to route others. Otherwise it parks.
+	Auto    Action = "auto"
+	Forward Action = "forward"
+	Drop    Action = "drop"
+	Park    Action = "park"
+	Hold    Action = "hold"
+	Reject  Action = "reject"
+)
+
+// Expiration says what becomes of a message's time to live as it crosses.
+type Expiration string
+
+// The values of expiration.
+const (
+	ExpirationRemaining Expiration = "remaining" // less the time that the link has held the message
+	ExpirationKeep      Expiration = "keep"      // whole, so that it starts again at the destination
 )

@@ -99,12 +99,13 @@ func TestUnstatedSettingsHaveTheDocumentedDefaults(t *testing.T) {
 		Name: "l0", ID: "l0", From: config.Source{Endpoint: end("eu", config.Queue, "a")}, To: config.Destination{Endpoint: end("us", config.Queue, "a")},
 		RunAt: config.AtSource, AckMode: config.OnConfirm, MaxPrefetch: 30000, MaxInflightBytes: 64 << 20, MaxHops: 8,
 		OnUnroutable: config.Park, OnRefused: config.Park, OnFiltered: config.Park,
+		OnCycle: config.Drop, OnRetry: config.Drop, Expiration: config.ExpirationRemaining,
 		ReconnectDelay: 5 * time.Second, StallTimeout: 30 * time.Second, Lanes: 1, Ordered: true,
 	}
 	equal(t, "queue link", cfg.Links[0], want)
 	equal(t, "NewLink", config.NewLink("l0", want.From, want.To), want)
 
-	want.Name, want.ID, want.MaxHops, want.OnUnroutable, want.OnFiltered = "l1", "l1", 1, config.Drop, config.Drop
+	want.Name, want.ID, want.MaxHops, want.OnUnroutable, want.OnFiltered = "l1", "l1", 1, config.Auto, config.Drop
 	want.From = config.Source{Endpoint: end("eu", config.Exchange, "x"), Bindings: []config.Binding{{Key: "k"}}}
 	want.To.Endpoint, want.Buffer.QueueType = end("us", config.Exchange, "x"), "quorum"
 	equal(t, "exchange link", cfg.Links[1], want)

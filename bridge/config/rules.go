@@ -16,6 +16,7 @@ func (e *linkEntry) checkKeys() {
 		}
 	}
 	only(from.Get("bindings"), e.From.Kind == Exchange, "an exchange")
+	only(from.Get("auto_delete"), e.From.Kind == Queue, "a queue")
 	only(from.Get("start"), e.From.Kind.isStream(), "a stream")
 	only(from.Get("accept_recreated"), e.From.Kind.isStream(), "a stream")
 	only(to.Get("filter_value"), e.From.Kind.isStream() && e.To.Kind.isStream(), "a link between streams")

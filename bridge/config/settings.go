@@ -29,12 +29,12 @@ func NewLink(name string, from Source, to Destination) Link {
 func builtIn(source Kind) Link {
 	l := Link{
 		RunAt: AtSource, AckMode: OnConfirm, MaxPrefetch: 30000, MaxInflightBytes: 64 << 20, MaxHops: 8,
-		OnUnroutable: Park, OnRefused: Park, OnFiltered: Drop,
+		OnUnroutable: Park, OnRefused: Park, OnFiltered: Drop, OnCycle: Drop, OnRetry: Drop, Expiration: ExpirationRemaining,
 		ReconnectDelay: 5 * time.Second, StallTimeout: 30 * time.Second, Lanes: 1, Ordered: true,
 	}
 	switch source {
 	case Exchange:
-		l.MaxHops, l.OnUnroutable, l.Buffer.QueueType = 1, Drop, "quorum"
+		l.MaxHops, l.OnUnroutable, l.Buffer.QueueType = 1, Auto, "quorum"
 	case Queue:
 		l.OnFiltered = Park // a file must state it; for any other caller, this loses nothing
 	}
@@ -51,8 +51,13 @@ func (ld *loader) settings(l *Link) form.Fields {
 		form.Key("max_prefetch", form.Int(&l.MaxPrefetch, 1, maxPrefetch), "Ceiling of an automatic prefetch. Default 30000."),
 		form.Key("max_inflight_bytes", form.Size(&l.MaxInflightBytes, 1<<10, math.MaxInt64), "Bound on the payload that the link holds. Default 64MiB."),
 		form.Key("max_hops", form.Int(&l.MaxHops, 1, loopguard.LifetimeLimit), "Links that a message may cross. Default 1 from an exchange, else 8."),
-		form.Key("on_unroutable", form.Choice(&l.OnUnroutable, Drop, Park, Hold), "For a message that reaches no queue. Default drop from an exchange, else park."),
+		form.Key("on_unroutable", form.Choice(&l.OnUnroutable, Auto, Drop, Park, Hold),
+			"For a message that reaches no queue. Default park, but from an exchange auto, which drops only while other messages are routed."),
+		form.Key("on_cycle", form.Choice(&l.OnCycle, Drop, Park, Forward), "For a message that has passed the destination exchange or stream before. Default drop."),
+		form.Key("on_retry", form.Choice(&l.OnRetry, Drop, Forward), "For a message that a dead-letter exchange has brought back to the source exchange. Default drop."),
 		form.Key("on_refused", form.Choice(&l.OnRefused, Park, Reject), "For a message that the destination refuses. Default park."),
+		form.Key("expiration", form.Choice(&l.Expiration, ExpirationRemaining, ExpirationKeep),
+			"remaining, the default, takes the time that the link held a message off its expiration; keep starts it again at the destination."),
 		form.Key("reconnect_delay", form.Duration(&l.ReconnectDelay, time.Millisecond), "Ceiling of the back-off between connections. Default 5s."),
 		form.Key("stall_timeout", form.Duration(&l.StallTimeout, time.Millisecond), "Work waiting and no progress for this long is a stall. Default 30s."),
 		form.Key("buffer", buffer(&l.Buffer), "The queue that holds an exchange link's messages at the source."),
@@ -80,6 +85,12 @@ func (l *Link) misfit(key string) string {
 	switch {
 	case key == "buffer" && l.From.Kind != Exchange, key == "draining" && l.Draining && l.From.Kind != Exchange:
 		return "only a link from an exchange has a buffer"
+	case key == "on_unroutable" && l.OnUnroutable == Auto && l.From.Kind != Exchange:
+		return "auto may drop, and only a link from an exchange leaves a copy behind"
+	case key == "on_retry" && l.From.Kind != Exchange:
+		return "only a link from an exchange sees a message again when it is retried"
+	case key == "expiration" && fromStream:
+		return "messages do not expire in a stream"
 	case key == "on_demand" && l.OnDemand && (l.From.Kind != Queue || l.To.Kind != Queue):
 		return "demand is known only from a queue to a queue"
 	case key == "ack_mode" && l.AckMode != OnConfirm && mirror:

@@ -56,26 +56,3 @@ type Verdict struct {
 	Reason Reason
 	Detail string // for the header of a parked message
 }
-
-// Reason says why a message was dropped or parked. It is a metric label.
-type Reason string
-
-// The reasons.
-const (
-	ReasonCycle       Reason = "cycle"
-	ReasonHopLimit    Reason = "hop_limit"
-	ReasonFiltered    Reason = "filtered"
-	ReasonUnroutable  Reason = "unroutable"
-	ReasonRejected    Reason = "rejected"
-	ReasonRefused     Reason = "refused"
-	ReasonUndecodable Reason = "undecodable"
-	ReasonFilterError Reason = "filter_error"
-)
-
-// DropReasons and ParkReasons are the labels whose series exist from the start.
-var (
-	DropReasons = []Reason{ReasonCycle, ReasonHopLimit, ReasonFiltered, ReasonUnroutable, ReasonRejected}
-	ParkReasons = []Reason{
-		ReasonCycle, ReasonHopLimit, ReasonFiltered, ReasonUnroutable, ReasonRefused, ReasonUndecodable, ReasonFilterError,
-	}
-)

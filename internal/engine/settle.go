@@ -58,6 +58,8 @@ func (p *pipeline) resolve(now time.Time, l *lane, e *entry, outcome Outcome) {
 		l.hold(now, e, fault.With(errors.New(unroutable(e.edit.Route)),
 			"Bind a queue for it at the destination, or change on_unroutable."))
 		return
+	case p.link.OnUnroutable == config.Auto:
+		p.divert(now, e, Verdict{Action: config.Drop, Reason: ReasonUnroutable})
 	default:
 		p.divert(now, e, Verdict{Action: p.link.OnUnroutable, Reason: ReasonUnroutable, Detail: unroutable(e.edit.Route)})
 	}

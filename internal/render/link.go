@@ -37,6 +37,7 @@ func optional[T any](m Mapping, key string, value *T, node func(T) *yaml.Node) {
 func Link(l config.Link) *yaml.Node {
 	m, usual := Block(), config.NewLink(l.Name, l.From, l.To)
 	m.Set("name", Text(l.Name))
+	differing(m, "renamed_from", l.RenamedFrom, "", Text)
 	m.Set("from", source(l.From))
 	m.Set("to", destination(l.To, l.From.Pattern != ""))
 	differing(m, "run_at", l.RunAt, usual.RunAt, word)
@@ -47,7 +48,10 @@ func Link(l config.Link) *yaml.Node {
 	differing(m, "max_inflight_bytes", l.MaxInflightBytes, usual.MaxInflightBytes, size)
 	differing(m, "max_hops", l.MaxHops, usual.MaxHops, integer)
 	differing(m, "on_unroutable", l.OnUnroutable, usual.OnUnroutable, word)
+	differing(m, "on_cycle", l.OnCycle, usual.OnCycle, word)
+	differing(m, "on_retry", l.OnRetry, usual.OnRetry, word)
 	differing(m, "on_refused", l.OnRefused, usual.OnRefused, word)
+	differing(m, "expiration", l.Expiration, usual.Expiration, word)
 	differing(m, "reconnect_delay", l.ReconnectDelay, usual.ReconnectDelay, Duration)
 	differing(m, "stall_timeout", l.StallTimeout, usual.StallTimeout, Duration)
 	m.Set("buffer", buffer(l.Buffer, usual.Buffer))
@@ -102,6 +106,9 @@ func source(s config.Source) *yaml.Node {
 	differing(m, "start", s.Start.Offset, 0, integer)
 	differing(m, "start", s.Start.Time, time.Time{}, instant)
 	m.Set("accept_recreated", Texts(s.AcceptRecreated))
+	if s.AllowAutoDelete {
+		m.Set("auto_delete", Text("allow"))
+	}
 	declaration(m, s.Endpoint)
 	m.Set("consumer_arguments", table(s.ConsumerArguments))
 	return m.Node

@@ -34,7 +34,10 @@ links:
     max_inflight_bytes: 1 MB
     max_hops: 2
     on_unroutable: hold
+    on_cycle: park
+    on_retry: forward
     on_refused: reject
+    expiration: keep
     stall_timeout: 2m
     buffer: {queue_type: classic, message_ttl: 7d, max_length: 1000, max_bytes: 1GiB, overflow: reject-publish-dlx, dead_letter_exchange: ""}
     rate_limit: {messages: 0.5, bytes: 1001}
@@ -61,7 +64,7 @@ links:
     trust_user_id: true
     draining: true
   - name: queue
-    from: {cluster: eu, queue: a, declare: true, arguments: {x-queue-type: quorum}}
+    from: {cluster: eu, queue: a, auto_delete: allow, declare: true, arguments: {x-queue-type: quorum}}
     to: {cluster: [us], keep_exchange: true}
     prefetch: auto
   - name: exchanges
@@ -72,6 +75,7 @@ links:
     to: {cluster: eu, arguments: {x-max-length: 5}}
     on_demand: true
   - name: stream
+    renamed_from: log
     from: {cluster: eu, stream: s, start: "2026-01-31T08:00:00Z", accept_recreated: [a1b2]}
     to: {cluster: us, retention: {max_age: 30d, max_bytes: 20GB, max_segment_bytes: 100MB}, filter_value: region}
   - name: super
