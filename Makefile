@@ -5,10 +5,10 @@ VERSIONS      ?= 3.10.8 3.13.7 4.2.5
 MESSAGES      ?= 1000000
 
 MODULES := $(dir $(wildcard go.mod */go.mod))
-TAGS    := slow,browser,versions,deploy,dist
+TAGS    := slow,browser,versions,deploy,dist,upgrade
 UNIT     = $(shell go list ./... | grep -v '/test$$')
 
-.PHONY: build dist test-dist test test-unit test-browser test-deploy test-slow test-chaos test-versions lint demo chaos bench lab help
+.PHONY: build dist test-dist test test-unit test-browser test-deploy test-upgrade test-slow test-chaos test-versions lint demo chaos bench lab help
 
 build: ## build bin/wanbridge
 	CGO_ENABLED=0 go build -trimpath -o bin/wanbridge ./cmd/wanbridge
@@ -33,6 +33,9 @@ test-deploy: ## the chart, alerts and other files in deploy/; needs the tools th
 
 test-dist: ## install the .deb and from a clone, and move messages with each; needs root on Debian
 	go test -count=1 -timeout 20m -tags dist -run '^TestInstall' ./test
+
+test-upgrade: ## this checkout after and beside the released commit, and its Go API; needs the git history
+	go test -count=1 -tags upgrade -run '^TestUpgrade' ./test
 
 test-slow: ## faults that take minutes or a cluster, then all faults through the relay; needs HAProxy
 	go test -count=1 -timeout 40m -tags slow -run '^TestSlow' ./test

@@ -14,19 +14,46 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab"
 )
 
-// Binary returns the path of wanbridge, built once from this checkout, with the race detector if
-// the caller has it.
-func Binary(t lab.T) string {
+// Build is a version of wanbridge. The functions of this package that have no receiver use Current.
+type Build int
+
+const (
+	Current  Build = iota // this checkout, with the race detector if the caller has it
+	Released              // ReleasedCommit
+)
+
+func (b Build) String() string { return [...]string{Current: "current", Released: "released"}[b] }
+
+// Binary returns the path of the program, which is built once.
+func (b Build) Binary(t lab.T) string {
 	t.Helper()
+	build := buildCurrent
+	if b == Released {
+		build = buildReleased
+	}
 	path, err := build()
 	lab.Must(t, err)
 	return path
 }
 
-var build = sync.OnceValues(func() (string, error) {
+// Binary returns the path of wanbridge.
+func Binary(t lab.T) string {
+	t.Helper()
+	return Current.Binary(t)
+}
+
+func checkout() (dir string, err error) {
 	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
 	if err != nil {
 		return "", fmt.Errorf("find the checkout: %w", err)
+	}
+	return strings.TrimSpace(string(root)), nil
+}
+
+var buildCurrent = sync.OnceValues(func() (string, error) {
+	root, err := checkout()
+	if err != nil {
+		return "", err
 	}
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
@@ -34,20 +61,29 @@ var build = sync.OnceValues(func() (string, error) {
 	if race {
 		dir += "-race"
 	}
-	// A fixed path lets the go command skip the link when nothing has changed.
-	path := filepath.Join(strings.TrimSpace(string(root)), dir, "wanbridge")
-	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-o", path,
-		"github.com/wanbridge/wanbridge/cmd/wanbridge")
+	return compile(root, dir, race)
+})
+
+// compile builds a source tree into a directory of it. A fixed path lets the go command skip the
+// link when nothing has changed.
+func compile(root, dir string, race bool) (path string, err error) {
+	path = filepath.Join(root, dir, "wanbridge")
+	cmd := exec.Command("go", "build", "-C", root, fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-o", path, "./cmd/wanbridge")
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build wanbridge: %w\n%s", err, output)
+		return "", fmt.Errorf("build wanbridge in %s: %w\n%s", root, err, output)
 	}
 	return path, nil
-})
+}
 
 // Command prepares any command of wanbridge, for a caller that gives it input or signals.
 func Command(t lab.T, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), Binary(t), args...)
+	return Current.command(t, args...)
+}
+
+func (b Build) command(t lab.T, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), b.Binary(t), args...)
 	cmd.Env = append(cmd.Environ(), "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
@@ -61,8 +97,14 @@ type Result struct {
 // Run runs a command of wanbridge to its end.
 func Run(t lab.T, args ...string) Result {
 	t.Helper()
+	return Current.Run(t, args...)
+}
+
+// Run runs a command of this build to its end.
+func (b Build) Run(t lab.T, args ...string) Result {
+	t.Helper()
 	var stdout, stderr bytes.Buffer
-	cmd := Command(t, args...)
+	cmd := b.command(t, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
 		lab.Must(t, err)

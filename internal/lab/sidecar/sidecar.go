@@ -15,6 +15,7 @@ import (
 // fails the T, and the end of the log is shown if the T has failed.
 type Sidecar struct {
 	*lab.Process
+	Build   Build  // what Restart and Run use
 	Config  string // the path of its file
 	Address string // of its HTTP server
 
@@ -34,13 +35,24 @@ func WriteConfig(t lab.T, yaml string) string {
 // Start runs a sidecar on the YAML, with more arguments such as "--site", and waits for its HTTP server.
 func Start(t lab.T, yaml string, args ...string) *Sidecar {
 	t.Helper()
-	return StartFile(t, WriteConfig(t, yaml), args...)
+	return Current.Start(t, yaml, args...)
+}
+
+// Start runs a sidecar of this build.
+func (b Build) Start(t lab.T, yaml string, args ...string) *Sidecar {
+	t.Helper()
+	return b.startFile(t, WriteConfig(t, yaml), args...)
 }
 
 // StartFile is Start for a file that exists.
 func StartFile(t lab.T, config string, args ...string) *Sidecar {
 	t.Helper()
-	s := &Sidecar{Config: config, Address: lab.FreeAddress(), t: t, args: args, logPath: filepath.Join(lab.TempDir(t), "log")}
+	return Current.startFile(t, config, args...)
+}
+
+func (b Build) startFile(t lab.T, config string, args ...string) *Sidecar {
+	t.Helper()
+	s := &Sidecar{Build: b, Config: config, Address: lab.FreeAddress(), t: t, args: args, logPath: filepath.Join(lab.TempDir(t), "log")}
 	t.Cleanup(s.finish)
 	s.Restart()
 	return s
@@ -55,7 +67,7 @@ func (s *Sidecar) Restart() {
 	log, err := os.OpenFile(s.logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	lab.Must(s.t, err)
 	defer log.Close()
-	cmd := Command(s.t, append([]string{"run", "--config", s.Config, "--listen", s.Address}, s.args...)...)
+	cmd := s.Build.command(s.t, append([]string{"run", "--config", s.Config, "--listen", s.Address}, s.args...)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.Cancel = nil // it runs until cleanup, so that it can be stopped in good order after an interrupt
 	s.Process, err = lab.StartProcess(cmd)
@@ -97,7 +109,7 @@ func (s *Sidecar) Reload(yaml string) {
 // Run runs another command of wanbridge with this sidecar's file.
 func (s *Sidecar) Run(args ...string) Result {
 	s.t.Helper()
-	return Run(s.t, append(args, "--config", s.Config)...)
+	return s.Build.Run(s.t, append(args, "--config", s.Config)...)
 }
 
 // Log returns all that the sidecar has written.
@@ -121,6 +133,6 @@ func (s *Sidecar) finish() {
 	wantNoCrash(s.t, log)
 	if s.t.Failed() {
 		const shown = 6000
-		s.t.Logf("log of the sidecar %v:\n%s", s.args, log[max(len(log)-shown, 0):])
+		s.t.Logf("log of the %v sidecar %v:\n%s", s.Build, s.args, log[max(len(log)-shown, 0):])
 	}
 }
