@@ -10,7 +10,7 @@ import (
 // plus one.
 type unsettled struct {
 	entries []delivered // the first is never settled
-	holes   int         // entries that were settled out of turn
+	holes   int         // entries that were settled out of turn; never more than half of them
 }
 
 type delivered struct {
@@ -40,6 +40,10 @@ func (u *unsettled) settleThrough(tag uint64) {
 		}
 		u.entries = u.entries[1:]
 	}
+	// Any number of messages can pass one that is waiting to be parked.
+	if u.holes > len(u.entries)/2 {
+		u.entries, u.holes = slices.DeleteFunc(u.entries, func(d delivered) bool { return d.settled }), 0
+	}
 }
 
 func (u *unsettled) settleOne(tag uint64) {
@@ -49,9 +53,5 @@ func (u *unsettled) settleOne(tag uint64) {
 	}
 	u.entries[i].settled = true
 	u.holes++
-	u.settleThrough(0)
-	// Any number of messages can pass one that is waiting to be parked.
-	if u.holes > len(u.entries)/2 {
-		u.entries, u.holes = slices.DeleteFunc(u.entries, func(d delivered) bool { return d.settled }), 0
-	}
+	u.settleThrough(0) // settles no more, but drops what is settled
 }
