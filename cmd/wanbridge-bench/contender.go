@@ -63,10 +63,10 @@ func (w wanbridge) run(t *trial, links string) {
 	}
 	yaml := fmt.Sprintf("clusters:\n  eu: {%s}\n  us: {%s}\n%slinks:\n%s", eu, us, relayTLS, links)
 	if w.relay {
-		t.sidecars = append(t.sidecars, sidecar.Start(t, yaml, "--site", "us"))
+		t.sidecars = append(t.sidecars, t.build.Start(t, yaml, "--site", "us"))
 		t.sidecars[0].WaitLog("Relay is listening")
 	}
-	t.sidecars = append([]*sidecar.Sidecar{sidecar.Start(t, yaml, "--site", site, "--pprof")}, t.sidecars...)
+	t.sidecars = append([]*sidecar.Sidecar{t.build.Start(t, yaml, "--site", site, "--pprof")}, t.sidecars...)
 }
 
 // shovel is the Shovel plugin on the source's node, which it reads without a socket.

@@ -16,6 +16,7 @@ type figure int
 const (
 	rate figure = iota
 	ratio
+	releaseRatio
 	lineUse
 	wanBytes
 	unacked
@@ -36,7 +37,7 @@ const (
 )
 
 var headings = [...]string{
-	rate: "Messages/s", ratio: "× Shovel", lineUse: "Line used, %", wanBytes: "WAN bytes/message",
+	rate: "Messages/s", ratio: "× Shovel", releaseRatio: "× the release", lineUse: "Line used, %", wanBytes: "WAN bytes/message",
 	unacked: "Peak unacked, MiB", ramp: "To 80% of the rate, s", p50: "Median latency, ms", p99: "p99 latency, ms",
 	windowBefore: "Window before", windowDuring: "During", windowAfter: "After", settling: "Settled in, s",
 	swing: "Steady swing, %", took: "Time, s", memory: "Sidecar peak memory, MiB",
@@ -74,6 +75,9 @@ func medians(runs map[string][]figures) results {
 	for label, f := range r {
 		if times := r.times(label, defaultShovel, rate); !math.IsNaN(times) {
 			f[ratio] = times
+		}
+		if times := r.times(label, label+ofRelease, rate); !math.IsNaN(times) {
+			f[releaseRatio] = times
 		}
 	}
 	return r

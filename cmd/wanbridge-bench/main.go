@@ -20,6 +20,7 @@ func main() {
 	flag.TextVar(contenders, "contenders", contenders, "run the contenders whose labels match this `regexp`")
 	runs := flag.Int("runs", 3, "how many runs each median is taken from")
 	profiles := flag.String("profiles", "", "write a CPU profile of the sidecar for each transfer to this `directory`")
+	released := flag.Bool("released", false, "measure the released build beside each entry of wanbridge")
 	list := flag.Bool("list", false, "list the workloads and exit")
 	flag.Parse()
 
@@ -36,10 +37,16 @@ func main() {
 	}
 	os.Exit(lab.Run("bench", func(t lab.T) {
 		sidecar.Binary(t)
+		if *released {
+			sidecar.Released.Binary(t)
+		}
 		b := &bench{t: t, profiles: *profiles, kept: map[stock]*lab.VHost{}}
 		b.eu, b.us = lab.Sites(t)
 		r := report{version: b.eu.Version(t), runs: *runs}
 		for _, w := range chosen {
+			if *released {
+				w = w.besideRelease()
+			}
 			r.outcomes = append(r.outcomes, outcome{w, b.run(w, *runs)})
 		}
 		fmt.Print(r)
@@ -71,7 +78,7 @@ type bench struct {
 func (b *bench) run(w workload, runs int) results {
 	measured := map[string][]figures{}
 	for run := range runs {
-		for _, e := range w.entries {
+		for _, e := range w.order(run) {
 			if b.t.Context().Err() != nil {
 				break
 			}

@@ -21,6 +21,7 @@ const (
 type trial struct {
 	lab.T
 	bench *bench
+	build sidecar.Build
 	link  string // a name of its own, so that it inherits no position in a source that was kept
 
 	from, to *lab.VHost
