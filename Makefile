@@ -3,12 +3,14 @@
 GOLANGCI_LINT ?= golangci-lint
 VERSIONS      ?= 3.10.8 3.13.7 4.2.5
 MESSAGES      ?= 1000000
+CHECKS        ?= 5000
 
 MODULES := $(dir $(wildcard go.mod */go.mod))
 TAGS    := slow,browser,versions,deploy,dist,upgrade
 UNIT     = $(shell go list ./... | grep -v '/test$$')
+SEEDED   = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/pgregory.net\/rapid/ {print $$1}')
 
-.PHONY: build dist test-dist test test-unit test-browser test-deploy test-upgrade test-slow test-chaos test-versions lint demo chaos bench lab help
+.PHONY: build dist test-dist test test-unit test-search test-browser test-deploy test-upgrade test-slow test-chaos test-versions lint demo chaos bench lab help
 
 build: ## build bin/wanbridge
 	CGO_ENABLED=0 go build -trimpath -o bin/wanbridge ./cmd/wanbridge
@@ -23,6 +25,9 @@ test: ## unit tests, then the real binary between real brokers, all with the rac
 
 test-unit: ## the tests that need no broker
 	go test $(UNIT)
+
+test-search: ## the property tests on CHECKS new cases each; a failure prints its seed
+	RAPID_SEED=0 RAPID_CHECKS=$(CHECKS) go test -count=1 -timeout 0 $(SEEDED)
 
 test-browser: ## the dashboard in headless Chromium
 	go test -count=1 -tags browser ./internal/web

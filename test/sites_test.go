@@ -1,7 +1,6 @@
 package test
 
 import (
-	"crypto/rand"
 	"flag"
 	"fmt"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab"
+	"github.com/wanbridge/wanbridge/internal/lab/seed"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
 )
@@ -161,9 +161,9 @@ func (s *sites) narrow() {
 
 // noise is traffic for a queue or exchange that no relay can compress: about 400 messages a second on a narrow line.
 func noise(exchange, key string, count int) lab.Traffic {
-	return lab.Traffic{Exchange: exchange, Key: key, Count: count, Size: 1000, Edit: func(_ int, m *amqp.Publishing) {
+	return lab.Traffic{Exchange: exchange, Key: key, Count: count, Size: 1000, Edit: func(n int, m *amqp.Publishing) {
 		const label = 32
-		_, _ = rand.Read(m.Body[label:])
+		_, _ = seed.Noise(n).Read(m.Body[label:])
 	}}
 }
 

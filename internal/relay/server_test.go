@@ -3,7 +3,6 @@ package relay
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -23,6 +22,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/dial"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/lab"
+	"github.com/wanbridge/wanbridge/internal/lab/seed"
 	"github.com/wanbridge/wanbridge/internal/relay/tunnel"
 )
 
@@ -288,7 +288,7 @@ func TestLastWordsAndTheCloseReachTheOtherEnd(t *testing.T) {
 // fill writes until the connection takes no more.
 func fill(t *testing.T, conn net.Conn) {
 	noise := make([]byte, 1<<20)
-	_, _ = rand.Read(noise)
+	_, _ = seed.Noise(0).Read(noise)
 	for range 64 { // more than all the sockets on the way can hold
 		_ = conn.SetWriteDeadline(time.Now().Add(300 * time.Millisecond))
 		if _, err := conn.Write(noise); err != nil {
@@ -312,7 +312,7 @@ func TestBackPressurePassesThroughAndStoppingStaysPrompt(t *testing.T) {
 func TestAPeerThatNeverReadsIsDropped(t *testing.T) {
 	s := startSite(t, func(s *site) { s.writeTimeout = 100 * time.Millisecond })
 	_, broker := s.pair()
-	if _, err := io.CopyN(broker, rand.Reader, 64<<20); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+	if _, err := io.CopyN(broker, seed.Noise(0), 64<<20); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("the broker's writes ended with %v", err)
 	}
 	s.waitOpen(0)

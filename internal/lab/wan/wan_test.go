@@ -2,7 +2,6 @@ package wan_test
 
 import (
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"io"
 	"net"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/lab"
+	"github.com/wanbridge/wanbridge/internal/lab/seed"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
 )
 
@@ -41,7 +41,7 @@ func TestLineIsNoFasterThanItsShape(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			line, sent := wan.New(t, c.shape), make([]byte, size)
-			_, _ = rand.Read(sent)
+			_, _ = seed.Noise(0).Read(sent)
 			var clients, servers [2]net.Conn
 			for i := range clients {
 				clients[i], servers[i] = connect(t, line)
