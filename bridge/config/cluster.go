@@ -97,6 +97,9 @@ func (ld *loader) resolveCluster(c *clusterEntry) {
 			at.Excuse()
 		}
 	}
+	if !c.at.Failed() {
+		c.checkCleartext()
+	}
 	at := c.at.Get("relay")
 	if at != nil && ld.root.Get("relay_tls") == nil {
 		at.Errorf("a relay needs mutual TLS; add relay_tls: {ca_file: ..., cert_file: ..., key_file: ...} at the top of the file")

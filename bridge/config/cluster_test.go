@@ -22,7 +22,7 @@ func secretless(env ...string) config.Options {
 }
 
 func TestOneURIDescribesEveryService(t *testing.T) {
-	got := load(t, withCluster(`uri: ["amqps://bridge:p%2Fw@[::1]/shop?cacertfile=ca.pem&heartbeat=7&server_name_indication=mq", "amqp://b.example:1"],
+	got := load(t, withCluster(`uri: ["amqps://bridge:p%2Fw@[::1]/shop?cacertfile=ca.pem&heartbeat=7&server_name_indication=mq", "amqp://localhost:1"],
     management: "https://m.example/rabbit/api/#/queues"`), secretless()).Clusters["eu"]
 	login := config.Login{Username: "bridge", Password: config.NewSecret("p/w")}
 	tls := config.TLS{CAFile: "/etc/ca.pem", ServerName: "mq"}
@@ -31,8 +31,8 @@ func TestOneURIDescribesEveryService(t *testing.T) {
 	}
 	equal(t, "cluster", got, config.Cluster{
 		Name: "eu", VHost: "shop", Heartbeat: 7 * time.Second,
-		AMQP:       service(config.Address{HostPort: "[::1]:5671", TLS: true}, config.Address{HostPort: "b.example:1"}),
-		Stream:     service(config.Address{HostPort: "[::1]:5551", TLS: true}, config.Address{HostPort: "b.example:5552"}),
+		AMQP:       service(config.Address{HostPort: "[::1]:5671", TLS: true}, config.Address{HostPort: "localhost:1"}),
+		Stream:     service(config.Address{HostPort: "[::1]:5551", TLS: true}, config.Address{HostPort: "localhost:5552"}),
 		Management: service(config.Address{HostPort: "m.example:443", TLS: true, Path: "/rabbit"}),
 	})
 }

@@ -170,7 +170,6 @@ func TestWarnings(t *testing.T) {
 		{withLinks(exchanges + ", buffer: {max_bytes: 1GB, overflow: reject-publish}"), "application's own publishers"},
 		{strings.ReplaceAll(withLinks(queues), " eu", " local"), "2:3: warning: clusters.local|name it for its place"},
 		{withCluster("uri: 'amqps://h?verify=verify_none'"), "impostor"},
-		{withCluster("uri: 'amqp://h', tls: {server_name: h}"), "not encrypted"},
 		{withCluster("uri: 'amqp://u@h', password_file: missing"), `clusters.eu.password_file: cannot read "/etc/missing"`},
 
 		{withLinks(link("eu", "us", ""), link("us", "ap", "")), `7:5|from the exchange "x" at eu are dropped before the exchange "x" at ap|l0 > l1|set max_hops: 2`},

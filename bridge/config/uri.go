@@ -83,8 +83,13 @@ func (p protocol) parse(text string) (uri, error) {
 	if p != amqpProtocol && parsed.RawQuery != "" {
 		return uri{}, errors.New("takes no query; use the keys beside it, such as tls")
 	}
-	err = u.readQuery(parsed.RawQuery)
-	return u, err
+	if err := u.readQuery(parsed.RawQuery); err != nil {
+		return uri{}, err
+	}
+	if !u.address.TLS && (u.tls != TLS{} || parsed.Query().Has("verify")) {
+		return uri{}, errors.New("its TLS parameters have no effect, and connections are not encrypted; write amqps://, or remove them")
+	}
+	return u, nil
 }
 
 func validPort(port string) bool {

@@ -48,11 +48,6 @@ func (ld *loader) warnOfCluster(c *clusterEntry) {
 	if slices.ContainsFunc(services, func(s Service) bool { return s.usesTLS() && s.TLS.InsecureSkipVerify }) {
 		c.at.Nearest("tls", "insecure_skip_verify").Warnf("the broker's certificate is not verified, so an impostor could take the password and the messages; give tls.ca_file instead")
 	}
-	public := c.public.cluster(c.Name)
-	if at := c.at.Get("tls"); at != nil && c.at.Get("local") == nil &&
-		!slices.ContainsFunc([]Service{public.AMQP, public.Stream, public.Management}, Service.usesTLS) {
-		at.Warnf("has no effect, and connections are not encrypted; write amqps:// in the uri")
-	}
 	if c.Name == ld.Site && c.relay.Addresses != nil && c.relay.Listen == "" {
 		c.at.Get("relay").Warnf("other sites dial this relay, but this sidecar does not serve it; add listen")
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/dial"
+	"github.com/wanbridge/wanbridge/internal/loopback"
 )
 
 const maxReply = 64 << 20 // about 80,000 links; whatever sends more is not a sidecar
@@ -25,6 +26,9 @@ type Options struct {
 	Login   config.Login
 	Timeout time.Duration
 }
+
+// maxRedirects is the standard library's limit, which a CheckRedirect replaces.
+const maxRedirects = 10
 
 // Fleet is a set of sidecars.
 type Fleet struct {
@@ -53,15 +57,17 @@ func New(addresses []string, o Options) (*Fleet, error) {
 	f := &Fleet{client: &http.Client{
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig},
 		Timeout:   o.Timeout,
+		CheckRedirect: func(next *http.Request, via []*http.Request) error {
+			if via[0].URL.Scheme == "https" && next.URL.Scheme != "https" || len(via) >= maxRedirects {
+				return http.ErrUseLastResponse
+			}
+			return nil
+		},
 	}}
 	for i, address := range addresses {
-		if !strings.Contains(address, "://") {
-			address = "http://" + address
-		}
-		sidecar, err := url.Parse(address)
-		if err != nil || sidecar.Host == "" || (sidecar.Scheme != "http" && sidecar.Scheme != "https") {
-			// Neither the address nor the parser's error is repeated: they may hold a password.
-			return nil, fmt.Errorf("address %d is neither host:port nor an http or https URL", i+1)
+		sidecar, err := locate(address, o)
+		if err != nil {
+			return nil, fmt.Errorf("address %d %w", i+1, err) // not the address itself, which may hold a password
 		}
 		if sidecar.User == nil && username != "" {
 			sidecar.User = url.UserPassword(username, password.Reveal())
@@ -69,6 +75,24 @@ func New(addresses []string, o Options) (*Fleet, error) {
 		f.sidecars = append(f.sidecars, sidecar)
 	}
 	return f, nil
+}
+
+// locate completes an address. A password goes in clear only to this machine, or where the address says http://.
+func locate(address string, o Options) (*url.URL, error) {
+	bare, wantsTLS := !strings.Contains(address, "://"), o.TLS != config.TLS{}
+	if bare && wantsTLS {
+		address = "https://" + address
+	} else if bare {
+		address = "http://" + address
+	}
+	sidecar, err := url.Parse(address)
+	switch {
+	case err != nil || sidecar.Host == "" || sidecar.Scheme != "http" && sidecar.Scheme != "https":
+		return nil, errors.New("is neither host:port nor an http or https URL")
+	case bare && !wantsTLS && (o.Login.Username != "" || sidecar.User != nil) && !loopback.Is(sidecar.Host):
+		return nil, errors.New("would get the password in clear; start it with https://, or with http:// if that is meant")
+	}
+	return sidecar, nil
 }
 
 // Ask asks every sidecar at once. The answers are in the order of the addresses.
@@ -104,6 +128,8 @@ func (f *Fleet) ask(ctx context.Context, sidecar *url.URL) (*bridge.Status, erro
 		return nil, errors.New("the login was refused; give --username and --password-file")
 	case response.StatusCode == http.StatusBadRequest && sidecar.Scheme == "http":
 		return nil, errors.New("HTTP 400; if the sidecar serves TLS, start the address with https://")
+	case response.StatusCode == http.StatusMisdirectedRequest:
+		return nil, errors.New("the sidecar does not answer to this host name; start it with --allow-host")
 	case response.StatusCode != http.StatusOK:
 		return nil, fmt.Errorf("HTTP %s", response.Status)
 	}
