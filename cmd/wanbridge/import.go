@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -36,6 +37,9 @@ A FILE of - is standard input.`,
     --uri eu=amqp://bridge@rabbit.eu.example --uri us=amqp://bridge@rabbit.us.example > wanbridge.yaml`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if slices.ContainsFunc(vhosts, func(arg string) bool { _, vhost := cutName(arg); return vhost == "" }) {
+				return errors.New("--vhost has nothing after its =; give a vhost, or leave the flag out")
+			}
 			inputs, err := readExports(args, byName(vhosts), cmd.InOrStdin())
 			if err != nil {
 				return err

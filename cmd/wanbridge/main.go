@@ -33,10 +33,11 @@ func execute() int {
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "wanbridge",
-		Short:         "Bridge RabbitMQ clusters across datacenters",
-		SilenceUsage:  true,
-		SilenceErrors: true,
+		Use:               "wanbridge",
+		Short:             "Bridge RabbitMQ clusters across datacenters",
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: refuseEmpty,
 	}
 	root.SetOut(os.Stdout) // cobra prints to standard error otherwise
 	root.AddCommand(

@@ -43,9 +43,11 @@ func newRun() *cobra.Command {
 		},
 	}
 	f.file.register(cmd)
+	allowEmpty(cmd.PersistentFlags(), "site") // the systemd unit and the chart write --site= for every link
 	f.log.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.web.Listen, "listen", "127.0.0.1:9720", "the `address` of the dashboard, metrics and API")
+	flags.StringArrayVar(&f.web.AllowedHosts, "allow-host", nil, "a host `name` to answer to, such as a proxy's; repeat it for each")
 	flags.StringVar(&f.web.WebConfigFile, "web-config-file", "", "a Prometheus web config `file`, for TLS and basic authentication")
 	flags.BoolVar(&f.web.Pprof, "pprof", false, "serve profiles under /debug/pprof/")
 	flags.BoolVar(&f.waitForConfig, "wait-for-config", false, "stay up on a bad first file, and start once it is corrected")

@@ -29,7 +29,8 @@ const (
 // Options say where to listen and what to serve.
 type Options struct {
 	Listen        string
-	WebConfigFile string // exporter-toolkit's file for TLS and basic authentication; optional
+	WebConfigFile string   // exporter-toolkit's file for TLS and basic authentication; optional
+	AllowedHosts  []string // names to answer to beside this machine's, such as a proxy's
 	Pprof         bool
 	Status        func() bridge.Status
 	Ready         func() bool
@@ -51,7 +52,7 @@ func Serve(ctx context.Context, o Options) error {
 
 	past := new(history)
 	server := &http.Server{
-		Handler:        routes(o, past),
+		Handler:        checkHost(o, listener.Addr(), routes(o, past)),
 		ReadTimeout:    readTimeout,
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,
