@@ -2,6 +2,7 @@ package importer
 
 import (
 	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/wanbridge/wanbridge/internal/loopback"
 	"github.com/wanbridge/wanbridge/internal/render"
 	"github.com/wanbridge/wanbridge/internal/yamldoc"
 )
@@ -126,18 +128,22 @@ func (w clusterWriter) managementAPI(ownLogin bool) {
 	urls := w.management
 	if urls == nil && len(w.uris) > 0 && w.uris[0].whole == "" {
 		for _, u := range w.uris {
-			url := "http://" + u.host + ":15672"
+			api := "http://" + u.host + ":15672"
 			if u.tls {
-				url = "https://" + u.host + ":15671"
+				api = "https://" + u.host + ":15671"
 			}
-			urls = append(urls, url)
+			urls = append(urls, api)
 		}
 		urls = slices.Compact(urls)
 		w.note(ToDo, "its management API is taken to be %s; if that is wrong, pass --management %s=URL", urls[0], w.cluster.name)
 	}
+	if len(w.uris) > 0 && w.uris[0].tls && slices.ContainsFunc(urls, inClear) {
+		ownLogin = true
+		w.note(ToDo, "its management API has no TLS, so it gets a login of its own, which is sent in clear; give that user no more than it needs")
+	}
 	address := render.Texts(urls)
 	if urls == nil {
-		address = w.variable("MANAGEMENT_URL", "the management API of %s, as http://host:15672")
+		address = w.variable("MANAGEMENT_URL", "the management API of %s, as https://host:15671, or http://host:15672 beside amqp://")
 	}
 	if ownLogin {
 		api := render.Block()
@@ -148,4 +154,9 @@ func (w clusterWriter) managementAPI(ownLogin bool) {
 	}
 	w.keys.Set("management", address)
 	w.note(ToDo, "links read its management API, so the sidecar's user needs the management tag")
+}
+
+func inClear(api string) bool {
+	u, err := url.Parse(api)
+	return err == nil && u.Scheme == "http" && !loopback.Is(u.Host)
 }

@@ -22,6 +22,7 @@ type cluster struct {
 	aliases    []string // keys of all the URIs known to mean it
 	management []string
 	streams    map[[2]string]bool // by vhost and name
+	autoDelete map[[2]string]bool // likewise
 }
 
 var notInClusterName = regexp.MustCompile(`[^\pL\pN_]+`)
@@ -32,12 +33,13 @@ func clusterName(text string) string {
 	return cmp.Or(strings.Trim(strings.ToValidUTF8(name[:min(len(name), longest)], ""), "-"), "cluster")
 }
 
-func (k *cluster) rememberStreams(queues []object) {
+func (k *cluster) rememberQueues(queues []object) {
 	if k.streams == nil {
-		k.streams = map[[2]string]bool{}
+		k.streams, k.autoDelete = map[[2]string]bool{}, map[[2]string]bool{}
 	}
 	for _, q := range queues {
 		k.streams[[2]string{q.VHost, q.Name}] = q.queueType() == "stream"
+		k.autoDelete[[2]string{q.VHost, q.Name}] = q.AutoDelete
 	}
 }
 

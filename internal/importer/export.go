@@ -41,9 +41,10 @@ type object struct {
 	Priority   json.Number `json:"priority"`
 	Definition fields      `json:"definition"`
 
-	Type      string `json:"type"`
-	Internal  bool   `json:"internal"`
-	Arguments fields `json:"arguments"`
+	Type       string `json:"type"`
+	AutoDelete bool   `json:"auto_delete"`
+	Internal   bool   `json:"internal"`
+	Arguments  fields `json:"arguments"`
 }
 
 // export is all that the inputs say of one cluster.
@@ -153,7 +154,7 @@ func (c *conversion) readExports(inputs []Input) ([]*export, error) {
 		c.placeInVHost(&d, in)
 		e.Parameters, e.Policies = append(e.Parameters, d.Parameters...), append(e.Policies, d.Policies...)
 		e.Queues, e.Exchanges = append(e.Queues, d.Queues...), append(e.Exchanges, d.Exchanges...)
-		e.home.rememberStreams(d.Queues)
+		e.home.rememberQueues(d.Queues)
 	}
 	return exports, nil
 }

@@ -176,6 +176,7 @@ func (s settings) upstream(l *config.Link) (renamed string) {
 	}
 	if l.From.Kind == config.Queue {
 		l.OnDemand, l.From.Declare = true, config.DeclareMissing
+		l.To.Declare = config.DeclareNothing                                                                         // the plugin serves the queues that applications declare, and makes none downstream
 		s.take("exchange", "max-hops", "expires", "message-ttl", "queue-type", "ha-policy", "resource-cleanup-mode") // for exchanges only
 	} else {
 		l.From.FollowBindings = true
@@ -219,6 +220,7 @@ func (s settings) exchangeUpstream(l *config.Link) {
 
 // noteFederation says once what changes for all federated objects of l's kind.
 func (c *conversion) noteFederation(l config.Link) {
+	c.noteDefaults(l)
 	if l.From.Kind == config.Exchange {
 		c.note(ToDo, "federated exchanges", "removing a policy deletes the plugin's queue at the upstream, backlog included; start the link first, and let that queue drain")
 		c.note(Changed, "federated exchanges", "the buffer outlives its link, until wanbridge prune deletes it; a missing upstream exchange is not declared")

@@ -291,3 +291,17 @@ func FuzzImport(f *testing.F) {
 		}
 	})
 }
+
+func TestWhatTheDefaultsChangeIsWrittenOrSaid(t *testing.T) {
+	fleeting := strings.TrimSuffix(shovel(`"src-queue": "a", "dest-queue": "b"`), "}") + `, "queues": [{"vhost": "/", "name": "a", "auto_delete": true}]}`
+	run(t, map[string][]string{
+		"federated queues":    {federated("", policy("p", "^q", "queues", 0, toUS)), "declare: false", "expiration: keep", "!on_retry"},
+		"federated exchanges": {federated("", policy("p", "^x", "exchanges", 0, toUS)), "!declare: false", "on_retry: forward", "on_unroutable: drop"},
+		"auto-delete source":  {fleeting, "auto_delete: allow is written", "!declare: true"},
+	})
+}
+
+func TestAPlainManagementAPIDoesNotBorrowALoginFromTLS(t *testing.T) {
+	opts := importer.Options{URIs: map[string][]string{"eu": {"amqps://u@eu"}}, Management: map[string][]string{"eu": {"http://eu:15672"}}}
+	wantAll(t, convert(t, opts, eu(federated("", policy("p", "^x", "exchanges", 0, toUS)))), "${EU_MANAGEMENT_PASSWORD}", "sent in clear", "1 links")
+}

@@ -136,6 +136,10 @@ func (s settings) shovelSource(e config.Endpoint, k *cluster) (src config.Source
 	default:
 		src.Kind, src.Name, src.Declare, src.Arguments = config.Queue, queue, config.DeclareMissing, arguments
 	}
+	if src.Kind == config.Queue && k.autoDelete[[2]string{e.VHost, queue}] {
+		src.AllowAutoDelete, src.Declare, src.Arguments = true, config.DeclareDefault, nil // declared by the link, it would be auto-delete no more
+		s.note(ToDo, "its source is auto-delete, so auto_delete: allow is written; the queue goes, with its messages, when the link stops and no other consumer is left")
+	}
 	return src, true
 }
 
@@ -213,6 +217,10 @@ func (s settings) properties() (p config.Properties) {
 
 // noteShovel says once what changes for all shovels of l's kind.
 func (c *conversion) noteShovel(l config.Link) {
+	c.noteDefaults(l)
+	if l.From.Kind == config.Queue && l.To.Kind == config.Queue && l.To.Arguments == nil && l.To.Declare != config.DeclareNothing {
+		c.note(Changed, "shovels to a queue", "a missing destination is declared like the source, where management shows that; the plugin gave it no arguments")
+	}
 	c.note(Changed, "all shovels", "a message that comes back to where it has been, or has made %d hops, is stopped; the plugin let it loop", shovelHops)
 	c.note(Changed, "all shovels", "user_id moves to a header, unless the link has trust_user_id: true; CC moves too, so that it does not route again")
 	if l.From.Kind == config.Exchange {
