@@ -164,3 +164,17 @@ func TestOnDemandDoesNotTakeFederationForDemand(t *testing.T) {
 	demandWorker(t, us)
 	demandConsumers(t, eu, 2)
 }
+
+func TestOnDemandDoesNotBringBackADeletedQueue(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.eu.Queue("jobs", nil)
+	d.eu.Send(lab.NewLedger(), "jobs", 5)
+	running := sidecar.Start(t, d.file("name: a, from: {cluster: eu, queue: jobs}, to: {cluster: us}, on_demand: true"))
+	running.WaitLink("a", "to see no demand", func(l bridge.LinkStatus) bool { return l.State == "running" && l.Reason != "" })
+	d.wantObjects(d.us, "queues")
+
+	d.us.Queue("jobs", nil)
+	demandWorker(t, d.us)
+	waitForwarded(running, "a", 5)
+}

@@ -51,7 +51,7 @@ func TestOnlineCheckReportsMissingObjectsAndPermissions(t *testing.T) {
 	d.eu.Exchange("orders", "topic")
 	d.us.Exchange("orders", "topic")
 	d.euAccess, d.usAccess = fmt.Sprintf("uri: %q", d.userWith(d.eu, "^$", "^$", "^$")), fmt.Sprintf("uri: %q", d.userWith(d.us, "^$", "^$", "^$"))
-	links[0] += ", on_demand: true"
+	links[0] = strings.Replace(links[0], "queue: in", "queue: in, declare: true", 1) + ", on_demand: true"
 	wantFailure(t, d.checkOnline(links...), `permission on queue "wanbridge.@demand.`,
 		`read permission on queue "out"`, "configure permission on wanbridge.a.parked, wanbridge.a.pause, wanbridge.a.lease",
 		"write permission on amq.default, for parking", `configure permission on queue "in"`, "amq.default, by which a queue is reached",
@@ -77,7 +77,7 @@ func TestOnlineCheckWarnsOfASourceThatCouldDiscardMessages(t *testing.T) {
 
 	for _, d.euAccess = range []string{d.euAccess, fmt.Sprintf("uri: %q", d.eu.URI())} {
 		result := d.checkOnline(links...)
-		wantSuccess(t, result, `"limited" discards a message after 5`, `"fleeting" is auto-delete`)
+		wantFailure(t, result, ": 1 error", `"limited" discards a message after 5`, `"fleeting" is auto-delete`)
 		if strings.Contains(result.Stderr, "link raised") || strings.Contains(result.Stderr, `"usual" discards a message after 20`) != hasDefaultLimit {
 			t.Errorf("wrong warnings:\n%s", result.Stderr)
 		}

@@ -84,7 +84,7 @@ func TestResizingKeepsAnAutoDeleteSource(t *testing.T) {
 		return err
 	}))
 	r.eu.Send(ledger, "out", 4000)
-	r.start(moveLink).WaitMetric(4000, "wanbridge_forwarded_messages_total")
+	r.start(strings.Replace(moveLink, "queue: out", "queue: out, auto_delete: allow", 1)).WaitMetric(4000, "wanbridge_forwarded_messages_total")
 	r.us.Receive("in", ledger)
 	ledger.WantExactlyOnce(t)
 	r.wantPrefetchGrown(t, 30000)

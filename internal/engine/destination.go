@@ -1,6 +1,9 @@
 package engine
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Destination is the end that a link publishes to. Each lane opens its own publisher.
 type Destination interface {
@@ -26,11 +29,19 @@ type Publisher interface {
 	Close()
 }
 
+// Gauge is a Publisher that may be able to see how full its destination is.
+type Gauge interface {
+	// Depth counts the messages that wait in the destination queue. It fails if there is no one such queue.
+	Depth(ctx context.Context) (int, error)
+}
+
 // Outgoing is a message to publish.
 type Outgoing struct {
 	Message Message
 	Edit    *Edit
 	Resent  bool // the destination may hold a copy already
+	// TTL replaces the message's expiration, unless it is 0. It is fixed here, since a return is matched by content.
+	TTL time.Duration
 }
 
 // Outcome is the destination's answer to one message.

@@ -38,6 +38,7 @@ type Log struct {
 	mu       sync.Mutex
 	notices  []Notice
 	parkedAt map[Reason]time.Time
+	dropped  map[Reason]bool
 	states   *rate.Limiter
 	logged   Condition
 }
@@ -48,6 +49,7 @@ func NewLog(logger *slog.Logger, meter *Meter) *Log {
 		logger:   logger,
 		meter:    meter,
 		parkedAt: map[Reason]time.Time{},
+		dropped:  map[Reason]bool{},
 		states:   rate.NewLimiter(rate.Every(10*time.Second), 12),
 	}
 }
@@ -87,6 +89,16 @@ func (l *Log) parking(now time.Time, reason Reason, detail string) {
 	if now.Sub(l.parkedAt[reason]) >= repeatGap {
 		l.parkedAt[reason] = now
 		l.logger.Warn("parking a message", "reason", reason, "detail", detail)
+	}
+}
+
+// dropping logs the first message that is dropped for a reason. The others are only counted.
+func (l *Log) dropping(reason Reason, detail string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.dropped[reason] {
+		l.dropped[reason] = true
+		l.logger.Warn("dropping a message; further ones are only counted", "reason", reason, "detail", detail)
 	}
 }
 

@@ -27,6 +27,10 @@ type lane struct {
 	retryAt time.Time
 	retry   backoff.Backoff
 
+	room room
+	sent int         // so far, resends included
+	look wake.Signal // tells the gauge that the room may need measuring
+
 	publisher Publisher // nil while there is no connection
 	hangUp    func()    // ends the publisher's connection
 	dialError error     // why the last attempt to connect or publish failed
@@ -36,7 +40,7 @@ type lane struct {
 }
 
 func newLane(ceiling time.Duration) *lane {
-	return &lane{burst: unlimited, retry: backoff.Backoff{Ceiling: ceiling}, wake: wake.New()}
+	return &lane{burst: unlimited, retry: backoff.Backoff{Ceiling: ceiling}, wake: wake.New(), look: wake.New()}
 }
 
 func (l *lane) unsent() int { return l.waiting.Len() + len(l.again) }
@@ -47,8 +51,8 @@ func (l *lane) moving() bool {
 	return l.publisher != nil && l.publisher.Blocked() == "" && l.heldFor == nil && !l.progress.stalled
 }
 
-// room is how many more messages the lane itself would let go now.
-func (l *lane) room(now time.Time) int {
+// allowance is how many more messages the lane itself would let go now, as one of so many lanes.
+func (l *lane) allowance(now time.Time, lanes int) int {
 	if l.publisher == nil || l.publisher.Blocked() != "" {
 		return 0
 	}
@@ -58,27 +62,64 @@ func (l *lane) room(now time.Time) int {
 		}
 		l.holding, l.burst = false, 1
 	}
-	return min(l.unsent(), l.burst-l.inflight.Len())
+	return min(l.burst-l.inflight.Len(), l.room.free(now, l.sent, l.inflight.Len(), lanes))
 }
 
-// send moves the oldest unsent message in flight.
-func (l *lane) send(now time.Time) *entry {
-	var e *entry
+// next removes the oldest unsent message.
+func (l *lane) next() (e *entry) {
 	if len(l.again) == 0 {
-		e = l.waiting.Pop()
-	} else {
-		if l.unsorted {
-			slices.SortFunc(l.again, func(a, b *entry) int { return cmp.Compare(a.tag, b.tag) })
-			l.unsorted = false
-		}
-		e, l.again[0] = l.again[0], nil
-		l.again = l.again[1:]
+		return l.waiting.Pop()
 	}
+	if l.unsorted {
+		slices.SortFunc(l.again, byTag)
+		l.unsorted = false
+	}
+	e, l.again[0] = l.again[0], nil
+	l.again = l.again[1:]
+	return e
+}
+
+func byTag(a, b *entry) int { return cmp.Compare(a.tag, b.tag) }
+
+// send puts a message in flight.
+func (l *lane) send(now time.Time, e *entry) {
 	if l.inflight.Len() == 0 {
 		l.progress.restart(now, l.publisher.Sent())
 	}
 	l.inflight.Push(e)
-	return e
+	l.sent++
+}
+
+// sending reports whether such a message is in flight.
+func (l *lane) sending(such func(*entry) bool) bool {
+	for i := range l.inflight.Len() {
+		if such(l.inflight.At(i)) {
+			return true
+		}
+	}
+	return false
+}
+
+// withdraw removes such unsent messages, oldest first.
+func (l *lane) withdraw(such func(*entry) bool) (withdrawn []*entry) {
+	var rest []*entry
+	for l.unsent() > 0 {
+		if e := l.next(); such(e) {
+			withdrawn = append(withdrawn, e)
+		} else {
+			rest = append(rest, e)
+		}
+	}
+	l.again = rest
+	l.forgetHold()
+	return withdrawn
+}
+
+// forgetHold clears the reason for backing off, once the lane has no message left that it could be about.
+func (l *lane) forgetHold() {
+	if l.len() == 0 {
+		l.heldFor = nil
+	}
 }
 
 // succeeded notes an answer that disposed of a message.

@@ -17,6 +17,11 @@ type entry struct {
 	parkedAs Reason // set once it is on its way to the parked queue
 	ticket   qos.Ticket
 
+	ttl      *time.Duration
+	onlyCopy bool
+	deliveries
+	routing
+
 	settled    bool   // the source may forget it
 	prev, next *entry // its place in the ledger, until the source is told
 }

@@ -48,7 +48,7 @@ func (byFate) Inspect(m Message, _ Brokers) Verdict {
 	case cyclic:
 		return Verdict{Action: config.Park, Reason: ReasonCycle}
 	default:
-		return Verdict{Edit: &Edit{}}
+		return Verdict{Edit: &Edit{Route: m.Route()}}
 	}
 }
 
@@ -85,6 +85,8 @@ type world struct {
 	parked    map[int]bool
 	rejected  map[int]bool
 	nacked    bool
+	unbound   bool // the destination routes nothing yet
+	early     bool // a good message was returned for that
 }
 
 func (*world) Broker() string                   { return "source" }
@@ -103,7 +105,7 @@ func (w *world) Settle(tag uint64, how Settlement) {
 			continue
 		}
 		delete(w.unacked, other)
-		dropped := m.fate == echo || m.fate == homeless && w.flow.link.OnUnroutable == config.Drop
+		dropped := m.fate == echo || m.fate == homeless && w.flow.link.OnUnroutable != config.Park
 		if how == RejectOne {
 			w.rejected[m.n] = true
 		} else if !dropped && !w.stored[m.n] && !w.parked[m.n] {
@@ -117,9 +119,10 @@ func newWorld(t *rapid.T) *world {
 		AckMode:          config.OnConfirm,
 		Prefetch:         rapid.IntRange(1, 20).Draw(t, "window"),
 		Lanes:            rapid.IntRange(1, 3).Draw(t, "lanes"),
-		OnUnroutable:     rapid.SampledFrom([]config.Action{config.Drop, config.Park}).Draw(t, "on_unroutable"),
+		OnUnroutable:     rapid.SampledFrom([]config.Action{config.Drop, config.Park, config.Auto, config.Auto}).Draw(t, "on_unroutable"),
 		OnRefused:        rapid.SampledFrom([]config.Action{config.Park, config.Reject}).Draw(t, "on_refused"),
 		ReconnectDelay:   time.Second,
+		StallTimeout:     time.Minute,
 		MaxInflightBytes: 1 << 20,
 	}
 	w := &world{
@@ -132,6 +135,7 @@ func newWorld(t *rapid.T) *world {
 		w.all = append(w.all, numbered{n, fmt.Sprint(n % 4), fates.Draw(t, "fate")})
 	}
 	w.ready = slices.Clone(w.all)
+	w.unbound = link.OnUnroutable == config.Auto && rapid.Bool().Draw(t, "binds late")
 	log := NewLog(slog.New(slog.DiscardHandler), NewMeter(func(float64) {}))
 	w.flow = newFlow(w.now, Spec{Link: link, Inspector: byFate{}, Log: log})
 	w.reopen()
@@ -168,7 +172,7 @@ func (w *world) deliver() {
 
 func (w *world) send(l *lane) {
 	for _, e := range w.p.take(w.now, l, nil) {
-		w.wires[l].unread = append(w.wires[l].unread, Outgoing{e.message, e.edit, e.resent})
+		w.wires[l].unread = append(w.wires[l].unread, e.outgoing(w.now))
 	}
 	if inflight, _ := w.p.load(); inflight > w.flow.link.Prefetch {
 		w.t.Fatalf("%d messages in flight exceed the window of %d", inflight, w.flow.link.Prefetch)
@@ -190,6 +194,8 @@ func (w *world) receive(l *lane, nack, kept bool) {
 		return
 	case l != w.p.parking && m.fate == homeless:
 		result = Returned
+	case l != w.p.parking && w.unbound:
+		w.early, result = true, Returned
 	case nack:
 		w.nacked, result = true, Nacked
 		if kept && l != w.p.parking {
@@ -227,10 +233,19 @@ func (w *world) answer(l *lane, n int) {
 	}
 }
 
+func (w *world) tick(d time.Duration) {
+	w.now = w.now.Add(d)
+	w.p.retryUnrouted(w.now)
+}
+
 // settleDown stops the faults, and lets everything finish.
 func (w *world) settleDown() {
-	for range 10 * len(w.all) {
-		w.now = w.now.Add(time.Second)
+	w.unbound = false
+	for range 100 * len(w.all) {
+		if w.p.held+len(w.ready) == 0 {
+			return
+		}
+		w.tick(time.Second)
 		w.deliver()
 		for _, l := range w.lanes() {
 			w.send(l)
@@ -254,6 +269,9 @@ func (w *world) checkEnd() {
 			m.fate == cyclic || m.fate == poison && link.OnRefused == config.Park || m.fate == homeless && link.OnUnroutable == config.Park,
 			m.fate == poison && link.OnRefused == config.Reject,
 		}
+		if m.fate == homeless && link.OnUnroutable == config.Auto {
+			want[1] = got[1] // by whether another message was routed meanwhile
+		}
 		if got != want {
 			w.t.Fatalf("message %+v: stored, parked, rejected = %v, want %v", m, got, want)
 		}
@@ -264,11 +282,16 @@ func (w *world) checkEnd() {
 		if link.Lanes == 1 {
 			line = ""
 		}
-		if m.n < last[line] && !w.nacked {
+		if m.n < last[line] && !w.nacked && !w.early && !w.waited() {
 			w.t.Fatalf("message %d first arrived after %d", m.n, last[line])
 		}
 		last[line] = m.n
 	}
+}
+
+// waited reports whether good messages may have waited behind one that no binding ever came for.
+func (w *world) waited() bool {
+	return w.flow.link.OnUnroutable == config.Auto && slices.ContainsFunc(w.all, func(m numbered) bool { return m.fate == homeless })
 }
 
 func TestPromisesHoldInAnyOrderOfEvents(t *testing.T) {
@@ -289,7 +312,8 @@ func TestPromisesHoldInAnyOrderOfEvents(t *testing.T) {
 			case step < 88:
 				w.answer(l, step%4)
 			case step < 92:
-				w.now = w.now.Add(300 * time.Millisecond)
+				w.tick(300 * time.Millisecond)
+				w.unbound = w.unbound && step > 88
 			case step < 95:
 				w.p.ledger.ackStragglers()
 			case step < 99:

@@ -22,22 +22,27 @@ type pipeline struct {
 	parking *lane
 	seed    maphash.Seed
 
+	limit    limitGuard
+	unrouted unrouted
+
 	held      int // messages in memory, wherever they are on the path
 	heldBytes int64
 	released  int  // bytes let go since the feed was last told
 	finished  bool // some message has been let go
 	parked    bool // some message has been parked
+	stopping  bool // the link is shutting down
 	closing   bool // nothing more is to be sent
 }
 
 func newPipeline(f *flow, feed Feed) *pipeline {
 	p := &pipeline{
-		flow:    f,
-		feed:    feed,
-		brokers: Brokers{Source: feed.Broker()},
-		ledger:  ledger{source: feed},
-		parking: newLane(f.link.ReconnectDelay),
-		seed:    maphash.MakeSeed(),
+		flow:     f,
+		feed:     feed,
+		brokers:  Brokers{Source: feed.Broker()},
+		ledger:   ledger{source: feed},
+		parking:  newLane(f.link.ReconnectDelay),
+		seed:     maphash.MakeSeed(),
+		unrouted: unrouted{keys: map[string]bool{}},
 	}
 	for range f.link.Lanes {
 		p.lanes = append(p.lanes, newLane(f.link.ReconnectDelay))
@@ -47,7 +52,13 @@ func newPipeline(f *flow, feed Feed) *pipeline {
 
 // deliver takes a message from the source, and sends it down a lane unless the inspector objects.
 func (p *pipeline) deliver(now time.Time, d Delivery) {
-	e := &entry{message: d.Message, tag: d.Tag, size: d.Message.Size(), arrived: now, resent: d.Redelivered}
+	e := &entry{
+		message: d.Message, tag: d.Tag, size: d.Message.Size(), arrived: now, resent: d.Redelivered,
+		ttl: d.TTL, onlyCopy: d.OnlyCopy, deliveries: deliveries{count: d.Count, most: d.MaxDeliveries},
+	}
+	if p.limit.worn = p.limit.worn || e.worn(); e.atRisk() {
+		p.limit.atRisk++
+	}
 	p.ledger.add(e)
 	p.held++
 	p.heldBytes += int64(e.size)
@@ -65,10 +76,15 @@ func (p *pipeline) deliver(now time.Time, d Delivery) {
 		return
 	}
 	e.edit = verdict.Edit
-	l := p.laneOf(e.message)
-	l.waiting.Push(e)
-	if p.share(l) > 0 {
-		l.wake.Send()
+	switch l := p.laneOf(e.message); {
+	case e.critical() && !p.limit.confirmed && !p.limit.cannotPark:
+		p.parkForLimit(now, e)
+	case p.unrouted.waiting():
+		p.keep(now, e)
+	default:
+		if l.waiting.Push(e); p.share(l) > 0 {
+			l.wake.Send()
+		}
 	}
 }
 
@@ -105,13 +121,20 @@ func (p *pipeline) take(now time.Time, l *lane, batch []*entry) []*entry {
 		return batch
 	}
 	parking := l == p.parking
-	for n := min(l.room(now), p.share(l)); n > 0 && (parking || p.throttle.allows(now)); n-- {
-		e := l.send(now)
-		batch = append(batch, e)
+	for n := min(l.allowance(now, len(p.lanes)), p.share(l)); n > 0 && l.unsent() > 0 && (parking || p.throttle.allows(now)); {
+		e := l.next()
+		if _, expired := e.remaining(now); expired {
+			p.expire(now, e)
+			l.forgetHold()
+			p.flush()
+			continue
+		}
+		l.send(now, e)
+		batch, n = append(batch, e), n-1
 		if parking {
 			continue
 		}
-		e.ticket = p.window.OnSend(now)
+		e.ticket, e.sentUnder = p.window.OnSend(now), p.unrouted.verdicts
 		p.throttle.charge(now, e.size)
 		if e.resent {
 			p.meter.resent.Add(1)
@@ -119,6 +142,12 @@ func (p *pipeline) take(now time.Time, l *lane, batch []*entry) []*entry {
 	}
 	p.ackEarly(config.NoAck, l, batch)
 	return batch
+}
+
+// outgoing is a message as it is to be published now.
+func (e *entry) outgoing(now time.Time) Outgoing {
+	ttl, _ := e.remaining(now)
+	return Outgoing{Message: e.message, Edit: e.edit, Resent: e.resent, TTL: ttl}
 }
 
 // retryAt is when the clock alone will let a lane send, or zero if it waits for an event.
@@ -157,6 +186,9 @@ func (p *pipeline) nudgeLanes() {
 	for _, l := range p.lanes {
 		if l.unsent() > 0 {
 			l.wake.Send()
+		}
+		if l.room.size > 0 {
+			l.look.Send()
 		}
 	}
 	if p.parking.unsent() > 0 {

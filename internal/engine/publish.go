@@ -55,12 +55,12 @@ func (s *session) awaitWork(ctx context.Context, l *lane) bool {
 // drive uses one connection until it fails.
 func (s *session) drive(ctx context.Context, l *lane, publisher Publisher) (err error) {
 	ctx, hangUp := context.WithCancel(ctx)
-	var closer sync.WaitGroup
-	closer.Go(func() {
+	var workers sync.WaitGroup
+	workers.Go(func() {
 		<-ctx.Done()
 		publisher.Close()
 	})
-	defer closer.Wait()
+	defer workers.Wait()
 	defer hangUp()
 
 	opened := time.Now()
@@ -74,6 +74,9 @@ func (s *session) drive(ctx context.Context, l *lane, publisher Publisher) (err 
 			s.reached, s.brokers.Destination = true, publisher.Broker()
 		}
 	})
+	if gauge, ok := publisher.(Gauge); ok && l != s.parking {
+		workers.Go(func() { s.gauge(ctx, l, gauge) })
+	}
 	var worked bool
 	for err == nil {
 		var answered bool
@@ -125,7 +128,7 @@ func (s *session) send(ctx context.Context, l *lane, publisher Publisher) {
 		now := time.Now()
 		batch, outgoing = s.take(now, l, batch[:0]), outgoing[:0]
 		for _, e := range batch {
-			outgoing = append(outgoing, Outgoing{Message: e.message, Edit: e.edit, Resent: e.resent})
+			outgoing = append(outgoing, e.outgoing(now))
 		}
 		retryAt := s.retryAt(now, l)
 		s.owner.mu.Unlock()

@@ -26,7 +26,6 @@ type session struct {
 	delivered   bool        // since the last tick
 	deliveredAt time.Time   // as of the last tick; zero if nothing ever was
 	suspect     error       // why the feed before this one failed as soon as it was used
-	stopping    bool        // the link is shutting down
 	revoked     error       // why the source took the consumer away
 	ration      *ration     // nil unless the link moves messages only on demand
 	drawn       wake.Signal // tells followDemand of a delivery
@@ -94,6 +93,9 @@ func (s *session) Deliver(d Delivery) {
 	s.owner.mu.Lock()
 	defer s.owner.mu.Unlock()
 	s.deliver(time.Now(), d)
+	if s.limit.oneAtATime() {
+		s.regulate() // before the feed widens its first prefetch
+	}
 	if s.ration != nil {
 		s.draw()
 	}
@@ -134,14 +136,27 @@ func (s *session) prefetch() int {
 		return 0
 	}
 	want := s.window.Prefetch()
+	if s.limit.oneAtATime() {
+		want = 1
+	}
 	if s.ration != nil {
 		return min(want, s.ration.prefetch())
 	}
 	if pending := s.parking.len(); pending > want/2 && !s.parking.moving() {
 		// Messages that wait to be parked must not use up the prefetch and stop the rest.
-		want = min(want+2<<bits.Len(uint(pending)), max(want, s.link.MaxPrefetch))
+		want = s.reachPast(pending, want)
+	}
+	if pending := len(s.unrouted.kept); pending > want/2 && !s.limit.oneAtATime() {
+		// A routable message further back ends the wait. Each larger consumer adds to what is held already.
+		fits := int(float64(s.link.MaxInflightBytes) / max(1, s.meanSize) / 4)
+		want = min(s.reachPast(pending, want), max(want, 1<<bits.Len(uint(fits))/2))
 	}
 	return want
+}
+
+// reachPast returns a prefetch with room for want messages behind those that are pending.
+func (s *session) reachPast(pending, want int) int {
+	return min(want+2<<bits.Len(uint(pending)), max(want, s.link.MaxPrefetch))
 }
 
 // tick does what depends on the clock, and reports whether there is work under way.
@@ -156,6 +171,8 @@ func (s *session) tick(now time.Time) (busy bool) {
 	}
 	s.watchLane(now, s.parking)
 	s.watchSource(now)
+	s.guardLimit(now)
+	s.retryUnrouted(now)
 	s.nudgeLanes() // the window may have grown, or an alarm cleared
 
 	busy = s.delivered || s.held > 0
@@ -172,5 +189,5 @@ func (s *session) flowing() bool {
 			return false
 		}
 	}
-	return s.parking.len() == 0 || s.parking.moving()
+	return !s.unrouted.waiting() && (s.parking.len() == 0 || s.parking.moving())
 }

@@ -30,6 +30,7 @@ func (p *pipeline) answer(now time.Time, l *lane, outcomes []Outcome) {
 	}
 	l.dialError = nil
 	l.progress.advance(now, l.publisher.Sent())
+	p.retryUnrouted(now)
 	p.flush()
 	p.nudgeLanes()
 }
@@ -39,6 +40,9 @@ func (p *pipeline) resolve(now time.Time, l *lane, e *entry, outcome Outcome) {
 	switch {
 	case outcome.Result == Nacked:
 		e.resent = true // other queues on the exchange may have taken it
+		if !l.holding {
+			l.room.full(now)
+		}
 		l.hold(now, e, errNacked)
 		return
 	case outcome.Result == Confirmed && l == p.parking:
@@ -46,6 +50,13 @@ func (p *pipeline) resolve(now time.Time, l *lane, e *entry, outcome Outcome) {
 		p.parked = true
 		p.finish(now, e)
 	case outcome.Result == Confirmed:
+		if l.holding && errors.Is(l.heldFor, errNacked) {
+			l.room.overtaken(now)
+		}
+		if p.link.OnUnroutable == config.Auto {
+			p.routed(e.edit.Route.Key)
+		}
+		p.limit.confirmed = true
 		p.confirmed(now, e)
 		p.finish(now, e)
 	case l == p.parking:
@@ -59,7 +70,7 @@ func (p *pipeline) resolve(now time.Time, l *lane, e *entry, outcome Outcome) {
 			"Bind a queue for it at the destination, or change on_unroutable."))
 		return
 	case p.link.OnUnroutable == config.Auto:
-		p.divert(now, e, Verdict{Action: config.Drop, Reason: ReasonUnroutable})
+		p.notRouted(now, l, e)
 	default:
 		p.divert(now, e, Verdict{Action: p.link.OnUnroutable, Reason: ReasonUnroutable, Detail: unroutable(e.edit.Route)})
 	}
@@ -86,6 +97,8 @@ func (p *pipeline) disconnected(now time.Time, l *lane) {
 	l.publisher = nil
 	if l != p.parking {
 		p.window.OnReconnect(now)
+		p.unrouted.reconnected(now)
+		p.rescue(now, l)
 	}
 	p.nudgeLanes()
 }
@@ -120,6 +133,9 @@ func (p *pipeline) finish(now time.Time, e *entry) {
 	p.ledger.settle(e)
 	p.lag.OnSettle(now)
 	p.finished = true
+	if e.atRisk() {
+		p.limit.atRisk--
+	}
 	p.held--
 	p.heldBytes -= int64(e.size)
 	p.released += e.size

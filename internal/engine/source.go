@@ -52,6 +52,11 @@ type Delivery struct {
 	Tag         uint64
 	Redelivered bool  // an earlier attempt may have reached the destination
 	Undecodable error // the message can only be parked
+
+	Count         int            // earlier deliveries, where the source counts them
+	MaxDeliveries int            // the source discards a message that comes back from so many; 0 if it never does
+	TTL           *time.Duration // to count down while the link holds the message; nil if there is none
+	OnlyCopy      bool           // without the link's binding, an alternate exchange might have had it
 }
 
 // Settlement is a way to dispose of a delivery.

@@ -81,6 +81,9 @@ func (l *Link) assess(now time.Time) Condition {
 	for _, lane := range s.lanes {
 		c = c.orWorse(lane.condition(destination, link.StallTimeout))
 	}
+	if s.unrouted.waiting() && now.Sub(s.unrouted.since) > stuckAfter {
+		c = c.orWorse(troubled(Blocked, destination, errNoRoute))
+	}
 	if parking := s.parking; parking.len() > 0 && (parking.publisher != nil || parking.dialError != nil) {
 		trouble := parking.condition("parking at "+source, link.StallTimeout)
 		if trouble.State == Down {

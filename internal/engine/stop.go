@@ -10,6 +10,7 @@ import (
 // A stop takes at most the sum of these, well inside the 30 s that init systems allow.
 const (
 	drainTime   = 5 * time.Second // to send all that was prefetched, which then spends no redelivery
+	rescueTime  = 3 * time.Second // to park what the source would discard if it went back
 	confirmTime = 10 * time.Second
 )
 
@@ -25,6 +26,7 @@ func (s *session) stop(ctx context.Context) {
 		// whatever a cancel caught on its way ahead of it.
 		return s.stuck()
 	})
+	s.await(ctx, rescueTime, s.rescued)
 	s.owner.update(func(time.Time) { s.closing = true })
 	s.await(ctx, confirmTime, func() bool {
 		for _, l := range s.lanes {
@@ -40,6 +42,22 @@ func (s *session) stop(ctx context.Context) {
 	})
 }
 
+// rescued parks what must not go back to the source, and reports whether that is done or cannot be.
+func (s *session) rescued() bool {
+	now, done := time.Now(), true
+	s.guardLimit(now)
+	for _, l := range s.lanes {
+		s.rescue(now, l)
+		done = done && (l.moving() || !l.sending(s.endangered))
+	}
+	return done && (s.parking.unsent() == 0 || !s.parkingMoves())
+}
+
+// parkingMoves reports whether what waits to be parked can be expected to go soon.
+func (s *session) parkingMoves() bool {
+	return s.parking.moving() || s.parking.publisher == nil && s.parking.dialError == nil
+}
+
 // stuck reports whether no lane with work is moving.
 func (s *session) stuck() bool {
 	for _, l := range s.lanes {
@@ -47,8 +65,7 @@ func (s *session) stuck() bool {
 			return false
 		}
 	}
-	connecting := s.parking.publisher == nil && s.parking.dialError == nil
-	return s.parking.len() == 0 || !s.parking.moving() && !connecting
+	return s.parking.len() == 0 || !s.parkingMoves()
 }
 
 func (l *lane) awaitsAnswers() bool {

@@ -8,7 +8,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 )
 
-// maxDetours leaves a message that cannot be parked half of a quorum queue's 20 deliveries.
+// Each reconnect redelivers what waits to be parked. Stop after 10, or sooner if that nears a delivery limit.
 const maxDetours = 10
 
 var errBehindParking = errors.New("consuming again, to get past messages that cannot be parked yet")
@@ -55,5 +55,6 @@ func (s *session) watchSource(now time.Time) {
 // mayDetour reports whether a new feed could get past messages that wait to be parked. A feed that
 // has timed out or shed waits for them, while the alarm that holds them up waits for the source to drain.
 func (s *session) mayDetour() bool {
-	return s.held == s.parking.len() && !s.parking.moving() && s.finished && s.owner.detours < maxDetours
+	return s.held == s.parking.len() && !s.parking.moving() && s.finished && s.owner.detours < maxDetours &&
+		s.limit.atRisk == 0 && !s.ledger.head.last()
 }

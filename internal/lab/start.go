@@ -18,6 +18,7 @@ import (
 const MaxMessageSize = 8 << 20
 
 var plugins = []string{
+	"rabbitmq_consistent_hash_exchange", "rabbitmq_recent_history_exchange",
 	"rabbitmq_management", "rabbitmq_stream", "rabbitmq_auth_mechanism_ssl",
 	"rabbitmq_shovel", "rabbitmq_shovel_management", "rabbitmq_federation", "rabbitmq_federation_management",
 }

@@ -38,6 +38,13 @@ type Exchange struct {
 	AutoDelete bool   `json:"auto_delete"`
 	Internal   bool   `json:"internal"`
 	Arguments  Table  `json:"arguments"`
+	Policy     string `json:"policy"`
+}
+
+// Policy is a policy of a vhost.
+type Policy struct {
+	Name       string `json:"name"`
+	Definition Table  `json:"definition"`
 }
 
 // Binding leads from an exchange to a queue or to another exchange.
@@ -79,7 +86,12 @@ func (c *Client) Exchanges(ctx context.Context, vhost string) ([]Exchange, error
 
 // Exchange returns an exchange other than the default one.
 func (c *Client) Exchange(ctx context.Context, vhost, name string) (Exchange, error) {
-	return get[Exchange](ctx, c, fmt.Sprintf("exchange %q", name), declaredOnly, "exchanges", vhost, name)
+	return get[Exchange](ctx, c, fmt.Sprintf("exchange %q", name), declaredOnly+",policy", "exchanges", vhost, name)
+}
+
+// Policies lists the policies of a vhost. Reading one by its name would take the policymaker tag.
+func (c *Client) Policies(ctx context.Context, vhost string) ([]Policy, error) {
+	return get[[]Policy](ctx, c, fmt.Sprintf("the policies of vhost %q", vhost), "", "policies", vhost)
 }
 
 // ExchangeBindings lists the bindings that lead from an exchange. One that does not exist has none.

@@ -88,6 +88,7 @@ func (j Job) Run(ctx context.Context, network broker.Network, report func(Progre
 
 func (j Job) link() config.Link {
 	j.From.Declare = config.DeclareNothing // so there is no lease, and no queue of its own
+	j.From.AllowAutoDelete = true          // backlog has seen that it has another consumer
 	link := config.NewLink(name, j.From, j.To)
 	link.TrustUserID, link.StallTimeout = j.TrustUserID, j.Timeout
 	return link
@@ -103,7 +104,7 @@ func backlog(ctx context.Context, link config.Link, network broker.Network) (int
 	switch {
 	case broker.Code(err) == amqp.NotFound:
 		return 0, fault.With(err, "Correct the queue's name, or the vhost in the URI.")
-	case err == nil && queue.Consumers == 0 && queue.Messages > 0 && probe.Describe(ctx, conn, queue.Name).AutoDelete:
+	case err == nil && queue.Consumers == 0 && queue.Messages > 0 && probe.Queue(ctx, conn, network.Dialer, link.From.Endpoint, queue.Name).AutoDelete:
 		return 0, fault.With(fmt.Errorf("queue %q is auto-delete: it would go, with its messages, when the move let go of it", queue.Name),
 			"Keep another consumer on it meanwhile.")
 	}

@@ -10,7 +10,7 @@ import (
 
 // The size of a round. It starts small, because nothing is known yet of the size of the messages.
 const (
-	firstRound = 16
+	firstRound = 1
 	growth     = 8
 	maxRound   = 10000
 	roundBytes = 16 << 20 // two rounds are held at a time, well within max_inflight_bytes

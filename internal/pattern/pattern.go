@@ -8,6 +8,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/management"
+	"github.com/wanbridge/wanbridge/internal/probe"
 	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
 
@@ -41,7 +42,8 @@ func candidates(ctx context.Context, api *management.Client, from config.Source)
 	if from.Kind == config.Exchange {
 		exchanges, err := api.Exchanges(ctx, from.VHost)
 		for _, x := range exchanges {
-			if x.Name != "" && !x.Internal && x.Arguments["x-super-stream"] == nil && !reserved(x.Name, x.Arguments, reservedExchanges) {
+			fit := probe.ExchangeTraits{Type: x.Type}.Unfit() == nil
+			if fit && x.Name != "" && !x.Internal && x.Arguments["x-super-stream"] == nil && !reserved(x.Name, x.Arguments, reservedExchanges) {
 				names = append(names, x.Name)
 			}
 		}
@@ -49,7 +51,8 @@ func candidates(ctx context.Context, api *management.Client, from config.Source)
 	}
 	queues, err := api.DeclaredQueues(ctx, from.VHost)
 	for _, q := range queues {
-		if q.Type != "stream" && !q.Exclusive && !reserved(q.Name, q.Arguments, reservedQueues) {
+		fit := probe.QueueTraits{Type: q.Type, AutoDelete: q.AutoDelete}.Unfit(from) == nil
+		if fit && !q.Exclusive && !reserved(q.Name, q.Arguments, reservedQueues) {
 			names = append(names, q.Name)
 		}
 	}

@@ -54,7 +54,7 @@ func (e *end) checkSource(ctx context.Context) {
 	}
 	if e.Kind != config.Stream {
 		e.fail(e.lacks(probe.Read(ctx, e.conn, queue), "read permission on queue %q", queue))
-		e.checkSafety(ctx, queue)
+		e.checkQueue(ctx, queue)
 	}
 	if declares {
 		e.checkConfigure(ctx, rabbit.OwnQueues(link))
@@ -77,7 +77,7 @@ func (e *end) checkSource(ctx context.Context) {
 		useful = true
 		e.warn(e.lacks(probe.Read(ctx, e.conn, own.queue), "read permission on queue %q, for `wanbridge %s`", own.queue, own.command))
 	}
-	e.checkSafety(ctx, rabbit.ParkedQueue(link.Name))
+	e.checkQueue(ctx, rabbit.ParkedQueue(link.Name))
 	if useful {
 		e.warn(e.lacks(e.write(ctx, ""), "write permission on amq.default, for parking and pausing"))
 	}
@@ -85,9 +85,7 @@ func (e *end) checkSource(ctx context.Context) {
 
 func (e *end) checkBuffer(ctx context.Context) {
 	buffer, record := rabbit.BufferQueue(e.link.Name), rabbit.BindingsQueue(e.link.Name)
-	if e.exchangeMissing(ctx) {
-		e.fail(e.absent("exchange", e.Name, "Correct its name or vhost, or create it."))
-	}
+	e.checkExchange(ctx)
 	bindings := e.link.From.Bindings
 	if len(bindings) == 0 {
 		bindings = []config.Binding{{Key: "#"}} // the keys of a link that follows are not known yet
@@ -130,6 +128,8 @@ func (e *end) checkDestination(ctx context.Context) {
 			e.fail(e.absent("exchange", exchange, "Correct its name or vhost, or create and bind it."))
 		}
 	case !e.missing(ctx, e.Name):
+	case e.link.OnDemand && e.Declare != config.DeclareMissing:
+		e.warn(e.absent("queue", e.Name, "There is no demand until its consumers declare it; check the name."))
 	case e.Declare == config.DeclareNothing:
 		e.fail(e.absent(string(e.Kind), e.Name, "Correct its name or vhost, or ask the broker's owner to create it."))
 	default:

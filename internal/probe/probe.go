@@ -1,4 +1,4 @@
-// Package probe finds out over AMQP what a user may do, and what kind a queue is, without changing anything.
+// Package probe finds out what a user may do, and what kind a queue or an exchange is, without changing anything.
 //
 // A broker checks permission before it checks arguments. So each probe is a call with an argument that
 // no broker accepts: it never takes effect, and the way in which it fails is the answer.
@@ -9,8 +9,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"regexp"
-	"strconv"
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -80,46 +78,6 @@ func Write(ctx context.Context, connector *broker.Connector, exchange string) (a
 		err = nil
 	}
 	return conn.Blocked(), verdict(err)
-}
-
-// Traits are what a broker lets slip about a queue when it refuses to declare it differently. It names
-// only the first difference, and only to a user with configure permission, so a zero value proves nothing.
-type Traits struct {
-	AutoDelete    bool
-	Quorum        bool
-	DeliveryLimit *int64
-}
-
-var currentNumber = regexp.MustCompile(`current is (?:the value )?'(-?\d+)'`)
-
-// Describe returns the traits of a queue.
-func Describe(ctx context.Context, conn *broker.Conn, queue string) (traits Traits) {
-	durable, queueType := true, amqp.QueueTypeClassic
-	differs := func(setting string) string {
-		refusal := reason(conn.Call(ctx, func(ch *amqp.Channel) error {
-			// Of all arguments, this one is compared last.
-			arguments := amqp.Table{amqp.QueueTypeArg: queueType, "x-queue-leader-locator": invalid}
-			_, err := ch.QueueDeclare(queue, durable, false, false, false, arguments)
-			return err
-		}))
-		if !strings.Contains(refusal, "inequivalent arg '"+setting+"'") {
-			return ""
-		}
-		return refusal
-	}
-	durable = differs("durable") == ""
-	traits.AutoDelete = differs("auto_delete") != ""
-	_, current, _ := strings.Cut(differs(amqp.QueueTypeArg), "current is")
-	if traits.Quorum = strings.Contains(current, amqp.QueueTypeQuorum); !traits.Quorum {
-		return traits
-	}
-	queueType = amqp.QueueTypeQuorum
-	if match := currentNumber.FindStringSubmatch(differs("x-delivery-limit")); match != nil {
-		if limit, err := strconv.ParseInt(match[1], 10, 64); err == nil {
-			traits.DeliveryLimit = &limit
-		}
-	}
-	return traits
 }
 
 func reason(err error) string {

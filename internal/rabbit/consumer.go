@@ -36,7 +36,11 @@ func (c *consumer) ended() bool {
 // It may ask to be called again later.
 func (f *feed) adjust(ctx context.Context) (retry <-chan time.Time, err error) {
 	c, excess := f.current.Load(), f.tags.shed()
+	single := f.traits.openSingly && !f.sampled.Load() // read first: that delivery may have lowered the want
 	want := f.caution.limit(int(f.want.Load()), f.tags.latest())
+	if single {
+		want = min(want, 1)
+	}
 	switch {
 	case c != nil && c.ended():
 		f.current.Store(nil)
@@ -141,9 +145,14 @@ func (f *feed) pass(d *amqp.Delivery) {
 	case label.Shed:
 		f.wake.Send()
 	default:
-		f.inbox.Deliver(engine.Delivery{
+		delivery := engine.Delivery{
 			Message: newMessage(d, label, f.source.link.Name), Tag: tag, Redelivered: d.Redelivered, Undecodable: label.Undecodable,
-		})
+		}
+		f.traits.describe(&delivery, d, &f.source.link)
+		f.inbox.Deliver(delivery)
+		if !f.sampled.Swap(true) {
+			f.wake.Send()
+		}
 	}
 }
 

@@ -21,11 +21,13 @@ type Destination struct {
 	composer   composer
 	journal    engine.Journal
 	existed    atomic.Bool
+	template   *template // nil unless the file leaves a missing queue's settings to the link
+	onDemand   bool
 }
 
 // NewDestination returns a link's destination.
 func NewDestination(link config.Link, network broker.Network, journal engine.Journal) *Destination {
-	d := &Destination{to: link.To, composer: newForwarder(link), journal: journal}
+	d := &Destination{to: link.To, composer: newForwarder(link), journal: journal, template: newTemplate(link, network), onDemand: link.OnDemand}
 	for lane := range link.Lanes {
 		role := "publish"
 		if link.Lanes > 1 {
@@ -50,7 +52,6 @@ func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, err
 		conn.Close()
 		return nil, err
 	}
-	d.existed.Store(true)
 	return p, nil
 }
 
@@ -63,20 +64,31 @@ func (d *Destination) ensure(ctx context.Context, conn *broker.Conn) (err error)
 		err = conn.Exchange(ctx, d.to.Name)
 	}
 	switch {
-	case broker.Code(err) == amqp.AccessRefused:
-		return nil // a user that may only publish finds out by publishing
+	case err == nil, broker.Code(err) == amqp.AccessRefused: // a user that may only publish finds out by publishing
+		d.existed.Store(true)
+		return nil
 	case !isMissing(err):
 		return err
 	case d.to.Kind == config.Exchange:
-		d.reportDeleted("it has lost its bindings, and what is unroutable when it returns goes by on_unroutable")
+		d.reportDeleted("it has lost its bindings, and a queue that is bound again later than others misses messages")
 		return fault.With(err, "Correct the exchange's name or vhost, or create and bind it; messages wait until then.")
+	case d.onDemand && d.to.Declare != config.DeclareMissing:
+		// Its consumers will declare it. A copy made here would bring a deleted queue back by the link the other way.
+		d.existed.Store(false)
+		return nil
 	case d.to.Declare == config.DeclareNothing:
 		return fault.With(err, "Ask the broker's owner to create the queue; messages wait until then.")
 	}
-	if err := Declare(ctx, conn, d.to.Name, d.arguments()); err != nil {
+	if d.template != nil {
+		err = d.declareLikeSource(ctx, conn)
+	} else {
+		err = Declare(ctx, conn, d.to.Name, d.arguments())
+	}
+	if err != nil {
 		return err
 	}
 	d.reportDeleted("it has been declared again, but what it held is gone")
+	d.existed.Store(true)
 	return nil
 }
 

@@ -37,6 +37,7 @@ var errCancelled = fault.With(
 // that passes its deliveries on.
 type feed struct {
 	source *Source
+	traits traits
 	conn   *broker.Conn
 	intake *broker.Intake
 	inbox  engine.Inbox
@@ -45,6 +46,7 @@ type feed struct {
 
 	want     atomic.Int64
 	owesStop atomic.Bool              // the inbox is to hear of the next stop
+	sampled  atomic.Bool              // the engine has seen a delivery
 	current  atomic.Pointer[consumer] // nil while there is none
 	workers  sync.WaitGroup
 	passMu   sync.Mutex
@@ -61,7 +63,7 @@ type feed struct {
 }
 
 func newFeed(source *Source, conn *broker.Conn, intake *broker.Intake) *feed {
-	return &feed{source: source, conn: conn, intake: intake, wake: wake.New(), left: amqp.ErrClosed}
+	return &feed{source: source, traits: source.traits, conn: conn, intake: intake, wake: wake.New(), left: amqp.ErrClosed}
 }
 
 func (f *feed) Broker() string    { return f.conn.Name() }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -103,7 +104,7 @@ func (p *publisher) Publish(batch []engine.Outgoing) {
 func (p *publisher) send(next *publish) bool {
 	d := &p.draft
 	defer d.reset()
-	unfit := p.destination.composer.compose(d, next.Outgoing, p.frameSize)
+	unfit := p.compose(d, next.Outgoing)
 	if unfit == nil {
 		confirm, err := p.ch.PublishWithDeferredConfirm(d.route.Exchange, d.route.Key, true, false, d.Publishing)
 		if err == nil {
@@ -120,6 +121,23 @@ func (p *publisher) send(next *publish) bool {
 	refusal := unfit.Error()
 	next.refusal.Store(&refusal)
 	return true
+}
+
+func (p *publisher) compose(d *draft, o engine.Outgoing) error {
+	err := p.destination.composer.compose(d, o, p.frameSize)
+	if o.TTL > 0 {
+		d.Expiration = strconv.FormatInt(o.TTL.Milliseconds(), 10) // never longer than the text that it replaces
+	}
+	return err
+}
+
+// Depth implements engine.Gauge.
+func (p *publisher) Depth(ctx context.Context) (int, error) {
+	if p.destination.to.Kind != config.Queue {
+		return 0, errors.ErrUnsupported
+	}
+	queue, err := p.conn.Queue(ctx, p.destination.to.Name)
+	return queue.Messages, err
 }
 
 func (p *publisher) Await(outcomes []engine.Outcome) ([]engine.Outcome, error) {

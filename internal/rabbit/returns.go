@@ -81,7 +81,7 @@ func resembles(candidate *publish, r *amqp.Return) bool {
 
 func (p *publisher) equals(candidate *publish, r *amqp.Return) bool {
 	var sent draft
-	if p.destination.composer.compose(&sent, candidate.Outgoing, p.frameSize) != nil {
+	if p.compose(&sent, candidate.Outgoing) != nil {
 		return false
 	}
 	sent.Body = nil

@@ -38,7 +38,8 @@ type Source struct {
 	buffer *buffer              // nil for a queue link
 	active atomic.Pointer[feed] // while one runs
 
-	wasAway bool // the last Open failed
+	wasAway bool   // the last Open failed
+	traits  traits // Open's, and copied to each feed
 
 	declareMu     sync.Mutex  // Open and Watch both declare
 	bufferMissing atomic.Bool // at the last look
@@ -57,7 +58,14 @@ func NewSource(home *Home) *Source {
 func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 	intake := broker.NewIntake(s.link.MaxInflightBytes)
 	conn, err := s.Home.Open(ctx, intake, func(conn *broker.Conn) error {
+		if err := s.examineExchange(ctx, conn); err != nil {
+			return err
+		}
 		if err := s.prepare(ctx, conn); err != nil {
+			s.traits = traits{} // what is created in its place may differ
+			return err
+		}
+		if err := s.examineQueue(ctx, conn); err != nil {
 			return err
 		}
 		s.prepareSign(ctx, conn)

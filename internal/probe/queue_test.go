@@ -1,4 +1,4 @@
-package preflight
+package probe
 
 import (
 	"testing"
@@ -18,12 +18,12 @@ func TestDeliveryLimitIsJudgedAsTheBrokerAppliesIt(t *testing.T) {
 		"negative":                {nil, table{"delivery-limit": int64(-1)}, 0, safe},
 		"lowered by a policy":     {table{"x-delivery-limit": int64(1 << 30)}, table{"delivery-limit": int64(5)}, 5, 5},
 		"negative beside a limit": {table{"x-delivery-limit": int64(7)}, table{"delivery-limit": int64(-1)}, 0, 7},
-		"dead-lettered":           {table{"x-delivery-limit": int64(5)}, table{"dead-letter-exchange": ""}, safe, safe},
+		"dead-lettered":           {table{"x-delivery-limit": int64(5)}, table{"dead-letter-exchange": ""}, 5, 5},
 	} {
 		for modern, want := range map[bool]int64{false: c.on3, true: c.on4} {
-			limit, risky := deliveryLimit(management.Queue{Type: "quorum", Arguments: c.arguments, EffectivePolicy: c.policy}, modern)
-			if risky != (want != safe) || risky && limit != want {
-				t.Errorf("%s, on 4.x %t: got %d, %t; want %d", name, modern, limit, risky, want)
+			traits := traitsOf(management.Queue{Type: "quorum", Arguments: c.arguments, EffectivePolicy: c.policy}, WithPolicies, modern)
+			if limit := int64(traits.MaxDeliveries() - 1); limit != want {
+				t.Errorf("%s, on 4.x %t: got %d, want %d", name, modern, limit, want)
 			}
 		}
 	}
