@@ -33,7 +33,7 @@ func (b *Bridge) assemble(link config.Link, log *engine.Log) (engine.Spec, error
 		spec.Demand = rabbit.NewDemand(link, network, log)
 	}
 	if link.From.Kind == config.Stream {
-		readStream(&spec, network, home)
+		b.readStream(&spec, network, home)
 	}
 	return spec, nil
 }
@@ -58,7 +58,7 @@ func (b *Bridge) returning(link config.Link) (buffers []string) {
 // lister returns the lister of a link that stands for several, or nil.
 func (b *Bridge) lister(link config.Link) lister {
 	if link.From.Kind == config.SuperStream {
-		return partitionLister(link, b.network(b.config.Site))
+		return b.partitionLister(link, b.network(b.config.Site))
 	}
 	if link.From.Pattern != "" {
 		return func(ctx context.Context, report func([]config.Link, error)) {

@@ -17,20 +17,29 @@ import (
 const relistPartitions = 15 * time.Second
 
 // readStream gives a link a stream as its source, and as its destination too if that is one.
-func readStream(spec *engine.Spec, network broker.Network, home *rabbit.Home) {
-	source := stream.NewSource(spec.Link, network, home, spec.Log)
+func (b *Bridge) readStream(spec *engine.Spec, network broker.Network, home *rabbit.Home) {
+	source := stream.NewSource(spec.Link, network, home, spec.Log, b.fileLinks)
 	spec.Source = source
 	if spec.Link.To.Kind == config.Stream {
 		spec.Destination = stream.NewDestination(source)
+	} else {
+		spec.Destination = stream.NewOnward(source, spec.Destination)
 	}
 }
 
+func (b *Bridge) fileLinks() []config.Link {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.config.Links
+}
+
 // partitionLister makes a link of each partition of a super stream.
-func partitionLister(link config.Link, network broker.Network) lister {
+func (b *Bridge) partitionLister(link config.Link, network broker.Network) lister {
+	notice := func(text string) { b.log.Warn(text, "link", link.ID) }
 	return func(ctx context.Context, report func([]config.Link, error)) {
 		retry := backoff.Backoff{Ceiling: link.ReconnectDelay}
 		for wait := time.Duration(0); backoff.Sleep(ctx, wait); {
-			members, err := stream.Partitions(ctx, link, network)
+			members, err := stream.Partitions(ctx, link, network, notice)
 			if ctx.Err() != nil {
 				return
 			}

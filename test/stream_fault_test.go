@@ -198,9 +198,10 @@ func TestRecreatedSourceStreamIsDownUntilTheOperatorChooses(t *testing.T) {
 	car.Reload(file("accept_recreated: [" + strings.Join(marks, ", ") + "]"))
 	s.wantCopied(t, car, old, fresh)
 	s.us.WaitDepth("in", 250)
-	streamWantDown(car, "afresh", "deleted and created again", `delete stream "afresh" on us`)
-	lab.Must(t, s.atUS.DeleteStream("afresh"))
-	s.wantExactly(t, "afresh", fresh)
+	streamWantDown(car, "afresh", "deleted and created again", "another destination stream")
+	car.Reload(strings.Replace(file(""), "stream: afresh", "stream: apart", 1))
+	streamWaitForwarded(car, "afresh", 50)
+	s.wantExactly(t, "apart", fresh)
 }
 
 // identity returns the mark that the link "audit" has stored, and its name as a producer.
@@ -212,21 +213,26 @@ func (s *streamSites) identity(t *testing.T) (stored int64, producer string) {
 
 func TestSourceStreamThatWentBackInTimeIsNotSwallowed(t *testing.T) {
 	t.Parallel()
-	s, ledger := newStreamSites(t), lab.NewLedger()
-	car := sidecar.Start(t, s.mirror("", "", ""))
-	s.atEU.Send(ledger, "audit", 100, 0)
-	s.wantCopied(t, car, ledger)
-	car.Stop()
+	for sign, since := range map[string]int{"ends before offset": 10, "has another message at offset": 300} {
+		t.Run(sign, func(t *testing.T) {
+			t.Parallel()
+			s, ledger := newStreamSites(t), lab.NewLedger()
+			car := sidecar.Start(t, s.mirror("", "", ""))
+			s.atEU.Send(ledger, "audit", 100, 0)
+			s.wantCopied(t, car, ledger)
+			car.Stop()
 
-	// An early backup would hold the mark, and few of the messages.
-	mark, _ := s.identity(t)
-	lab.Must(t, s.atEU.DeleteStream("audit"))
-	s.atEU.Create("audit")
-	lab.Must(t, s.atEU.StoreOffset("wanbridge.v1.audit.mark", "audit", mark))
-	s.atEU.Send(lab.NewLedger(), "audit", 10, 0)
-	car.Restart()
-	car.WaitLog("ends before offset")
-	streamWantDown(car, "audit", "restored", "from.accept_recreated")
+			// An early backup would hold the mark, and none of the messages.
+			mark, _ := s.identity(t)
+			lab.Must(t, s.atEU.DeleteStream("audit"))
+			s.atEU.Create("audit")
+			lab.Must(t, s.atEU.StoreOffset("wanbridge.v1.audit.mark", "audit", mark))
+			s.atEU.Send(lab.NewLedger(), "audit", since, 0)
+			car.Restart()
+			car.WaitLog(sign)
+			streamWantDown(car, "audit", "restored", "from.accept_recreated")
+		})
+	}
 }
 
 func TestDestinationStreamThatLostItsNewestMessagesGetsThemAgain(t *testing.T) {

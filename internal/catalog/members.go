@@ -35,10 +35,10 @@ func Members(ctx context.Context, link config.Link, network broker.Network) (mem
 func partitions(ctx context.Context, link config.Link, network broker.Network) ([]config.Link, error) {
 	probe := link
 	probe.To.Declare = config.DeclareNothing
-	members, err := stream.Partitions(ctx, probe, network)
+	members, err := stream.Partitions(ctx, probe, network, nil)
 	if err != nil {
 		probe.To.Kind = config.Queue
-		members, err = stream.Partitions(ctx, probe, network)
+		members, err = stream.Partitions(ctx, probe, network, nil)
 	}
 	for i := range members {
 		if members[i].To.Kind != config.Stream {

@@ -13,14 +13,24 @@ import (
 // Check returns what would keep a link from a stream or a super stream from running, as far as the
 // stream protocol shows it. It creates, stores and publishes nothing.
 func Check(ctx context.Context, link config.Link, network broker.Network) (problems []error) {
-	from, err := sourceOf(link, network).survey(ctx, markName(link), false)
+	from, err := sourceOf(link, network).survey(ctx, false, func(s shelf) (mark, error) {
+		for _, name := range []string{ownName(link), link.RenamedFrom} {
+			if id, found, err := s.identityOf(ctx, name); err != nil || found {
+				return id.mark, err
+			}
+		}
+		return 0, nil
+	})
 	if err != nil {
 		problems = append(problems, err)
 	}
 	if link.To.Kind != link.From.Kind {
 		return problems
 	}
-	to, err := destinationOf(link, network).survey(ctx, originName(link), true)
+	to, err := destinationOf(link, network).survey(ctx, true, func(s shelf) (mark, error) {
+		origin, _, err := originOf(ctx, s, link)
+		return origin.mark, err
+	})
 	if err != nil {
 		problems = append(problems, err)
 	}
@@ -41,7 +51,7 @@ func Check(ctx context.Context, link config.Link, network broker.Network) (probl
 	case from.mark == 0:
 		problems = append(problems, fault.With(recreated(source, 0, ""), "Run the link: it will be down, and say what to choose."))
 	default:
-		problems = append(problems, recreated(source, from.mark, afresh(destinationOf(link, network))))
+		problems = append(problems, recreated(source, from.mark, elsewhere))
 	}
 	return problems
 }
@@ -52,7 +62,7 @@ type findings struct {
 	mark       mark
 }
 
-func (e *endpoint) survey(ctx context.Context, nameOfMark string, written bool) (found findings, err error) {
+func (e *endpoint) survey(ctx context.Context, written bool, markIn func(shelf) (mark, error)) (found findings, err error) {
 	conn, err := e.connect(ctx, listing)
 	if err != nil {
 		return found, err
@@ -69,9 +79,9 @@ func (e *endpoint) survey(ctx context.Context, nameOfMark string, written bool) 
 		found.partitions, err = e.partitions(ctx, conn)
 		return found, tolerate(err)
 	}
-	stored, _, err := shelf{conn, e.Name}.load(ctx, nameOfMark)
+	found.mark, err = markIn(shelf{conn, e.Name})
 	// Before 3.13, storing an offset is a write.
-	if found.mark = mark(stored); tolerate(err) != nil || !written && conn.Broker.AtLeast(3, 13) {
+	if tolerate(err) != nil || !written && conn.Broker.AtLeast(3, 13) {
 		return found, tolerate(e.explain("read", err))
 	}
 	_, err = conn.Produce(ctx, e.Name, "", nil)

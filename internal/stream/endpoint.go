@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -49,6 +48,8 @@ type endpoint struct {
 	link       string
 	chunkLimit int64
 	create     map[string]string // the arguments of the stream if it has to be created; nil if it may not be
+	model      *model            // what else it is created with; may be nil
+	patience   time.Duration     // with a broker that owes a chunk
 	turn       atomic.Int64      // of the address that served last
 	received   atomic.Int64
 }
@@ -70,25 +71,7 @@ func destinationOf(link config.Link, network broker.Network) *endpoint {
 }
 
 func newEndpoint(link config.Link, network broker.Network, at config.Endpoint) *endpoint {
-	return &endpoint{Endpoint: at, network: network, link: link.ID, chunkLimit: max(link.MaxInflightBytes, minChunkLimit)}
-}
-
-// arguments are named as for a queue, but without the x- in front.
-func arguments(retention config.Retention, declared config.Table) map[string]string {
-	all := map[string]string{}
-	for name, value := range declared {
-		all[strings.TrimPrefix(name, "x-")] = fmt.Sprint(value)
-	}
-	if retention.MaxAge > 0 {
-		all["max-age"] = fmt.Sprintf("%ds", (retention.MaxAge+time.Second-1)/time.Second)
-	}
-	if retention.MaxBytes > 0 {
-		all["max-length-bytes"] = strconv.FormatInt(retention.MaxBytes, 10)
-	}
-	if retention.MaxSegmentBytes > 0 {
-		all["stream-max-segment-size-bytes"] = strconv.FormatInt(retention.MaxSegmentBytes, 10)
-	}
-	return all
+	return &endpoint{Endpoint: at, network: network, link: link.ID, chunkLimit: max(link.MaxInflightBytes, minChunkLimit), patience: link.StallTimeout}
 }
 
 func (e *endpoint) String() string {
@@ -162,7 +145,7 @@ func (e *endpoint) open(ctx context.Context, r role) (*streamwire.Conn, error) {
 		switch {
 		case node == topology.Leader,
 			r == publishing && try >= seekLeader, // any node passes messages on, at the cost of a hop
-			r != publishing && slices.Contains(topology.Replicas, node):
+			r != publishing && (slices.Contains(topology.Replicas, node) || e.servedBy(ctx, conn)):
 			return conn, nil
 		}
 		conn.Close()
@@ -172,29 +155,35 @@ func (e *endpoint) open(ctx context.Context, r role) (*streamwire.Conn, error) {
 		"List every node in stream_uri, or a load balancer that spreads connections over them.")
 }
 
+// servedBy tries a node that the topology does not name. Before 4.1.4, a node gives one name in the login
+// over TLS and another in the topology.
+func (e *endpoint) servedBy(ctx context.Context, conn *streamwire.Conn) bool {
+	_, _, err := conn.Peek(ctx, e.Name, streamwire.Next)
+	return err == nil
+}
+
 func (e *endpoint) find(ctx context.Context, conn *streamwire.Conn) (streamwire.Topology, error) {
 	topology, err := conn.Topology(ctx, e.Name)
 	if errors.Is(err, streamwire.ErrNoStream) && e.create != nil {
-		if err = e.created(conn.Create(ctx, e.Name, e.create)); err != nil {
+		if err = e.make(ctx, func(arguments map[string]string) error { return conn.Create(ctx, e.Name, arguments) }); err != nil {
 			return topology, err
 		}
 		topology, err = conn.Topology(ctx, e.Name)
 	}
-	if err == nil && topology.Leader == "" {
+	// A leader on a node in maintenance is left out of the answer, and the replicas serve all the same.
+	if err == nil && topology.Leader == "" && len(topology.Replicas) == 0 {
 		err = streamwire.ErrUnavailable
 	}
 	return topology, e.explain("find", err)
 }
 
-// created explains the result of a creation, which another replica may have been first to make.
-func (e *endpoint) created(err error) error {
-	switch {
-	case errors.Is(err, streamwire.ErrExists):
-		return nil
-	case errors.Is(err, streamwire.ErrCondition):
-		return fault.With(e.explain("create", err), "Check the name and the retention, and that no queue of another type has the name.")
-	case errors.Is(err, streamwire.ErrAccess):
-		return fault.With(e.explain("create", err), "Create it yourself, or give the user configure permission on it.")
+// isEmpty reports whether a stream has no messages.
+func (e *endpoint) isEmpty(ctx context.Context) (bool, error) {
+	h, err := e.history(ctx)
+	if err != nil {
+		return false, err
 	}
-	return e.explain("create", err)
+	defer h.close()
+	end, err := h.messagesEnd(ctx)
+	return end == 0, e.explain("read", err)
 }

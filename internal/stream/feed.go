@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
-	"github.com/wanbridge/wanbridge/internal/streamwire"
 	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
@@ -32,20 +32,26 @@ type feed struct {
 	life   context.Context
 	end    context.CancelCauseFunc
 	wake   wake.Signal
+	others []identity             // see formerLinks; only the destination's Open uses it
+	copies atomic.Pointer[copies] // nil unless the destination's confirms need checking
 
-	mu        sync.Mutex
-	at        position // but for its scan, which position works out
-	next      uint64   // the first offset that has not been delivered or passed over
-	unsettled unsettled
-	begun     bool // reading has started, so the position can no longer be moved
-	unsaved   bool
-	want      int
-	stops     int // returns of want to 0 that the inbox has not been told of
-	held      int64
+	saving     sync.Mutex // keeps saves in order
+	savedRules uint64
+
+	mu               sync.Mutex
+	at               position // but for its scan, which position works out
+	next             uint64   // the first offset that has not been delivered or passed over
+	unsettled        unsettled
+	begun            bool // reading has started, so the position can no longer be moved
+	unsaved          bool
+	want             int
+	stops            int // returns of want to 0 that the inbox has not been told of
+	held             int64
+	rules, rulesFrom uint64 // rules that are true from an offset on that the scan has yet to reach
 }
 
 func newFeed(s *Source, book *bookmark, lease *broker.Conn, at position) *feed {
-	f := &feed{source: s, book: book, lease: lease, at: at, next: at.scan, wake: wake.New()}
+	f := &feed{source: s, book: book, lease: lease, at: at, next: at.scan, savedRules: at.rules, wake: wake.New()}
 	f.life, f.end = context.WithCancelCause(context.Background())
 	return f
 }
@@ -94,6 +100,12 @@ func (f *feed) position() position {
 	return at
 }
 
+func (f *feed) current() position {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.position()
+}
+
 // confirm notes an id that the destination has stored, before the link can settle it.
 func (f *feed) confirm(id uint64) {
 	f.mu.Lock()
@@ -125,22 +137,31 @@ func (f *feed) align(ctx context.Context, h holding) (discrepancy, error) {
 	return found, f.source.endpoint.explain("store the link's position in", f.book.rewind(ctx, after))
 }
 
-// outrun reports whether a destination holds offsets that the source has yet to write: the source was
-// restored from a backup, or lost its newest messages with its power. It will use those offsets again.
-func (f *feed) outrun(ctx context.Context, h holding) (bool, error) {
+// followRules notes the rules under which the link goes on from a destination's last id, and reports
+// whether all from the scan on was judged under them.
+func (f *feed) followRules(rules, last uint64) (same bool) {
 	f.mu.Lock()
-	read := f.next
-	f.mu.Unlock()
-	if h.last <= read {
-		return false, nil
+	defer f.mu.Unlock()
+	if rules != 0 && rules == f.at.rules {
+		return true
 	}
-	conn := f.book.conn
-	topology, err := conn.Topology(ctx, f.book.stream)
-	if err != nil || topology.Leader != conn.Broker.Node { // a replica may just be behind
-		return false, err
+	f.at.rules, f.rules, f.rulesFrom = 0, rules, last
+	f.settleRules()
+	return false
+}
+
+// settleRules takes up the new rules once the scan has passed all that was judged under others. It needs the lock.
+func (f *feed) settleRules() {
+	if f.rules != 0 && f.position().scan >= f.rulesFrom {
+		f.at.rules, f.rules = f.rules, 0
 	}
-	end, err := f.book.locate(ctx, streamwire.Next)
-	return err == nil && h.last > end, err
+}
+
+// storeRules comes before anything is published under new rules.
+func (f *feed) storeRules(ctx context.Context) error {
+	f.save()
+	_, _, err := f.book.load(ctx, f.book.entry(entryRules)) // answered once the stream has taken the stores
+	return err
 }
 
 // Run delivers, and stores the position as it moves.
@@ -182,13 +203,21 @@ func (f *feed) keepSaving() {
 	}
 }
 
+// save sends what has changed of the position. A failure ends the connection, and so the feed.
 func (f *feed) save() {
+	f.saving.Lock()
+	defer f.saving.Unlock()
 	f.mu.Lock()
+	f.settleRules()
 	at, unsaved := f.position(), f.unsaved
 	f.unsaved = false
 	f.mu.Unlock()
 	if unsaved {
-		_ = f.book.advance(at) // a failure ends the connection, and so the feed
+		_ = f.book.advance(at)
+	}
+	if at.rules != f.savedRules {
+		f.savedRules = at.rules
+		_ = f.book.send(f.book.entry(entryRules), at.rules)
 	}
 }
 
@@ -200,7 +229,7 @@ func (f *feed) finish(ctx context.Context) {
 	reach, begun := max(f.reach, f.next), f.begun
 	f.mu.Unlock()
 	if begun && !f.source.mirrored() {
-		_ = f.book.send(f.book.name(entryReach), reach)
+		_ = f.book.send(f.book.entry(entryReach), reach)
 	}
-	_, _, _ = f.book.load(ctx, markName(f.source.link)) // answered once the stream has taken the stores
+	_, _, _ = f.book.load(ctx, f.book.entry(entryScan)) // answered once the stream has taken the stores
 }

@@ -15,7 +15,8 @@ import (
 
 // Partitions returns a link for each partition of a link's source super stream. If the destination is a
 // super stream too, each leads to its counterpart, and a missing destination is created in the source's image.
-func Partitions(ctx context.Context, link config.Link, network broker.Network) ([]config.Link, error) {
+// Notice is called only then, and so may be nil where the link declares nothing.
+func Partitions(ctx context.Context, link config.Link, network broker.Network, notice func(text string)) ([]config.Link, error) {
 	source := sourceOf(link, network)
 	conn, err := source.connect(ctx, listing)
 	if err != nil {
@@ -29,7 +30,11 @@ func Partitions(ctx context.Context, link config.Link, network broker.Network) (
 	var to []string
 	if link.To.Kind == config.SuperStream {
 		keys := func() ([]string, error) { return source.bindingKeys(ctx, conn, from) }
-		if to, err = destinationOf(link, network).ensurePartitions(ctx, keys); err != nil {
+		// A super stream's partitions are all created with the same arguments.
+		destination := destinationOf(link, network)
+		destination.model = &model{link.From.Endpoint, network.Dialer, notice}
+		destination.model.Name = from[0]
+		if to, err = destination.ensurePartitions(ctx, keys); err != nil {
 			return nil, err
 		}
 	}
@@ -84,7 +89,9 @@ func (e *endpoint) ensurePartitions(ctx context.Context, sourceKeys func() ([]st
 	for _, key := range keys {
 		partitions = append(partitions, e.Name+"-"+key)
 	}
-	if err := e.created(conn.CreateSuperStream(ctx, e.Name, partitions, keys, e.create)); err != nil {
+	if err := e.make(ctx, func(arguments map[string]string) error {
+		return conn.CreateSuperStream(ctx, e.Name, partitions, keys, arguments)
+	}); err != nil {
 		return nil, err
 	}
 	return e.partitions(ctx, conn)
@@ -108,6 +115,9 @@ func pair(link config.Link, from, to []string) ([]config.Link, error) {
 	for i := range links {
 		part := link
 		part.Name, part.ID = fmt.Sprintf("%s-%d", link.Name, i), fmt.Sprintf("%s-%d", link.ID, i)
+		if link.RenamedFrom != "" {
+			part.RenamedFrom = fmt.Sprintf("%s-%d", link.RenamedFrom, i)
+		}
 		part.From.Kind, part.From.Name = config.Stream, from[i]
 		// A partition that a link created by itself would belong to no super stream.
 		if part.From.Declare == config.DeclareMissing {

@@ -7,12 +7,16 @@ type position struct {
 	scan      uint64 // the first offset that is not settled
 	scanned   bool   // the scan is more than a copy of the start
 	confirmed uint64 // the highest id that the destination has confirmed
+	rules     uint64 // see entryRules
 }
 
 // holding is what a destination stream says that it has from a link.
 type holding struct {
-	known bool   // it keeps the mark of this incarnation of the source
-	last  uint64 // the highest id, or 0
+	known  bool   // it keeps the mark of this incarnation of the source
+	last   uint64 // the highest id, or 0
+	copy   uint64 // see entryCopy; 0 if it has none yet
+	listed bool   // it keeps the mark under the link's present name
+	other  bool   // the link has had another destination since it was last here
 }
 
 // discrepancy is how a destination differs from what it confirmed.
@@ -35,6 +39,13 @@ func (p position) resume(h holding) (position, discrepancy) {
 			found = emptied
 		}
 		p.scan, p.confirmed = p.start, 0
+	case h.other && h.last == 0:
+		p.scan, p.confirmed = p.start, 0
+	case h.other:
+		if h.copy == 0 && h.last < p.confirmed { // the link's entry there is lost too
+			found = truncated
+		}
+		p.scan, p.confirmed = min(p.scan, h.last), h.last
 	case h.last == 0 && p.confirmed > 0:
 		p.confirmed, found = 0, forgetful
 	case h.last < p.confirmed:

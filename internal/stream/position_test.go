@@ -21,16 +21,18 @@ func TestResume(t *testing.T) {
 		found           discrepancy
 	}{
 		"a new link":                      {position{start: 10, scan: 10}, holding{}, 10, 0, intact},
-		"echoes since the last message":   {running, holding{true, 80}, 100, 80, intact},
-		"the destination is ahead":        {running, holding{true, 150}, 100, 80, intact},
-		"nothing but echoes so far":       {position{start: 10, scan: 100, scanned: true}, holding{true, 0}, 100, 0, intact},
-		"the start was moved on":          {position{start: 500, scan: 500}, holding{true, 40}, 40, 0, intact},
-		"killed before the first save":    {position{start: 10, scan: 10}, holding{true, 40}, 10, 0, intact},
-		"the source cluster was renamed":  {running, holding{false, 80}, 100, 80, intact},
+		"echoes since the last message":   {running, holding{known: true, last: 80}, 100, 80, intact},
+		"the destination is ahead":        {running, holding{known: true, last: 150}, 100, 80, intact},
+		"nothing but echoes so far":       {position{start: 10, scan: 100, scanned: true}, holding{known: true, last: 0}, 100, 0, intact},
+		"the start was moved on":          {position{start: 500, scan: 500}, holding{known: true, last: 40}, 40, 0, intact},
+		"killed before the first save":    {position{start: 10, scan: 10}, holding{known: true, last: 40}, 10, 0, intact},
+		"the source cluster was renamed":  {running, holding{known: false, last: 80}, 100, 80, intact},
 		"a new destination":               {running, holding{}, 10, 0, emptied},
-		"the destination lost its tail":   {running, holding{true, 60}, 60, 60, truncated},
-		"it did so while a park was due":  {position{scan: 50, scanned: true, confirmed: 80}, holding{true, 60}, 50, 60, truncated},
-		"the destination forgot the name": {running, holding{true, 0}, 100, 0, forgetful},
+		"the destination lost its tail":   {running, holding{known: true, last: 60}, 60, 60, truncated},
+		"it did so while a park was due":  {position{scan: 50, scanned: true, confirmed: 80}, holding{known: true, last: 60}, 50, 60, truncated},
+		"back from another destination":   {running, holding{known: true, last: 80, other: true}, 80, 80, intact},
+		"back to one that got nothing":    {running, holding{known: true, other: true}, 10, 0, intact},
+		"the destination forgot the name": {running, holding{known: true, last: 0}, 100, 0, forgetful},
 	} {
 		if got, found := c.at.resume(c.has); got.scan != c.scan || got.confirmed != c.confirmed || found != c.found {
 			t.Errorf("%s: got %+v and %v", name, got, found)
@@ -77,14 +79,17 @@ func TestUnsettledKnowsItsOldestAndStaysSmall(t *testing.T) {
 func TestStoredNamesNeverChange(t *testing.T) {
 	link := config.Link{Name: "audit"}
 	link.From.Cluster.Name, link.From.VHost, link.From.Name = "eu", "/", "log"
-	book := bookmark{link: link, mark: 0xabc}
+	id := identity{link.Name, 0xabc}
 	for got, want := range map[string]string{
-		markName(link):            "wanbridge.v1.audit.mark",
-		originName(link):          `wanbridge.v1.audit.origin."eu"/"/"/"log"`,
-		producerName(link, 0xabc): "wanbridge.v1.audit.m-000000000abc",
-		book.name(entryScan):      "wanbridge.v1.audit.m-000000000abc.scan",
-		book.name(entryConfirmed): "wanbridge.v1.audit.m-000000000abc.confirmed",
-		book.name(entryReach):     "wanbridge.v1.audit.m-000000000abc.reach",
+		markName(link.Name):              "wanbridge.v1.audit.mark",
+		originName(link.Name, link.From): `wanbridge.v1.audit.origin."eu"/"/"/"log"`,
+		id.producer():                    "wanbridge.v1.audit.m-000000000abc",
+		id.entry(entryScan):              "wanbridge.v1.audit.m-000000000abc.scan",
+		id.entry(entryConfirmed):         "wanbridge.v1.audit.m-000000000abc.confirmed",
+		id.entry(entryReach):             "wanbridge.v1.audit.m-000000000abc.reach",
+		standingName(0xabc):              "wanbridge.v1.@mark.m-000000000abc",
+		wordName(digest("audit"), 0):     "wanbridge.v1.@text.37fd545853191799.0",
+		id.entry(strings.Join([]string{entryTarget, entryStarted, entrySent, entryRules, entryOwner, entryRoot, entryTook, entryCopy}, " ")): "wanbridge.v1.audit.m-000000000abc.target started sent. rules owner root took. copy",
 	} {
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)

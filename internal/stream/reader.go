@@ -30,7 +30,7 @@ func (r *reader) run(ctx context.Context) error {
 		return err
 	}
 	if !r.source.mirrored() {
-		if err := r.book.store(ctx, r.book.name(entryReach), unbounded); err != nil {
+		if err := r.book.store(ctx, r.book.entry(entryReach), unbounded); err != nil {
 			return r.source.endpoint.explain("store the link's position in", err)
 		}
 	}
@@ -52,12 +52,7 @@ func (r *reader) follow(ctx context.Context, conn *streamwire.Conn) error {
 	defer conn.Close()
 	chunks, left := make(chan streamwire.Chunk), make(chan struct{})
 	defer close(left)
-	if err := r.subscribe(ctx, conn, func(chunk streamwire.Chunk) {
-		select {
-		case chunks <- chunk:
-		case <-left:
-		}
-	}); err != nil {
+	if err := r.subscribe(ctx, conn, streamwire.Pass(chunks, left)); err != nil {
 		return err
 	}
 	for granted := 0; ; {
@@ -89,7 +84,7 @@ func (r *reader) subscribe(ctx context.Context, conn *streamwire.Conn, handler f
 	if err := conn.Subscribe(ctx, r.book.stream, streamwire.AtOffset(r.next), handler); err != nil {
 		return err
 	}
-	now, _, err := shelf{conn, r.book.stream}.load(ctx, markName(r.source.link))
+	now, _, err := shelf{conn, r.book.stream}.load(ctx, markName(ownName(r.source.link)))
 	if err == nil && mark(now) != r.book.mark {
 		return errors.New("it was deleted and created again")
 	}

@@ -24,10 +24,10 @@ var remedies = []struct {
 	{streamwire.ErrLogin, "Check the user name and the password."},
 	{streamwire.ErrMechanism, "Enable the mechanism in the broker's auth_mechanisms, or log in with a password."},
 	{streamwire.ErrLoopback, "Use a user that the broker's loopback_users does not list."},
-	{streamwire.ErrVHost, "Create the vhost, or give the user permissions in it."},
+	{streamwire.ErrVHost, "Create the vhost, or give the user permissions in it. If both are there, check the vhost's and the user's max-connections."},
 	{streamwire.ErrAccess, "Give the user read and write permission on the stream; read alone does for a source on RabbitMQ 3.13 or later."},
 	{errNotKept, "Give the user write permission on the stream, which storing an offset takes before RabbitMQ 3.13."},
-	{streamwire.ErrCondition, "Clear the broker's memory or disk alarm."},
+	{streamwire.ErrCondition, "Clear the broker's disk alarm."},
 	{streamwire.ErrChunkTooLarge, "Raise max_inflight_bytes above the size of the chunk."},
 }
 
@@ -50,10 +50,9 @@ func accepts(link config.Link, m mark) bool {
 	return slices.Contains(link.From.AcceptRecreated, m.String())
 }
 
-// afresh is the other choice that a link between streams has.
-func afresh(destination *endpoint) string {
-	return "; to copy it afresh, delete " + destination.String()
-}
+// elsewhere is the other choice that a link between streams has. Deleting the destination is never
+// advised: it may be the only copy of the earlier stream.
+const elsewhere = "; to keep the two apart, give the link another destination stream. The destination may hold the only copy of the earlier stream: a link back copies it home"
 
 // recreated is the error of a link whose source is not the stream that it was reading.
 func recreated(source *endpoint, now mark, alternative string) error {

@@ -17,13 +17,14 @@ type Source struct {
 	endpoint *endpoint
 	home     *rabbit.Home // for the lease and the link's own queues, which the stream protocol cannot reach
 	journal  engine.Journal
+	file     func() []config.Link // the links of the file, as it is now
 	latest   atomic.Pointer[feed] // which may have ended
 	standby  atomic.Bool
 }
 
 // NewSource returns the source of a link from a stream.
-func NewSource(link config.Link, network broker.Network, home *rabbit.Home, journal engine.Journal) *Source {
-	return &Source{link: link, endpoint: sourceOf(link, network), home: home, journal: journal}
+func NewSource(link config.Link, network broker.Network, home *rabbit.Home, journal engine.Journal, file func() []config.Link) *Source {
+	return &Source{link: link, endpoint: sourceOf(link, network), home: home, journal: journal, file: file}
 }
 
 // Open takes the lease and reads the link's position.
@@ -50,10 +51,14 @@ func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 
 func (s *Source) openFeed(ctx context.Context, stored shelf, lease *broker.Conn) (*feed, error) {
 	const action = "read the link's position in"
-	book, err := openBookmark(ctx, stored, s.link)
+	if err := s.awaitHeir(ctx, stored); err != nil {
+		return nil, err
+	}
+	id, err := stored.identify(ctx, s.link, func() error { return s.forgetOrigins(ctx, lease, s.link.RenamedFrom, s.link.Name) })
 	if err != nil {
 		return nil, s.endpoint.explain(action, err)
 	}
+	book := &bookmark{shelf: stored, identity: id, link: s.link}
 	at, err := book.read(ctx)
 	if err != nil {
 		return nil, s.endpoint.explain(action, err)
@@ -62,10 +67,10 @@ func (s *Source) openFeed(ctx context.Context, stored shelf, lease *broker.Conn)
 	if s.mirrored() {
 		return f, nil
 	}
-	if err := s.checkOrigin(ctx, lease, book.mark); err != nil {
+	if err := s.checkOrigin(ctx, lease, book.mark, at); err != nil {
 		return nil, err
 	}
-	f.reach, err = book.reach(ctx)
+	f.reach, err = book.reach(ctx, id)
 	return f, s.endpoint.explain(action, err)
 }
 

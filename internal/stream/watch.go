@@ -55,7 +55,7 @@ func (w *watcher) look(ctx context.Context) (sample engine.Sample, err error) {
 		}
 	}
 	began := time.Now()
-	now, _, err := shelf{w.conn, source.Name}.load(ctx, markName(w.source.link))
+	now, _, err := shelf{w.conn, source.Name}.load(ctx, markName(ownName(w.source.link)))
 	sample.CallTime = time.Since(began)
 	switch f := w.source.latest.Load(); {
 	case err != nil, w.source.standby.Load():

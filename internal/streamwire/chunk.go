@@ -17,9 +17,10 @@ import (
 )
 
 const (
-	chunkMagic = 0x5
-	userChunk  = 0    // the other types hold the broker's record of stored offsets and producers
-	batchFlag  = 0x80 // in the first byte of an entry, followed by three bits for the codec
+	chunkMagic    = 0x5
+	userChunk     = 0 // the other types hold the broker's record of stored offsets and producers
+	snapshotChunk = 2
+	batchFlag     = 0x80 // in the first byte of an entry, followed by three bits for the codec
 )
 
 // ErrChunkTooLarge ends a connection on which a chunk over Options.MaxChunk arrives.
@@ -29,7 +30,10 @@ var ErrChunkTooLarge = errors.New("a chunk of the stream is too large to hold")
 type Chunk struct {
 	First, End uint64
 	Time       time.Time // by the broker's clock
+	Size       int       // in bytes
 	entries    []entry
+	tracking   []byte
+	snapshot   bool
 }
 
 // entry is one message, or a batch that a client made of several.
@@ -64,7 +68,9 @@ func parseChunk(f *fields) (Chunk, error) {
 	if crc32.ChecksumIEEE(data.rest) != checksum {
 		return Chunk{}, fmt.Errorf("the chunk at offset %d fails its checksum", chunk.First)
 	}
+	chunk.Size, chunk.tracking = int(size), f.rest
 	if kind != userChunk {
+		chunk.tracking, chunk.snapshot = data.take(data.u32()), kind == snapshotChunk
 		return chunk, nil
 	}
 	chunk.entries = make([]entry, 0, min(int(entries), len(data.rest)/4))

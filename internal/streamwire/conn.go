@@ -48,6 +48,7 @@ type Conn struct {
 	silence    atomic.Int64 // how long a read may wait
 	sent       atomic.Int64
 	heartbeats atomic.Int64
+	inChunk    atomic.Bool // a chunk is arriving, or being handled
 
 	mu        sync.Mutex
 	lastCall  uint32
@@ -208,6 +209,7 @@ func (c *Conn) read() error {
 		case size < 0, key != cmdDeliver && size > maxReply:
 			return ErrProtocol
 		}
+		c.inChunk.Store(key == cmdDeliver)
 		body := make([]byte, size)
 		if _, err := io.ReadFull(in, body); err != nil {
 			return err
@@ -215,6 +217,7 @@ func (c *Conn) read() error {
 		if err := c.dispatch(key, &fields{rest: body}); err != nil {
 			return err
 		}
+		c.inChunk.Store(false)
 	}
 }
 

@@ -33,6 +33,7 @@ const (
 	cmdHeartbeat         command = 0x17
 	cmdRoute             command = 0x18
 	cmdPartitions        command = 0x19
+	cmdVersions          command = 0x1b
 	cmdStats             command = 0x1c
 	cmdCreateSuperStream command = 0x1d
 

@@ -34,7 +34,26 @@ func (c *Conn) Produce(ctx context.Context, stream, name string, confirmed func(
 	if _, err := c.ask(ctx, request(cmdDeclarePublisher).soleID().text(name).text(stream)); err != nil {
 		return nil, err
 	}
-	return &Producer{conn: c, filters: c.Broker.AtLeast(3, 13)}, nil
+	filters, err := c.takesFilters(ctx)
+	return &Producer{conn: c, filters: filters}, err
+}
+
+// takesFilters reports whether the broker accepts version 2 of the publish command. On 3.13 that depends
+// on a feature flag, and the broker closes the connection if it is off.
+func (c *Conn) takesFilters(ctx context.Context) (bool, error) {
+	if !c.Broker.AtLeast(3, 13) || c.Broker.AtLeast(4, 0) {
+		return c.Broker.AtLeast(4, 0), nil
+	}
+	answer, err := c.ask(ctx, request(cmdVersions).u32(1).u16(uint16(cmdPublish)).u16(1).u16(2))
+	if err != nil {
+		return false, err
+	}
+	for range answer.each {
+		if key, _, highest := command(answer.u16()), answer.u16(), answer.u16(); key == cmdPublish {
+			return highest >= 2, answer.err
+		}
+	}
+	return false, answer.err
 }
 
 // Add puts a message in line for Flush, or returns why it can never be published. The filter value may be "".

@@ -82,3 +82,34 @@ func Offer(chunks chan<- Chunk) func(Chunk) {
 		}
 	}
 }
+
+// Pass is a handler that waits to put each chunk in a channel, until left is closed.
+func Pass(chunks chan<- Chunk, left <-chan struct{}) func(Chunk) {
+	return func(chunk Chunk) {
+		select {
+		case chunks <- chunk:
+		case <-left:
+		}
+	}
+}
+
+// Await returns the next chunk that a handler puts in a channel. It gives up with ErrUnavailable once
+// nothing but heartbeats has arrived for a time, so a large chunk on a slow line is waited for.
+func (c *Conn) Await(ctx context.Context, chunks <-chan Chunk, patience time.Duration) (Chunk, error) {
+	ticker := time.NewTicker(patience)
+	defer ticker.Stop()
+	for {
+		select {
+		case chunk := <-chunks:
+			return chunk, nil
+		case <-ticker.C:
+			if !c.inChunk.Load() && len(chunks) == 0 {
+				return Chunk{}, ErrUnavailable
+			}
+		case <-ctx.Done():
+			return Chunk{}, context.Cause(ctx)
+		case <-c.Done():
+			return Chunk{}, c.Err()
+		}
+	}
+}
