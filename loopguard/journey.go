@@ -24,10 +24,12 @@ func journeyOf(m Message, source mark) journey {
 
 // cameByLastHop reports whether the message is still the one that the trail's last hop published.
 func (t trail) cameByLastHop(m Message, source mark) bool {
-	last := t.hops[len(t.hops)-1]
-	key := tokenOf(m.Key)
+	last, key := t.last(), tokenOf(m.Key)
 	if !last.readable() {
 		return true
+	}
+	if t.checksum.Differs(m.Checksum) {
+		return false
 	}
 	// Federation keeps the key, but may have carried the message on to an exchange of another name.
 	if key == t.route.key && (tokenOf(m.Exchange) == t.route.exchange || len(carriers(m)) > 0) {
@@ -69,7 +71,7 @@ func (j journey) via(m Message, source mark) token {
 		return ""
 	}
 	// A copy in a stream names an exchange of the site that it came from.
-	if len(j.hops) > 0 && j.hops[len(j.hops)-1].to.kind == Stream {
+	if len(j.hops) > 0 && j.last().to.kind == Stream {
 		return ""
 	}
 	return exchange

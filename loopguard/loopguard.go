@@ -11,7 +11,8 @@ import "slices"
 const Header = "x-wanbridge-hops"
 
 // LifetimeLimit is how many hops a message may make in all, with those of the messages that its headers
-// were copied from. It ends the loops in which something republishes under another exchange or key.
+// were copied from. It ends the loops in which something republishes under another exchange or key,
+// or with another body.
 const LifetimeLimit = 32
 
 // Link is a link as the guard sees it.
@@ -20,6 +21,9 @@ type Link struct {
 	MaxHops  int
 	OnDemand bool     // messages may come back, as often as the demand does
 	Clusters []string // every cluster name in the link's file, if known: no two are taken for one cluster
+
+	// AllowCycles lets a message return to an exchange or stream. MaxHops and LifetimeLimit still hold.
+	AllowCycles bool
 }
 
 // Message is what the guard needs of a message.
@@ -27,6 +31,7 @@ type Message struct {
 	Trail         string // the value of Header, or ""
 	Exchange, Key string // how it was published at the source
 	Federation    []FederationHop
+	Checksum      Checksum // of the message as it is now; if zero, the trail's is not compared
 }
 
 // FederationHop is an entry of the Federation plugin's x-received-from header, which lists the newest
@@ -63,8 +68,9 @@ type Verdict struct {
 	Action Action
 	Reason Reason // unless the action is Forward
 
-	Trail          string // the value of Header to forward the message with
+	Trail          string // the value of Header to forward the message with; see WithChecksum
 	KeepFederation int    // how many of the newest Federation hops to forward; the rest are another journey's
+	MayRepeat      bool   // it may have passed the destination, through bindings between exchanges
 }
 
 // Judge decides on a message that the link would publish with the routing key given. The key matters
@@ -89,6 +95,7 @@ func (l Link) Judge(m Message, key string) Verdict {
 	return Verdict{
 		Trail:          j.extend(newHop(from, to, j.via(m, from), l.OnDemand), next),
 		KeepFederation: len(j.federation),
+		MayRepeat:      l.mayRepeat(j, to),
 	}
 }
 
@@ -96,11 +103,11 @@ func (l Link) Judge(m Message, key string) Verdict {
 func (l Link) objection(j journey, m Message, to mark) (Action, Reason) {
 	kept, moved := l.visits(j, to)
 	switch {
-	case kept || l.federatedFromDestination(j, m):
+	case !l.AllowCycles && (kept || l.federatedFromDestination(j, m)):
 		return Drop, Cycle
 	case l.OnDemand:
 		return Forward, 0
-	case moved:
+	case moved && !kept:
 		return Park, Cycle
 	case l.From.Kind == Exchange && j.exchangeHops() >= l.MaxHops:
 		return Drop, HopLimit
@@ -127,6 +134,14 @@ func (l Link) visits(j journey, place mark) (kept, moved bool) {
 		moved = moved || is(h.from)
 	}
 	return kept, moved
+}
+
+// mayRepeat reports whether the message left the destination's vhost after a way through its exchanges.
+// A hop records only the first of those, so the destination may be one of the others.
+func (l Link) mayRepeat(j journey, to mark) bool {
+	return to.kind == Exchange && !l.AllowCycles && slices.ContainsFunc(j.hops, func(h hop) bool {
+		return h.via != "" && h.from.vhost == to.vhost && l.sameCluster(j, h.from, to)
+	})
 }
 
 // sameCluster trusts either name of a cluster, unless it has seen that name mislead.

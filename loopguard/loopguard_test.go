@@ -30,6 +30,11 @@ func onDemand(l Link) Link {
 	return l
 }
 
+func cycling(l Link) Link {
+	l.AllowCycles = true
+	return l
+}
+
 func ambiguous(l Link) Link {
 	l.From.Cluster.Ambiguous, l.To.Cluster.Ambiguous = true, true
 	return l
@@ -44,6 +49,9 @@ func inFile(l Link, clusters ...string) Link {
 func cross(l Link, m Message) (Message, Verdict) {
 	v := l.Judge(m, m.Key)
 	m.Trail, m.Federation = v.Trail, m.Federation[:v.KeepFederation]
+	if m.Checksum != (Checksum{}) && v.Action == Forward {
+		m.Trail = WithChecksum(m.Trail, m.Checksum)
+	}
 	switch l.To.Kind {
 	case Exchange:
 		m.Exchange = l.To.Name
@@ -72,6 +80,8 @@ type (
 	plugin    Link                           // Federation carries the message
 	republish struct{ exchange, key string } // an application or a dead-letter exchange keeps its headers
 	header    string                         // something replaces the trail
+	answer    string                         // an application keeps its headers, exchange and key, with this body
+	unsummed  Link                           // a link that knows no checksums carries it
 )
 
 type outcome struct {
@@ -155,6 +165,21 @@ var stories = map[string]struct {
 	"the last hop of a lifetime":        {arrives, append(times(LifetimeLimit-1, out, republish{"Y", "k"}), out)},
 	"past a lifetime":                   {parkForGood, append(times(LifetimeLimit, out, republish{"Y", "k"}), out)},
 
+	"an answer under the same key":     {arrives, []any{out, answer("new"), limit(1, back)}},
+	"that answer's echo":               {dropCycle, []any{out, answer("new"), back, out}},
+	"an answer into the stream":        {arrives, []any{link("eu s A", "us s A"), answer("new"), link("us s A", "eu s A")}},
+	"an answer that Federation passed": {arrives, []any{out, answer("new"), plugin(link("us x X", "ap x X")), link("ap x X", "eu x X")}},
+	"answers without end":              {parkForGood, append(times(LifetimeLimit/2, out, answer("a"), back, answer("b")), out)},
+	"a ring with an older link":        {dropCycle, []any{out, unsummed(link("us x X", "ap x X")), answer("id set"), link("ap x X", "eu x X")}},
+
+	"a fail-back":                      {arrives, []any{out, cycling(link("us q Q", "eu x X"))}},
+	"a fail-back goes no further":      {dropCycle, []any{out, cycling(link("us q Q", "eu x X")), out}},
+	"a fail-back past Federation":      {arrives, []any{plugin(out), cycling(link("us q Q", "eu x X"))}},
+	"allowed cycles end at the limit":  {dropLimit, []any{cycling(out), cycling(limit(1, back))}},
+	"or with their lifetime":           {parkForGood, append(times(LifetimeLimit/2, cycling(limit(99, out)), cycling(limit(99, back))), cycling(limit(99, out)))},
+	"and never lead back into a queue": {parkCycle, []any{link("eu q A", "us q A"), cycling(link("us q A", "eu q A"))}},
+	"a fresh trail uses up no limit":   {arrives, []any{header(NoHops), limit(1, out)}},
+
 	"an echo between streams":           {dropCycle, []any{link("eu s A", "us s B"), link("us s B", "eu s A")}},
 	"the same with no exchange":         {dropCycle, []any{republish{"", "A"}, link("eu s A", "us s B"), link("us s B", "eu s A")}},
 	"the same by a partition's name":    {dropCycle, []any{republish{"", "A-0"}, link("eu s A", "us s B"), republish{"", "B-0"}, link("us s B", "eu s A")}},
@@ -179,7 +204,7 @@ var stories = map[string]struct {
 func TestStories(t *testing.T) {
 	for name, story := range stories {
 		t.Run(name, func(t *testing.T) {
-			m, v := Message{Exchange: "X", Key: "k"}, Verdict{}
+			m, v := Message{Exchange: "X", Key: "k", Checksum: ChecksumOf(nil, nil)}, Verdict{}
 			for i, step := range story.steps {
 				if v.Action != Forward {
 					t.Fatalf("stopped before step %d: %+v", i, v)
@@ -192,6 +217,13 @@ func TestStories(t *testing.T) {
 					m.Exchange = step.To.Name
 				case republish:
 					m.Exchange, m.Key = step.exchange, step.key
+				case answer:
+					m.Checksum = ChecksumOf([]byte(step), nil)
+				case unsummed:
+					checksum := m.Checksum
+					m.Checksum = Checksum{}
+					m, v = cross(Link(step), m)
+					m.Checksum = checksum
 				case header:
 					m.Trail = string(step)
 				}
@@ -221,6 +253,20 @@ func TestTheStoredFormatNeverChanges(t *testing.T) {
 		if m, _ = cross(step.link, m); m.Trail != step.want {
 			t.Fatalf("got  %s\nwant %s", m.Trail, step.want)
 		}
+	}
+}
+
+func TestTheStoredChecksumNeverChanges(t *testing.T) {
+	const hop = "1;1;X/k;eu//%2F/x/X,us//%2F/x/X"
+	checksum := ChecksumOf([]byte("12345"), []byte("6789")) // whose CRC-32C is the standard's check value, e3069283
+	for trail, want := range map[string]string{hop: hop + ",,,&%7W0", hop + ",via": hop + ",via,,&%7W0", hop + ",,d": hop + ",,d,&%7W0"} {
+		got := WithChecksum(trail, checksum)
+		if rest, cut := CutChecksum(got); got != want || rest != trail || cut != checksum {
+			t.Errorf("got %s, which is cut into %s and %s; want %s", got, rest, cut, want)
+		}
+	}
+	if rest, cut := CutChecksum(hop + ",audit"); cut != (Checksum{}) {
+		t.Errorf("an exchange's name was cut off as a checksum, leaving %s", rest)
 	}
 }
 

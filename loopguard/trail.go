@@ -9,7 +9,7 @@ import (
 // The header is stored in brokers, so every later release must read this form of it:
 //
 //	header = "1;" lifetime ";" exchange "/" key *( ";" hop )
-//	hop    = place "," place [ "," via [ "," flags *( "," future ) ] ]
+//	hop    = place "," place [ "," via [ "," flags [ "," checksum *( "," future ) ] ] ]
 //	place  = cluster "/" reported "/" vhost "/" kind "/" name
 const (
 	version      = "1"
@@ -27,7 +27,11 @@ type trail struct {
 	lifetime int    // hops of this journey and all before it
 	route    *route // how the message should look on arrival from its last hop; nil if unknown
 	hops     []hop  // of this journey, oldest first
+
+	checksum Checksum // of what the last hop published. No earlier one is compared, so it is not written on
 }
+
+func (t trail) last() hop { return t.hops[len(t.hops)-1] }
 
 type route struct {
 	exchange, key token
@@ -73,6 +77,7 @@ func parseTrail(header string) trail {
 		return trail{}
 	}
 	garbled := trail{lifetime: 1, hops: []hop{{text: unreadable}}}
+	header, checksum := CutChecksum(header)
 	fields := strings.SplitN(header, ";", 4)
 	if len(header) > maxHeaderSize || len(fields) < 4 || fields[0] != version {
 		return garbled
@@ -82,7 +87,7 @@ func parseTrail(header string) trail {
 	if err != nil || !ok {
 		return garbled
 	}
-	t := trail{lifetime: int(lifetime), route: &route{token(exchange), token(key)}}
+	t := trail{lifetime: int(lifetime), route: &route{token(exchange), token(key)}, checksum: checksum}
 	// Whatever lies past the last hop that fits is read as part of it.
 	for _, text := range strings.SplitN(fields[3], ";", maxTrailHops) {
 		if strings.Contains(text, ";") {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 // Patch is a set of changes, encoded once for any number of messages. The zero value changes nothing.
@@ -12,6 +14,7 @@ type Patch struct {
 	replaced []string     // names that both maps lose
 	added    [data][]byte // pairs that a map gains
 	fields   [data][][]byte
+	trail    []byte // a pair that the annotations gain, but for the checksum at its end
 }
 
 // SetHeader sets an x- header as an annotation and any other as an application property, as RabbitMQ
@@ -21,6 +24,17 @@ func (p *Patch) SetHeader(name string, v any) error {
 		return p.setPair(annotations, name, v)
 	}
 	return p.setPair(applicationProperties, name, v)
+}
+
+// SetTrail sets the hop header, which Append ends in the checksum of each message that it writes.
+func (p *Patch) SetTrail(trail string) error {
+	var placeholder loopguard.Checksum
+	encoded, err := encode(loopguard.WithChecksum(trail, placeholder))
+	if err != nil {
+		return fmt.Errorf("encode header %q: %w", loopguard.Header, err)
+	}
+	p.trail = append(symbol(loopguard.Header), encoded[:len(encoded)-len(placeholder)]...)
+	return p.setPair(annotations, loopguard.Header, nil)
 }
 
 func (p *Patch) setPair(k kind, name string, v any) error {
@@ -58,15 +72,15 @@ func (p *Patch) Append(dst []byte, m *Message) []byte {
 	due := header // the first kind of section that the patch may still have to add
 	addBefore := func(k kind) {
 		for ; due < min(k, data); due++ {
-			if m.meta[due].end == 0 && (p.added[due] != nil || p.fields[due] != nil) {
-				dst = p.appendSection(dst, due, nil)
+			if m.meta[due].end == 0 && p.extends(due) {
+				dst = p.appendSection(dst, due, m)
 			}
 		}
 	}
 	for s := range m.sections {
 		addBefore(s.kind)
 		if s.kind < data && p.touches(s.kind, m.members(s.kind)) {
-			dst = p.appendSection(dst, s.kind, m.members(s.kind))
+			dst = p.appendSection(dst, s.kind, m)
 		} else {
 			dst = append(dst, s.raw...)
 		}
@@ -75,15 +89,20 @@ func (p *Patch) Append(dst []byte, m *Message) []byte {
 	return dst
 }
 
+func (p *Patch) extends(k kind) bool {
+	return p.added[k] != nil || p.fields[k] != nil || k == annotations && p.trail != nil
+}
+
 func (p *Patch) touches(k kind, members items) bool {
-	if p.added[k] != nil || p.fields[k] != nil {
+	if p.extends(k) {
 		return true
 	}
 	return (k == annotations || k == applicationProperties) &&
 		slices.ContainsFunc(p.replaced, func(name string) bool { return members.get(name).raw != nil })
 }
 
-func (p *Patch) appendSection(dst []byte, k kind, members items) []byte {
+func (p *Patch) appendSection(dst []byte, k kind, m *Message) []byte {
+	members := m.members(k)
 	dst = append(dst, codeDescribed, codeSmallUlong, firstDescriptor+byte(k), codeMap32, 0, 0, 0, 0, 0, 0, 0, 0)
 	start := len(dst) - 8
 	var count, more int
@@ -94,9 +113,21 @@ func (p *Patch) appendSection(dst []byte, k kind, members items) []byte {
 		dst, count = appendPairs(dst, members, p.replaced)
 		dst, more = appendPairs(dst, p.added[k], nil)
 	}
+	if k == annotations && p.trail != nil {
+		checksum := p.checksum(m)
+		dst, more = append(append(dst, p.trail...), checksum[:]...), more+2
+	}
 	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
 	binary.BigEndian.PutUint32(dst[start+4:], uint32(count+more))
 	return dst
+}
+
+// checksum is that of m once it is patched.
+func (p *Patch) checksum(m *Message) loopguard.Checksum {
+	if set := p.fields[properties]; set != nil && set[fieldMessageID] != nil {
+		return m.checksumWith(items(set[fieldMessageID]).at(0))
+	}
+	return m.Checksum()
 }
 
 func appendPairs(dst []byte, members items, except []string) (_ []byte, count int) {

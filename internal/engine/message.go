@@ -30,7 +30,16 @@ type Edit struct {
 	Route      Route
 	Headers    []Header
 	Properties *config.Properties // may be nil
+	Checksum   bool               // the hop header is to end in the checksum of each message as it is published
+	Resent     bool               // the destination may have had the message before
 }
+
+// The headers that keep what a destination would not: who published a message, and how.
+const (
+	UserIDHeader           = "x-wanbridge-user-id"
+	OriginalExchangeHeader = "x-original-exchange" // these two are also queue federation's
+	OriginalKeyHeader      = "x-original-routing-key"
+)
 
 // Header is a header to set, or with a nil value to remove.
 type Header struct {

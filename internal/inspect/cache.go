@@ -22,8 +22,10 @@ type past struct {
 }
 
 type pastKey struct {
-	trail string
-	route engine.Route
+	trail     string // without its checksum, which is another for each message
+	changed   bool   // the checksum is not this message's
+	route     engine.Route
+	hasUserID bool // as a header
 }
 
 // cache holds verdicts, so that most messages cost no allocation. When full, it starts again.

@@ -15,12 +15,6 @@ const (
 	writer       = "wanbridge"
 )
 
-// FreshTrail removes a message's hop headers, so that its next hop is its first.
-func FreshTrail(headers amqp.Table) {
-	delete(headers, loopguard.Header)
-	delete(headers, receivedFrom)
-}
-
 func federationHops(entries []any) []loopguard.FederationHop {
 	hops := make([]loopguard.FederationHop, len(entries))
 	for i, entry := range entries {

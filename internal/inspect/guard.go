@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"fmt"
+	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -24,18 +25,27 @@ type guard struct {
 	entry   amqp.Table     // the latest entry for x-received-from, which edits share
 	cache   cache
 
-	limitExplained bool
+	origins   func() []loopguard.Place // of the destination, worked out at the first need
+	explained map[engine.Reason]bool
 }
 
 func (g *guard) judge(m engine.Message, brokers engine.Brokers) engine.Verdict {
 	if g.rule.From.Kind == "" || brokers != g.brokers || g.names.changes.Load() != g.changes {
 		g.meet(brokers)
 	}
-	p := past{pastKey: pastKey{trail: trailOf(m.Header(loopguard.Header)), route: m.Route()}}
+	arrived := loopguard.Message{Trail: trailOf(m.Header(loopguard.Header))}
+	trail, recorded := loopguard.CutChecksum(arrived.Trail)
+	if recorded != (loopguard.Checksum{}) {
+		arrived.Checksum = checksumOf(m)
+	}
+	p := past{pastKey: pastKey{
+		trail: trail, changed: recorded.Differs(arrived.Checksum), route: m.Route(), hasUserID: m.Header(engine.UserIDHeader) != nil,
+	}}
 	p.received, _ = m.Header(receivedFrom).([]any) // like the plugin, take anything else for no hops
 	verdict, ok := g.cache.get(p)
 	if !ok {
-		verdict = g.decide(p)
+		arrived.Exchange, arrived.Key, arrived.Federation = p.route.Exchange, p.route.Key, federationHops(p.received)
+		verdict = g.decide(p, arrived)
 		g.cache.put(p, verdict)
 	}
 	return verdict
@@ -47,29 +57,28 @@ func (g *guard) meet(brokers engine.Brokers) {
 	g.names.Observe(from.Cluster.Name, brokers.Source)
 	g.names.Observe(to.Cluster.Name, brokers.Destination)
 	g.brokers, g.changes = brokers, g.names.changes.Load()
+	clusters, links := g.names.defined()
+	g.origins = sync.OnceValue(func() []loopguard.Place { return origins(links, to) })
 	g.rule = loopguard.Link{
 		From:     g.place(from, brokers.Source),
 		To:       g.place(to, brokers.Destination),
 		MaxHops:  g.link.MaxHops,
 		OnDemand: g.link.OnDemand,
-		Clusters: g.names.defined(),
+		Clusters: clusters,
+
+		AllowCycles: g.link.OnCycle == config.Forward,
 	}
 	g.entry = nil
 	g.cache.reset()
 }
 
-var kinds = map[config.Kind]loopguard.Kind{
-	config.Exchange:    loopguard.Exchange,
-	config.Queue:       loopguard.Queue,
-	config.Stream:      loopguard.Stream,
-	config.SuperStream: loopguard.Stream,
-}
-
 func (g *guard) place(e config.Endpoint, reported string) loopguard.Place {
-	return loopguard.Place{Cluster: g.names.identify(e.Cluster.Name, reported), VHost: e.VHost, Kind: kinds[e.Kind], Name: e.Name}
+	place := placeOf(e)
+	place.Cluster = g.names.identify(e.Cluster.Name, reported)
+	return place
 }
 
-func (g *guard) decide(p past) engine.Verdict {
+func (g *guard) decide(p past, m loopguard.Message) engine.Verdict {
 	route := g.rewrite.route(p.route)
 	rule := g.rule
 	switch {
@@ -78,25 +87,45 @@ func (g *guard) decide(p past) engine.Verdict {
 	case rule.To.Kind != loopguard.Stream: // the default exchange is only a way to name a queue
 		rule.To.Kind, rule.To.Name = loopguard.Queue, route.Key
 	}
-	verdict := rule.Judge(loopguard.Message{
-		Trail: p.trail, Exchange: p.route.Exchange, Key: p.route.Key, Federation: federationHops(p.received),
-	}, route.Key)
+	verdict := rule.Judge(m, route.Key)
 	if verdict.Action != loopguard.Forward {
-		return g.stop(verdict, rule.To)
+		return g.stop(m, verdict, rule.To)
 	}
 
-	trail := engine.Header{Name: loopguard.Header, Value: verdict.Trail}
-	kept := p.received[:verdict.KeepFederation]
-	received := engine.Header{Name: receivedFrom}
-	switch {
+	headers := append(g.originalRoute(m), engine.Header{Name: loopguard.Header, Value: verdict.Trail})
+	switch kept := p.received[:verdict.KeepFederation]; {
 	case g.link.From.Kind == config.Exchange:
-		received.Value = append([]any{g.entryFor(route)}, kept...)
+		headers = append(headers, engine.Header{Name: receivedFrom, Value: append([]any{g.entryFor(route)}, kept...)})
 	case len(kept) == len(p.received):
-		return engine.Verdict{Edit: g.rewrite.edit(route, trail)}
 	case len(kept) > 0:
-		received.Value = kept
+		headers = append(headers, engine.Header{Name: receivedFrom, Value: kept})
+	default:
+		headers = append(headers, engine.Header{Name: receivedFrom})
 	}
-	return engine.Verdict{Edit: g.rewrite.edit(route, trail, received)}
+	if p.hasUserID && !m.Carried() {
+		headers = append(headers, engine.Header{Name: engine.UserIDHeader})
+	}
+	edit := g.rewrite.edit(route, headers...)
+	edit.Checksum, edit.Resent = rule.To.Kind != loopguard.Queue, verdict.MayRepeat
+	return engine.Verdict{Edit: edit}
+}
+
+// KeepsOriginalRoute reports whether a link puts each message's exchange and routing key into headers.
+func KeepsOriginalRoute(link config.Link) bool {
+	return link.OnDemand || link.To.Kind == config.Stream && kinds[link.From.Kind] != loopguard.Stream
+}
+
+// originalRoute replaces whatever a publisher wrote into those headers, since a link out of a stream
+// routes by them. Only a message that demand has moved before keeps its own.
+func (g *guard) originalRoute(m loopguard.Message) []engine.Header {
+	federated := len(m.Federation) > 0 && !m.Federation[0].Ours
+	switch {
+	case !KeepsOriginalRoute(g.link), g.link.OnDemand && m.Exchange == "" && (federated || m.CameOnDemand()):
+		return nil
+	case !g.link.OnDemand && m.Exchange == "": // the key is only the name of the queue
+		return []engine.Header{{Name: engine.OriginalExchangeHeader}, {Name: engine.OriginalKeyHeader}}
+	}
+	return []engine.Header{{Name: engine.OriginalExchangeHeader, Value: m.Exchange}, {Name: engine.OriginalKeyHeader, Value: m.Key}}
 }
 
 func (g *guard) entryFor(route engine.Route) amqp.Table {
@@ -106,9 +135,9 @@ func (g *guard) entryFor(route engine.Route) amqp.Table {
 	return g.entry
 }
 
-func (g *guard) stop(v loopguard.Verdict, to loopguard.Place) engine.Verdict {
+func (g *guard) stop(m loopguard.Message, v loopguard.Verdict, to loopguard.Place) engine.Verdict {
 	verdict := engine.Verdict{Action: config.Drop, Reason: engine.ReasonHopLimit}
-	if v.Action == loopguard.Park {
+	if v.Action == loopguard.Park || v.Reason == loopguard.Cycle && g.link.OnCycle == config.Park {
 		verdict.Action = config.Park
 	}
 	switch v.Reason {
@@ -121,24 +150,26 @@ func (g *guard) stop(v loopguard.Verdict, to loopguard.Place) engine.Verdict {
 		verdict.Detail = fmt.Sprintf("the message and those that its headers were copied from have made %d hops",
 			loopguard.LifetimeLimit)
 	}
-	// In a full mesh such drops are the purpose of the limit, so one line is all that they get.
-	if verdict.Action == config.Drop && verdict.Reason == engine.ReasonHopLimit && !g.limitExplained {
-		g.limitExplained = true
-		g.journal.Notice(fmt.Sprintf("Dropped a message: %s. Raise max_hops if such messages should reach %s by this link. "+
-			"Further drops are only counted, as hop_limit.", verdict.Detail, to.Cluster.Name))
+	if verdict.Action == config.Drop {
+		g.explain(m, verdict, to)
 	}
 	return verdict
 }
 
-// trailOf returns the hop header as text. Streams turn a long string into bytes.
-func trailOf(header any) string {
-	switch header := header.(type) {
-	case nil:
-		return ""
-	case string:
-		return header
-	case []byte:
-		return string(header)
+// explain logs a link's first drop for each reason, unless the drop is routine: an echo that leaves a
+// copy behind, or a message that the file brings to the destination by another way.
+func (g *guard) explain(m loopguard.Message, drop engine.Verdict, to loopguard.Place) {
+	var remedy string
+	switch {
+	case g.explained[drop.Reason]:
+		return
+	case drop.Reason == engine.ReasonCycle && g.link.From.Kind == config.Queue:
+		remedy = "Set on_cycle to forward if such messages should go back, as after a fail-over, or to park to keep them."
+	case drop.Reason == engine.ReasonHopLimit && !m.StartedAt(g.origins()...):
+		remedy = fmt.Sprintf("Raise max_hops if such messages should reach %s, and no other link takes them there.", to.Cluster.Name)
+	default:
+		return
 	}
-	return "not a string" // which the guard counts as an unreadable hop
+	g.explained[drop.Reason] = true
+	g.journal.Notice(fmt.Sprintf("Dropped a message: %s. %s Further drops are only counted, as %s.", drop.Detail, remedy, drop.Reason))
 }

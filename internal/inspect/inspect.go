@@ -1,5 +1,5 @@
 // Package inspect is the stage between a link's source and its destination: it applies the loop guard,
-// then the filter, and says how to rewrite what passes.
+// then the filter, holds back retries, and says how to rewrite what passes.
 package inspect
 
 import (
@@ -17,11 +17,12 @@ type Inspector struct {
 	judge      func(engine.Message, engine.Brokers) engine.Verdict
 	filter     *filter.Filter // may be nil
 	onFiltered config.Action
+	retries    *retries // may be nil
 }
 
 // New returns the inspector of a link.
 func New(link config.Link, names *Names, journal engine.Journal) (*Inspector, error) {
-	g := &guard{link: link, rewrite: newRewrite(link), names: names, journal: journal}
+	g := &guard{link: link, rewrite: newRewrite(link), names: names, journal: journal, explained: map[engine.Reason]bool{}}
 	return newInspector(link, g.judge)
 }
 
@@ -30,16 +31,22 @@ func New(link config.Link, names *Names, journal engine.Journal) (*Inspector, er
 func NewUnguarded(link config.Link) (*Inspector, error) {
 	r := newRewrite(link)
 	var last *engine.Edit
+	fresh := []engine.Header{{Name: loopguard.Header}, {Name: receivedFrom}}
 	return newInspector(link, func(m engine.Message, _ engine.Brokers) engine.Verdict {
-		if route := r.route(m.Route()); last == nil || last.Route != route {
-			last = r.edit(route, engine.Header{Name: loopguard.Header}, engine.Header{Name: receivedFrom})
+		route := r.route(m.Route())
+		if m.Header(engine.UserIDHeader) != nil &&
+			!(loopguard.Message{Trail: trailOf(m.Header(loopguard.Header)), Checksum: checksumOf(m)}).Carried() {
+			return engine.Verdict{Edit: r.edit(route, append(fresh, engine.Header{Name: engine.UserIDHeader})...)}
+		}
+		if last == nil || last.Route != route {
+			last = r.edit(route, fresh...)
 		}
 		return engine.Verdict{Edit: last}
 	})
 }
 
 func newInspector(link config.Link, judge func(engine.Message, engine.Brokers) engine.Verdict) (*Inspector, error) {
-	i := &Inspector{judge: judge, onFiltered: cmp.Or(link.OnFiltered, config.Drop)}
+	i := &Inspector{judge: judge, onFiltered: cmp.Or(link.OnFiltered, config.Drop), retries: newRetries(link)}
 	if link.Filter != "" {
 		var err error
 		if i.filter, err = filter.Compile(link.Filter); err != nil {
@@ -52,7 +59,7 @@ func newInspector(link config.Link, judge func(engine.Message, engine.Brokers) e
 // Inspect decides on a message. The edit that it returns is shared, and must not be changed.
 func (i *Inspector) Inspect(m engine.Message, brokers engine.Brokers) engine.Verdict {
 	verdict := i.judge(m, brokers)
-	if verdict.Edit == nil || i.filter == nil {
+	if verdict.Edit == nil || i.filter == nil && i.retries == nil {
 		return verdict
 	}
 	publishing, err := m.Publishing()
@@ -60,11 +67,16 @@ func (i *Inspector) Inspect(m engine.Message, brokers engine.Brokers) engine.Ver
 		return park(engine.ReasonUndecodable, err)
 	}
 	route := m.Route()
-	switch passes, err := i.filter.Match(route.Exchange, route.Key, publishing); {
-	case err != nil:
-		return park(engine.ReasonFilterError, err)
-	case !passes:
-		return engine.Verdict{Action: i.onFiltered, Reason: engine.ReasonFiltered, Detail: "the message does not match the link's filter"}
+	if i.filter != nil {
+		switch passes, err := i.filter.Match(route.Exchange, route.Key, publishing); {
+		case err != nil:
+			return park(engine.ReasonFilterError, err)
+		case !passes:
+			return engine.Verdict{Action: i.onFiltered, Reason: engine.ReasonFiltered, Detail: "the message does not match the link's filter"}
+		}
+	}
+	if i.retries != nil {
+		return i.retries.judge(route, &publishing, verdict)
 	}
 	return verdict
 }

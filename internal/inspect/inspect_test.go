@@ -169,7 +169,7 @@ func TestSetHeadersAndProperties(t *testing.T) {
 	s := newStage(t, link)
 	got := s.forward(published("k", amqp.Table{"gone": 1, "kept": "yes"}))
 	newStage(t, exchangeLink("us", "eu")).wantStopped(got, config.Drop, engine.ReasonCycle)
-	FreshTrail(got.headers)
+	FreshTrail(&amqp.Publishing{Headers: got.headers})
 	wantEqual(t, got.headers, amqp.Table{"kept": "yes", "nested": amqp.Table{"list": []any{amqp.Table{"n": int64(1)}}}})
 	wantEqual(t, s.Inspect(got, s.brokers).Edit.Properties, &link.SetProperties)
 }

@@ -7,16 +7,18 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
-// Names knows which cluster names the process's brokers report. Any goroutine may use it.
+// Names knows the file's clusters and links, and which names the brokers report. Any goroutine may use it.
 type Names struct {
 	log     *slog.Logger
 	changes atomic.Uint64 // rises with whatever could change a verdict
 
 	mu        sync.Mutex
 	clusters  []string            // in the file; replaced, never modified
+	links     []config.Link       // likewise, and those of every site
 	reporters map[string][]string // by reported name: the clusters that have reported it
 }
 
@@ -25,12 +27,12 @@ func NewNames(log *slog.Logger) *Names {
 	return &Names{log: log, reporters: map[string][]string{}}
 }
 
-// Define gives the names of all clusters in the file, at the start and at each reload. It forgets any
-// other, so that renaming a cluster in the file does not look like a second one.
-func (n *Names) Define(clusters []string) {
+// Define gives the file, at the start and at each reload. It forgets the clusters that are not
+// in it, so that renaming a cluster in the file does not look like a second one.
+func (n *Names) Define(clusters []string, links ...config.Link) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.clusters = slices.Clone(clusters)
+	n.clusters, n.links = slices.Clone(clusters), links
 	for reported, reporters := range n.reporters {
 		n.reporters[reported] = slices.DeleteFunc(reporters, func(c string) bool { return !slices.Contains(clusters, c) })
 	}
@@ -63,8 +65,8 @@ func (n *Names) identify(cluster, reported string) loopguard.Cluster {
 	return loopguard.Cluster{Name: cluster, Reported: reported, Ambiguous: len(n.reporters[reported]) > 1}
 }
 
-func (n *Names) defined() []string {
+func (n *Names) defined() (clusters []string, links []config.Link) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.clusters
+	return n.clusters, n.links
 }

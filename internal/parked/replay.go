@@ -91,7 +91,7 @@ func (r *replay) gather(ctx context.Context) (batch []*Message, err error) {
 		if err != nil {
 			return batch, err
 		}
-		inspect.FreshTrail(m.Headers)
+		inspect.FreshTrail(&m.Publishing)
 		batch = append(batch, m)
 	}
 	return batch, nil

@@ -43,9 +43,12 @@ func findWay(ctx context.Context, link config.Link, network broker.Network) (*wa
 		route:       func(*Message) (*engine.Edit, error) { return &engine.Edit{Route: engine.Route{Key: queue}}, nil },
 		close:       func() {},
 	}
-	if link.To.Kind == config.Exchange || link.Filter != "" {
-		into.Kind, into.Name = config.Exchange, rabbit.ReplayExchange(link.Name)
-		if err := w.keepRouting(ctx, link, network); err != nil {
+	// A link that only records the route in headers does without it, where the user may not make the exchange.
+	if routes := link.To.Kind == config.Exchange || link.Filter != ""; routes || inspect.KeepsOriginalRoute(link) {
+		routed := *w
+		if err := routed.keepRouting(ctx, link, network); err == nil {
+			w, into.Kind, into.Name = &routed, config.Exchange, rabbit.ReplayExchange(link.Name)
+		} else if routes {
 			return nil, err
 		}
 	}

@@ -1,16 +1,28 @@
 package rabbit
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"slices"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/amqp10"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 var errDecimal = errors.New("a header holds a decimal, which a stream cannot store")
+
+// RabbitMQ 3 keeps the encoded sections of an AMQP 1.0 message in these headers. Converting back, for a
+// stream or an AMQP 1.0 consumer, a broker takes them in place of the message's other headers.
+const (
+	encodedAnnotationsHeader = "x-amqp-1.0-message-annotations"
+	encodedPropertiesHeader  = "x-amqp-1.0-app-properties"
+)
 
 // forwarder composes messages for a link's destination.
 type forwarder struct {
@@ -37,23 +49,44 @@ func (f forwarder) compose(d *draft, o engine.Outgoing, frameSize int) error {
 	if err := d.load(o); err != nil {
 		return err
 	}
-	if !f.trustUserID {
-		d.propertyToHeader(&d.UserId, UserIDHeader)
-	}
 	if !f.keepCC {
 		d.renameHeader("CC", CCHeader)
 	}
 	d.set(o.Edit.Headers)
-	if o.Resent {
+	f.removeOverrides(d.Headers)
+	if !f.trustUserID {
+		d.propertyToHeader(&d.UserId, UserIDHeader)
+	}
+	if o.Resent || o.Edit.Resent {
 		d.Headers[ResentHeader] = true
 	}
 	if o.Edit.Properties != nil {
 		setProperties(&d.Publishing, o.Edit.Properties)
 	}
+	// The checksum also ties a user id to its message, so that it does not pass to an answer with the headers.
+	if o.Edit.Checksum || d.Headers[UserIDHeader] != nil {
+		trail, _ := d.Headers[loopguard.Header].(string)
+		d.Headers[loopguard.Header] = loopguard.WithChecksum(cmp.Or(trail, loopguard.NoHops), amqp10.Checksum(&d.Publishing))
+	}
 	if f.toStream && hasDecimal(d.Headers) {
 		return errDecimal // the broker would close the connection
 	}
 	return d.check(frameSize)
+}
+
+// removeOverrides removes the encoded sections that would replace the link's own headers.
+func (f forwarder) removeOverrides(headers amqp.Table) {
+	const ours = "x-wanbridge-"
+	for _, name := range [...]string{encodedAnnotationsHeader, encodedPropertiesHeader} {
+		text, _ := headers[name].(string)
+		raw, _ := headers[name].([]byte)
+		if strings.Contains(text, ours) || bytes.Contains(raw, []byte(ours)) {
+			delete(headers, name)
+		}
+	}
+	if f.toStream {
+		delete(headers, encodedAnnotationsHeader) // the x- annotations are headers as well
+	}
 }
 
 func setProperties(p *amqp.Publishing, set *config.Properties) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
 )
 
 // Prefix starts the name of every queue that wanbridge makes for itself. A link's name has no dot,
@@ -92,6 +93,6 @@ func identityQueue(link config.Link) string {
 // The headers that a link adds to a message, apart from the loop guard's.
 const (
 	ResentHeader = "x-wanbridge-resent"
-	UserIDHeader = "x-wanbridge-user-id"
+	UserIDHeader = engine.UserIDHeader
 	CCHeader     = "x-wanbridge-cc"
 )

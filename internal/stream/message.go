@@ -9,6 +9,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/amqp10"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/streamwire"
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 // message is an entry of a stream, as it is stored.
@@ -36,11 +37,32 @@ func newDelivery(stream string, record streamwire.Record) engine.Delivery {
 func (m *message) Size() int { return len(m.raw) }
 
 func (m *message) Route() engine.Route {
-	if exchange, key, ok := m.content.Route(); ok {
-		return engine.Route{Exchange: exchange, Key: key}
+	exchange, key, routed := m.content.Route()
+	if exchange == "" {
+		if original, ok := m.originalRoute(); ok {
+			return original
+		}
 	}
-	return engine.Route{Key: m.stream}
+	if !routed {
+		key = m.stream
+	}
+	return engine.Route{Exchange: exchange, Key: key}
 }
+
+// originalRoute returns how a message was published before a link put it into a stream. A publisher can
+// write the two headers, so they count only if the hop that the link recorded for this message agrees.
+func (m *message) originalRoute() (engine.Route, bool) {
+	exchange := m.content.Text(engine.OriginalExchangeHeader)
+	if exchange == "" {
+		return engine.Route{}, false
+	}
+	key := m.content.Text(engine.OriginalKeyHeader)
+	trail, _ := m.Header(loopguard.Header).(string)
+	_, recorded := loopguard.CutChecksum(trail)
+	return engine.Route{Exchange: exchange, Key: key}, loopguard.RecordsRoute(trail, exchange, key) && !recorded.Differs(m.Checksum())
+}
+
+func (m *message) Checksum() loopguard.Checksum { return m.content.Checksum() }
 
 func (m *message) Header(name string) any { return m.content.Header(name) }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/streamwire"
 	"github.com/wanbridge/wanbridge/internal/wake"
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 const (
@@ -17,6 +18,8 @@ const (
 	// blockedBeats is how many heartbeats without a confirm show that a broker is alive but not storing.
 	// The stream protocol has no other sign of an alarm.
 	blockedBeats = 3
+	// maxPatches is about as many edits as the inspector keeps: one for each routing key.
+	maxPatches = 512
 )
 
 // publisher never answers Nacked. A message that is tried again after later ones would be discarded as
@@ -30,8 +33,7 @@ type publisher struct {
 
 	// Publish's own.
 	filter  string
-	edit    *engine.Edit // the one that patch is made of
-	patch   *amqp10.Patch
+	patches map[*engine.Edit]*amqp10.Patch // starts again when full
 	scratch []byte
 
 	mu         sync.Mutex
@@ -48,7 +50,7 @@ type sent struct {
 func newPublisher(d *Destination, f *feed, conn *streamwire.Conn) *publisher {
 	return &publisher{
 		endpoint: d.endpoint, feed: f, conn: conn, wake: wake.New(),
-		filter: cmp.Or(d.source.link.To.FilterValue, filterHeader), patch: &amqp10.Patch{},
+		filter: cmp.Or(d.source.link.To.FilterValue, filterHeader), patches: map[*engine.Edit]*amqp10.Patch{},
 	}
 }
 
@@ -86,20 +88,24 @@ func (p *publisher) Publish(batch []engine.Outgoing) {
 }
 
 func (p *publisher) add(m *message, edit *engine.Edit) error {
-	if edit != p.edit {
-		patch, err := compile(edit, p.conn.Broker)
-		if err != nil {
+	patch := p.patches[edit]
+	if patch == nil {
+		var err error
+		if patch, err = compile(edit, p.conn.Broker); err != nil {
 			return err
 		}
-		p.edit, p.patch = edit, patch
+		if len(p.patches) == maxPatches {
+			clear(p.patches)
+		}
+		p.patches[edit] = patch
 	}
-	p.scratch = p.patch.Append(p.scratch[:0], &m.content)
-	return p.producer.Add(m.id, p.filterValue(m), p.scratch)
+	p.scratch = patch.Append(p.scratch[:0], &m.content)
+	return p.producer.Add(m.id, p.filterValue(m, edit), p.scratch)
 }
 
 // filterValue derives what a broker does not deliver: the value that the message was published with.
-func (p *publisher) filterValue(m *message) string {
-	for _, header := range p.edit.Headers {
+func (p *publisher) filterValue(m *message, edit *engine.Edit) string {
+	for _, header := range edit.Headers {
 		if header.Name == p.filter {
 			value, _ := header.Value.(string)
 			return value
@@ -111,7 +117,13 @@ func (p *publisher) filterValue(m *message) string {
 func compile(edit *engine.Edit, to streamwire.Broker) (*amqp10.Patch, error) {
 	patch := &amqp10.Patch{}
 	for _, header := range edit.Headers {
-		if err := patch.SetHeader(header.Name, header.Value); err != nil {
+		var err error
+		if trail, ok := header.Value.(string); ok && header.Name == loopguard.Header && edit.Checksum {
+			err = patch.SetTrail(trail)
+		} else {
+			err = patch.SetHeader(header.Name, header.Value)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
