@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
@@ -40,7 +41,7 @@ type limitGuard struct {
 
 func (g limitGuard) oneAtATime() bool { return g.worn && !g.confirmed }
 
-// guardLimit parks the messages at risk in the lanes that are not moving.
+// guardLimit parks the messages at risk that are waiting for the destination.
 func (p *pipeline) guardLimit(now time.Time) {
 	if p.limit.atRisk == 0 && !p.stopping {
 		return
@@ -49,6 +50,13 @@ func (p *pipeline) guardLimit(now time.Time) {
 		p.giveUpParking()
 		return
 	}
+	p.unrouted.kept = slices.DeleteFunc(p.unrouted.kept, func(e *entry) bool {
+		endangered := p.endangered(e)
+		if endangered {
+			p.parkForLimit(now, e)
+		}
+		return endangered
+	})
 	for _, l := range p.lanes {
 		if l.moving() {
 			continue
