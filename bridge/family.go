@@ -3,6 +3,7 @@ package bridge
 import (
 	"context"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
@@ -19,6 +20,7 @@ type family struct {
 	link    config.Link
 	task    task
 	members []config.Link
+	listed  bool // the lister has reported them
 	state   engine.Condition
 	since   time.Time
 }
@@ -35,7 +37,7 @@ func (s *supervisor) reconcileFamilies(ctx context.Context, links []config.Link)
 		} else if list := s.lister(link); list != nil {
 			f = &family{link: link, state: engine.Condition{State: engine.Connecting}, since: time.Now()}
 			if changed := previous[link.ID]; changed != nil {
-				f.members = changed.members // they keep running until the new lister has reported
+				f.members = changed.membersOf(link) // they keep running until the new lister has reported
 			}
 			f.task = s.replace(ctx, task{}, func(ctx context.Context) {
 				list(ctx, func(members []config.Link, err error) { s.listed(f, members, err) })
@@ -69,7 +71,17 @@ func (b *Bridge) listed(f *family, members []config.Link, err error) {
 			b.log.Warn("link is down", "link", f.link.ID, "state", state.State, "reason", state.Reason, "remedy", state.Remedy)
 		}
 	}
-	f.state = state
+	f.state, f.listed = state, f.listed || err == nil
+}
+
+// membersOf returns the members that a changed pattern still covers. Another link of the file may be
+// about to take over the rest.
+func (f *family) membersOf(changed config.Link) []config.Link {
+	if changed.From.Pattern == "" {
+		return f.members
+	}
+	matches := changed.From.Matcher()
+	return slices.DeleteFunc(slices.Clone(f.members), func(l config.Link) bool { return !matches(l.From.Name) })
 }
 
 // visible reports whether the family has something to say that its members do not.

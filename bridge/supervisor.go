@@ -19,6 +19,7 @@ type supervisor struct {
 	group sync.WaitGroup
 
 	applied  *config.Config
+	history  history
 	served   config.Cluster // whose relay is running
 	relaying task
 	checking task              // credentials
@@ -61,18 +62,35 @@ func (s *supervisor) reconcile(ctx context.Context) {
 	cfg := s.config
 	if cfg != s.applied {
 		s.applied = cfg
+		if s.allListed() {
+			s.history.forgetRemoved()
+		}
 		s.names.Define(slices.Collect(maps.Keys(cfg.Clusters)))
 		s.reconcileRelay(ctx, cfg.Clusters[cfg.Site])
 		s.checking = s.replace(ctx, s.checking, func(ctx context.Context) { s.watchCredentials(ctx, cfg, s.trials) })
 	}
-	s.reconcileLinks(ctx, s.reconcileFamilies(ctx, cfg.Runs()))
+	wanted := s.reconcileFamilies(ctx, cfg.Runs())
+	// Links of other sites count too, since an edit can rename a link and move it here at once.
+	elsewhere := slices.DeleteFunc(slices.Clone(cfg.Links), func(l config.Link) bool { return cfg.Site == "" || l.Site() == cfg.Site })
+	s.reconcileLinks(ctx, s.history.trace(slices.Concat(wanted, elsewhere))[:len(wanted)])
+}
+
+// allListed reports whether every family has had its chance to take over from a removed link.
+func (s *supervisor) allListed() bool {
+	for _, f := range s.families {
+		if !f.listed {
+			return false
+		}
+	}
+	return true
 }
 
 // reconcileLinks makes the running links those that are wanted, and leaves alone those that are.
-func (s *supervisor) reconcileLinks(ctx context.Context, wanted []config.Link) {
+func (s *supervisor) reconcileLinks(ctx context.Context, wanted []traced) {
 	previous := s.links
 	s.links = make(map[string]*runner, len(wanted))
-	for _, link := range wanted {
+	for _, t := range wanted {
+		link := t.Link
 		if s.links[link.ID] != nil {
 			continue // a pattern has made a name that the file uses too; the file's links come first
 		}

@@ -117,7 +117,7 @@ func (ld *loader) expand(e *linkEntry) {
 				continue
 			}
 			if several {
-				l.Name = pairName(l.Name, source, destination)
+				l.Name, l.RenamedFrom = pairName(l.Name, source, destination), e.formerPairName(source, destination)
 			}
 			ld.links = append(ld.links, &placedLink{l, e.at})
 			ld.checkClusters(ld.links[len(ld.links)-1])
@@ -126,6 +126,18 @@ func (ld *loader) expand(e *linkEntry) {
 	if len(ld.links) == before {
 		e.at.Nearest("to").Errorf("the link leads onto itself; give the destination another cluster, vhost or name")
 	}
+	if e.RenamedFrom == e.Name && e.Name != "" && (!several || len(ld.links) > before+1) {
+		e.at.Get("renamed_from").Errorf("this is the link's own name, which says that its cluster has become a list of one; give the former name, or remove it")
+	}
+}
+
+// formerPairName resolves renamed_from for one link of a mesh or a list. An entry that names itself had
+// no list before.
+func (e *linkEntry) formerPairName(source, destination string) string {
+	if e.RenamedFrom == "" || e.RenamedFrom == e.Name {
+		return e.RenamedFrom
+	}
+	return pairName(e.RenamedFrom, source, destination)
 }
 
 func (l Link) ontoItself() bool {

@@ -69,6 +69,9 @@ func (l Link) For(object string) Link {
 	qualifier := strings.TrimPrefix(l.ID, l.Name)
 	l.Name = hashedName(l.Name, object)
 	l.ID = l.Name + qualifier
+	if l.RenamedFrom != "" {
+		l.RenamedFrom = hashedName(l.RenamedFrom, object)
+	}
 	l.From.Name, l.From.Pattern, l.From.Except = object, "", nil
 	if l.To.Name == "" && !l.To.KeepExchange {
 		l.To.Name = object
@@ -76,9 +79,11 @@ func (l Link) For(object string) Link {
 	return l
 }
 
+// home is where a link keeps its queues.
+type home struct{ name, cluster, vhost string }
+
 // identifyLinks gives each link its ID, and reports those that would share their queues.
 func (ld *loader) identifyLinks() {
-	type home struct{ name, cluster, vhost string }
 	first, count := map[home]*placedLink{}, map[home]int{}
 	for _, l := range ld.links {
 		h := home{l.Name, l.From.Cluster.Name, l.From.VHost}
@@ -101,4 +106,37 @@ func (ld *loader) identifyLinks() {
 		}
 		l.at.Nearest("name").Warnf("another link has this name, so logs and metrics call this one %q; rename it to keep its label from changing", l.ID)
 	}
+	ld.checkFormerNames(first)
+}
+
+// checkFormerNames reports each renamed_from that leaves open whose the former queues are.
+func (ld *loader) checkFormerNames(named map[home]*placedLink) {
+	heirs := map[home]*placedLink{}
+	for _, l := range ld.links {
+		if l.RenamedFrom == "" || l.RenamedFrom == l.Name {
+			continue
+		}
+		at, h := l.at.Nearest("renamed_from"), home{l.RenamedFrom, l.From.Cluster.Name, l.From.VHost}
+		switch heir, namesake := heirs[h], named[h]; {
+		case heir != nil:
+			at.Errorf("the link on line %d takes over from %q too; keep one of the two", heir.at.Line(), l.RenamedFrom)
+		case namesake != nil && namesake.From.Name == l.From.Name && namesake.From.Pattern == l.From.Pattern && namesake.To.Is(l.To.Endpoint):
+			at.Errorf("the link on line %d is still named %q, and has the same ends; remove that link, or this key", namesake.at.Line(), l.RenamedFrom)
+		case l.From.Declare == DeclareNothing && l.From.Kind == Exchange:
+			at.Errorf("taking over a buffer needs queues of the link's own, which declare: false forbids; keep the former name")
+		}
+		heirs[h] = l
+	}
+}
+
+// Beside reports whether two endpoints are in one vhost. A cluster is known by its name or by an
+// address, so that either may change.
+func (e Endpoint) Beside(other Endpoint) bool {
+	shared := func(a Address) bool { return slices.Contains(other.Cluster.AMQP.Addresses, a) }
+	return e.VHost == other.VHost && (e.Cluster.Name == other.Cluster.Name || slices.ContainsFunc(e.Cluster.AMQP.Addresses, shared))
+}
+
+// Is reports whether two endpoints are the same queue, exchange or stream.
+func (e Endpoint) Is(other Endpoint) bool {
+	return e.Kind == other.Kind && e.Name == other.Name && e.Beside(other)
 }
