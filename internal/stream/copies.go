@@ -114,7 +114,7 @@ func bodyOf(m *amqp10.Message) uint64 { return maphash.Bytes(fingerprintSeed, m.
 func contentOf(link config.Link) func(*amqp10.Message) uint64 {
 	return func(m *amqp10.Message) uint64 {
 		p := m.Publishing()
-		inspect.FreshTrail(p.Headers)
+		inspect.FreshTrail(&p)
 		for name := range link.SetHeaders {
 			delete(p.Headers, name)
 		}
