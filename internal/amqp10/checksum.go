@@ -36,6 +36,9 @@ func (m *Message) Checksum() loopguard.Checksum {
 }
 
 func (m *Message) checksumWith(id value) loopguard.Checksum {
+	if m.data != (span{}) {
+		return checksum(m.raw[m.data.start:m.data.end], id, m.Header)
+	}
 	var p amqp.Publishing
 	m.setBody(&p)
 	return checksum(p.Body, id, m.Header)

@@ -42,8 +42,11 @@ const (
 // Message is an encoded message whose sections are known to be well formed.
 type Message struct {
 	raw  []byte
-	meta [data]struct{ start, end int32 } // where the members of each section before the body are
+	meta [data]span // the members of each section before the body
+	data span       // the content of a body that is one data section; else empty
 }
+
+type span struct{ start, end int32 }
 
 type section struct {
 	kind    kind
@@ -56,7 +59,7 @@ func Parse(raw []byte) (Message, error) {
 	if len(raw) == 0 {
 		return Message{}, errors.New("the entry is empty")
 	}
-	m := Message{raw: raw}
+	m, bodySections := Message{raw: raw}, 0
 	for rest := raw; len(rest) > 0; {
 		at := len(raw) - len(rest)
 		s, err := nextSection(rest)
@@ -66,17 +69,27 @@ func Parse(raw []byte) (Message, error) {
 		if err != nil {
 			return Message{}, fmt.Errorf("not an AMQP 1.0 message: at byte %d, %w", at, err)
 		}
+		if s.kind >= data && s.kind < footer {
+			bodySections++
+		}
 		rest = rest[len(s.raw):]
+	}
+	if bodySections > 1 {
+		m.data = span{}
 	}
 	return m, nil
 }
 
-// index notes where the members of a section that ends at end are.
+// index notes where the members or the data of a section that ends at end are.
 func (m *Message) index(s section, end int) error {
 	if s.kind >= data {
-		if s.kind == data && !s.content.isBinary() {
+		if s.kind != data {
+			return nil
+		}
+		if !s.content.isBinary() {
 			return errors.New("a data section is not binary")
 		}
+		m.data = span{int32(end - len(s.content.body)), int32(end)}
 		return nil
 	}
 	if m.meta[s.kind].end != 0 {

@@ -1,6 +1,7 @@
 package amqp10
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 )
@@ -155,6 +156,9 @@ func (i items) pairs(yield func(key, v value) bool) {
 
 // get returns the value that a map has for a name.
 func (i items) get(name string) value {
+	if !bytes.Contains(i, []byte(name)) { // most names are absent, and this is far quicker than decoding
+		return value{}
+	}
 	for key, v := range i.pairs {
 		if key.isText() && string(key.body) == name {
 			return v
