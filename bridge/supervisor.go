@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -65,7 +64,7 @@ func (s *supervisor) reconcile(ctx context.Context) {
 		if s.allListed() {
 			s.history.forgetRemoved()
 		}
-		s.names.Define(slices.Collect(maps.Keys(cfg.Clusters)))
+		s.names.Define(cfg)
 		s.reconcileRelay(ctx, cfg.Clusters[cfg.Site])
 		s.checking = s.replace(ctx, s.checking, func(ctx context.Context) { s.watchCredentials(ctx, cfg, s.trials) })
 	}

@@ -99,6 +99,9 @@ func TestEachOtherSiteOfAMeshGetsARetriedMessageOnce(t *testing.T) {
 	if got := ap.Take("seen", 2); string(got[1].Body) != "an answer" || got[0].Headers[lab.ResentHeader] != nil {
 		t.Errorf("got %+v", got)
 	}
+	if strings.Contains(s.Log(), "max_hops") {
+		t.Error("a healthy mesh gives advice on max_hops")
+	}
 }
 
 func TestARetryThatTheLinkHasNotHadCrossesOnceAndFlagged(t *testing.T) {

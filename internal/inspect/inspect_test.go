@@ -20,6 +20,7 @@ import (
 type message struct {
 	route      engine.Route
 	headers    amqp.Table
+	body       []byte
 	unreadable error
 }
 
@@ -28,7 +29,7 @@ func (m *message) Route() engine.Route    { return m.route }
 func (m *message) Header(name string) any { return m.headers[name] }
 
 func (m *message) Publishing() (amqp.Publishing, error) {
-	return amqp.Publishing{Headers: m.headers}, m.unreadable
+	return amqp.Publishing{Headers: m.headers, Body: m.body}, m.unreadable
 }
 
 func published(key string, headers amqp.Table) *message {
@@ -83,10 +84,13 @@ func (s stage) forward(m *message) *message {
 			delete(headers, h.Name)
 		}
 	}
+	if verdict.Edit.Checksum {
+		headers[loopguard.Header] = loopguard.WithChecksum(trailOf(headers[loopguard.Header]), checksumOf(m))
+	}
 	if err := headers.Validate(); err != nil {
 		s.t.Fatal(err)
 	}
-	return &message{route: verdict.Edit.Route, headers: headers}
+	return &message{route: verdict.Edit.Route, headers: headers, body: m.body}
 }
 
 func (s stage) wantStopped(m *message, action config.Action, reason engine.Reason) {
@@ -266,7 +270,7 @@ func TestTwoClustersThatReportOneNameGetOneWarningAndPassTraffic(t *testing.T) {
 func TestRenamingAClusterInTheFileIsNoSecondCluster(t *testing.T) {
 	names := NewNames(slog.New(slog.DiscardHandler))
 	names.Observe("eu", "rabbit@eu")
-	names.Define([]string{"europe"})
+	names.Define(&config.Config{Clusters: map[string]config.Cluster{"europe": {}}})
 	names.Observe("europe", "rabbit@eu")
 	wantEqual(t, names.identify("europe", "rabbit@eu").Ambiguous, false)
 }
@@ -286,13 +290,13 @@ func BenchmarkInspect(b *testing.B) {
 	for _, keys := range []int{10, 100_000} {
 		b.Run(fmt.Sprint(keys, " keys"), func(b *testing.B) {
 			inspector, _ := New(exchangeLink("eu", "us"), NewNames(slog.Default()), new(journal))
-			messages := make([]*message, keys)
+			messages := make([]*message, 2*retryMemory)
 			for i := range messages {
-				messages[i] = published(fmt.Sprint("order.", i), nil)
+				messages[i] = withBody(published(fmt.Sprint("order.", i%keys), nil), fmt.Sprintf("%1024d", i))
 			}
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
-				inspector.Inspect(messages[i%keys], engine.Brokers{Source: "a", Destination: "b"})
+				inspector.Inspect(messages[i%len(messages)], engine.Brokers{Source: "a", Destination: "b"})
 			}
 		})
 	}

@@ -29,10 +29,11 @@ func NewNames(log *slog.Logger) *Names {
 
 // Define gives the file, at the start and at each reload. It forgets the clusters that are not
 // in it, so that renaming a cluster in the file does not look like a second one.
-func (n *Names) Define(clusters []string, links ...config.Link) {
+func (n *Names) Define(file *config.Config) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.clusters, n.links = slices.Clone(clusters), links
+	clusters := slices.Collect(maps.Keys(file.Clusters))
+	n.clusters, n.links = clusters, file.Links
 	for reported, reporters := range n.reporters {
 		n.reporters[reported] = slices.DeleteFunc(reporters, func(c string) bool { return !slices.Contains(clusters, c) })
 	}
