@@ -49,12 +49,12 @@ func TestAReplayIntoAStreamKeepsTheOriginalRoute(t *testing.T) {
 	t.Parallel()
 	s := newStreamSites(t)
 	loopSite(s.eu)
-	car := sidecar.Start(t, s.file(`name: a, from: {cluster: eu, queue: seen}, to: {cluster: us, stream: audit}, max_hops: 1`))
+	car := sidecar.Start(t, s.file(`name: a, from: {cluster: eu, queue: seen}, to: {cluster: us, stream: log}, max_hops: 1`))
 	car.WaitRunning()
 	s.eu.Post("X", "k", overHopLimit)
 	s.eu.WaitDepth(parkedOfA, 1)
 	wantSuccess(t, car.Run("parked", "replay", "a"))
-	wantOriginalRoute(t, streamRead(t, s.us, "audit", 1)[0], "X", "k")
+	wantOriginalRoute(t, streamRead(t, s.us, "log", 1)[0], "X", "k")
 }
 
 func TestTheOriginalRouteOutlastsTwoHopsOnDemand(t *testing.T) {
