@@ -1,7 +1,6 @@
 package rabbit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,8 +16,12 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
-// leaveTimeout covers the few round trips that carry the last acks.
-const leaveTimeout = 4 * time.Second
+const (
+	// ackPatience is how long a busy quorum queue is given to apply the last acks.
+	ackPatience = 2 * time.Second
+	// leaveTimeout covers that, and the few round trips that carry them.
+	leaveTimeout = ackPatience + 3*time.Second
+)
 
 const (
 	// ackInterval is the least time between cumulative acks, a tenth of the slack in a window.
@@ -181,14 +184,33 @@ func (f *feed) hurryAtEnd(ctx context.Context) {
 	<-f.conn.Done()
 }
 
-// leave sends the last acks. A channel may hold some back from a busy quorum queue, and forgets
-// them when it closes, so a call to the queue comes first.
+// leave sends the last acks.
 func (f *feed) leave() {
 	f.tags.flush()
 	if f.ch != nil {
-		_, err := f.ch.QueueDeclarePassive(f.source.queue, false, false, false, false, nil)
-		f.left = f.conn.Explain(cmp.Or(err, f.ch.Close()))
+		f.left = f.conn.Explain(f.closeChannel())
 	}
+}
+
+// closeChannel gives back what is unacked, once the queue has had the acks. While a quorum queue has 32 of
+// a channel's commands to apply, the channel holds further acks back, and it forgets them when it closes.
+//
+// The queue counts a cancelled consumer until its last ack is applied, so a count of none is proof. It takes
+// two, since a busy queue can answer 0 to anything. Where other consumers or unacked messages keep the count
+// up, only time helps: every call that waits for the queue's log would also take a message.
+func (f *feed) closeChannel() error {
+	const poll = 20 * time.Millisecond
+	for none := 0; none < 2 && time.Since(f.tags.lastSent()) < ackPatience; {
+		queue, err := f.ch.QueueDeclarePassive(f.source.queue, false, false, false, false, nil)
+		if err != nil {
+			return err
+		}
+		if none++; queue.Consumers > 0 {
+			none = 0
+			time.Sleep(poll)
+		}
+	}
+	return f.ch.Close()
 }
 
 // Left says, once Run has returned, why the broker may not have had every ack.

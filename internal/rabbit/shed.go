@@ -38,7 +38,7 @@ func (f *feed) requeue(ctx context.Context, shed excess) error {
 	if err != nil {
 		return err
 	}
-	if err := f.call(f.ch.Close); err != nil {
+	if err := f.call(f.closeChannel); err != nil {
 		return fmt.Errorf("close the channel: %w", err)
 	}
 	f.intake.Reopen()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -24,6 +25,7 @@ type tags struct {
 	unacked []uint64 // rising; without those that were shed
 	pending []settlement
 	excess  excess
+	sentAt  time.Time // of the last ack or reject
 }
 
 type settlement struct {
@@ -85,6 +87,9 @@ func (t *tags) flush() (sent bool) {
 			t.unacked = slices.Delete(t.unacked, i, i+1)
 		}
 	}
+	if len(t.sending) > 0 {
+		t.sentAt = time.Now()
+	}
 	ch, base := t.ch, t.base
 	t.mu.Unlock()
 
@@ -96,6 +101,12 @@ func (t *tags) flush() (sent bool) {
 		}
 	}
 	return len(t.sending) > 0
+}
+
+func (t *tags) lastSent() time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.sentAt
 }
 
 func (t *tags) latest() uint64 {
