@@ -79,6 +79,16 @@ func (c *Client) Queue(ctx context.Context, vhost, name string) (Queue, error) {
 	return get[Queue](ctx, c, fmt.Sprintf("queue %q", name), queueColumns+",consumer_details", "queues", vhost, name)
 }
 
+// QueueSettings returns a queue with its policies as they are now. Those in its statistics can be ten
+// seconds old, but before RabbitMQ 4.2.5 only the statistics have them.
+func (c *Client) QueueSettings(ctx context.Context, vhost, name string) (Queue, error) {
+	queue, err := get[Queue](ctx, c, fmt.Sprintf("queue %q", name), "disable_stats=true&"+queueColumns, "queues", vhost, name)
+	if err == nil && len(queue.EffectivePolicy) == 0 {
+		return c.Queue(ctx, vhost, name)
+	}
+	return queue, err
+}
+
 // Exchanges lists the exchanges of a vhost, the default one included.
 func (c *Client) Exchanges(ctx context.Context, vhost string) ([]Exchange, error) {
 	return get[[]Exchange](ctx, c, fmt.Sprintf("the exchanges of vhost %q", vhost), declaredOnly, "exchanges", vhost)

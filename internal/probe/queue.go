@@ -42,6 +42,7 @@ type QueueTraits struct {
 	Sight      Sight
 	Type       string // classic, quorum or stream; empty if unknown
 	AutoDelete bool
+	Arguments  management.Table // those that could be seen
 	// DeliveryLimit is the redeliveries after which a message is discarded; nil if none is seen.
 	DeliveryLimit *int64
 	// Unlimited says that the queue is seen to have no delivery limit that it could come to.
@@ -53,7 +54,7 @@ type QueueTraits struct {
 func Queue(ctx context.Context, conn *broker.Conn, dialer *dial.Dialer, at config.Endpoint, name string) QueueTraits {
 	modern := !strings.HasPrefix(conn.Version(), "3.")
 	if queue, ok := ask(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (management.Queue, error) {
-		return api.Queue(ctx, at.VHost, name)
+		return api.QueueSettings(ctx, at.VHost, name)
 	}); ok {
 		return traitsOf(queue, WithPolicies, modern)
 	}
@@ -100,7 +101,7 @@ func ask[T any](ctx context.Context, dialer *dial.Dialer, cluster config.Cluster
 }
 
 func traitsOf(queue management.Queue, sight Sight, modern bool) QueueTraits {
-	t := QueueTraits{Sight: sight, Type: queue.Type, AutoDelete: queue.AutoDelete}
+	t := QueueTraits{Sight: sight, Type: queue.Type, AutoDelete: queue.AutoDelete, Arguments: queue.Arguments}
 	var limits []int64
 	for _, setting := range []any{queue.Arguments["x-delivery-limit"], queue.EffectivePolicy["delivery-limit"]} {
 		switch n, set := setting.(int64); {
@@ -167,7 +168,7 @@ func readDeclaration(ctx context.Context, conn *broker.Conn, queue *management.Q
 		case setting == "auto_delete":
 			queue.AutoDelete = true
 			return true
-		case queue.Type != amqp.QueueTypeQuorum || value == "" || arguments[setting] != nil:
+		case queue.Type == "" || value == "" || arguments[setting] != nil:
 			return err == nil || broker.Code(err) == amqp.PreconditionFailed
 		default:
 			arguments[setting] = typed(value)
