@@ -32,13 +32,10 @@ func newParkedList(file *configFlags) *cobra.Command {
 		limit  uint16
 		asJSON bool
 	)
-	cmd := &cobra.Command{Use: "list LINK", Short: "Show the parked messages, oldest first, and leave them as they are"}
+	cmd := &cobra.Command{Use: "list LINK", Short: "Show the parked messages, oldest first, and leave them parked"}
 	cmd.Flags().Uint16Var(&limit, "limit", parked.Reach, "show at most this `many`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each message whole, as a line of JSON")
 	return file.onLink(cmd, func(cmd *cobra.Command, link config.Link, network broker.Network) error {
-		if link.From.Declare == config.DeclareNothing {
-			cmd.PrintErrf("%s: if its owner gave the parked queue a delivery limit, each list spends one delivery\n", link.ID)
-		}
 		rows, shown := [][]string{parked.Columns}, 0
 		total, err := parked.List(cmd.Context(), link, network, int(limit), func(m *parked.Message) error {
 			if shown++; asJSON {
@@ -101,7 +98,7 @@ func newParkedPurge(file *configFlags) *cobra.Command {
 			return nil
 		})
 		if err == nil || purged > 0 {
-			cmd.Printf("%s: purged %s\n", link.ID, messages(purged))
+			cmd.Printf("%s: purged %s at %s\n", link.ID, messages(purged), link.From.Cluster.Name)
 		}
 		return err
 	})

@@ -1,21 +1,21 @@
 package parked
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
 )
 
-// List shows the oldest parked messages, up to limit and to Reach, and leaves them as they are.
+// List shows the oldest parked messages, up to limit and to Reach, and leaves them parked, in order.
 // It returns how many are parked.
 func List(ctx context.Context, link config.Link, network broker.Network, limit int, show func(*Message) error) (total int, err error) {
 	r, err := open(ctx, link, network)
 	if err != nil {
 		return 0, err
 	}
-	defer r.conn.Close()
-	defer r.intake.Hurry(true) // the reply to the close waits behind the deliveries
+	defer func() { err = cmp.Or(err, r.close()) }()
 	for range min(r.depth, limit, Reach) {
 		m, err := r.next(ctx)
 		if err != nil {

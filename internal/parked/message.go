@@ -35,13 +35,13 @@ type Message struct {
 }
 
 // unpack undoes what parking did.
-func unpack(d *amqp.Delivery, label broker.Label) *Message {
+func unpack(d *amqp.Delivery, label broker.Label, position int) *Message {
 	text := func(name string) string {
 		s, _ := d.Headers[name].(string)
 		return s
 	}
 	m := &Message{
-		Position:    int(d.DeliveryTag),
+		Position:    position,
 		Reason:      text(engine.ParkedReasonHeader),
 		Detail:      text(engine.ParkedDetailHeader),
 		Route:       engine.Route{Exchange: text(rabbit.ParkedExchangeHeader), Key: text(rabbit.ParkedKeyHeader)},

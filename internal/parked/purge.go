@@ -22,6 +22,7 @@ func Purge(ctx context.Context, link config.Link, network broker.Network, approv
 	if err := approve(r.depth); err != nil {
 		return 0, err
 	}
+	r.guard = nil
 	for ; purged < r.depth; purged++ {
 		m, err := r.next(ctx)
 		if err != nil {

@@ -1,7 +1,6 @@
 package parked
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,15 +37,25 @@ type reader struct {
 	queue  string
 	depth  int // when it opened
 	taken  int
+	guard  func(context.Context) error // runs before the first message is taken; nil if none will be given back
 	conn   *broker.Conn
 	intake *broker.Intake
 
 	ch         *amqp.Channel
 	deliveries <-chan amqp.Delivery
+	unacked    int
+	acked      bool
+	ahead      []delivery // received, and next in turn
+}
+
+type delivery struct {
+	amqp.Delivery
+	label broker.Label
 }
 
 func open(ctx context.Context, link config.Link, network broker.Network) (r *reader, err error) {
 	r = &reader{queue: rabbit.ParkedQueue(link.Name), intake: broker.NewIntake(link.MaxInflightBytes)}
+	r.guard = func(ctx context.Context) error { return r.guardLimit(ctx, link, network) }
 	if r.conn, err = network.Source(link, "parked").ConnectWithin(ctx, r.intake); err != nil {
 		return nil, err
 	}
@@ -86,55 +95,100 @@ func (r *reader) consume() (err error) {
 
 // next waits for a message. The caller releases it, or acks it.
 func (r *reader) next(ctx context.Context) (*Message, error) {
+	if guard := r.guard; guard != nil {
+		r.guard = nil
+		if err := guard(ctx); err != nil {
+			return nil, err
+		}
+	}
+	d, err := r.receive(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r.taken++
+	return unpack(&d.Delivery, d.label, r.taken), nil
+}
+
+func (r *reader) receive(ctx context.Context) (d delivery, err error) {
+	if len(r.ahead) > 0 {
+		d, r.ahead = r.ahead[0], r.ahead[1:]
+		return d, nil
+	}
 	if r.deliveries == nil {
 		if err := r.conn.Guard(ctx, r.consume); err != nil {
-			return nil, fmt.Errorf("consume queue %q: %w", r.queue, err)
+			return d, fmt.Errorf("consume queue %q: %w", r.queue, err)
 		}
 	}
 	for ctx.Err() == nil {
 		received := r.conn.Received()
 		select {
-		case d, open := <-r.deliveries:
+		case next, open := <-r.deliveries:
 			if !open {
-				return nil, fmt.Errorf("read queue %q: %w", r.queue, r.conn.Explain(errors.New("the broker ended the consumer")))
+				return d, fmt.Errorf("read queue %q: %w", r.queue, r.conn.Explain(errors.New("the broker ended the consumer")))
 			}
-			label := r.intake.Next()
-			if label.Shed {
-				return nil, fault.With(errors.New("the messages came faster than they could be dealt with"), "Run the command again.")
+			r.unacked++
+			if d = (delivery{next, r.intake.Next()}); d.label.Shed {
+				return d, fault.With(errors.New("the messages came faster than they could be dealt with"), "Run the command again.")
 			}
-			r.taken++
-			return unpack(&d, label), nil
+			return d, nil
 		case <-ctx.Done():
 		case <-time.After(patience):
 			if r.conn.Received()-received < heartbeats {
-				return nil, fault.With(fmt.Errorf("queue %q delivered %d of its %d messages, and then nothing", r.queue, r.taken, r.depth),
+				return d, fault.With(fmt.Errorf("queue %q delivered %d of its %d messages, and then nothing", r.queue, r.taken, r.depth),
 					"Check that it has a leader, and that nothing else empties it.")
 			}
 		}
 	}
-	return nil, errInterrupted
+	return d, errInterrupted
 }
 
 // ready reports whether the next message is here, or all but.
-func (r *reader) ready() bool { return r.intake.Pending() > 0 }
+func (r *reader) ready() bool { return len(r.ahead)+r.intake.Pending() > 0 }
 
 func (r *reader) release(m *Message) { r.intake.Release(m.size) }
 
-func (r *reader) ack(m *Message) error {
-	r.release(m)
-	return r.conn.Explain(r.ch.Ack(m.tag, false))
+func (r *reader) ack(m *Message) error { return r.remove(m.tag, m.size) }
+
+func (r *reader) remove(tag uint64, size int) error {
+	r.intake.Release(size)
+	r.unacked, r.acked = r.unacked-1, true
+	return r.conn.Explain(r.ch.Ack(tag, false))
 }
 
-// close gives back what is unacked, and reports whether the broker has had every ack. A channel may
-// hold some back from a busy quorum queue, and forgets them when it closes, so a call to the queue comes first.
+// close gives back what is unacked, and reports whether the queue has had every ack.
 func (r *reader) close() error {
 	defer r.conn.Close()
-	if r.ch == nil {
+	r.intake.Hurry(true) // replies wait behind the deliveries
+	if !r.acked {
 		return nil
 	}
-	r.intake.Hurry(true)
 	return r.conn.Guard(context.Background(), func() error {
-		_, err := r.ch.QueueDeclarePassive(r.queue, false, false, false, false, nil)
-		return cmp.Or(err, r.ch.Close())
+		if err := r.awaitAcks(); err != nil {
+			return err
+		}
+		return r.ch.Close()
 	})
+}
+
+// awaitAcks returns once the queue has applied every ack. While a quorum queue has 32 of a channel's
+// commands to apply, the channel holds further acks back, and it forgets them when it closes.
+//
+// A prefetch that is full again proves it, since only an applied ack makes room. So does a get, which is
+// applied in its turn: the first frees the acks that were held back, and the second follows them.
+// A get would take a message out of turn, so it waits until the queue has no more to deliver.
+func (r *reader) awaitAcks() error {
+	for r.unacked+r.intake.Pending() < Reach {
+		queue, err := r.ch.QueueDeclarePassive(r.queue, false, false, false, false, nil)
+		if err != nil {
+			return err
+		}
+		if queue.Messages == 0 {
+			if _, _, err = r.ch.Get(r.queue, false); err == nil {
+				_, _, err = r.ch.Get(r.queue, false)
+			}
+			return err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return nil
 }
