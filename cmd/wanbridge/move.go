@@ -45,6 +45,7 @@ It succeeds only when every message is confirmed and acked, and is safe to inter
 	flags.IntVar(&m.Count, "count", 0, "move at most this `many` (default: all)")
 	flags.DurationVar(&m.Timeout, "timeout", 30*time.Second, "give up after this `long` in trouble with nothing moved")
 	flags.BoolVar(&m.TrustUserID, "trust-user-id", false, "keep user ids, which needs the impersonator tag at the destination")
+	allowEmpty(flags, "to-exchange", "to-routing-key")
 	cobra.CheckErr(cmd.MarkFlagRequired("from-queue"))
 	cmd.MarkFlagsMutuallyExclusive("to-queue", "to-exchange")
 	return cmd
@@ -58,13 +59,27 @@ func (m *moveCommand) run(cmd *cobra.Command, _ []string) error {
 	p, err := m.Run(cmd.Context(), networkAt(""), func(p move.Progress) { display.Show(time.Now(), p) })
 	display.Clear()
 	if err == nil || p.Total > 0 {
-		cmd.Printf("moved %s of %s (%s) in %v\n", humanize.Comma(int64(p.Moved)), messages(p.Total),
-			humanize.IBytes(uint64(p.Bytes)), time.Since(began).Round(100*time.Millisecond))
+		cmd.Printf("moved %s of %s (%s) from %s to %s in %v\n", humanize.Comma(int64(p.Moved)), messages(p.Total),
+			humanize.IBytes(uint64(p.Bytes)), place(m.From.Endpoint, nil), place(m.To.Endpoint, m.To.RoutingKey), time.Since(began).Round(100*time.Millisecond))
 	}
-	if err == nil && p.Moved < max(p.Total, m.Count) {
+	if p.Expired > 0 {
+		cmd.Printf("%s expired on the way, for the source to discard or dead-letter\n", messages(p.Expired))
+	}
+	for _, note := range p.Notes {
+		cmd.Println(terminal.Printable(note))
+	}
+	if err == nil && p.Moved+p.Expired < max(p.Total, m.Count) {
 		cmd.Println("the queue had no more")
 	}
 	return err
+}
+
+func place(e config.Endpoint, key *string) string {
+	object := fmt.Sprintf("%s %q", e.Kind, e.Name)
+	if key != nil {
+		object += fmt.Sprintf(" with key %q", *key)
+	}
+	return fmt.Sprintf("%s at %s (vhost %q)", object, e.Cluster.Name, e.Cluster.VHost)
 }
 
 // resolve completes the job from the flags.
@@ -77,8 +92,8 @@ func (m *moveCommand) resolve(given func(flag string) bool) (err error) {
 		return errors.New("--timeout must be 1s or more")
 	case given("to-routing-key") && !given("to-exchange"):
 		return errors.New("--to-routing-key needs --to-exchange")
-	case m.From.Name == "" || given("to-queue") && m.To.Name == "":
-		return errors.New("a queue's name cannot be empty")
+	case given("to-exchange") && m.exchange == "" && m.key == "":
+		return errors.New("--to-exchange is empty, which is the default exchange and needs --to-routing-key to name a queue")
 	case max(len(m.From.Name), len(m.To.Name), len(m.exchange), len(m.key)) > maxName:
 		return fmt.Errorf("a name or key is longer than %d bytes", maxName)
 	}
@@ -92,7 +107,7 @@ func (m *moveCommand) resolve(given func(flag string) bool) (err error) {
 	if m.From.Cluster, err = m.from.cluster(); err != nil {
 		return err
 	}
-	if m.to != (brokerFlags{flag: "to"}) || m.to.address() != "" {
+	if _, set := os.LookupEnv(m.to.variable()); set || m.to != (brokerFlags{flag: "to"}) {
 		m.To.Cluster, err = m.to.cluster()
 		return err
 	}
@@ -123,6 +138,9 @@ func (b *brokerFlags) variable() string { return "WANBRIDGE_" + strings.ToUpper(
 func (b *brokerFlags) address() string  { return cmp.Or(b.uri, os.Getenv(b.variable())) }
 
 func (b *brokerFlags) cluster() (config.Cluster, error) {
+	if _, set := os.LookupEnv(b.variable()); set && b.address() == "" {
+		return config.Cluster{}, fmt.Errorf("%s is set but empty; set it to a URI, or unset it", b.variable())
+	}
 	if b.address() == "" {
 		return config.Cluster{}, fmt.Errorf("give --%s, or set %s, to a URI such as amqp://user@host/vhost", b.flag, b.variable())
 	}

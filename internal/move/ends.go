@@ -18,8 +18,9 @@ var errSilent = errors.New("it has messages waiting but delivers none")
 // how many messages are still to be moved.
 type source struct {
 	engine.Source
-	count int
-	fail  context.CancelCauseFunc
+	count, depth int
+	leaving      func(*quota) // runs before the feed gives back what it holds
+	fail         context.CancelCauseFunc
 
 	feed atomic.Pointer[quota]
 	dry  atomic.Bool // the queue has no more to give
@@ -34,7 +35,7 @@ func (s *source) Open(ctx context.Context) (engine.Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := newQuota(feed, s.count)
+	q := newQuota(feed, s.count, s.depth, s.leaving)
 	s.feed.Store(q)
 	return q, nil
 }
@@ -81,12 +82,15 @@ func (s *source) acked() error {
 // flags. One that is slow to answer, or has worked before, is given time.
 type destination struct {
 	engine.Destination
-	fail   context.CancelCauseFunc
-	opened atomic.Bool
+	declarer *declarer
+	fail     context.CancelCauseFunc
+	opened   atomic.Bool
 }
 
-func (d *destination) Open(ctx context.Context, lane int) (engine.Publisher, error) {
-	publisher, err := d.Destination.Open(ctx, lane)
+func (d *destination) Open(ctx context.Context, lane int) (publisher engine.Publisher, err error) {
+	if err = d.declarer.ensure(ctx); err == nil {
+		publisher, err = d.Destination.Open(ctx, lane)
+	}
 	if err == nil {
 		d.opened.Store(true)
 	} else if !d.opened.Load() && ctx.Err() == nil && !timedOut(err) {

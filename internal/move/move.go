@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -28,7 +29,7 @@ const (
 	tick = 50 * time.Millisecond
 )
 
-var errDry = errors.New("the queue ran out of messages")
+var errDone = errors.New("there is no more to move")
 
 // Job is what to move, and where.
 type Job struct {
@@ -42,40 +43,122 @@ type Job struct {
 // Progress is how far a move has come.
 type Progress struct {
 	Moved, Total int
+	Expired      int // rejected at the source, since their expiration passed while the move held them
 	Bytes        int64
 	PerSecond    float64 // of late
 	Trouble      string
 }
 
+// Result is what a move did.
+type Result struct {
+	Progress
+	Notes []string // on all else that it changed or left behind
+}
+
+// run is a job under way.
+type run struct {
+	link      config.Link
+	network   broker.Network
+	report    func(Progress)
+	inspector skipOriginal
+	keeper    keeper
+	declarer  declarer
+
+	depth   int // of the source, at the start
+	total   int
+	rescued int // moved after the engine had given up
+	notes   []string
+
+	showMu  sync.Mutex
+	holding string // why the move does not end
+}
+
 // Run moves the messages, and calls report many times a second. It returns nil only when all that it
 // took is confirmed, routed and acked. However it ends, a message is at the destination or still at the source.
-func (j Job) Run(ctx context.Context, network broker.Network, report func(Progress)) (Progress, error) {
+func (j Job) Run(ctx context.Context, network broker.Network, report func(Progress)) (Result, error) {
 	link := j.link()
-	total, err := backlog(ctx, link, network)
-	if total = min(total, cmp.Or(j.Count, total)); err != nil || total == 0 {
-		return Progress{}, err
-	}
 	inspector, err := inspect.NewUnguarded(link)
 	if err != nil {
-		return Progress{}, err
+		return Result{}, err
 	}
-	running, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	log := engine.NewLog(slog.New(slog.DiscardHandler), engine.NewMeter(func(float64) {}))
-	from := &source{Source: rabbit.NewSource(rabbit.NewHome(link, network, log)), count: total, fail: end}
-	mover := engine.New(engine.Spec{
-		Link: link, Source: from, Destination: &destination{Destination: rabbit.NewDestination(link, network, log), fail: end},
-		Parking: noParking{fail: end}, Inspector: inspector, Log: log,
-	})
+	r := &run{link: link, network: network, report: report, inspector: skipOriginal{Inspector: inspector}}
+	r.keeper.store = standInStore{network.Source(link, "stand-in"), standInQueue(link.From.Name)}
+	standIn, err := r.survey(ctx)
+	if r.total = min(r.depth, cmp.Or(j.Count, r.depth)); err != nil || r.total == 0 {
+		return Result{}, err
+	}
+	if standIn != nil {
+		err = r.sendStandIn(ctx, standIn)
+	}
+	progress := Progress{Total: r.total}
+	if err == nil {
+		progress, err = r.move(ctx)
+	}
+	if r.inspector.sent != nil {
+		r.note("the destination also has the copy that an earlier move kept, whose original was not among the messages taken")
+	}
+	if r.declarer.declared != "" {
+		r.note("%s", r.declarer.declared)
+	}
+	return Result{progress, r.notes}, err
+}
 
+func (j Job) link() config.Link {
+	j.From.Declare = config.DeclareNothing // so there is no lease, and no queue of its own
+	j.From.AllowAutoDelete = true          // survey sees to it that it has another consumer
+	j.To.Declare = config.DeclareNothing   // the declarer does that, and only once
+	link := config.NewLink(name, j.From, j.To)
+	link.TrustUserID, link.StallTimeout = j.TrustUserID, j.Timeout
+	return link
+}
+
+// survey looks at the source without taking anything, and returns the stand-in of its oldest message if there is one.
+func (r *run) survey(ctx context.Context) (*standIn, error) {
+	conn, err := r.network.Source(r.link, "count").Connect(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("source: %w", err)
+	}
+	defer conn.Close()
+	queue, err := conn.Queue(ctx, r.link.From.Name)
+	if broker.Code(err) == amqp.NotFound {
+		return nil, fault.With(err, "Correct the queue's name, or the vhost in the URI.")
+	} else if err != nil {
+		return nil, err
+	}
+	traits := probe.Queue(ctx, conn, r.network.Dialer, r.link.From.Endpoint, queue.Name)
+	switch {
+	case traits.Type == amqp.QueueTypeStream:
+		return nil, fault.With(fmt.Errorf("%q is a stream, from which messages cannot be taken", queue.Name),
+			"Copy it with a link that has `stream` under `from`.")
+	case traits.AutoDelete && queue.Consumers == 0 && queue.Messages > 0:
+		return nil, fault.With(fmt.Errorf("queue %q is auto-delete: it would go, with its messages, when the move let go of it", queue.Name),
+			"Keep another consumer on it meanwhile.")
+	}
+	r.depth = queue.Messages
+	r.declarer.plan(r.link, r.network, traits)
+	if traits.Type == amqp.QueueTypeClassic {
+		return nil, nil
+	}
+	return r.findStandIn(ctx, conn), nil
+}
+
+func (r *run) move(ctx context.Context) (Progress, error) {
+	from := &source{count: r.total, depth: r.depth, leaving: func(q *quota) { r.beforeGivingBack(ctx, q) }}
+	watching, stopWatching := context.WithCancel(ctx)
 	var group sync.WaitGroup
-	group.Go(func() { mover.Run(running) })
-	end(j.follow(running, mover, from, report))
+	group.Go(func() { r.anticipate(watching, from) })
+	progress, err := r.drive(ctx, &r.inspector, func(log *engine.Log, fail context.CancelCauseFunc) engine.Source {
+		from.Source, from.fail = rabbit.NewSource(rabbit.NewHome(r.link, r.network, log)), fail
+		return from
+	}, func(settled int, state engine.State) bool {
+		return settled == r.total || settled == from.taken() && from.dry.Load() && state == engine.Running
+	})
+	stopWatching()
 	group.Wait()
 
-	progress, err := progressOf(mover.Snapshot(), total), context.Cause(running)
-	switch {
-	case progress.Moved == total, errors.Is(err, errDry) && progress.Moved == from.taken():
+	progress.Moved += r.rescued
+	switch settled := progress.Moved + progress.Expired; {
+	case settled == r.total, errors.Is(err, errDone) && settled == from.taken():
 		err = nil
 	case ctx.Err() != nil:
 		err = errors.New("interrupted; the rest are still in the source queue")
@@ -86,58 +169,81 @@ func (j Job) Run(ctx context.Context, network broker.Network, report func(Progre
 	return progress, err
 }
 
-func (j Job) link() config.Link {
-	j.From.Declare = config.DeclareNothing // so there is no lease, and no queue of its own
-	j.From.AllowAutoDelete = true          // backlog has seen that it has another consumer
-	link := config.NewLink(name, j.From, j.To)
-	link.TrustUserID, link.StallTimeout = j.TrustUserID, j.Timeout
-	return link
+// send moves one message that is at hand.
+func (r *run) send(ctx context.Context, m engine.Message) error {
+	progress, err := r.drive(ctx, r.inspector.Inspector, func(*engine.Log, context.CancelCauseFunc) engine.Source { return newSingle(m) },
+		func(settled int, _ engine.State) bool { return settled == 1 })
+	if progress.Moved == 1 {
+		return nil
+	}
+	return err
 }
 
-func backlog(ctx context.Context, link config.Link, network broker.Network) (int, error) {
-	conn, err := network.Source(link, "count").Connect(ctx)
-	if err != nil {
-		return 0, fmt.Errorf("source: %w", err)
-	}
-	defer conn.Close()
-	queue, err := conn.Queue(ctx, link.From.Name)
-	switch {
-	case broker.Code(err) == amqp.NotFound:
-		return 0, fault.With(err, "Correct the queue's name, or the vhost in the URI.")
-	case err == nil && queue.Consumers == 0 && queue.Messages > 0 && probe.Queue(ctx, conn, network.Dialer, link.From.Endpoint, queue.Name).AutoDelete:
-		return 0, fault.With(fmt.Errorf("queue %q is auto-delete: it would go, with its messages, when the move let go of it", queue.Name),
-			"Keep another consumer on it meanwhile.")
-	}
-	return queue.Messages, err
+// drive runs the engine until done says so, which it returns as errDone, or until it has been in trouble for too long.
+func (r *run) drive(ctx context.Context, inspector engine.Inspector,
+	newSource func(*engine.Log, context.CancelCauseFunc) engine.Source, done func(settled int, state engine.State) bool,
+) (Progress, error) {
+	running, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	log := engine.NewLog(slog.New(slog.DiscardHandler), engine.NewMeter(func(float64) {}))
+	mover := engine.New(engine.Spec{
+		Link: r.link, Source: newSource(log, end), Parking: noParking{fail: end}, Inspector: inspector, Log: log,
+		Destination: &destination{Destination: rabbit.NewDestination(r.link, r.network, log), declarer: &r.declarer, fail: end},
+	})
+	var group sync.WaitGroup
+	group.Go(func() { mover.Run(running) })
+	end(r.follow(running, mover, done))
+	group.Wait()
+	return r.progressOf(mover.Snapshot()), context.Cause(running)
 }
 
-// follow reports on the move until it is complete, or has been in trouble for too long.
-func (j Job) follow(ctx context.Context, mover *engine.Link, from *source, report func(Progress)) error {
-	var moved int
-	var troubled time.Duration // since the last message moved
+func (r *run) follow(ctx context.Context, mover *engine.Link, done func(int, engine.State) bool) error {
+	var settled int
+	var troubled time.Duration // since the last message was settled
+	timeout := r.link.StallTimeout
 	for last := time.Now(); backoff.Sleep(ctx, tick); last = time.Now() {
 		snap := mover.Snapshot()
-		progress := progressOf(snap, from.count)
-		report(progress)
-		if progress.Moved > moved {
-			moved, troubled = progress.Moved, 0
+		progress := r.progressOf(snap)
+		r.show(progress)
+		if now := progress.Moved + progress.Expired; now > settled {
+			settled, troubled = now, 0
 		} else if snap.State != engine.Running {
 			troubled += time.Since(last)
 		}
 		switch {
-		case moved == from.count:
-			return nil
-		case moved == from.taken() && from.dry.Load() && snap.State == engine.Running:
-			return errDry
-		case snap.State == engine.Stalled, troubled >= j.Timeout:
-			return fault.With(fmt.Errorf("nothing has moved for %v: %s", j.Timeout, cmp.Or(snap.Reason, "still connecting")), snap.Remedy)
+		case done(settled, snap.State):
+			return errDone
+		case snap.State == engine.Stalled, troubled >= timeout:
+			return fault.With(fmt.Errorf("nothing has moved for %v: %s", timeout, cmp.Or(snap.Reason, "still connecting")), snap.Remedy)
 		}
 	}
 	return nil
 }
 
-func progressOf(snap engine.Snapshot, total int) Progress {
+func (r *run) progressOf(snap engine.Snapshot) Progress {
+	originals := snap.Dropped[string(engine.ReasonFiltered)] // whose stand-ins went in their place
 	return Progress{
-		Moved: int(snap.Forwarded), Total: total, Bytes: snap.ForwardedBytes, PerSecond: snap.MessagesPerSecond, Trouble: snap.Reason,
+		Moved: int(snap.Forwarded + originals), Expired: int(snap.Dropped[string(engine.ReasonExpired)]), Total: r.total,
+		Bytes: snap.ForwardedBytes, PerSecond: snap.MessagesPerSecond, Trouble: snap.Reason,
 	}
+}
+
+func (r *run) hold(why string) {
+	r.showMu.Lock()
+	r.holding = why
+	r.showMu.Unlock()
+	r.show(Progress{})
+}
+
+func (r *run) show(p Progress) {
+	r.showMu.Lock()
+	defer r.showMu.Unlock()
+	if p.Total = r.total; r.holding != "" {
+		p.Trouble = strings.TrimSuffix(r.holding+"; "+p.Trouble, "; ")
+	}
+	r.report(p)
+}
+
+func (r *run) note(format string, args ...any) {
+	r.notes = append(r.notes, fmt.Sprintf(format, args...))
 }
