@@ -27,6 +27,8 @@ const (
 	// name is one that no link can have, so no link's pause applies.
 	name = "move.once"
 	tick = 50 * time.Millisecond
+	// startTime covers the logins and declarations that come first. Until one fails they are no trouble, however short the timeout.
+	startTime = 10 * time.Second
 )
 
 var errDone = errors.New("there is no more to move")
@@ -200,14 +202,14 @@ func (r *run) drive(ctx context.Context, inspector engine.Inspector,
 func (r *run) follow(ctx context.Context, mover *engine.Link, done func(int, engine.State) bool) error {
 	var settled int
 	var troubled time.Duration // since the last message was settled
-	timeout := r.link.StallTimeout
+	timeout, began := r.link.StallTimeout, time.Now()
 	for last := time.Now(); backoff.Sleep(ctx, tick); last = time.Now() {
 		snap := mover.Snapshot()
 		progress := r.progressOf(snap)
 		r.show(progress)
 		if now := progress.Moved + progress.Expired; now > settled {
 			settled, troubled = now, 0
-		} else if snap.State != engine.Running {
+		} else if snap.State != engine.Running && (snap.Reason != "" || time.Since(began) > startTime) {
 			troubled += time.Since(last)
 		}
 		switch {
