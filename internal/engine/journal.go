@@ -3,11 +3,14 @@ package engine
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/wanbridge/wanbridge/internal/health"
 )
 
 const (
@@ -22,6 +25,9 @@ type Journal interface {
 	Notice(text string)
 	// Gap is a notice that messages may be missing. It counts them where their number is known.
 	Gap(text string, messages int64)
+	// Raise asks for attention until the topic is cleared or the link stops. It replaces the topic's last concern.
+	Raise(topic string, concern health.Concern)
+	Clear(topic string)
 }
 
 // Notice is an event on a link.
@@ -37,6 +43,7 @@ type Log struct {
 
 	mu       sync.Mutex
 	notices  []Notice
+	concerns map[string]health.Concern // by topic
 	parkedAt map[Reason]time.Time
 	dropped  map[Reason]bool
 	states   *rate.Limiter
@@ -48,6 +55,7 @@ func NewLog(logger *slog.Logger, meter *Meter) *Log {
 	return &Log{
 		logger:   logger,
 		meter:    meter,
+		concerns: map[string]health.Concern{},
 		parkedAt: map[Reason]time.Time{},
 		dropped:  map[Reason]bool{},
 		states:   rate.NewLimiter(rate.Every(10*time.Second), 12),
@@ -74,6 +82,39 @@ func (l *Log) Gap(text string, messages int64) {
 	l.meter.gaps.Add(1)
 	l.meter.gapMessages.Add(messages)
 	l.Notice("possible gap: " + text)
+}
+
+// Raise implements Journal.
+func (l *Log) Raise(topic string, concern health.Concern) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, known := l.concerns[topic]; !known {
+		l.logger.Warn("link needs attention", "cause", concern.Cause, "reason", concern.Reason, "remedy", concern.Remedy)
+	}
+	l.concerns[topic] = concern
+}
+
+// Clear implements Journal.
+func (l *Log) Clear(topic string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.concerns, topic)
+}
+
+func (l *Log) clearAll() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	clear(l.concerns)
+}
+
+// Concerns returns those that stand, in order of topic.
+func (l *Log) Concerns() (concerns []health.Concern) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, topic := range slices.Sorted(maps.Keys(l.concerns)) {
+		concerns = append(concerns, l.concerns[topic])
+	}
+	return concerns
 }
 
 // Notices returns the recent notices, oldest first.

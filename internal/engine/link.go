@@ -69,6 +69,7 @@ func New(spec Spec) *Link {
 // Run moves messages until ctx ends, reconnecting for ever. It then stops consuming, and waits a
 // bounded time for what is in flight to be confirmed and acked.
 func (l *Link) Run(ctx context.Context) {
+	defer l.spec.Log.clearAll() // the next configuration of the link finds its own
 	var group sync.WaitGroup
 	defer group.Wait()
 	alive, die := context.WithCancel(context.WithoutCancel(ctx))

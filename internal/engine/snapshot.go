@@ -3,14 +3,17 @@ package engine
 import (
 	"errors"
 	"time"
+
+	"github.com/wanbridge/wanbridge/internal/health"
 )
 
 // Snapshot is a link at one moment.
 type Snapshot struct {
 	Condition
 	Counts
-	Since   time.Time
-	Notices []Notice
+	Since    time.Time
+	Notices  []Notice
+	Concerns []health.Concern
 
 	Lag               time.Duration
 	LagKnown          bool
@@ -36,6 +39,7 @@ func (l *Link) Snapshot() (snap Snapshot) {
 		Counts:      l.flow.meter.Counts(),
 		Since:       l.since,
 		Notices:     l.spec.Log.Notices(now),
+		Concerns:    l.spec.Log.Concerns(),
 		MeanSize:    l.flow.meanSize,
 		Window:      l.flow.window.Target(),
 		RTT:         l.flow.window.RTT(),

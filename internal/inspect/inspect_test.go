@@ -14,6 +14,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
@@ -38,8 +39,10 @@ func published(key string, headers amqp.Table) *message {
 
 type journal []string
 
-func (j *journal) Notice(text string)       { *j = append(*j, text) }
-func (j *journal) Gap(text string, _ int64) { j.Notice(text) }
+func (j *journal) Notice(text string)               { *j = append(*j, text) }
+func (j *journal) Raise(_ string, c health.Concern) { j.Notice(c.Reason) }
+func (*journal) Clear(string)                       {}
+func (j *journal) Gap(text string, _ int64)         { j.Notice(text) }
 
 // stage is an inspector whose brokers report rabbit@ and their names in the file.
 type stage struct {

@@ -11,6 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/inspect"
 	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
@@ -175,5 +176,7 @@ func (r *replay) leave(m *Message, why string) {
 // silent is the journal of a replay, whose every trouble is its result.
 type silent struct{}
 
-func (silent) Notice(string)     {}
-func (silent) Gap(string, int64) {}
+func (silent) Notice(string)                {}
+func (silent) Gap(string, int64)            {}
+func (silent) Raise(string, health.Concern) {}
+func (silent) Clear(string)                 {}
