@@ -17,12 +17,13 @@ type lister func(ctx context.Context, report func(members []config.Link, err err
 
 // family is a link of the file that stands for a changing set of links.
 type family struct {
-	link    config.Link
-	task    task
-	members []config.Link
-	listed  bool // the lister has reported them
-	state   engine.Condition
-	since   time.Time
+	link     config.Link
+	task     task
+	members  []config.Link
+	replaced []config.Link // members that links of the file stand in for
+	listed   bool          // the lister has reported them
+	state    engine.Condition
+	since    time.Time
 }
 
 // reconcileFamilies keeps a lister running for each family, and returns the links to run.
@@ -47,12 +48,24 @@ func (s *supervisor) reconcileFamilies(ctx context.Context, links []config.Link)
 			continue
 		}
 		s.families[link.ID] = f
-		members = append(members, f.members...)
+		members = append(members, s.membersToRun(f)...)
 	}
 	for _, f := range previous {
 		f.task.stop()
 	}
 	return append(plain, members...)
+}
+
+// membersToRun names a family's members apart from the file's links, and says once which of them it leaves out.
+func (s *supervisor) membersToRun(f *family) []config.Link {
+	members, replaced := config.Members(f.members, s.config.Links)
+	if !reflect.DeepEqual(replaced, f.replaced) {
+		for _, member := range replaced {
+			s.log.Warn("a link of the file has a member's name and source, and runs in its place", "link", f.link.ID, "member", member.ID, "source", member.From.Name)
+		}
+	}
+	f.replaced = replaced
+	return members
 }
 
 func (b *Bridge) listed(f *family, members []config.Link, err error) {

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
@@ -18,7 +19,7 @@ const relistPartitions = 15 * time.Second
 
 // readStream gives a link a stream as its source, and as its destination too if that is one.
 func (b *Bridge) readStream(spec *engine.Spec, network broker.Network, home *rabbit.Home) {
-	source := stream.NewSource(spec.Link, network, home, spec.Log, b.fileLinks)
+	source := stream.NewSource(spec.Link, network, home, spec.Log, b.knownLinks)
 	spec.Source = source
 	if spec.Link.To.Kind == config.Stream {
 		spec.Destination = stream.NewDestination(source)
@@ -27,10 +28,15 @@ func (b *Bridge) readStream(spec *engine.Spec, network broker.Network, home *rab
 	}
 }
 
-func (b *Bridge) fileLinks() []config.Link {
+// knownLinks returns the file's links and the running ones, which include partitions and know of renames by reload.
+func (b *Bridge) knownLinks() []config.Link {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.config.Links
+	links := slices.Clone(b.config.Links)
+	for _, r := range b.links {
+		links = append(links, r.link)
+	}
+	return links
 }
 
 // partitionLister makes a link of each partition of a super stream.

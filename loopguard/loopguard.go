@@ -32,6 +32,9 @@ type Message struct {
 	Exchange, Key string // how it was published at the source
 	Federation    []FederationHop
 	Checksum      Checksum // of the message as it is now; if zero, the trail's is not compared
+
+	StreamMark uint64 // tells the stream that it is read from from a later one of that name; may be 0
+	Replaced   bool   // the destination is a later stream than the one that all of its Departures left
 }
 
 // FederationHop is an entry of the Federation plugin's x-received-from header, which lists the newest
@@ -70,7 +73,7 @@ type Verdict struct {
 
 	Trail          string // the value of Header to forward the message with; see WithChecksum
 	KeepFederation int    // how many of the newest Federation hops to forward; the rest are another journey's
-	MayRepeat      bool   // it may have passed the destination, through bindings between exchanges
+	MayRepeat      bool   // it may have passed the destination, through bindings between exchanges or before a stream was replaced
 }
 
 // Judge decides on a message that the link would publish with the routing key given. The key matters
@@ -93,15 +96,15 @@ func (l Link) Judge(m Message, key string) Verdict {
 	case Queue:
 	}
 	return Verdict{
-		Trail:          j.extend(newHop(from, to, j.via(m, from), l.OnDemand), next),
+		Trail:          j.extend(newHop(from, to, j.via(m, from), l.OnDemand, m.StreamMark), next),
 		KeepFederation: len(j.federation),
-		MayRepeat:      l.mayRepeat(j, to),
+		MayRepeat:      l.mayRepeat(j, to) || l.mayRepeatAfterRebuild(j, m, from, to),
 	}
 }
 
 // objection checks for a cycle first, so that an echo is called one whatever the hop limit.
 func (l Link) objection(j journey, m Message, to mark) (Action, Reason) {
-	kept, moved := l.visits(j, to)
+	kept, moved := l.visits(j, l.sinceReplaced(j, m, to), to)
 	switch {
 	case !l.AllowCycles && (kept || l.federatedFromDestination(j, m)):
 		return Drop, Cycle
@@ -121,10 +124,10 @@ func (l Link) objection(j journey, m Message, to mark) (Action, Reason) {
 
 // visits reports whether the message has been at a place that kept or passed on a copy of it, as an
 // exchange or stream does, or has been moved out of it, as out of a queue.
-func (l Link) visits(j journey, place mark) (kept, moved bool) {
+func (l Link) visits(j journey, hops []hop, place mark) (kept, moved bool) {
 	is := func(earlier mark) bool { return earlier.sameObject(place) && l.sameCluster(j, earlier, place) }
 	keeps := func(earlier mark) bool { return is(earlier) && (earlier.kind != Queue || place.kind != Queue) }
-	for _, h := range j.hops {
+	for _, h := range hops {
 		if !h.readable() {
 			continue
 		}

@@ -43,19 +43,23 @@ type hop struct {
 	from, to mark
 	via      token // the exchange at the source that the message had been published to, if not from
 	onDemand bool
+
+	streamMark uint64
 }
 
 func (h hop) readable() bool { return h.text != unreadable }
 
-func newHop(from, to mark, via token, onDemand bool) hop {
+func newHop(from, to mark, via token, onDemand bool, streamMark uint64) hop {
 	text := from.String() + "," + to.String()
 	switch {
 	case onDemand:
 		text += "," + string(via) + "," + onDemandFlag
+	case streamMark != 0:
+		text += "," + string(via) + "," + streamMarkFlag + strings.ToUpper(strconv.FormatUint(streamMark, 16))
 	case via != "":
 		text += "," + string(via)
 	}
-	return hop{text: text, from: from, to: to, via: via, onDemand: onDemand}
+	return hop{text: text, from: from, to: to, via: via, onDemand: onDemand, streamMark: streamMark}
 }
 
 func parseHop(text string) hop {
@@ -68,7 +72,7 @@ func parseHop(text string) hop {
 	if !fromOK || !toOK {
 		return hop{text: unreadable}
 	}
-	return hop{text: text, from: from, to: to, via: token(fields[2]), onDemand: strings.Contains(fields[3], onDemandFlag)}
+	return hop{text: text, from: from, to: to, via: token(fields[2]), onDemand: strings.Contains(fields[3], onDemandFlag), streamMark: streamMarkIn(fields[3])}
 }
 
 // parseTrail never fails: a header that it cannot read is a trail of one unreadable hop.

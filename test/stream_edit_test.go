@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
@@ -59,6 +60,39 @@ func TestRenamedStreamLinkCarriesOnWhereItStood(t *testing.T) {
 			ledger.WantExactlyOnce(t)
 		})
 	}
+}
+
+func TestStreamLinksThatSwapTheirNamesRepeatNothing(t *testing.T) {
+	t.Parallel()
+	s, ledger := newStreamSites(t), lab.NewLedger()
+	link := func(name, to string) string {
+		return "name: " + name + ", from: {cluster: eu, stream: audit}, to: {cluster: us, stream: " + to + "}"
+	}
+	s.atEU.Send(ledger, "audit", 20, 0)
+	car := sidecar.Start(t, s.file(link("a", "one"), link("b", "two")))
+	streamWaitForwarded(car, "a", 20)
+	streamWaitForwarded(car, "b", 20)
+	car.Reload(s.file(link("b", "one"), link("a", "two")))
+	s.atEU.Send(ledger, "audit", 20, 0)
+	s.wantExactly(t, "one", ledger)
+	s.wantExactly(t, "two", ledger)
+}
+
+func TestStreamLinkRenamedByAReloadRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	s, ledger := newStreamSites(t), lab.NewLedger()
+	file := s.mirror("", "", "rate_limit: {messages: 500}")
+	s.atEU.Send(ledger, "audit", 1500, 0)
+	car := sidecar.Start(t, file)
+	streamWaitForwarded(car, "audit", 1)
+	listed := strings.Replace(file, "cluster: us", "cluster: [us]", 1)
+	car.Reload(listed)
+	s.wantExactly(t, "audit", ledger)
+	s.atEU.Send(ledger, "audit", 1, 0)
+	s.wantExactly(t, "audit", ledger)
+	restartWith(t, car, listed)
+	s.atEU.Send(ledger, "audit", 20, 0)
+	s.wantExactly(t, "audit", ledger)
 }
 
 func TestStreamLinkRenamedAfterACrashRepeatsNothing(t *testing.T) {
@@ -192,6 +226,67 @@ func TestStreamLinkCarriesOnWhenItsClustersAreRenamedInTheFile(t *testing.T) {
 	}
 	s.us.Receive("in", ledger)
 	ledger.WantExactlyOnce(t)
+}
+
+func TestStreamMessageThatWasLeftOutIsNotTakenForCopied(t *testing.T) {
+	t.Parallel()
+	s, ledger := newStreamSites(t), lab.NewLedger()
+	user := s.eu.Node.AddUser(t, "secret", "")
+	s.eu.Permit(user, ".*", "^audit$", ".*") // so parking is refused
+	s.euAccess = strings.Replace(s.euAccess, lab.User+":"+lab.Password, user+":secret", 2)
+	leftOut := lab.NewLedger()
+	for range 3 {
+		s.eu.Publish(leftOut, lab.Traffic{Key: "audit", Count: 1, Edit: func(_ int, m *amqp.Publishing) { m.Headers = amqp.Table{"skip": true} }})
+		s.eu.Send(ledger, "audit", 100)
+	}
+	const edits = "set_headers: {site: eu, x-via: link}, "
+	car := sidecar.Start(t, s.mirror("", "", edits+"filter: 'headers.skip != true', on_filtered: park"))
+	car.WaitLink("audit", "the others settled", func(l bridge.LinkStatus) bool { return l.ForwardedMessages == 300 && l.InflightMessages == 3 })
+	car.Kill()
+
+	// Without the filter, and killed once more before it can park.
+	car = sidecar.Start(t, s.mirror("", "", edits))
+	car.WaitLink("audit", "the others settled", func(l bridge.LinkStatus) bool { return l.ForwardedMessages == 300 && l.InflightMessages == 3 })
+	car.Kill()
+	s.eu.Permit(user, ".*", ".*", ".*")
+	car.Restart()
+	s.eu.WaitDepth("wanbridge.audit.parked", 3)
+	s.wantCopied(t, car, ledger)
+	s.eu.Receive("wanbridge.audit.parked", leftOut)
+	leftOut.WantExactlyOnce(t)
+}
+
+func TestPartitionRunsBesideALinkOfItsName(t *testing.T) {
+	t.Parallel()
+	s := newStreamSites(t)
+	streamSuper(t, s.eu, "orders", "0", "1")
+	streamSuper(t, s.us, "orders", "0", "1")
+	const super = "name: orders, from: {cluster: eu, super_stream: orders}, to: {cluster: us}"
+	beside := s.file(super,
+		"name: orders-0, from: {cluster: eu, stream: audit}, to: {cluster: us}",
+		"name: orders-1, from: {cluster: eu, stream: orders-1}, to: {cluster: us, stream: other}")
+	ledgers := map[string]*lab.Ledger{"orders-0": lab.NewLedger(), "orders-1": lab.NewLedger(), "audit": lab.NewLedger()}
+	s.atUS.Create("audit")
+	s.atUS.Create("other")
+	var car *sidecar.Sidecar
+	for i, file := range []string{s.file(super), beside, s.file(super), beside} {
+		if i == 0 {
+			car = sidecar.Start(t, file)
+		} else {
+			car.Reload(file)
+		}
+		for name, ledger := range ledgers {
+			if name != "audit" || file == beside {
+				s.atEU.Send(ledger, name, 20, 0)
+				s.wantExactly(t, name, ledger)
+			}
+		}
+	}
+	s.wantExactly(t, "other", ledgers["orders-1"])
+	if result := car.Run("pause", "orders-0@member"); result.Code != 0 {
+		t.Fatalf("pause: %+v", result)
+	}
+	car.WaitState("orders-0@member", "paused")
 }
 
 func TestMissingStreamIsCreatedLikeItsSource(t *testing.T) {

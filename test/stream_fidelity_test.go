@@ -162,6 +162,9 @@ func TestStreamMessagesReadAlikeOverAMQP091AtEveryDestination(t *testing.T) {
 		if got := streamContent(mirrored[i]); !reflect.DeepEqual(got, want) {
 			t.Errorf("message %d in the stream:\n got %#v\nwant %#v", i, got, want)
 		}
+		if i >= count-3 && count > 2 { // a stream client's, which do not say whether they are durable
+			want.DeliveryMode = amqp.Persistent
+		}
 		if got := streamContent(queued[i]); !reflect.DeepEqual(got, want) {
 			t.Errorf("message %d in the queue:\n got %#v\nwant %#v", i, got, want)
 		}

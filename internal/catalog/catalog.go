@@ -27,7 +27,7 @@ func Find(ctx context.Context, links []config.Link, network broker.Network, name
 		return nil, fault.With(fmt.Errorf("no link %q (defined: %s)", name, ids(links)),
 			"Name a link as `wanbridge status` does.")
 	case 1:
-		members, err := Members(ctx, found[0], network)
+		members, err := MembersIn(ctx, links, found[0], network)
 		if err == nil && len(members) == 0 {
 			err = fmt.Errorf("nothing matches the pattern of link %q", name)
 		}
@@ -43,13 +43,22 @@ func generated(ctx context.Context, links []config.Link, network broker.Network,
 		if !strings.HasPrefix(name, link.Name[:min(len(link.Name), kept)]) {
 			continue
 		}
-		members, err := Members(ctx, link, network)
+		members, err := MembersIn(ctx, links, link, network)
 		if err != nil {
 			return nil, err
 		}
 		found = append(found, named(members, name)...)
 	}
 	return found, nil
+}
+
+// MembersIn is Members under the names that they have beside the links of a file.
+func MembersIn(ctx context.Context, file []config.Link, link config.Link, network broker.Network) ([]config.Link, error) {
+	members, err := Members(ctx, link, network)
+	if link.From.Pattern != "" || link.From.Kind == config.SuperStream {
+		members, _ = config.Members(members, file)
+	}
+	return members, err
 }
 
 func named(links []config.Link, name string) []config.Link {

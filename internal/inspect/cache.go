@@ -22,10 +22,12 @@ type past struct {
 }
 
 type pastKey struct {
-	trail     string // without its checksum, which is another for each message
-	changed   bool   // the checksum is not this message's
-	route     engine.Route
-	hasUserID bool // as a header
+	trail      string // without its checksum, which is another for each message
+	changed    bool   // the checksum is not this message's
+	route      engine.Route
+	hasUserID  bool // as a header
+	streamMark uint64
+	replaced   bool
 }
 
 // cache holds verdicts, so that most messages cost no allocation. When full, it starts again.

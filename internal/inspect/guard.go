@@ -29,6 +29,11 @@ type guard struct {
 	explained map[engine.Reason]bool
 }
 
+// streamed is a message that was read from a stream. See loopguard.Message for the two values.
+type streamed interface {
+	Incarnations() (sourceMark uint64, destinationReplaced bool)
+}
+
 func (g *guard) judge(m engine.Message, brokers engine.Brokers) engine.Verdict {
 	if g.rule.From.Kind == "" || brokers != g.brokers || g.names.changes.Load() != g.changes {
 		g.meet(brokers)
@@ -38,7 +43,11 @@ func (g *guard) judge(m engine.Message, brokers engine.Brokers) engine.Verdict {
 	if recorded != (loopguard.Checksum{}) {
 		arrived.Checksum = checksumOf(m)
 	}
+	if stored, ok := m.(streamed); ok {
+		arrived.StreamMark, arrived.Replaced = stored.Incarnations()
+	}
 	p := past{pastKey: pastKey{
+		streamMark: arrived.StreamMark, replaced: arrived.Replaced,
 		trail: trail, changed: recorded.Differs(arrived.Checksum), route: m.Route(), hasUserID: m.Header(engine.UserIDHeader) != nil,
 	}}
 	p.received, _ = m.Header(receivedFrom).([]any) // like the plugin, take anything else for no hops

@@ -163,7 +163,7 @@ func (p Pruner) owned(ctx context.Context, place Place) (map[string]bool, error)
 		if !place.holds(link.From.Endpoint) {
 			continue
 		}
-		members, err := catalog.Members(ctx, link, p.Network)
+		members, err := catalog.MembersIn(ctx, p.Config.Links, link, p.Network)
 		if err != nil {
 			return nil, err
 		}

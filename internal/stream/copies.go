@@ -16,8 +16,11 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/amqp10"
 	"github.com/wanbridge/wanbridge/internal/build"
+	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/inspect"
+	"github.com/wanbridge/wanbridge/internal/rabbit"
 	"github.com/wanbridge/wanbridge/internal/streamwire"
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 // maxCopies bounds the fingerprints that a link holds, to 32 MB.
@@ -115,6 +118,9 @@ func contentOf(link config.Link) func(*amqp10.Message) uint64 {
 	return func(m *amqp10.Message) uint64 {
 		p := m.Publishing()
 		inspect.FreshTrail(&p)
+		for _, name := range []string{loopguard.Header, rabbit.ResentHeader, engine.UserIDHeader} {
+			delete(p.Headers, name)
+		}
 		for name := range link.SetHeaders {
 			delete(p.Headers, name)
 		}

@@ -77,6 +77,7 @@ func (d *Destination) reconcile(ctx context.Context, stored shelf, f *feed) erro
 	if err := d.checkRules(ctx, stored.conn.Broker, f, h); err != nil {
 		return err
 	}
+	f.homecoming.Store(newHomecoming(d.endpoint, stored.conn.Broker.Cluster, d.source.endpoint))
 	return d.record(ctx, stored, f.book, h)
 }
 
@@ -110,7 +111,7 @@ func originOf(ctx context.Context, stored shelf, link config.Link) (origin ident
 	name := ownName(link)
 	n, found, err := stored.load(ctx, originName(name, link.From))
 	if err == nil && !found && link.RenamedFrom != "" {
-		name = link.RenamedFrom
+		name = formerName(link)
 		n, _, err = stored.load(ctx, originName(name, link.From))
 	}
 	return identity{name, mark(n)}, found, err
@@ -135,7 +136,7 @@ func (d *Destination) record(ctx context.Context, stored shelf, book *bookmark, 
 
 // checkFormerLinks fails if a link that is no longer in the file has copied the source to the destination.
 func (d *Destination) checkFormerLinks(ctx context.Context, stored shelf, f *feed) error {
-	if empty, err := d.endpoint.isEmpty(ctx); err != nil || empty {
+	if end, err := d.endpoint.messagesEnd(ctx); err != nil || end == 0 {
 		return err
 	}
 	near := d.source.endpoint // either stream names the links, and the search can be long
@@ -160,7 +161,7 @@ func (d *Destination) checkFormerLinks(ctx context.Context, stored shelf, f *fee
 	if reached == 0 {
 		return nil
 	}
-	return f.repeats(furthest, reached)
+	return f.repeats(ctx, furthest, reached)
 }
 
 // checkRules prepares for messages that the link is about to read again though the destination is past

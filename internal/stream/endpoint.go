@@ -176,14 +176,3 @@ func (e *endpoint) find(ctx context.Context, conn *streamwire.Conn) (streamwire.
 	}
 	return topology, e.explain("find", err)
 }
-
-// isEmpty reports whether a stream has no messages.
-func (e *endpoint) isEmpty(ctx context.Context) (bool, error) {
-	h, err := e.history(ctx)
-	if err != nil {
-		return false, err
-	}
-	defer h.close()
-	end, err := h.messagesEnd(ctx)
-	return end == 0, e.explain("read", err)
-}

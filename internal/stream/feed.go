@@ -25,15 +25,16 @@ var errRewind = errors.New("the destination stream has lost messages, so the lin
 
 // feed is one run of a source: from taking the lease to losing it, or the connection that stores the position.
 type feed struct {
-	source *Source
-	book   *bookmark
-	lease  *broker.Conn
-	reach  uint64 // below it, an earlier run may have sent messages to a queue or an exchange
-	life   context.Context
-	end    context.CancelCauseFunc
-	wake   wake.Signal
-	others []identity             // see formerLinks; only the destination's Open uses it
-	copies atomic.Pointer[copies] // nil unless the destination's confirms need checking
+	source     *Source
+	book       *bookmark
+	lease      *broker.Conn
+	reach      uint64 // below it, an earlier run may have sent messages to a queue or an exchange
+	life       context.Context
+	end        context.CancelCauseFunc
+	wake       wake.Signal
+	others     []identity                 // see formerLinks; only the destination's Open uses it
+	copies     atomic.Pointer[copies]     // nil unless the destination's confirms need checking
+	homecoming atomic.Pointer[homecoming] // nil unless the destination is a stream
 
 	saving     sync.Mutex // keeps saves in order
 	savedRules uint64

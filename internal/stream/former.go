@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -49,7 +50,7 @@ var partitionNumber = regexp.MustCompile(`-\d+$`)
 
 // isCalled reports whether a name is that of a link of the file, or of one of its partitions.
 func isCalled(l config.Link, name string) bool {
-	return l.Name == name || l.From.Kind == config.SuperStream && l.Name == partitionNumber.ReplaceAllString(name, "")
+	return ownName(l) == name || l.From.Kind == config.SuperStream && l.Name == partitionNumber.ReplaceAllString(name, "")
 }
 
 // within reports whether an end of a link is that of a link of the file, or may be a partition of it.
@@ -72,11 +73,14 @@ func (s *Source) runsBeside(name string) bool {
 // awaitHeir fails while the position under this link's name is still to be taken over by another link
 // of the file, which had the name before.
 func (s *Source) awaitHeir(ctx context.Context, stored shelf) error {
+	if s.link.RenamedFrom != "" { // two links that swap names would wait for each other
+		return nil
+	}
 	from := s.link.From.Endpoint
 	for _, l := range s.file() {
 		former := l
 		former.Name = l.RenamedFrom
-		if l.RenamedFrom == "" || l.RenamedFrom == l.Name || !isCalled(former, s.link.Name) || !within(l.From.Endpoint, from) || s.link.RenamedFrom != "" {
+		if l.RenamedFrom == "" || formerName(l) == ownName(l) || !isCalled(former, s.link.Name) || !within(l.From.Endpoint, from) {
 			continue
 		}
 		heir := l.Name + strings.TrimPrefix(s.link.Name, l.RenamedFrom)
@@ -94,12 +98,23 @@ func (s *Source) awaitHeir(ctx context.Context, stored shelf) error {
 	return nil
 }
 
+// formerNameIsTaken reports whether another renamed link reads the same stream under this one's former
+// name. What is stored under that name may then be either link's.
+func (s *Source) formerNameIsTaken() bool {
+	return slices.ContainsFunc(s.file(), func(l config.Link) bool {
+		return l.RenamedFrom != "" && l.Name == s.link.RenamedFrom && within(l.From.Endpoint, s.link.From.Endpoint)
+	})
+}
+
 // repeats is the error of a link that would send again what a former one sent up to an offset, or skip
 // what came after. It is nil if the file says where to begin.
-func (f *feed) repeats(former formerLink, offset uint64) error {
+func (f *feed) repeats(ctx context.Context, former formerLink, offset uint64) error {
 	link := f.source.link
 	if start := link.From.Start.Offset; start > 0 && start >= offset || accepts(link, f.book.mark) {
 		return nil
+	}
+	if former.owner == ownName(link) || former.owner == formerName(link) {
+		return f.reclaim(ctx, former.identity)
 	}
 	key := former.owner
 	if partitionNumber.MatchString(key) {
@@ -107,4 +122,19 @@ func (f *feed) repeats(former formerLink, offset uint64) error {
 	}
 	return fault.With(fmt.Errorf("the destination already has %s up to offset %d, from a link named %q", f.source.endpoint, offset, former.owner),
 		fmt.Sprintf("If this is that link, set renamed_from: %s. To begin at from.start all the same, set from.accept_recreated: %s.", key, f.book.mark))
+}
+
+// reclaim takes the position that the destination shows to be this link's, where the names alone did not:
+// a rename had displaced it, or links have swapped names. It ends the feed, so that the next reads from there.
+func (f *feed) reclaim(ctx context.Context, id identity) error {
+	link := f.source.link
+	err := f.source.forgetOrigins(ctx, f.lease, link.Name)
+	if err == nil {
+		err = f.source.endpoint.explain("store the link's position in", f.book.handOver(ctx, id, ownName(link)))
+	}
+	if err == nil {
+		err = errors.New("the link goes back to the position that it had before a rename")
+		f.end(err)
+	}
+	return err
 }

@@ -38,6 +38,16 @@ func (h history) messagesEnd(ctx context.Context) (uint64, error) {
 	return last.End, err
 }
 
+func (e *endpoint) messagesEnd(ctx context.Context) (uint64, error) {
+	h, err := e.history(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer h.close()
+	end, err := h.messagesEnd(ctx)
+	return end, e.explain("read", err)
+}
+
 // backwards visits the chunks below an offset, in stretches from the newest to the oldest, until visit has
 // found what it needs or about budget bytes are read. It returns the lowest offset from which it saw all.
 func (h history) backwards(ctx context.Context, end uint64, budget int, visit func(streamwire.Chunk) (enough bool)) (from uint64, err error) {

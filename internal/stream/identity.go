@@ -11,6 +11,10 @@ import (
 // partition from those of a link that the file gives the same name.
 func ownName(link config.Link) string { return strings.TrimSuffix(link.Name, config.MemberSuffix) }
 
+func formerName(link config.Link) string {
+	return strings.TrimSuffix(link.RenamedFrom, config.MemberSuffix)
+}
+
 // identityOf returns the identity that a link has in a stream. There is none if the link has not
 // seen the stream, or if its position went to another name in a rename.
 func (s shelf) identityOf(ctx context.Context, link string) (id identity, found bool, err error) {
@@ -73,7 +77,7 @@ func (s shelf) list(ctx context.Context, m mark) error {
 // identify returns a link's identity: the one that it had under its former name, its own, or a new one.
 // It calls leaving before a rename takes effect.
 func (s shelf) identify(ctx context.Context, link config.Link, leaving func() error) (identity, error) {
-	name, former := ownName(link), link.RenamedFrom
+	name, former := ownName(link), formerName(link)
 	id, found, err := s.identityOf(ctx, name)
 	if err != nil {
 		return id, err

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -19,6 +20,8 @@ type message struct {
 	unreadable bool
 	stream     string
 	id         uint64 // its offset plus one, since a destination reports 0 for "nothing yet"
+	mark       mark   // of the stream
+	replaced   bool   // see homecoming
 }
 
 func newDelivery(stream string, record streamwire.Record) engine.Delivery {
@@ -64,6 +67,8 @@ func (m *message) originalRoute() (engine.Route, bool) {
 
 func (m *message) Checksum() loopguard.Checksum { return m.content.Checksum() }
 
+func (m *message) Incarnations() (uint64, bool) { return uint64(m.mark), m.replaced }
+
 func (m *message) Header(name string) any { return m.content.Header(name) }
 
 // Publishing gives the stored bytes of an unreadable message as its body, for parking.
@@ -71,5 +76,8 @@ func (m *message) Publishing() (amqp.Publishing, error) {
 	if m.unreadable {
 		return amqp.Publishing{ContentType: "application/octet-stream", DeliveryMode: amqp.Persistent, Body: m.raw}, nil
 	}
-	return m.content.Publishing(), nil
+	// The stream had it on disk, and its position moves on at the confirm: a broker's restart must not lose it.
+	p := m.content.Publishing()
+	p.DeliveryMode = cmp.Or(p.DeliveryMode, amqp.Persistent)
+	return p, nil
 }

@@ -55,7 +55,12 @@ func (o *Onward) admit(ctx context.Context, f *feed, broker string) error {
 	case !at.scanned:
 		err = o.checkFormerLinks(ctx, f, place)
 	case f.book.target != 0 && f.book.target != target:
-		err = o.turn(ctx, f, at)
+		if o.source.link.RenamedFrom != "" {
+			err = o.checkFormerLinks(ctx, f, place)
+		}
+		if err == nil {
+			err = o.turn(ctx, f, at)
+		}
 	}
 	if err != nil {
 		return err
@@ -102,7 +107,7 @@ func (o *Onward) checkFormerLinks(ctx context.Context, f *feed, place string) er
 			return source.explain(action, err)
 		case past.reach == 0:
 		case past.sentThere:
-			if err := f.repeats(former, past.scan); err != nil {
+			if err := f.repeats(ctx, former, past.scan); err != nil {
 				return err
 			}
 			f.reach = max(f.reach, past.reach)

@@ -24,7 +24,7 @@ func (s *Source) checkOrigin(ctx context.Context, conn *broker.Conn, now mark, a
 		return nil
 	}
 	// A rename takes the former name's queue away, unless this stream has no position of that name.
-	if former := s.link.RenamedFrom; former != "" && former != s.link.Name && !at.scanned && !accepts(s.link, now) && conn.Call(ctx, func(ch *amqp.Channel) error {
+	if former := s.link.RenamedFrom; former != "" && former != s.link.Name && !at.scanned && !s.formerNameIsTaken() && !accepts(s.link, now) && conn.Call(ctx, func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclarePassive(rabbit.OriginQueue(former), true, false, false, false, nil)
 		return err
 	}) == nil {

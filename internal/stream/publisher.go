@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/wanbridge/wanbridge/internal/amqp10"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/rabbit"
 	"github.com/wanbridge/wanbridge/internal/streamwire"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/loopguard"
@@ -15,9 +18,6 @@ import (
 const (
 	// filterHeader is where RabbitMQ takes a filter value from when a message is published over AMQP.
 	filterHeader = "x-stream-filter-value"
-	// blockedBeats is how many heartbeats without a confirm show that a broker is alive but not storing.
-	// The stream protocol has no other sign of an alarm.
-	blockedBeats = 3
 	// maxPatches is about as many edits as the inspector keeps: one for each routing key.
 	maxPatches = 512
 )
@@ -30,6 +30,8 @@ type publisher struct {
 	conn     *streamwire.Conn
 	producer *streamwire.Producer
 	wake     wake.Signal
+	ticks    <-chan time.Time
+	alarm    atomic.Bool
 
 	// Publish's own.
 	filter  string
@@ -49,7 +51,7 @@ type sent struct {
 
 func newPublisher(d *Destination, f *feed, conn *streamwire.Conn) *publisher {
 	return &publisher{
-		endpoint: d.endpoint, feed: f, conn: conn, wake: wake.New(),
+		endpoint: d.endpoint, feed: f, conn: conn, wake: wake.New(), ticks: time.Tick(alarmInterval),
 		filter: cmp.Or(d.source.link.To.FilterValue, filterHeader), patches: map[*engine.Edit]*amqp10.Patch{},
 	}
 }
@@ -60,12 +62,17 @@ func (p *publisher) Close()         { p.conn.Leave() }
 func (p *publisher) Resume() error  { return errors.New("a stream publisher cannot be resumed") }
 
 func (p *publisher) Blocked() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.unanswered) > 0 && p.conn.Heartbeats()-p.beats >= blockedBeats {
-		return "it is alive but confirms nothing: it has a memory or disk alarm, or the stream has no quorum"
+	if p.alarm.Load() {
+		return "it has a disk alarm"
 	}
 	return ""
+}
+
+// quiet reports whether the broker is alive but has stopped confirming.
+func (p *publisher) quiet() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.unanswered) > 0 && p.conn.Heartbeats()-p.beats >= quietBeats
 }
 
 func (p *publisher) Publish(batch []engine.Outgoing) {
@@ -88,6 +95,9 @@ func (p *publisher) Publish(batch []engine.Outgoing) {
 }
 
 func (p *publisher) add(m *message, edit *engine.Edit) error {
+	if p.feed.copies.Load().lacks(m.id, &m.content) {
+		return errLeftOut
+	}
 	patch := p.patches[edit]
 	if patch == nil {
 		var err error
@@ -127,6 +137,11 @@ func compile(edit *engine.Edit, to streamwire.Broker) (*amqp10.Patch, error) {
 			return nil, err
 		}
 	}
+	if edit.Resent {
+		if err := patch.SetHeader(rabbit.ResentHeader, true); err != nil {
+			return nil, err
+		}
+	}
 	if edit.Properties == nil {
 		return patch, nil
 	}
@@ -137,6 +152,7 @@ func (p *publisher) onConfirm(id uint64) {
 	p.mu.Lock()
 	p.confirmed, p.beats = max(p.confirmed, id), p.conn.Heartbeats()
 	p.mu.Unlock()
+	p.alarm.Store(false)
 	p.wake.Send()
 }
 
@@ -150,6 +166,8 @@ func (p *publisher) Await(outcomes []engine.Outcome) ([]engine.Outcome, error) {
 		}
 		select {
 		case <-p.wake:
+		case <-p.ticks:
+			p.alarm.Store(p.quiet() && p.endpoint.hasAlarm(p.conn))
 		case <-p.conn.Done():
 		}
 	}

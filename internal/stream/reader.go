@@ -112,6 +112,10 @@ func (r *reader) deliver(ctx context.Context, chunk streamwire.Chunk) error {
 		r.chunkSize = max(float64(chunk.End-chunk.First), r.chunkSize*7/8)
 	}
 	for record := range chunk.Records(r.next, r.source.endpoint.chunkLimit) {
+		delivery, err := r.prepare(ctx, record, chunk)
+		if err != nil {
+			return err
+		}
 		if err := r.await(ctx, len(record.Data), func() {
 			r.unsettled.add(record.Offset, chunk.Time)
 			r.next = record.End
@@ -119,8 +123,6 @@ func (r *reader) deliver(ctx context.Context, chunk streamwire.Chunk) error {
 		}); err != nil {
 			return err
 		}
-		delivery := newDelivery(r.book.stream, record)
-		delivery.Redelivered = record.Offset < r.reach
 		r.inbox.Deliver(delivery)
 	}
 	// Passing the broker's own chunks is not worth saving: each save writes another.
@@ -128,6 +130,17 @@ func (r *reader) deliver(ctx context.Context, chunk streamwire.Chunk) error {
 	defer r.mu.Unlock()
 	r.next = max(r.next, chunk.End)
 	return nil
+}
+
+func (r *reader) prepare(ctx context.Context, record streamwire.Record, chunk streamwire.Chunk) (delivery engine.Delivery, err error) {
+	delivery = newDelivery(r.book.stream, record)
+	delivery.Redelivered = record.Offset < r.reach
+	m := delivery.Message.(*message)
+	m.mark = r.book.mark
+	if h := r.homecoming.Load(); h != nil {
+		m.replaced, err = h.replaced(ctx, m, chunk)
+	}
+	return delivery, err
 }
 
 // await calls take, with the lock held, once the link has room for a message. One that is larger than

@@ -54,7 +54,11 @@ func (s *Source) openFeed(ctx context.Context, stored shelf, lease *broker.Conn)
 	if err := s.awaitHeir(ctx, stored); err != nil {
 		return nil, err
 	}
-	id, err := stored.identify(ctx, s.link, func() error { return s.forgetOrigins(ctx, lease, s.link.RenamedFrom, s.link.Name) })
+	named := s.link
+	if s.formerNameIsTaken() {
+		named.RenamedFrom = "" // the destination decides; see reclaim
+	}
+	id, err := stored.identify(ctx, named, func() error { return s.forgetOrigins(ctx, lease, s.link.RenamedFrom, s.link.Name) })
 	if err != nil {
 		return nil, s.endpoint.explain(action, err)
 	}

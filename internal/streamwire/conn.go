@@ -60,6 +60,9 @@ type Conn struct {
 // Done is closed when the connection has ended.
 func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
 
+// Context ends with the connection.
+func (c *Conn) Context() context.Context { return c.life }
+
 // Err says why the connection ended, or is nil.
 func (c *Conn) Err() error { return context.Cause(c.life) }
 
