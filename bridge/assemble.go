@@ -11,19 +11,18 @@ import (
 	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
 
-// assemble chooses the parts of a link. It starts and dials nothing.
-func (b *Bridge) assemble(link config.Link, log *engine.Log) (engine.Spec, error) {
+// assemble chooses the parts of a link for a stage of its succession. It starts and dials nothing.
+func (b *Bridge) assemble(succession *rabbit.Succession, stage rabbit.Stage, log *engine.Log) (engine.Spec, error) {
+	link := succession.Link(stage)
 	inspector, err := inspect.New(link, b.names, log)
 	if err != nil {
 		return engine.Spec{}, err
 	}
 	network := b.network(b.config.Site)
-	home := rabbit.NewHome(link, network, log)
-	source := rabbit.NewSource(home)
-	source.Returning = func() []string { return b.returning(link) }
+	home := succession.Home(stage, network, log)
 	spec := engine.Spec{
 		Link:        link,
-		Source:      source,
+		Source:      succession.Source(home, func() []string { return b.returning(link) }),
 		Destination: rabbit.NewDestination(link, network, log),
 		Parking:     home.Parking(),
 		Inspector:   inspector,

@@ -37,8 +37,9 @@ type Bridge struct {
 	config      *config.Config // nil until the first Apply
 	configError error
 	loadedAt    time.Time
-	links       map[string]*runner // by ID
-	families    map[string]*family // by ID
+	links       map[string]*runner   // by ID
+	families    map[string]*family   // by ID
+	named       map[string][]*traced // the links of all sites, by Name
 }
 
 // New returns a bridge with no links.

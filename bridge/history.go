@@ -14,6 +14,21 @@ const maxFormers = 8
 type traced struct {
 	config.Link
 	formers []config.Link // the link as it was under other names, oldest first
+	leaver  *config.Link  // another link, which had this one's name
+}
+
+func (t traced) leaverName() string {
+	if t.leaver == nil {
+		return ""
+	}
+	return t.leaver.Name
+}
+
+// taken reports whether a name is that of another link in a link's vhost.
+func (b *Bridge) taken(link config.Link, name string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return name != link.Name && slices.ContainsFunc(b.named[name], func(t *traced) bool { return t.From.Beside(link.From.Endpoint) })
 }
 
 // history tells a renamed link from a removed one and a new one, by comparing each set of links with the last.
@@ -67,8 +82,19 @@ func (h *history) trace(links []config.Link) []traced {
 	for _, kin := range kinships {
 		added = h.pair(added, kin)
 	}
+	leavers := map[string][]*config.Link{}
 	for i := range now {
 		now[i].addDeclaredFormer()
+		for _, former := range now[i].formers {
+			leavers[former.Name] = append(leavers[former.Name], &now[i].Link)
+		}
+	}
+	for i := range now {
+		for _, leaver := range leavers[now[i].Name] {
+			if leaver.From.Beside(now[i].From.Endpoint) {
+				now[i].leaver = leaver
+			}
+		}
 	}
 	return now
 }

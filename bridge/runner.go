@@ -3,19 +3,22 @@ package bridge
 import (
 	"context"
 	"reflect"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
 
 // runner is one link through all its restarts, which leave its counts and notices as they are.
 type runner struct {
-	link  config.Link
-	log   *engine.Log
-	meter *engine.Meter
-	task  task
+	link   config.Link
+	leaver string // the link that had its name, if any
+	log    *engine.Log
+	meter  *engine.Meter
+	task   task
 
 	next    *engine.Link                // for the latest configuration; nil if that cannot run
 	running atomic.Pointer[engine.Link] // next, once the one before it has stopped
@@ -28,10 +31,10 @@ func (b *Bridge) newRunner(link config.Link) *runner {
 }
 
 // adopt takes over a new configuration that needs no restart, and reports whether it was one.
-func (r *runner) adopt(link config.Link) bool {
-	same := r.link
+func (r *runner) adopt(t traced) bool {
+	link, same := t.Link, r.link
 	same.RateLimit = link.RateLimit
-	if r.next == nil || !reflect.DeepEqual(same, link) {
+	if r.next == nil || r.leaver != t.leaverName() || !reflect.DeepEqual(same, link) {
 		return false
 	}
 	if link.RateLimit != r.link.RateLimit {
@@ -42,21 +45,46 @@ func (r *runner) adopt(link config.Link) bool {
 }
 
 // prepare builds the engine for a configuration, and returns what runs it.
-func (r *runner) prepare(link config.Link, b *Bridge) func(context.Context) {
-	r.link, r.next = link, nil
-	spec, err := b.assemble(link, r.log)
-	if err != nil {
+func (r *runner) prepare(t traced, b *Bridge) func(context.Context) {
+	r.link, r.leaver = t.Link, t.leaverName()
+	taken := func(name string) bool { return b.taken(t.Link, name) }
+	succession := rabbit.NewSuccession(t.Link, rabbit.Past{Formers: t.formers, Leaver: t.leaver, Taken: taken})
+	next := r.build(b, succession, rabbit.Stage{})
+	return func(ctx context.Context) {
+		for next != nil {
+			r.running.Store(next)
+			stage := runStage(ctx, next, succession)
+			b.mu.Lock()
+			if next = nil; ctx.Err() == nil { // or the runner has a newer configuration
+				next = r.build(b, succession, stage)
+			}
+			b.mu.Unlock()
+		}
+	}
+}
+
+// build makes the engine for a stage, or returns nil. The bridge's lock is held.
+func (r *runner) build(b *Bridge, succession *rabbit.Succession, stage rabbit.Stage) *engine.Link {
+	spec, err := b.assemble(succession, stage, r.log)
+	if r.next = nil; err != nil {
 		r.failure = engine.Snapshot{Condition: engine.Condition{State: engine.Down, Reason: err.Error()}, Since: time.Now()}
 		r.log.Notice("the link cannot start: " + err.Error())
-		return func(context.Context) {}
+		return nil
 	}
-	next := engine.New(spec)
-	r.next = next
-	r.running.CompareAndSwap(nil, next)
-	return func(ctx context.Context) {
-		r.running.Store(next)
-		next.Run(ctx)
-	}
+	spec.Link.RateLimit = r.link.RateLimit // which may have changed since the first stage
+	r.next = engine.New(spec)
+	r.running.CompareAndSwap(nil, r.next)
+	return r.next
+}
+
+// runStage runs a link until ctx ends or another stage is due, and returns that once the link has stopped.
+func runStage(ctx context.Context, link *engine.Link, succession *rabbit.Succession) (next rabbit.Stage) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	group.Go(func() { link.Run(ctx) })
+	return succession.Run(ctx)
 }
 
 func (r *runner) snapshot() engine.Snapshot {

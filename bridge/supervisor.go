@@ -71,7 +71,12 @@ func (s *supervisor) reconcile(ctx context.Context) {
 	wanted := s.reconcileFamilies(ctx, cfg.Runs())
 	// Links of other sites count too, since an edit can rename a link and move it here at once.
 	elsewhere := slices.DeleteFunc(slices.Clone(cfg.Links), func(l config.Link) bool { return cfg.Site == "" || l.Site() == cfg.Site })
-	s.reconcileLinks(ctx, s.history.trace(slices.Concat(wanted, elsewhere))[:len(wanted)])
+	links := s.history.trace(slices.Concat(wanted, elsewhere))
+	s.named = map[string][]*traced{}
+	for i, link := range links {
+		s.named[link.Name] = append(s.named[link.Name], &links[i])
+	}
+	s.reconcileLinks(ctx, links[:len(wanted)])
 }
 
 // allListed reports whether every family has had its chance to take over from a removed link.
@@ -98,17 +103,17 @@ func (s *supervisor) reconcileLinks(ctx context.Context, wanted []traced) {
 		switch {
 		case r == nil:
 			r = s.newRunner(link)
-		case r.adopt(link):
+		case r.adopt(t):
 			s.links[link.ID] = r
 			continue
 		default:
 			s.log.Info("restarting a changed link", "link", link.ID)
 		}
 		s.links[link.ID] = r
-		r.task = s.replace(ctx, r.task, r.prepare(link, s.Bridge))
+		r.task = s.replace(ctx, r.task, r.prepare(t, s.Bridge))
 	}
 	for id, r := range previous {
-		s.log.Info("stopping a removed link; its queues stay until they are pruned", "link", id)
+		s.log.Info("stopping a removed link; its queues stay until another link takes them over or they are pruned", "link", id)
 		r.task.stop()
 		s.metrics.confirms.DeleteLabelValues(id)
 	}

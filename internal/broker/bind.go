@@ -33,10 +33,17 @@ type Outcomes map[Binding]error
 
 // Bind binds a queue, in a number of round trips that hardly depends on the number of bindings.
 // One binding that is refused does not stop the others; an error does. The connection must be one
-// that never publishes, and that binds only through Bind and Unbind.
+// that never publishes, and that binds only through these methods.
 func (c *Conn) Bind(ctx context.Context, queue string, bindings []Binding) (Outcomes, error) {
 	return c.inBatches(ctx, bindings, min(bindChannels, 1+len(bindings)/bindBatch), func(ch *amqp.Channel, b Binding, last bool) error {
 		return ch.QueueBind(queue, b.Key, b.Exchange, !last, b.wrapped())
+	})
+}
+
+// BindExchange is Bind for an exchange as the destination.
+func (c *Conn) BindExchange(ctx context.Context, exchange string, bindings []Binding) (Outcomes, error) {
+	return c.inBatches(ctx, bindings, min(bindChannels, 1+len(bindings)/bindBatch), func(ch *amqp.Channel, b Binding, last bool) error {
+		return ch.ExchangeBind(exchange, b.Key, b.Exchange, !last, b.wrapped())
 	})
 }
 

@@ -35,21 +35,26 @@ func (b Binding) wrapped() amqp.Table { return amqp.Table{"": []byte(b.Arguments
 const wrapping = 4 + 1 + 1
 
 var (
-	bindMethod   = []byte{0, 50, 0, 20}
-	unbindMethod = []byte{0, 50, 0, 50}
+	bindMethod         = []byte{0, 50, 0, 20}
+	unbindMethod       = []byte{0, 50, 0, 50}
+	exchangeBindMethod = []byte{0, 40, 0, 30}
 )
 
-// unwrapper rewrites the queue.bind and queue.unbind frames of a connection. It relies on the library
-// starting each frame with a new write, and would mistake a message body that looks like such a frame,
+// unwrapper rewrites the queue.bind, queue.unbind and exchange.bind frames of a connection. It relies on the
+// library starting each frame with a new write, and would mistake a message body that looks like such a frame,
 // so it is only for a connection that does not publish.
 type unwrapper struct {
 	partial []byte // a frame that is longer than the library's buffer
 }
 
+func isBinding(method []byte) bool {
+	return bytes.HasPrefix(method, bindMethod) || bytes.HasPrefix(method, unbindMethod) || bytes.HasPrefix(method, exchangeBindMethod)
+}
+
 // pass returns what to send in place of p.
 func (u *unwrapper) pass(p []byte) []byte {
 	const header = 7 // type, channel, size
-	if u.partial == nil && (len(p) < header || p[0] != 1 || !bytes.HasPrefix(p[header:], bindMethod) && !bytes.HasPrefix(p[header:], unbindMethod)) {
+	if u.partial == nil && (len(p) < header || p[0] != 1 || !isBinding(p[header:])) {
 		return p
 	}
 	frame := slices.Concat(u.partial, p)
@@ -64,7 +69,7 @@ func (u *unwrapper) pass(p []byte) []byte {
 	for range 3 {                      // queue, exchange, key
 		at += 1 + int(frame[at])
 	}
-	if bytes.HasPrefix(frame[header:], bindMethod) {
+	if !bytes.HasPrefix(frame[header:], unbindMethod) {
 		at++ // no-wait
 	}
 	binary.BigEndian.PutUint32(frame[3:], size-wrapping)

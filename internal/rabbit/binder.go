@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
@@ -62,11 +63,9 @@ type binder struct {
 }
 
 func newBinder(buffer *buffer, reported string, returning func() []string) *binder {
-	b := &binder{buffer: buffer, wake: wake.New(), held: holdings{}, record: newRecord(buffer.Home), unread: true}
+	b := &binder{buffer: buffer, wake: wake.New(), held: holdings{}, record: newRecord(buffer.Home, buffer.link.Name), unread: true}
 	from := b.link.From
-	for _, binding := range from.Bindings {
-		b.listed = append(b.listed, broker.NewBinding(from.Name, binding.Key, broker.Table(binding.Arguments)))
-	}
+	b.listed = listedBindings(b.link)
 	if b.link.Draining {
 		b.held.want(b.listed) // to be unbound even if the record does not have them
 		b.listed = nil
@@ -74,6 +73,13 @@ func newBinder(buffer *buffer, reported string, returning func() []string) *bind
 		b.follower = follow.New(b.link, b.network.Dialer, reported, returning)
 	}
 	return b
+}
+
+func listedBindings(link config.Link) (bindings []broker.Binding) {
+	for _, binding := range link.From.Bindings {
+		bindings = append(bindings, broker.NewBinding(link.From.Name, binding.Key, broker.Table(binding.Arguments)))
+	}
+	return bindings
 }
 
 func (b *binder) run(ctx context.Context) {

@@ -15,7 +15,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 )
 
-// buffer is an exchange link's queue at the source. Nothing here ever deletes it.
+// buffer is an exchange link's queue at the source. Only prune deletes it, or the link that has taken
+// it over and emptied it.
 type buffer struct {
 	*Home
 	name     string
@@ -69,8 +70,9 @@ func (b *buffer) lend(conn *broker.Conn) {
 }
 
 func (b *buffer) create(ctx context.Context, conn *broker.Conn) error {
-	// The parked queue is declared after the buffer, so it shows that there has been one.
-	_, noParkedQueue := conn.Queue(ctx, ParkedQueue(b.link.Name))
+	// The record of bindings is declared after the buffer, so it shows that there has been one.
+	_, noRecord := conn.Queue(ctx, BindingsQueue(b.link.Name))
+	pruned := conn.Exchange(ctx, PrunedExchange(b.link.Name)) == nil
 	if err := Declare(ctx, conn, b.name, b.arguments()); err != nil {
 		return err
 	}
@@ -78,9 +80,13 @@ func (b *buffer) create(ctx context.Context, conn *broker.Conn) error {
 		binder.emptied.Store(true)
 		binder.wake.Send()
 	}
-	if noParkedQueue == nil {
+	if noRecord == nil || b.compared || pruned {
 		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted, and has been declared again; "+
 			"what it held and what was published in between is not forwarded", b.name), 0)
+	}
+	if pruned {
+		// One that stays can only make a later gap certain.
+		_ = conn.Call(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(PrunedExchange(b.link.Name), false, false) })
 	}
 	return nil
 }

@@ -17,7 +17,10 @@ type Home struct {
 	network broker.Network
 	journal engine.Journal
 
+	succession *Succession // nil where nothing is taken over
+
 	connector *broker.Connector
+	storing   *broker.Connector
 	lease     lease
 	opened    wake.Signal  // tells Watch that the source is worth a look now
 	consumers atomic.Int64 // at the last look, of the queue that the holder of the lease consumes
@@ -27,7 +30,7 @@ type Home struct {
 // NewHome returns a link's home.
 func NewHome(link config.Link, network broker.Network, journal engine.Journal) *Home {
 	h := &Home{link: link, network: network, journal: journal, opened: wake.New()}
-	h.connector = h.Connector("consume")
+	h.connector, h.storing = h.Connector("consume"), h.Connector("store")
 	return h
 }
 
@@ -45,14 +48,24 @@ func (h *Home) Open(ctx context.Context, intake *broker.Intake, prepare func(*br
 	if err != nil {
 		return nil, err
 	}
-	if h.leased() {
-		err = h.claim(ctx, conn, patient)
+	claim := func() error {
+		if !h.leased() {
+			return nil
+		}
+		return h.claim(ctx, conn, patient)
 	}
-	if err == nil && h.announces() {
-		err = h.announce(ctx, conn)
+	start := func() error {
+		if h.announces() {
+			if err := h.announce(ctx, conn); err != nil {
+				return err
+			}
+		}
+		return prepare(conn)
 	}
-	if err == nil {
-		err = prepare(conn)
+	if h.succession != nil {
+		err = h.succession.open(ctx, h, conn, claim, start)
+	} else if err = claim(); err == nil {
+		err = start()
 	}
 	if err != nil {
 		conn.Close()

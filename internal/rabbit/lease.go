@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
@@ -47,7 +48,7 @@ func (h *Home) claim(ctx context.Context, conn *broker.Conn, patient bool) error
 	ownUntil := h.lease.lostAt.Add(4 * h.link.From.Cluster.Heartbeat)
 	var changedAt time.Time
 	for namesakes := 0; ; {
-		err := h.try(ctx, conn)
+		err := tryLease(ctx, conn, h.link)
 		switch {
 		case err == nil:
 			h.lease.held = true
@@ -90,9 +91,9 @@ func (h *Home) awaitChance(ctx context.Context, conn *broker.Conn, changedAt *ti
 	}
 }
 
-// try takes the lease, or says who has it.
-func (h *Home) try(ctx context.Context, conn *broker.Conn) error {
-	identity, name := identityQueue(h.link), leaseQueue(h.link.Name)
+// tryLease takes a link's lease, or says who has it.
+func tryLease(ctx context.Context, conn *broker.Conn, link config.Link) error {
+	identity, name := identityQueue(link), leaseQueue(link.Name)
 	spare, err := lockOrSpare(ctx, conn, identity, engine.ErrStandby)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ package rabbit
 import (
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
@@ -32,6 +33,23 @@ func ReplayExchange(link string) string { return Prefix + link + ".replay" }
 
 // OriginQueue stays empty. It records which stream a link to a queue or an exchange is reading.
 func OriginQueue(link string) string { return Prefix + link + ".origin" }
+
+// LineageQueue holds the record of a rename.
+func LineageQueue(link string) string { return Prefix + link + ".lineage" }
+
+// SwitchExchanges exist while the bindings of a former buffer move to the link's.
+func SwitchExchanges(link string) (exchange, alternate string) {
+	return Prefix + link + ".switch", Prefix + link + ".switch.alternate"
+}
+
+// PrunedExchange is all that prune leaves of a buffer. It tells a link that returns of the gap.
+func PrunedExchange(link string) string { return Prefix + link + ".pruned" }
+
+// interimName names a link's queues while those of its own name are still another link's.
+func interimName(link string) string { return link + ".interim" }
+
+// storedName matches a link's name and its interim name.
+var storedName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}(\.interim)?$`)
 
 // SourceQueue is the queue that a queue or exchange link consumes.
 func SourceQueue(link config.Link) string {

@@ -21,10 +21,32 @@ func Purge(ctx context.Context, conn *broker.Conn, queue string) (purged int, er
 	return purged, nil
 }
 
+// deleteQueues deletes queues, which need not exist, in the order given.
+func deleteQueues(ctx context.Context, conn *broker.Conn, queues ...string) error {
+	for _, queue := range queues {
+		if err := conn.Call(ctx, func(ch *amqp.Channel) error {
+			_, err := ch.QueueDelete(queue, false, false, false)
+			return err
+		}); err != nil {
+			return advise(fmt.Errorf("delete queue %q: %w", queue, err), "configure")
+		}
+	}
+	return nil
+}
+
+// MarkPruned leaves word, for a link that may return, that its buffer is about to be deleted.
+func MarkPruned(ctx context.Context, conn *broker.Conn, link string) error {
+	return conn.Call(ctx, func(ch *amqp.Channel) error {
+		return ch.ExchangeDeclare(PrunedExchange(link), amqp.ExchangeFanout, true, false, true, false, amqp.Table{"x-internal-purpose": "wanbridge"})
+	})
+}
+
+func isRefused(err error) bool { return broker.Code(err) == amqp.AccessRefused }
+
 // Leased reports whether some replica, of whatever file, is running the link with this name.
 func Leased(ctx context.Context, conn *broker.Conn, link string) (bool, error) {
 	// The spare comes first, as a stranded lease does not answer.
-	for _, name := range []string{spareOf(leaseQueue(link)), leaseQueue(link)} {
+	for _, name := range []string{spareOf(leaseQueue(link)), leaseQueue(link), spareOf(bindingLeaseQueue(link)), bindingLeaseQueue(link)} {
 		switch _, err := conn.Queue(ctx, name); {
 		case broker.Code(err) == amqp.ResourceLocked:
 			return true, nil

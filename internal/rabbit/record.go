@@ -3,18 +3,12 @@ package rabbit
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/broker"
 )
-
-// recordTimeout bounds how long a record that cannot be written holds up the bindings that it announces.
-const recordTimeout = 10 * time.Second
 
 // record is the source broker's memory of what a buffer may be bound for, which AMQP cannot list.
 //
@@ -22,15 +16,14 @@ const recordTimeout = 10 * time.Second
 // and none is removed unread, so a crash can only leave too much in it; and unbinding too much is harmless.
 type record struct {
 	*Home
-	queue     string
-	publisher *broker.Connector
-	messages  map[string]bool // by id, those read or written: whether a later one has replaced it
-	depth     int             // what the queue should hold
-	worn      bool            // it is gone or has been read before, and a delivery limit might discard it
+	queue    string
+	messages map[string]bool // by id, those read or written: whether a later one has replaced it
+	depth    int             // what the queue should hold
+	worn     bool            // it is gone or has been read before, and a delivery limit might discard it
 }
 
-func newRecord(home *Home) *record {
-	return &record{Home: home, queue: BindingsQueue(home.link.Name), publisher: home.Connector("bind"), messages: map[string]bool{}}
+func newRecord(home *Home, link string) *record {
+	return &record{Home: home, queue: BindingsQueue(link), messages: map[string]bool{}}
 }
 
 // read returns the bindings in the messages that it has not seen before, and removes the replaced ones.
@@ -92,8 +85,8 @@ func (r *record) write(ctx context.Context, bindings []broker.Binding) error {
 		return err
 	}
 	id := rand.Text()
-	if err := r.publish(ctx, amqp.Publishing{MessageId: id, Type: recordType, DeliveryMode: amqp.Persistent, Body: body}); err != nil {
-		return advise(err, "write (amq.default)")
+	if err := r.store(ctx, r.queue, amqp.Publishing{MessageId: id, Type: recordType, DeliveryMode: amqp.Persistent, Body: body}); err != nil {
+		return err
 	}
 	for earlier := range r.messages {
 		r.messages[earlier] = true
@@ -101,41 +94,4 @@ func (r *record) write(ctx context.Context, bindings []broker.Binding) error {
 	r.messages[id], r.worn = false, false
 	r.depth = 1
 	return nil
-}
-
-// publish uses a connection of its own, because an alarm freezes the one that publishes.
-func (r *record) publish(ctx context.Context, message amqp.Publishing) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, recordTimeout, errors.New("the broker does not confirm it"))
-	defer cancel()
-	conn, err := r.publisher.Connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	alarm := make(chan struct{})
-	defer func() { cancel(); <-alarm }()
-	go func() {
-		defer close(alarm)
-		for backoff.Sleep(ctx, 50*time.Millisecond) {
-			if reason := conn.Blocked(); reason != "" {
-				conn.Abort(fmt.Errorf("the broker has an alarm: %s", reason))
-			}
-		}
-	}()
-	return conn.Call(ctx, func(ch *amqp.Channel) error {
-		closed, returned := ch.NotifyClose(make(chan *amqp.Error, 1)), ch.NotifyReturn(make(chan amqp.Return, 1))
-		if err := ch.Confirm(false); err != nil {
-			return err
-		}
-		confirm, err := ch.PublishWithDeferredConfirm("", r.queue, true, false, message)
-		switch {
-		case err != nil:
-			return err
-		case confirm.Wait() && len(returned) == 0:
-			return nil
-		case ch.IsClosed():
-			return closeError(<-closed)
-		}
-		return errors.New("the queue did not take it")
-	})
 }

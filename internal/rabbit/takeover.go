@@ -1,0 +1,346 @@
+package rabbit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
+)
+
+// takeover is a succession's work for as long as one connection holds the lease.
+type takeover struct {
+	*Succession
+	home  *Home
+	lease *broker.Conn
+	stage Stage
+	conn  *broker.Conn // for all but the leases; it never publishes
+
+	names      []string // of the link, oldest first, and ending with that of its home
+	held       []string // the former names whose leases it holds
+	remains    []string // those of them that have queues
+	buffers    []string // the names with a buffer to deliver, oldest first
+	stored     *lineage // under the name of its home, if that is the holder
+	displaced  string
+	unrecorded bool
+	unswitched bool // the first of the buffers is still bound
+}
+
+func (t *takeover) own() string { return t.home.link.Name }
+
+func (t *takeover) unfinished() bool {
+	return t.stage != Stage{} || len(t.held) > 0 || t.stored != nil && len(t.stored.Names) > 1
+}
+
+func (t *takeover) connect(ctx context.Context) (err error) {
+	if t.conn == nil {
+		t.conn, err = t.home.Connector("takeover").Connect(ctx)
+	}
+	return err
+}
+
+func (t *takeover) disconnect() {
+	if t.conn != nil {
+		t.conn.Close()
+		t.conn = nil
+	}
+}
+
+// begin makes the former names the link's own, and fails unless the link is assembled for the stage that is due.
+func (t *takeover) begin(ctx context.Context) error {
+	if plain, err := t.isPlain(ctx); plain || err != nil {
+		return err
+	}
+	for _, step := range []func(context.Context) error{t.checkName, t.trace, t.claimFormers, t.findBuffers, t.record} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	carried, err := t.carryPause(ctx)
+	if err != nil {
+		return err
+	}
+	due, err := t.advance(ctx)
+	if err == nil && (due != t.stage || carried) { // the link's last look may have been too early for the pause
+		return errRestage{due}
+	}
+	return err
+}
+
+// isPlain spares a link with no past the rest, and a connection.
+func (t *takeover) isPlain(ctx context.Context) (bool, error) {
+	if len(t.past.Formers) > 0 || t.past.Leaver != nil || t.arrived || t.stage != (Stage{}) || t.known.Load() != nil {
+		return false, nil
+	}
+	queues := []string{LineageQueue(t.own())}
+	if t.hadBuffer() && !t.looked {
+		queues = append(queues, BufferQueue(t.own()))
+	}
+	for _, queue := range queues {
+		if _, err := t.lease.Queue(ctx, queue); !isMissing(err) && !isRefused(err) {
+			return false, err
+		}
+	}
+	t.looked = true
+	return true, nil
+}
+
+// hadBuffer reports whether a buffer under the link's own name would be left from another kind of link.
+func (t *takeover) hadBuffer() bool {
+	return t.link.From.Kind != config.Exchange && t.link.From.Name != BufferQueue(t.own())
+}
+
+// checkName sends the link to its interim name while another link's messages are under its own.
+func (t *takeover) checkName(ctx context.Context) error {
+	if err := t.connect(ctx); err != nil || t.stage.interim {
+		return err
+	}
+	found, err := readLineage(ctx, t.conn, t.own())
+	switch leaver := t.past.Leaver; {
+	case err != nil:
+		return err
+	case leaver != nil && !found.excludes(t.own(), *leaver):
+		t.displaced = signature(*leaver)
+	case found != nil && found.holder() != t.own() && !found.fits(t.link):
+		t.displaced = found.holder()
+	default:
+		return nil
+	}
+	left, err := survey(ctx, t.conn, t.own())
+	if err == nil && !left.vacant() {
+		t.home.journal.Notice(fmt.Sprintf("the link's queues are named %q until another link has taken over what it left under this name",
+			BufferQueue(interimName(t.own()))))
+		return errRestage{Stage{interim: true}}
+	}
+	return err
+}
+
+// trace works out the link's names from the latest lineage and from what the file says.
+func (t *takeover) trace(ctx context.Context) error {
+	var declared []string
+	for _, former := range t.past.Formers {
+		declared = append(declared, former.Name)
+	}
+	if !t.stage.interim && (t.arrived || t.displaced != "") {
+		declared = append(declared, interimName(t.own()))
+	}
+	latest := t.known.Load()
+	for due, i := append([]string{t.own()}, declared...), 0; i < len(due); i++ {
+		found, err := readLineage(ctx, t.conn, due[i])
+		if err != nil {
+			return err
+		}
+		if found == nil || !t.concerns(due[i], found, declared) {
+			continue
+		}
+		if due[i] == t.own() && found.holder() == t.own() {
+			t.stored = found
+		}
+		if latest == nil || found.Written > latest.Written {
+			latest = found
+		}
+		if !slices.Contains(due, found.holder()) {
+			due = append(due, found.holder())
+		}
+	}
+	if latest != nil {
+		t.known.Store(latest)
+		t.names = slices.Clone(latest.Names)
+	}
+	t.names = append(slices.DeleteFunc(declared, func(name string) bool { return slices.Contains(t.names, name) }), t.names...)
+	t.names = slices.Compact(append(t.names, t.own()))
+	return nil
+}
+
+// concerns reports whether the lineage found under a name is this link's.
+func (t *takeover) concerns(name string, found *lineage, declared []string) bool {
+	switch holder := found.holder(); {
+	case holder == t.own() && name == holder:
+		return t.displaced == ""
+	case t.past.Taken(holder) && (!slices.Contains(declared, holder) || found.excludes(holder, t.as(holder))):
+		return false
+	case holder == name:
+		return true
+	}
+	return found.fits(t.link) || found.fits(t.as(name))
+}
+
+// as returns the link as it was under a name.
+func (t *takeover) as(name string) config.Link {
+	for _, former := range t.past.Formers {
+		if former.Name == name {
+			return former
+		}
+	}
+	link := t.link
+	link.Name = name
+	return link
+}
+
+// claimFormers takes the leases of the former names, which keeps a replica with the old file on standby.
+func (t *takeover) claimFormers(ctx context.Context) error {
+	for _, name := range t.names {
+		if name == t.own() || slices.Contains(t.held, name) {
+			continue
+		}
+		left, err := t.leftUnder(ctx, name)
+		if err != nil {
+			return err
+		}
+		if left.vacant() && t.past.Taken(name) || !left.exists && !t.link.Ordered {
+			continue
+		}
+		switch err := t.claim(ctx, name, left); {
+		case isRefused(err) && left.vacant() && (!left.hidden || t.link.From.Kind != config.Exchange):
+			t.notice(t.home, "a replica that still runs the link under its former name would work beside this one: %s", err)
+			continue
+		case err != nil:
+			return fmt.Errorf("take over from the former name %q: %w", name, err)
+		}
+		// The former holder may have worked until now.
+		if left, err = t.leftUnder(ctx, name); err != nil {
+			return err
+		}
+		if t.held = append(t.held, name); left.exists {
+			t.remains = append(t.remains, name)
+		}
+	}
+	return nil
+}
+
+// leftUnder surveys a former name, and finds nothing of the link's if another has moved in.
+func (t *takeover) leftUnder(ctx context.Context, name string) (remnant, error) {
+	left, err := survey(ctx, t.conn, name)
+	if err != nil || !t.past.Taken(name) {
+		return left, err
+	}
+	found, err := readLineage(ctx, t.conn, name)
+	if was := t.as(name); found.excludes(name, was) || found != nil && found.Displaced == signature(t.link) {
+		return remnant{}, err
+	}
+	return left, err
+}
+
+func (t *takeover) claim(ctx context.Context, name string, left remnant) error {
+	err := tryLease(ctx, t.lease, t.as(name))
+	if err == nil && left.buffer {
+		err = lock(ctx, t.lease, bindingLeaseQueue(name), engine.ErrStandby) // all that an unordered link holds
+	}
+	if errors.Is(err, errNamesake) {
+		return engine.ErrStandby // the file has changed the destination too, or only its cluster's name
+	}
+	return err
+}
+
+// findBuffers lists the buffers to deliver. The link's own is among them if it holds messages older
+// than a former one's, or if the link has changed its kind.
+func (t *takeover) findBuffers(ctx context.Context) error {
+	for i, name := range t.names {
+		last := i == len(t.names)-1
+		if last && !t.hadBuffer() || name != t.own() && !slices.Contains(t.remains, name) ||
+			BufferQueue(name) == t.link.From.Name || slices.Contains(t.buffers, name) {
+			continue
+		}
+		if _, err := t.conn.Queue(ctx, BufferQueue(name)); err == nil {
+			t.buffers = append(t.buffers, name)
+		} else if !isMissing(err) {
+			return advise(err, "read")
+		}
+	}
+	if n := len(t.buffers); n > 0 && t.buffers[n-1] == t.own() && !t.hadBuffer() {
+		t.buffers = t.buffers[:n-1]
+	}
+	if slices.Contains(t.buffers, t.own()) && !t.home.leased() {
+		return t.claim(ctx, t.own(), remnant{buffer: true})
+	}
+	return nil
+}
+
+// record stores the lineage, unless there is nothing to take over. It fails only where the name was
+// another link's, which would otherwise take this link's messages for its own.
+func (t *takeover) record(ctx context.Context) error {
+	names := slices.DeleteFunc(slices.Clone(t.names[:len(t.names)-1]), func(name string) bool {
+		return !slices.Contains(t.remains, name) && !slices.Contains(t.buffers, name)
+	})
+	l := lineage{Names: slices.Compact(append(names, t.own())), Ends: endsOf(t.link), Written: time.Now().UnixNano(), Displaced: t.displaced}
+	if t.stored != nil {
+		if t.displaced == "" && slices.Equal(t.stored.Names, l.Names) {
+			return nil
+		}
+		l.Displaced = cmp.Or(l.Displaced, t.stored.Displaced)
+	} else if len(l.Names) == 1 && t.displaced == "" {
+		return nil
+	}
+	if known := t.known.Load(); known != nil {
+		l.Written = max(l.Written, known.Written+1) // whatever the clock of its writer said
+	}
+	t.known.Store(&l)
+	err := t.write(ctx, l)
+	if t.unrecorded = err != nil; err == nil || t.displaced != "" || ctx.Err() != nil {
+		return err
+	}
+	t.notice(t.home, "the rename cannot be recorded, so keep renamed_from in the file until the former queues are gone: %s", err)
+	return nil
+}
+
+// write stores the link's own lineage last, since the others are not written again once that is there.
+func (t *takeover) write(ctx context.Context, l lineage) error {
+	for _, name := range t.remains {
+		forwarding := lineage{Names: l.Names, Ends: endsOf(t.as(name)), Written: l.Written - 1}
+		if err := t.home.writeLineage(ctx, t.conn, name, forwarding); err != nil {
+			return err
+		}
+	}
+	if err := t.home.writeLineage(ctx, t.conn, t.own(), l); err != nil {
+		return err
+	}
+	t.stored, t.displaced = &l, ""
+	return nil
+}
+
+// carryPause pauses the link under its new name before it lifts the pause of a former one.
+func (t *takeover) carryPause(ctx context.Context) (carried bool, err error) {
+	for _, name := range t.remains {
+		_, paused, err := peek(ctx, t.conn, PauseQueue(name))
+		if isMissing(err) || err == nil && !paused {
+			continue
+		}
+		if err == nil {
+			err = t.pause(ctx)
+		}
+		if err == nil {
+			_, err = Purge(ctx, t.conn, PauseQueue(name))
+		}
+		if isRefused(err) {
+			if queue, unseen := t.conn.Queue(ctx, PauseQueue(name)); unseen == nil && queue.Messages == 0 {
+				continue
+			}
+		}
+		if err != nil {
+			return false, fault.With(fmt.Errorf("carry the pause over from queue %q: %w", PauseQueue(name), err),
+				cmp.Or(fault.Remedy(advise(err, "read")), "The link does not send until it has."))
+		}
+		carried = true
+	}
+	return carried, nil
+}
+
+func (t *takeover) pause(ctx context.Context) error {
+	name := PauseQueue(t.own())
+	queue, err := t.conn.Queue(ctx, name)
+	if isMissing(err) {
+		err = Declare(ctx, t.conn, name, OwnArguments(t.home.link))
+	}
+	if err != nil || queue.Messages > 0 {
+		return err
+	}
+	return t.home.store(ctx, name, amqp.Publishing{DeliveryMode: amqp.Persistent})
+}
