@@ -1,13 +1,17 @@
 package test
 
 import (
-	"slices"
+	"context"
+	"log/slog"
 	"testing"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/dial"
+	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
+	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
 
 // A burst of acks makes a channel hold the last of them back, and closing the channel too soon loses those.
@@ -24,19 +28,42 @@ func TestCommandsCloseOnlyOnceAQuorumQueueHasEveryAck(t *testing.T) {
 	}
 }
 
-// Each expired message is rejected by a command of its own, so this move ends on a burst of them.
-func TestAFeedClosesOnlyOnceAQuorumQueueHasEveryReject(t *testing.T) {
+// tagInbox passes on the tag of each delivery, and a 0 for the stop.
+type tagInbox chan uint64
+
+func (in tagInbox) Deliver(d engine.Delivery) { in <- d.Tag }
+func (in tagInbox) Stopped()                  { in <- 0 }
+func (tagInbox) Revoked(error)                {}
+
+// The engine seldom ends on a burst, so this drives a link's feed as a clean stop would.
+func TestAFeedClosesOnlyOnceAQuorumQueueHasEveryAck(t *testing.T) {
 	t.Parallel()
+	const count = 100
 	d := newDesk(t)
-	d.eu.Queue("dead", nil)
-	d.eu.Queue("out", amqp.Table{"x-queue-type": "quorum", "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
-	d.us.Queue("out", withRoomFor(9))
-	sidecar.Binary(t) // built before the clock runs
-	d.eu.Post("", "out", append(make([]amqp.Publishing, 9), slices.Repeat([]amqp.Publishing{{Expiration: "10000"}}, 64)...)...)
-	wantSuccess(t, d.move(), "moved 9 of 73", "64 messages expired on the way")
-	for i, m := range d.eu.Take("dead", 64) {
-		if reason := m.Headers["x-first-death-reason"]; reason != "rejected" {
-			t.Fatalf("the reject of message %d was lost: it was dead-lettered as %v", i+1, reason)
+	d.eu.Queue("out", lab.Quorum)
+	cfg, err := config.Load(d.write("name: a, from: {cluster: eu, queue: out, declare: false}, to: {cluster: us}"), config.Options{})
+	lab.Must(t, err)
+	log := engine.NewLog(slog.New(slog.DiscardHandler), engine.NewMeter(func(float64) {}))
+	source := rabbit.NewSource(rabbit.NewHome(cfg.Links[0], broker.Network{Dialer: dial.New(nil)}, log))
+	for range 3 {
+		d.eu.Send(lab.NewLedger(), "out", count)
+		ctx, stop := context.WithCancel(t.Context())
+		feed, err := source.Open(ctx)
+		lab.Must(t, err)
+		inbox, ended := make(tagInbox, 2*count), make(chan error, 1)
+		go func() { ended <- feed.Run(ctx, inbox) }()
+		feed.Want(count)
+		lab.Eventually(t, "every delivery", func() bool { return len(inbox) == count })
+		feed.Want(0)
+		lab.Eventually(t, "the consumer to end", func() bool { return len(inbox) > count })
+		for range count {
+			feed.Settle(<-inbox, engine.AckOne)
+		}
+		stop()
+		lab.Must(t, <-ended)
+		lab.Eventually(t, "the queue to forget the consumer", func() bool { q, _ := d.eu.Inspect("out"); return q.Consumers == 0 })
+		if depth := d.eu.Depth("out"); depth > 0 {
+			t.Fatalf("%d acked messages are back in the queue", depth)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,9 +15,9 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 )
 
-// limitDeliveries sets a delivery limit that only the management API shows.
-func limitDeliveries(v *lab.VHost, queue string, limit int) {
-	v.Put("policies", "limit", lab.Object{"pattern": "^" + queue + "$", "definition": lab.Object{"delivery-limit": limit}})
+// limitDeliveries sets a delivery limit of 3, which only the management API shows.
+func limitDeliveries(v *lab.VHost, queue string) {
+	v.Put("policies", "limit", lab.Object{"pattern": "^" + queue + "$", "definition": lab.Object{"delivery-limit": 3}})
 }
 
 func withRoomFor(count int64) amqp.Table {
@@ -57,7 +58,7 @@ func TestAMoveThatKeepsFailingLeavesEveryMessageInOrder(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d, ledger := newBacklog(t, 100)
-			limitDeliveries(d.eu, "out", 3)
+			limitDeliveries(d.eu, "out")
 			d.us.Queue("full", withRoomFor(0))
 			for range c.tries {
 				wantFailure(t, d.move(c.flags...), "moved 0 of")
@@ -71,7 +72,7 @@ func TestMovesIntoAnAlarmSpareTheDeliveryLimit(t *testing.T) {
 	t.Parallel()
 	d, ledger := deskOn(t, euNode, spares.Take(t, 1)[0]), lab.NewLedger()
 	d.eu.Queue("out", lab.Quorum)
-	limitDeliveries(d.eu, "out", 3)
+	limitDeliveries(d.eu, "out")
 	d.eu.Send(ledger, "out", 30)
 	d.us.Queue("out", nil)
 	clearAlarm := d.us.Node.Alarm(t, lab.Memory)
@@ -87,7 +88,7 @@ func TestMovesIntoAnAlarmSpareTheDeliveryLimit(t *testing.T) {
 func TestMovesThatAreInterruptedOrKilledSpareTheDeliveryLimit(t *testing.T) {
 	t.Parallel()
 	d, ledger := newBacklog(t, 30)
-	limitDeliveries(d.eu, "out", 3)
+	limitDeliveries(d.eu, "out")
 	d.us.Queue("full", withRoomFor(0))
 	for try, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL, syscall.SIGKILL, syscall.SIGINT, syscall.SIGKILL} {
 		finish := startMove(t, moveArgs(d.eu.URI(), d.us.URI(), "--to-queue", "full", "--timeout", "2m")...)
@@ -161,6 +162,18 @@ func TestMoveHoldsAMessageThatItCannotSpare(t *testing.T) {
 	d.eu.WaitDepth("out", 0)
 }
 
+func TestMoveRejectsAndReportsWhatExpiresOnTheWay(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.eu.Queue("dead", nil)
+	d.eu.Queue("out", amqp.Table{"x-queue-type": "quorum", "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
+	d.us.Queue("out", withRoomFor(9))
+	sidecar.Binary(t) // built before the clock runs
+	d.eu.Post("", "out", append(make([]amqp.Publishing, 9), slices.Repeat([]amqp.Publishing{{Expiration: "10000"}}, 64)...)...)
+	wantSuccess(t, d.move(), "moved 9 of 73", "64 messages expired on the way")
+	d.eu.WaitDepth("dead", 64)
+}
+
 func TestMoveSaysWhereTheMessagesWentAndWhatItDeclared(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
@@ -191,7 +204,7 @@ func TestLookingAtParkedMessagesNeverUsesUpADeliveryLimit(t *testing.T) {
 			s := d.startParking(parkingLink)
 			ledger := d.parkMany(s, 300)
 			s.Stop()
-			limitDeliveries(d.eu, parkedOfA, 3)
+			limitDeliveries(d.eu, parkedOfA)
 			path := d.write(parkingLink)
 			d.eu.Put("policies", "full", lab.Object{"pattern": `^wanbridge\.a$`, "definition": lab.Object{"max-length-bytes": 1, "overflow": "reject-publish"}})
 			d.eu.Post("orders", "other", amqp.Publishing{Body: []byte("fills the buffer")})
