@@ -80,29 +80,34 @@ func (ld *loader) settings(l *Link) form.Fields {
 
 // misfit says why a setting cannot apply to l, going by the kinds of its ends. It returns "" if it can.
 func (l *Link) misfit(key string) string {
-	fromStream := l.From.Kind.isStream()
+	const (
+		noBuffer = "only a link from an exchange has a buffer"
+		oneLane  = "a link between streams delivers exactly once, which takes a single ordered lane"
+		noReject = "a stream has no dead-letter exchange to reject to"
+	)
+	fromExchange, fromStream := l.From.Kind == Exchange, l.From.Kind.isStream()
 	mirror := fromStream && l.To.Kind.isStream()
-	switch {
-	case key == "buffer" && l.From.Kind != Exchange, key == "draining" && l.Draining && l.From.Kind != Exchange:
-		return "only a link from an exchange has a buffer"
-	case key == "on_unroutable" && l.OnUnroutable == Auto && l.From.Kind != Exchange:
-		return "auto may drop, and only a link from an exchange leaves a copy behind"
-	case key == "on_retry" && l.From.Kind != Exchange:
-		return "only a link from an exchange sees a message again when it is retried"
-	case key == "expiration" && fromStream:
-		return "messages do not expire in a stream"
-	case key == "on_demand" && l.OnDemand && (l.From.Kind != Queue || l.To.Kind != Queue):
-		return "demand is known only from a queue to a queue"
-	case key == "ack_mode" && l.AckMode != OnConfirm && mirror:
-		return "a link between streams delivers exactly once, which takes confirms"
-	case key == "lanes" && l.Lanes > 1 && mirror, key == "lane_header" && mirror:
-		return "a link between streams delivers exactly once, which takes a single ordered lane"
-	case key == "ordered" && !l.Ordered && fromStream:
-		return "without a lease every replica would copy the whole stream"
-	case key == "on_refused" && l.OnRefused == Reject && fromStream, key == "on_filtered" && l.OnFiltered == Reject && fromStream:
-		return "a stream has no dead-letter exchange to reject to"
+	rule := map[string]struct {
+		broken bool
+		reason string
+	}{
+		"buffer":        {!fromExchange, noBuffer},
+		"draining":      {l.Draining && !fromExchange, noBuffer},
+		"on_unroutable": {l.OnUnroutable == Auto && !fromExchange, "auto may drop, and only a link from an exchange leaves a copy behind"},
+		"on_retry":      {!fromExchange, "only a link from an exchange sees a message again when it is retried"},
+		"expiration":    {fromStream, "messages do not expire in a stream"},
+		"on_demand":     {l.OnDemand && (l.From.Kind != Queue || l.To.Kind != Queue), "demand is known only from a queue to a queue"},
+		"ack_mode":      {l.AckMode != OnConfirm && mirror, "a link between streams delivers exactly once, which takes confirms"},
+		"lanes":         {l.Lanes > 1 && mirror, oneLane},
+		"lane_header":   {mirror, oneLane},
+		"ordered":       {!l.Ordered && fromStream, "without a lease every replica would copy the whole stream"},
+		"on_refused":    {l.OnRefused == Reject && fromStream, noReject},
+		"on_filtered":   {l.OnFiltered == Reject && fromStream, noReject},
+	}[key]
+	if !rule.broken {
+		return ""
 	}
-	return ""
+	return rule.reason
 }
 
 // base returns the built-in settings with those of the file's defaults that apply between the two kinds.

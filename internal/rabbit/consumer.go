@@ -159,13 +159,26 @@ func (f *feed) pass(d *amqp.Delivery) {
 // stop ends the consumer. Its deliveries stay ackable.
 func (f *feed) stop(ctx context.Context, c *consumer) error {
 	if f.tags.shed().count == 0 {
-		f.awaitExhausted(ctx, c)
+		f.awaitQuiet(ctx, c)
 	}
 	if ctx.Err() != nil {
 		return nil // closing the channel gives everything back, in order
 	}
 	f.current.Store(nil)
 	return f.cancel(c, false)
+}
+
+// awaitQuiet waits until no delivery is on its way, which a cancel would make a quorum queue count as
+// failed. While messages are waiting, a lull shows only that the broker is busy.
+func (f *feed) awaitQuiet(ctx context.Context, c *consumer) {
+	const patience = 2 * time.Second // a consumer that waits to be the single active one is never served
+	for began := time.Now(); !f.awaitExhausted(ctx, c) && ctx.Err() == nil && time.Since(began) < patience; {
+		asked := time.Now()
+		queue, err := f.ch.QueueDeclarePassive(f.source.queue, false, false, false, false, nil)
+		if busy := queue.Consumers == 0 && time.Since(asked) > lull; err != nil || queue.Messages == 0 && !busy {
+			return // the cancel reports an error
+		}
+	}
 }
 
 // cancel ends a consumer, and returns once all that it was sent has been passed on. Only one that
