@@ -131,7 +131,11 @@ func TestStreamLinkRefusesToRepeatWhatAFormerNameSent(t *testing.T) {
 			}
 			car = sidecar.Start(t, s.named("new", c.to, c.more))
 			streamWantDown(car, "new", `from a link named "old"`, "renamed_from: old")
-			car.Reload(s.named("new", c.to, "renamed_from: old, "+c.more))
+			remedied := s.named("new", c.to, "renamed_from: old, "+c.more)
+			if found := streamCheck(t, remedied); len(found) > 0 {
+				t.Errorf("the check of the remedy found %v", found)
+			}
+			car.Reload(remedied)
 			streamWaitForwarded(car, "new", 150)
 			if strings.HasPrefix(c.to, "stream") {
 				s.wantExactly(t, "copy", ledger)

@@ -3,6 +3,7 @@ package stream
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
@@ -13,27 +14,24 @@ import (
 // Check returns what would keep a link from a stream or a super stream from running, as far as the
 // stream protocol shows it. It creates, stores and publishes nothing.
 func Check(ctx context.Context, link config.Link, network broker.Network) (problems []error) {
-	from, err := sourceOf(link, network).survey(ctx, false, func(s shelf) (mark, error) {
-		for _, name := range []string{ownName(link), link.RenamedFrom} {
-			if id, found, err := s.identityOf(ctx, name); err != nil || found {
-				return id.mark, err
-			}
+	var to findings
+	var origin identity
+	var toErr error
+	if link.To.Kind == link.From.Kind {
+		to, toErr = destinationOf(link, network).survey(ctx, true, func(s shelf) (_ mark, err error) {
+			origin, _, err = originOf(ctx, s, link)
+			return origin.mark, err
+		})
+	}
+	from, fromErr := sourceOf(link, network).survey(ctx, false, func(s shelf) (mark, error) {
+		// Which link drew the destination's mark does not matter, so long as it is this stream's.
+		if current, err := s.current(ctx, origin); err != nil || current {
+			return origin.mark, err
 		}
-		return 0, nil
+		id, _, err := s.identityOf(ctx, ownName(link))
+		return id.mark, err
 	})
-	if err != nil {
-		problems = append(problems, err)
-	}
-	if link.To.Kind != link.From.Kind {
-		return problems
-	}
-	to, err := destinationOf(link, network).survey(ctx, true, func(s shelf) (mark, error) {
-		origin, _, err := originOf(ctx, s, link)
-		return origin.mark, err
-	})
-	if err != nil {
-		problems = append(problems, err)
-	}
+	problems = slices.DeleteFunc([]error{fromErr, toErr}, func(err error) bool { return err == nil })
 	if len(problems) > 0 {
 		return problems
 	}

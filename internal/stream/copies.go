@@ -62,7 +62,7 @@ func readCopies(ctx context.Context, e *endpoint, id identity, first, last uint6
 	}
 	defer h.close()
 	c := &copies{fingerprint: fingerprint, first: first, last: last}
-	end, err := h.messagesEnd(ctx)
+	end, err := h.end(ctx)
 	if err != nil {
 		return nil, e.explain("read", err)
 	}
@@ -77,6 +77,9 @@ func readCopies(ctx context.Context, e *endpoint, id identity, first, last uint6
 		return oldest <= first || held > maxCopies/2
 	})
 	slices.SortFunc(c.chunks, func(a, b copiedChunk) int { return cmp.Compare(a.lastID, b.lastID) })
+	if n := len(c.chunks); err == nil && n > 0 && c.chunks[n-1].lastID < last {
+		err = errors.New("the replica that was reached lacks the link's newest messages so far")
+	}
 	if from > 0 {
 		c.seenFrom = oldest
 	}

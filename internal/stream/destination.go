@@ -136,7 +136,7 @@ func (d *Destination) record(ctx context.Context, stored shelf, book *bookmark, 
 
 // checkFormerLinks fails if a link that is no longer in the file has copied the source to the destination.
 func (d *Destination) checkFormerLinks(ctx context.Context, stored shelf, f *feed) error {
-	if end, err := d.endpoint.messagesEnd(ctx); err != nil || end == 0 {
+	if written, err := d.endpoint.hasMessages(ctx); err != nil || !written {
 		return err
 	}
 	near := d.source.endpoint // either stream names the links, and the search can be long

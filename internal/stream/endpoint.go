@@ -22,6 +22,8 @@ const (
 	// minChunkLimit is how large a chunk may be however small max_inflight_bytes is. The broker decides
 	// the size of chunks, and a link cannot get past one that it will not read.
 	minChunkLimit = 256 << 20
+	// initialFrame is about what fits in a frame before the login, by default, where a broker limits that.
+	initialFrame = 8000
 	// seekLeader is how many nodes are tried before one that is not the leader will do. Behind a balancer
 	// that takes them in turn, it covers a cluster of five.
 	seekLeader = 5
@@ -116,7 +118,9 @@ func (e *endpoint) login(ctx context.Context, r role, turn int) (*streamwire.Con
 	conn, err := streamwire.Open(ctx, socket, options)
 	if err != nil {
 		err = e.explain("log in for", err)
-		if fault.Remedy(err) == "" {
+		if fault.Remedy(err) == "" && len(password.Reveal()) > initialFrame {
+			err = fault.With(err, "If the broker is RabbitMQ 4.3 or later, raise stream.initial_frame_max above the size of the token.")
+		} else if fault.Remedy(err) == "" {
 			err = fault.With(err, portRemedy)
 		}
 		return nil, err

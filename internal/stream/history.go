@@ -32,20 +32,31 @@ func (e *endpoint) history(ctx context.Context) (history, error) {
 
 func (h history) close() { h.conn.Close() }
 
-// messagesEnd returns the offset after the newest message, or 0.
-func (h history) messagesEnd(ctx context.Context) (uint64, error) {
-	last, _, err := h.conn.Peek(ctx, h.stream, streamwire.Last)
-	return last.End, err
+// end returns an offset above all that was written before the call.
+func (h history) end(ctx context.Context) (uint64, error) {
+	next, err := h.locate(ctx, streamwire.Next, h.endpoint.patience)
+	return next + 1, err
 }
 
-func (e *endpoint) messagesEnd(ctx context.Context) (uint64, error) {
+func (e *endpoint) end(ctx context.Context) (uint64, error) {
 	h, err := e.history(ctx)
 	if err != nil {
 		return 0, err
 	}
 	defer h.close()
-	end, err := h.messagesEnd(ctx)
-	return end, e.explain("read", err)
+	end, err := h.end(ctx)
+	return end, e.explain("find the end of", err)
+}
+
+// hasMessages asks for the oldest, since the newest may not be readable yet.
+func (e *endpoint) hasMessages(ctx context.Context) (bool, error) {
+	h, err := e.history(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer h.close()
+	_, found, err := h.conn.Peek(ctx, h.stream, streamwire.First)
+	return found, e.explain("read", err)
 }
 
 // backwards visits the chunks below an offset, in stretches from the newest to the oldest, until visit has
@@ -104,9 +115,9 @@ func (e *endpoint) identities(ctx context.Context) ([]identity, error) {
 	}
 	defer h.close()
 	found := map[identity]bool{}
-	end, err := h.locate(ctx, streamwire.Next, e.patience)
+	end, err := h.end(ctx)
 	if err == nil {
-		_, err = h.backwards(ctx, end+1, segmentBytes, func(chunk streamwire.Chunk) bool {
+		_, err = h.backwards(ctx, end, segmentBytes, func(chunk streamwire.Chunk) bool {
 			for tracked := range chunk.Tracked() {
 				if id, ok := identityIn(tracked); ok {
 					found[id] = true

@@ -105,7 +105,7 @@ func (h *homecoming) lists(ctx context.Context, id identity) (bool, error) {
 // lookForRelease asks whether a link that leaves no mark in its hops has read the destination. If none
 // has, nothing that is in the source by now can be an echo without a mark.
 func (h *homecoming) lookForRelease(ctx context.Context) error {
-	end, err := h.source.messagesEnd(ctx)
+	end, err := h.source.end(ctx)
 	if err != nil {
 		return err
 	}
