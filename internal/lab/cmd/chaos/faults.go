@@ -31,24 +31,18 @@ var faults = []fault{
 	{"the active replica at eu is killed", func(w *world) { w.crash(w.active("payments")) }},
 	{"the sidecar at us is killed", func(w *world) { w.crash(w.active("orders")) }},
 	{"a sidecar is restarted", func(w *world) {
-		s := w.active(w.links[w.random.IntN(len(w.links))].name)
+		s := w.active(w.links[w.random.IntN(len(w.links))].queue)
 		w.while(s.Stop, s.Restart)
 	}},
 	{"a reload turns the relay on or off", func(w *world) {
-		slices.Reverse(w.files[:])
-		for _, s := range w.sidecars {
-			s.Reload(w.files[0])
-		}
+		w.shared.relayed = !w.shared.relayed
+		w.reload()
 	}},
 	{"the source broker is killed", func(w *world) { w.eu.Node.Restart(w.t) }},
 	{"the destination broker is killed", func(w *world) { w.us.Node.Restart(w.t) }},
 	{"the source has an alarm", func(w *world) { w.alarm(w.eu.Node) }},
 	{"the destination has an alarm", func(w *world) { w.alarm(w.us.Node) }},
-	{"a destination queue is full", func(w *world) {
-		w.while(func() {
-			w.us.Put("policies", "full", lab.Object{"pattern": "^jobs$", "definition": lab.Object{"max-length": 1, "overflow": "reject-publish"}})
-		}, func() { w.us.Delete("policies", "full") })
-	}},
+	{"a destination queue is full", func(w *world) { w.while(func() {}, w.fill("jobs")) }},
 	{"the destination withdraws the right to publish", func(w *world) {
 		w.while(func() {
 			w.us.Permit(lab.User, ".*", "", ".*")
@@ -59,6 +53,22 @@ var faults = []fault{
 		w.eu.Publish(w.unfit, lab.Traffic{Key: "payments", Count: 3, Edit: func(_ int, m *amqp.Publishing) {
 			m.Headers = amqp.Table{"too long": slices.Repeat([]any{true}, 9000)}
 		}})
+	}},
+	{"a burst of stops, kills and reloads meets a full destination", func(w *world) {
+		defer w.fill("refunds|events")()
+		w.burst()
+	}},
+	{"a burst of stops, kills and reloads meets an alarm", func(w *world) {
+		defer w.us.Node.Alarm(w.t, lab.Memory)()
+		w.burst()
+	}},
+	{"links are renamed by a reload", (*world).renameByReload},
+	{"links are renamed across a restart, with renamed_from", (*world).renameAcrossRestart},
+	{"the destination binds its queue late", func(w *world) {
+		w.lone.Stop()
+		w.us.Delete("exchanges", "events")
+		w.us.Exchange("events", "topic")
+		w.while(w.lone.Restart, w.subscribe)
 	}},
 }
 
@@ -75,10 +85,26 @@ func (w *world) alarm(node *lab.Node) {
 	w.while(func() {}, node.Alarm(w.t, []lab.Resource{lab.Memory, lab.Disk}[w.random.IntN(2)]))
 }
 
-// active returns the sidecar that is moving a link's messages.
-func (w *world) active(link string) (active *sidecar.Sidecar) {
+// fill makes the queues at us whose names match refuse messages.
+func (w *world) fill(queues string) (makeRoom func()) {
+	w.us.Put("policies", "full", lab.Object{
+		"pattern": "^(" + queues + ")$", "apply-to": "queues", "definition": lab.Object{"max-length": 1, "overflow": "reject-publish"},
+	})
+	return func() { w.us.Delete("policies", "full") }
+}
+
+// reload gives the shared file to its sidecars, one after the other.
+func (w *world) reload() {
+	for _, s := range w.sharers {
+		s.Reload(w.shared.String())
+	}
+}
+
+// active returns the sidecar that is moving the messages of a link, given by its first name.
+func (w *world) active(queue string) (active *sidecar.Sidecar) {
+	link := w.link(queue).name()
 	lab.Eventually(w.t, "a sidecar to run "+link, func() bool {
-		return slices.ContainsFunc(w.sidecars, func(s *sidecar.Sidecar) bool {
+		return slices.ContainsFunc(w.sidecars(), func(s *sidecar.Sidecar) bool {
 			active = s
 			return s.Link(link).State == "running"
 		})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/lab"
@@ -11,91 +12,113 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
 )
 
-const file = `clusters:
-  eu: {%s}
-  us: {%s}
-relay_tls: {ca_file: %q, cert_file: %q, key_file: %q}
-links:
-  - name: payments
-    from: {cluster: eu, queue: payments}
-    to: {cluster: us, queue: payments}
-  - name: orders
-    from: {cluster: eu, exchange: orders, bindings: ["#"]}
-    to: {cluster: us, queue: orders}
-    run_at: destination
-  - name: jobs
-    from: {cluster: eu, queue: jobs}
-    to: {cluster: us, queue: jobs}
-  - name: audit
-    from: {cluster: eu, stream: audit}
-    to: {cluster: us, stream: audit}
-`
-
 var usualLine = wan.Shape{RTT: 60 * time.Millisecond}
 
-// world is two brokers, the line between them, two replicas at eu and one sidecar at us.
+// world is two brokers, the line between them, and the sidecars.
 type world struct {
-	t        lab.T
-	random   *rand.Rand
-	eu, us   *lab.VHost
-	line     *wan.Line
-	sidecars []*sidecar.Sidecar
-	files    [2]string // the one that is running, and the other: one of them has a relay
-	links    []*link
-	unfit    *lab.Ledger // messages that payments must park
+	t      lab.T
+	random *rand.Rand
+	eu, us *lab.VHost
+	line   *wan.Line
+
+	// Two replicas at eu and one sidecar at us share a file.
+	shared  *file
+	sharers []*sidecar.Sidecar
+	// One more sidecar at eu takes the faults that come in bursts. Those may reorder all the links of a
+	// process, and would hide any other reordering.
+	loneFile *file
+	lone     *sidecar.Sidecar
+
+	links []*link
+	unfit *lab.Ledger // messages that payments must park
 }
 
-// link is a link of the file. Its destination has its name.
-type link struct {
-	name    string
-	percent int // of all messages
-	traffic lab.Traffic
-	promise func(*lab.Ledger, lab.T)
-	ledger  *lab.Ledger
-	rounds  []int // the first number of each
-}
-
-func (l *link) target(total int) int { return total * l.percent / 100 }
-
-func newWorld(t lab.T, random *rand.Rand) *world {
+func newWorld(t lab.T, random *rand.Rand, build sidecar.Build) *world {
 	nodes := lab.Start(t, lab.Spec{Name: "eu"}, lab.Spec{Name: "us"})
 	w := &world{t: t, random: random, eu: nodes[0].VHost(t), us: nodes[1].VHost(t), line: wan.New(t, usualLine), unfit: lab.NewLedger()}
-	w.links = []*link{
-		{name: "payments", percent: 35, traffic: lab.Traffic{Key: "payments"}, promise: (*lab.Ledger).WantInOrder},
-		{name: "orders", percent: 30, traffic: lab.Traffic{Exchange: "orders", Key: "order"}, promise: (*lab.Ledger).WantInOrder},
-		{name: "jobs", percent: 10, traffic: lab.Traffic{Key: "jobs"}, promise: (*lab.Ledger).WantAll}, // is nacked, which may reorder
-		{name: "audit", percent: 25, traffic: lab.Traffic{Key: "audit"}, promise: (*lab.Ledger).WantExactlyOnce},
+	eu, us := w.line.Cluster(w.eu), w.line.Cluster(w.us)
+	pki, listen := lab.NewPKI(t), lab.FreeAddress()
+	keys := pki.Issue(t, lab.Certificate{Name: "site"})
+	w.shared = &file{
+		eu: eu, us: us, links: sharedLinks(),
+		relay:    fmt.Sprintf("relay: {address: %q, listen: %q}", w.line.Route(listen), listen),
+		relayTLS: fmt.Sprintf("relay_tls: {ca_file: %q, cert_file: %q, key_file: %q}", pki.CAFile, keys.CertFile, keys.KeyFile),
 	}
+	w.loneFile = &file{eu: eu, us: us, links: loneLinks()}
+	w.links = slices.Concat(w.shared.links, w.loneFile.links)
 	for _, l := range w.links {
 		l.ledger, l.traffic.Size = lab.NewLedger(), 200
 	}
-	w.eu.Exchange("orders", "topic")
-	w.eu.Queue("payments", lab.Quorum)
-	w.eu.Queue("jobs", lab.Quorum)
-	w.eu.Queue("audit", lab.Stream)
-	for _, queue := range []string{"payments", "orders", "jobs"} {
-		w.us.Queue(queue, lab.Quorum)
-	}
+	w.declare()
 
-	pki, listen := lab.NewPKI(t), lab.FreeAddress()
-	keys, eu, us := pki.Issue(t, lab.Certificate{Name: "site"}), w.line.Cluster(w.eu), w.line.Cluster(w.us)
-	for i, relay := range []string{"", fmt.Sprintf(", relay: {address: %q, listen: %q}", w.line.Route(listen), listen)} {
-		w.files[i] = fmt.Sprintf(file, eu, us+relay, pki.CAFile, keys.CertFile, keys.KeyFile)
-	}
 	for _, site := range []string{"eu", "eu", "us"} {
-		w.sidecars = append(w.sidecars, sidecar.Start(t, w.files[0], "--site", site))
+		w.sharers = append(w.sharers, build.Start(t, w.shared.String(), "--site", site))
 	}
+	w.lone = build.Start(t, w.loneFile.String(), "--site", "eu")
 	for _, l := range w.links {
-		lab.Until(t, "link "+l.name+" to run", func() error { return w.caughtUp(l) })
+		lab.Until(t, "link "+l.name()+" to run", func() error { return w.caughtUp(l) })
 	}
 	return w
 }
 
+func sharedLinks() []*link {
+	return []*link{{
+		queue: "payments", keys: "from: {cluster: eu, queue: payments}, to: {cluster: us, queue: payments}",
+		percent: 30, traffic: lab.Traffic{Key: "payments"}, promise: (*lab.Ledger).WantInOrder,
+	}, {
+		queue: "orders", keys: `from: {cluster: eu, exchange: orders, bindings: ["#"]}, to: {cluster: us, queue: orders}, run_at: destination`,
+		percent: 25, traffic: lab.Traffic{Exchange: "orders", Key: "order"}, promise: (*lab.Ledger).WantInOrder,
+	}, {
+		queue: "jobs", keys: "from: {cluster: eu, queue: jobs}, to: {cluster: us, queue: jobs}",
+		percent: 10, traffic: lab.Traffic{Key: "jobs"}, promise: (*lab.Ledger).WantAll, // is nacked, which may reorder
+	}, {
+		queue: "audit", keys: "from: {cluster: eu, stream: audit}, to: {cluster: us, stream: audit}",
+		percent: 20, traffic: lab.Traffic{Key: "audit"}, promise: (*lab.Ledger).WantExactlyOnce,
+	}}
+}
+
+func loneLinks() []*link {
+	return []*link{{
+		queue: "refunds", keys: "from: {cluster: eu, queue: refunds}, to: {cluster: us, queue: refunds}",
+		percent: 10, traffic: lab.Traffic{Key: "refunds"}, promise: (*lab.Ledger).WantAll,
+	}, {
+		queue: "events", keys: `from: {cluster: eu, exchange: events, bindings: ["#"]}, to: {cluster: us, exchange: events}`,
+		percent: 5, traffic: lab.Traffic{Exchange: "events", Key: "event"}, promise: (*lab.Ledger).WantAll,
+	}}
+}
+
+// declare makes what the applications own. The quorum queues keep the broker's default delivery limit.
+func (w *world) declare() {
+	for _, queue := range []string{"payments", "jobs", "refunds"} {
+		w.eu.Queue(queue, lab.Quorum)
+	}
+	w.eu.Queue("audit", lab.Stream)
+	w.eu.Exchange("orders", "topic")
+	w.eu.Exchange("events", "topic")
+	for _, queue := range []string{"payments", "orders", "jobs", "refunds", "events"} {
+		w.us.Queue(queue, lab.Quorum)
+	}
+	w.subscribe()
+}
+
+// subscribe does what the application that reads events at us does when it starts.
+func (w *world) subscribe() {
+	w.us.Exchange("events", "topic")
+	w.us.Bind("events", "events", "#")
+}
+
+// link finds a link by its first name.
+func (w *world) link(queue string) *link {
+	return w.links[slices.IndexFunc(w.links, func(l *link) bool { return l.queue == queue })]
+}
+
+func (w *world) sidecars() []*sidecar.Sidecar { return append(slices.Clone(w.sharers), w.lone) }
+
 // caughtUp returns nil if some sidecar runs the link, and has just seen that there is nothing to move.
 func (w *world) caughtUp(l *link) error {
 	var states []error
-	for _, s := range w.sidecars {
-		status := s.Link(l.name)
+	for _, s := range w.sidecars() {
+		status := s.Link(l.name())
 		if status.State == "running" && status.LagKnown && status.BacklogMessages == 0 {
 			return nil
 		}
