@@ -21,12 +21,15 @@ func (w *world) burst() {
 		},
 	}
 	var last time.Time
-	for range burstLength {
-		w.lone.WaitLink("refunds", "blocked anew", func(l bridge.LinkStatus) bool {
-			// Nothing is left to hold if the run has very few messages, or if the broker has discarded them.
+	for dealt := range burstLength {
+		link := w.lone.WaitLink("refunds", "blocked anew", func(l bridge.LinkStatus) bool {
 			emptied := l.State == "running" && l.LagKnown && l.BacklogMessages == 0 && w.link("refunds").published()
 			return l.Since.After(last) && l.State == "blocked" || emptied
 		})
+		if link.State != "blocked" { // the run has very few messages, or the broker has discarded them
+			w.t.Logf("refunds has nothing left to hold after %d of %d blows", dealt, burstLength)
+			return
+		}
 		last = time.Now()
 		blows[w.random.IntN(len(blows))]()
 	}
