@@ -243,3 +243,33 @@ func TestUpgradeResumesEachStreamLinkFromItsPosition(t *testing.T) {
 	s.us.Receive("in", audit)
 	audit.WantExactlyOnce(t)
 }
+
+func TestUpgradeCarriesWhatTheReleaseLeftThroughARename(t *testing.T) {
+	t.Parallel()
+	s, events, audit := newStreamSites(t), lab.NewLedger(), lab.NewLedger()
+	s.eu.Exchange("events", "topic")
+	file := func(eventsNames, auditNames string) string {
+		return s.file(eventsNames+`, from: {cluster: eu, exchange: events, bindings: ["#"]}, to: {cluster: us, queue: in}`,
+			auditNames+", from: {cluster: eu, stream: audit}, to: {cluster: us, stream: audit}")
+	}
+	send := func() {
+		s.eu.Publish(events, lab.Traffic{Exchange: "events", Count: 100})
+		s.atEU.Send(audit, "audit", 100, 0)
+	}
+	running := runRelease(t, file("name: a", "name: b"))
+	send()
+	waitForwarded(running, "a", 100)
+	waitForwarded(running, "b", 100)
+	running.Stop()
+	send()
+
+	running.Rewrite(file("name: events, renamed_from: a", "name: audit, renamed_from: b"))
+	upgradeSidecar(running)
+	running.WaitRunning()
+	send()
+	waitBound(t, s.eu, "#")
+	s.wantCopied(t, running, audit)
+	s.us.Receive("in", events)
+	events.WantExactlyOnce(t)
+	wantNoGapSeen(t, running)
+}
