@@ -21,13 +21,13 @@ func (w *world) renameByReload() {
 
 // renameAcrossRestart gives links new names while the sidecars are down, and a backlog builds up.
 func (w *world) renameAcrossRestart() {
+	active := w.active("payments")
 	for _, queue := range renamed {
 		l := w.link(queue)
 		l.renames, l.renamedFrom = l.renames+1, l.name()
 	}
 	// A standby is ended first, or it would take over only to be ended too, which may reorder.
 	end := []func(*sidecar.Sidecar){(*sidecar.Sidecar).Stop, (*sidecar.Sidecar).Kill}[w.random.IntN(2)]
-	active := w.active("payments")
 	for _, s := range w.sharers {
 		if s != active {
 			end(s)
