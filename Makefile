@@ -3,7 +3,7 @@
 GOLANGCI_LINT ?= golangci-lint
 VERSIONS      ?= 3.10.8 3.13.7 4.2.5
 MESSAGES      ?= 1000000
-CHECKS        ?= 5000
+CHECKS        ?= 20000
 
 MODULES := $(dir $(wildcard go.mod */go.mod))
 TAGS    := slow,browser,versions,deploy,dist,upgrade
