@@ -1,12 +1,14 @@
 # From the root of the repository: docker build -f deploy/Dockerfile -t wanbridge .
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+# Only BuildKit sets BUILDPLATFORM and TARGETARCH. To the older builder, "linux" is this machine.
+FROM --platform=${BUILDPLATFORM:-linux} golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG TARGETARCH VERSION
+ARG TARGETARCH
+ARG VERSION
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X github.com/wanbridge/wanbridge/internal/build.version=$VERSION" \
+    -ldflags "-s -w -X github.com/wanbridge/wanbridge/internal/build.version=$(deploy/package/version.sh)" \
     -o /out/wanbridge ./cmd/wanbridge
 
 FROM scratch

@@ -13,10 +13,11 @@ func TestTheComposeFileIsWhole(t *testing.T) {
 	t.Parallel()
 	var project struct {
 		Services map[string]struct {
-			Build   *struct{ Context, Dockerfile string }
-			Command []string
-			Volumes []struct{ Source, Target string }
-			Ports   []struct {
+			Build     *struct{ Context, Dockerfile string }
+			Command   []string
+			DependsOn map[string]struct{} `json:"depends_on"`
+			Volumes   []struct{ Source, Target string }
+			Ports     []struct {
 				HostIP string `json:"host_ip"`
 			}
 		}
@@ -39,6 +40,9 @@ func TestTheComposeFileIsWhole(t *testing.T) {
 		}
 		if service.Build != nil {
 			sidecars++
+			if _, ordered := service.DependsOn[strings.Replace(name, "wanbridge", "rabbit", 1)]; !ordered {
+				t.Errorf("%s would stop together with its broker", name)
+			}
 			read(t, filepath.Join(service.Build.Context, service.Build.Dockerfile))
 			wantRunnable(t, service.Command, read(t, filepath.Join(service.Volumes[0].Source, "wanbridge.yaml")))
 			if !strings.Contains(read(t, "compose/prometheus.yaml"), name+":9720") {

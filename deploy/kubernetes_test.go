@@ -143,6 +143,7 @@ func TestTheOperatorsSidecarCannotTakeItsBrokerOutOfService(t *testing.T) {
 		meta.PartialObjectMetadata
 		Spec struct {
 			Replicas int
+			Rabbitmq struct{ AdditionalConfig string }
 			Override struct{ StatefulSet apps.StatefulSet }
 		}
 	}
@@ -155,6 +156,9 @@ func TestTheOperatorsSidecarCannotTakeItsBrokerOutOfService(t *testing.T) {
 	sidecar := pod.Containers[1]
 	wantSidecar(t, pod, sidecar, decode[core.ConfigMap](t, objects["ConfigMap/wanbridge"]).Data["wanbridge.yaml"])
 	wantPort(t, sidecar, *decode[monitoring.PodMonitor](t, objects["PodMonitor/wanbridge"]).Spec.PodMetricsEndpoints[0].Port, 9720)
+	if site, _ := strings.CutPrefix(strings.TrimSpace(cluster.Spec.Rabbitmq.AdditionalConfig), "cluster_name = "); !slices.Contains(sidecar.Args, "--site="+site) {
+		t.Errorf("the cluster is not named for its site: %q", cluster.Spec.Rabbitmq.AdditionalConfig)
+	}
 	if sidecar.ReadinessProbe != nil || sidecar.LivenessProbe != nil || sidecar.StartupProbe != nil || !slices.Contains(sidecar.Args, "--wait-for-config") {
 		t.Errorf("the sidecar can become unready: %v", sidecar)
 	}
@@ -162,7 +166,6 @@ func TestTheOperatorsSidecarCannotTakeItsBrokerOutOfService(t *testing.T) {
 		switch {
 		case volume.ConfigMap != nil && reflect.DeepEqual(volume.ConfigMap.Optional, new(true)):
 		case volume.Secret != nil && reflect.DeepEqual(volume.Secret.Optional, new(true)):
-		case volume.Secret != nil && volume.Secret.SecretName == cluster.Name+"-default-user":
 		default:
 			t.Errorf("the pod would not start without volume %s", volume.Name)
 		}

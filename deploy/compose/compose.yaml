@@ -8,7 +8,7 @@ x-broker: &broker
     RABBITMQ_DEFAULT_USER: bridge
     RABBITMQ_DEFAULT_PASS: ${BRIDGE_PASSWORD:-bridge}
 
-# A sidecar waits for its brokers by itself, so it depends on nothing.
+# A sidecar waits for its brokers by itself. It depends on its own so as to stop first, and send its last acks.
 x-sidecar: &sidecar
   build: {context: ../.., dockerfile: deploy/Dockerfile}
   environment:
@@ -33,10 +33,12 @@ services:
 
   wanbridge-eu:
     <<: *sidecar
+    depends_on: [rabbit-eu]
     command: [run, --config=/etc/wanbridge/wanbridge.yaml, --site=eu, "--listen=:9720"]
     ports: ["127.0.0.1:9720:9720"]
   wanbridge-us:
     <<: *sidecar
+    depends_on: [rabbit-us]
     command: [run, --config=/etc/wanbridge/wanbridge.yaml, --site=us, "--listen=:9720"]
     ports: ["127.0.0.1:9721:9720"]
 

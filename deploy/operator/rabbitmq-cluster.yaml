@@ -8,6 +8,10 @@ metadata:
   name: rabbit
 spec:
   replicas: 3
+  rabbitmq:
+    # Each site needs its own. The operator's default is metadata.name, which every restart sets again.
+    additionalConfig: |
+      cluster_name = eu
   override:
     statefulSet:
       spec:
@@ -44,7 +48,10 @@ spec:
                 configMap: {name: wanbridge, optional: true}
               - name: wanbridge-eu
                 secret:
-                  secretName: rabbit-default-user # the operator makes it, as <cluster's name>-default-user
+                  # The operator makes it, as <metadata.name>-default-user. With a secretBackend it
+                  # makes none: name your own Secret here.
+                  secretName: rabbit-default-user
+                  optional: true
                   items:
                     - {key: username, path: username}
                     - {key: password, path: password}

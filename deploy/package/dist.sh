@@ -3,7 +3,11 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-: "${VERSION:=$(git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo "v0.0.0-g$(git rev-parse --short HEAD)")}"
+VERSION=$(deploy/package/version.sh)
+if [ "$VERSION" = dev ]; then
+	echo "this is no git checkout, so give the version: make dist VERSION=v1.0.0" >&2
+	exit 1
+fi
 : "${PLATFORMS:=linux/amd64 linux/arm64 darwin/amd64 darwin/arm64}"
 : "${DIST:=$PWD/dist}"
 export VERSION CGO_ENABLED=0

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"time"
+	_ "time/tzdata" // for timezone() and date() in an image that holds nothing but the binary
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"

@@ -56,7 +56,7 @@ func (n *Names) Observe(cluster, reported string) {
 	n.changes.Add(1)
 	n.log.Warn("Two clusters report the same cluster name, so the loop guard tells them apart by their names in the file",
 		"clusters", slices.Sorted(slices.Values(reporters)), "reported", reported,
-		"remedy", "If they are different brokers, give each its own name with `rabbitmqctl set_cluster_name`.")
+		"remedy", "If they are different brokers, give each its own cluster_name in rabbitmq.conf, or in the cluster operator's additionalConfig.")
 }
 
 // identify returns a cluster as the loop guard should see it.

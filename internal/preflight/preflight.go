@@ -94,7 +94,8 @@ func checkClusters(ctx context.Context, links []config.Link, network broker.Netw
 			seen[cluster.Name] = true
 			if other, taken := reporters[conn.Name()]; taken && !slices.Equal(other.AMQP.Addresses, cluster.AMQP.Addresses) {
 				r.warn(fault.With(fmt.Errorf("its brokers report the cluster name %q, as those of %s do", conn.Name(), other.Name),
-					"If they are two clusters, rename one with rabbitmqctl set_cluster_name: Federation, and sidecars that do not see both, take them for one."))
+					"If they are two clusters, give each its own cluster_name in rabbitmq.conf, or in the cluster operator's additionalConfig: "+
+						"Federation, and sidecars that do not see both, take them for one."))
 			}
 			reporters[conn.Name()] = cluster
 			r.add(checkAPI(ctx, cluster, network), !slices.ContainsFunc(links, func(l config.Link) bool { return needsAPI(l, cluster.Name) }))
