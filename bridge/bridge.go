@@ -26,12 +26,13 @@ type Options struct {
 
 // Bridge supervises a site's links and its relay. Its methods may be called from any goroutine.
 type Bridge struct {
-	log     *slog.Logger
-	metrics *metrics
-	dialer  *dial.Dialer
-	relay   *relay.Server
-	names   *inspect.Names
-	changed wake.Signal // tells Run to reconcile
+	log          *slog.Logger
+	metrics      *metrics
+	dialer       *dial.Dialer
+	relay        *relay.Server
+	names        *inspect.Names
+	changed      wake.Signal // tells Run to reconcile
+	linksChanged wake.Signal // tells watchOrphans to look
 
 	mu          sync.Mutex
 	config      *config.Config // nil until the first Apply
@@ -40,6 +41,7 @@ type Bridge struct {
 	links       map[string]*runner   // by ID
 	families    map[string]*family   // by ID
 	named       map[string][]*traced // the links of all sites, by Name
+	orphans     map[vhost][]foundOrphan
 }
 
 // New returns a bridge with no links.
@@ -48,12 +50,14 @@ func New(opts Options) *Bridge {
 		opts.Log = slog.New(slog.DiscardHandler)
 	}
 	b := &Bridge{
-		log:      opts.Log,
-		dialer:   dial.New(opts.Registerer),
-		names:    inspect.NewNames(opts.Log),
-		changed:  wake.New(),
-		links:    map[string]*runner{},
-		families: map[string]*family{},
+		log:          opts.Log,
+		dialer:       dial.New(opts.Registerer),
+		names:        inspect.NewNames(opts.Log),
+		changed:      wake.New(),
+		linksChanged: wake.New(),
+		orphans:      map[vhost][]foundOrphan{},
+		links:        map[string]*runner{},
+		families:     map[string]*family{},
 	}
 	b.relay = relay.NewServer(b.dialer, opts.Log, opts.Registerer)
 	b.metrics = newMetrics(b, opts.Registerer)
@@ -79,9 +83,17 @@ func (b *Bridge) Reject(err error) {
 func (b *Bridge) Run(ctx context.Context) {
 	s := supervisor{Bridge: b, trials: map[string]*trial{}}
 	defer s.group.Wait()
+	s.group.Go(func() { b.watchOrphans(ctx) })
 	for {
+		var poll <-chan time.Time
+		if len(s.draining) > 0 {
+			poll = time.After(drainedPoll)
+		}
 		select {
 		case <-b.changed:
+			s.reconcile(ctx)
+			b.linksChanged.Send()
+		case <-poll:
 			s.reconcile(ctx)
 		case <-ctx.Done():
 			return

@@ -57,6 +57,11 @@ func sameEnds(a, b config.Link) bool { return a.From.Is(b.From.Endpoint) && a.To
 // forgetRemoved makes the links that have been removed so far final.
 func (h *history) forgetRemoved() { h.removed = nil }
 
+// wasRemoved reports whether no link continues one that was there before.
+func (h *history) wasRemoved(link config.Link) bool {
+	return slices.ContainsFunc(h.removed, func(t traced) bool { return t.Name == link.Name && sameEnds(t.Link, link) })
+}
+
 // trace returns the links in the same order, each with its past and with RenamedFrom set to match.
 func (h *history) trace(links []config.Link) []traced {
 	byName := map[string][]traced{}

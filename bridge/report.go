@@ -30,6 +30,7 @@ func (b *Bridge) Status() Status {
 			status.Links = append(status.Links, describe(f.link, snap))
 		}
 	}
+	b.addOrphans(status.Links)
 	slices.SortFunc(status.Links, func(a, b LinkStatus) int { return strings.Compare(a.Name, b.Name) })
 	return status
 }

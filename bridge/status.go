@@ -25,6 +25,8 @@ type LinkStatus struct {
 	Remedy string    `json:"remedy,omitempty"`
 	// Notices are recent events that an operator should know of in any state, such as a possible gap.
 	Notices []Notice `json:"notices,omitempty"`
+	// Orphans are the queues that no link reads, and that have more to do with this link than with any other.
+	Orphans []Orphan `json:"orphans,omitempty"`
 
 	LagSeconds        float64          `json:"lag_seconds"`
 	LagKnown          bool             `json:"lag_known"`
@@ -53,6 +55,15 @@ type Place struct {
 	VHost   string `json:"vhost"`
 	Kind    string `json:"kind"`
 	Name    string `json:"name"`
+}
+
+// Orphan is a buffer or a parked queue that holds messages, of a link that nobody runs.
+type Orphan struct {
+	Cluster  string    `json:"cluster"`
+	VHost    string    `json:"vhost"`
+	Queue    string    `json:"queue"`
+	Messages int       `json:"messages"`
+	Since    time.Time `json:"since"` // when this sidecar found it
 }
 
 // Notice is an event on a link.

@@ -19,6 +19,7 @@ type supervisor struct {
 
 	applied  *config.Config
 	history  history
+	draining []config.Link  // the former sources of links that have moved
 	served   config.Cluster // whose relay is running
 	relaying task
 	checking task              // credentials
@@ -71,12 +72,17 @@ func (s *supervisor) reconcile(ctx context.Context) {
 	wanted := s.reconcileFamilies(ctx, cfg.Runs())
 	// Links of other sites count too, since an edit can rename a link and move it here at once.
 	elsewhere := slices.DeleteFunc(slices.Clone(cfg.Links), func(l config.Link) bool { return cfg.Site == "" || l.Site() == cfg.Site })
-	links := s.history.trace(slices.Concat(wanted, elsewhere))
+	all := slices.Concat(wanted, elsewhere)
+	links := s.history.trace(all)
 	s.named = map[string][]*traced{}
 	for i, link := range links {
 		s.named[link.Name] = append(s.named[link.Name], &links[i])
 	}
-	s.reconcileLinks(ctx, links[:len(wanted)])
+	runs := slices.Clone(links[:len(wanted)])
+	for _, link := range s.leftBehind(cfg, all) {
+		runs = append(runs, traced{Link: link})
+	}
+	s.reconcileLinks(ctx, runs)
 }
 
 // allListed reports whether every family has had its chance to take over from a removed link.
@@ -108,6 +114,9 @@ func (s *supervisor) reconcileLinks(ctx context.Context, wanted []traced) {
 			continue
 		default:
 			s.log.Info("restarting a changed link", "link", link.ID)
+		}
+		if at := vhostOf(link.From.Endpoint); s.orphans[at] == nil {
+			s.orphans[at] = []foundOrphan{} // from now on it is searched
 		}
 		s.links[link.ID] = r
 		r.task = s.replace(ctx, r.task, r.prepare(t, s.Bridge))

@@ -34,6 +34,11 @@ type Condition struct {
 	Remedy string
 }
 
+var drained = Condition{Running, "drained: the buffer is empty", "Remove the link from the file, then run `wanbridge prune`."}
+
+// Drained reports whether a draining link has unbound its buffer and delivered the rest.
+func (c Condition) Drained() bool { return c == drained }
+
 func (c Condition) orWorse(other Condition) Condition {
 	if slices.Index(States, other.State) < slices.Index(States, c.State) {
 		return other
@@ -126,7 +131,7 @@ func (l *Link) healthy(now time.Time) Condition {
 	case s.throttle.binding(now):
 		return Condition{State: Throttled, Reason: "rate_limit is holding messages back"}
 	case s.link.Draining && s.held == 0 && l.sample.Ready == 0 && l.sampleError == nil:
-		return Condition{Running, "drained: the buffer is empty", "Remove the link from the file, then run `wanbridge prune`."}
+		return drained
 	case s.link.Draining:
 		return Condition{State: Running, Reason: "draining"}
 	case s.unwanted():

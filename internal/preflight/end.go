@@ -58,6 +58,8 @@ func (e *end) checkSource(ctx context.Context) {
 	}
 	if declares {
 		e.checkConfigure(ctx, rabbit.OwnQueues(link))
+		e.checkRename(ctx)
+		e.checkRoster(ctx)
 	}
 
 	if sign := rabbit.SignQueue(queue); declares && link.OnDemand {

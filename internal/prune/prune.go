@@ -12,6 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
 
 // Pruner looks in the vhosts that a file uses.
@@ -26,7 +27,7 @@ type Pruner struct {
 // vhost that it cannot read, so there may be both queues and an error.
 func (p Pruner) List(ctx context.Context) ([]Queue, error) {
 	queues, err := p.survey(ctx, nil)
-	return slices.DeleteFunc(queues, func(q Queue) bool { return q.kept != nil }), err
+	return slices.DeleteFunc(queues, func(q Queue) bool { return q.kept != nil || q.is(lineageSuffix) }), err
 }
 
 // Delete deletes queues, each named by itself or by its link, and reports each as it goes. Unless
@@ -82,6 +83,12 @@ func (p Pruner) delete(ctx context.Context, q Queue, force bool) error {
 	}
 	if q.kept != nil || q.Messages > 0 && !force {
 		return errors.New("it has just come into use")
+	}
+	if q.is("") {
+		// A user who may delete only the queue still can.
+		if err := rabbit.MarkPruned(ctx, conn, q.Link); err != nil && broker.Code(err) != amqp.AccessRefused {
+			return err
+		}
 	}
 	return conn.Call(ctx, func(ch *amqp.Channel) error {
 		_, err := ch.QueueDelete(q.Name, q.classic, q.classic && !force && !q.isRecord(), false)

@@ -15,10 +15,11 @@ import (
 const (
 	federationPrefix = "federation: "
 	recordSuffix     = ".bindings"
+	lineageSuffix    = ".lineage"
 )
 
 // suffixes tell a link's durable queues apart. Its leases go with their connection.
-var suffixes = []string{"", ".parked", ".pause", ".origin", ".active", recordSuffix}
+var suffixes = []string{"", ".parked", ".pause", ".origin", ".active", recordSuffix, lineageSuffix}
 
 var (
 	errInFile   = fault.With(errors.New("belongs to a link of the file"), "Drain the link and remove it from the file first.")
@@ -45,17 +46,19 @@ func recognize(place Place, name string) (q Queue, ok bool) {
 		return q, strings.HasPrefix(name, federationPrefix)
 	}
 	q.Link, _, _ = strings.Cut(rest, ".")
-	return q, q.Link != "" && slices.Contains(suffixes, rest[len(q.Link):])
+	return q, rabbit.IsLinkName(q.Link) && slices.Contains(suffixes, rest[len(q.Link):])
 }
 
 func (q Queue) String() string { return fmt.Sprintf("queue %q in %s", q.Name, q.Place) }
 
-// isRecord reports whether the queue holds only the record of a buffer's bindings, which is nobody's data.
-func (q Queue) isRecord() bool { return q.Name == rabbit.BufferQueue(q.Link)+recordSuffix }
+func (q Queue) is(suffix string) bool { return q.Name == rabbit.BufferQueue(q.Link)+suffix }
+
+// isRecord reports whether the queue holds only a link's own notes, which are nobody's data.
+func (q Queue) isRecord() bool { return q.is(recordSuffix) || q.is(lineageSuffix) }
 
 // goesBy reports whether deleting the name deletes the queue.
 func (q Queue) goesBy(name string) bool {
-	return name == q.Name || name != "" && name == q.Link || q.isRecord() && name == rabbit.BufferQueue(q.Link)
+	return name == q.Name || name != "" && name == q.Link || q.is(recordSuffix) && name == rabbit.BufferQueue(q.Link)
 }
 
 // measure asks over AMQP, since the management API's figures are some seconds old.
@@ -71,7 +74,7 @@ func (q *Queue) measure(ctx context.Context, conn *broker.Conn) error {
 		q.kept = errConsumed
 	} else if q.Link != "" {
 		var leased bool
-		if leased, err = rabbit.Leased(ctx, conn, q.Link); leased {
+		if leased, err = rabbit.Running(ctx, conn, q.Link); leased {
 			q.kept = errLeased
 		}
 	}

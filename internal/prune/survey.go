@@ -16,6 +16,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/catalog"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/management"
+	"github.com/wanbridge/wanbridge/internal/orphan"
 	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
 
@@ -33,8 +34,7 @@ func (p Place) connect(ctx context.Context, network broker.Network) (*broker.Con
 
 // holds reports whether an endpoint is here, even if the file has two names for the cluster.
 func (p Place) holds(e config.Endpoint) bool {
-	shared := func(a config.Address) bool { return slices.Contains(p.Cluster.AMQP.Addresses, a) }
-	return e.VHost == p.VHost && (e.Cluster.Name == p.Cluster.Name || slices.ContainsFunc(e.Cluster.AMQP.Addresses, shared))
+	return e.Beside(config.Endpoint{Cluster: p.Cluster, VHost: p.VHost})
 }
 
 // places are the vhosts to look in. A site looks only where it keeps queues, and in its own cluster.
@@ -63,10 +63,10 @@ func (p Pruner) survey(ctx context.Context, names []string) (queues []Queue, err
 	if len(places) == 0 {
 		return nil, fmt.Errorf("--cluster %q names no cluster of the file", p.Cluster)
 	}
-	if names == nil && slices.ContainsFunc(places, func(p Place) bool { return management.Available(p.Cluster) }) {
+	if names == nil && slices.ContainsFunc(places, func(place Place) bool { return management.Available(place.Cluster) || p.isSource(place) }) {
 		// Links keep nothing at a mere destination, so that needs no management API.
 		places = slices.DeleteFunc(places, func(place Place) bool {
-			return !management.Available(place.Cluster) && !slices.ContainsFunc(p.Config.Links, func(l config.Link) bool { return place.holds(l.From.Endpoint) })
+			return !management.Available(place.Cluster) && !p.isSource(place)
 		})
 	}
 	for _, place := range places {
@@ -76,6 +76,10 @@ func (p Pruner) survey(ctx context.Context, names []string) (queues []Queue, err
 		}
 	}
 	return queues, err
+}
+
+func (p Pruner) isSource(place Place) bool {
+	return slices.ContainsFunc(p.Config.Links, func(l config.Link) bool { return place.holds(l.From.Endpoint) })
 }
 
 func (p Pruner) look(ctx context.Context, place Place, names []string) (found []Queue, err error) {
@@ -92,9 +96,9 @@ func (p Pruner) look(ctx context.Context, place Place, names []string) (found []
 		return nil, err
 	}
 	defer conn.Close()
-	consumed := map[string]bool{} // by link: one with `ordered: false` takes no lease
+	consumed := map[string]bool{} // by link: one with `ordered: false` may hold no lease
 	for _, q := range candidates {
-		inFile := owned[q.Name] || owned[rabbit.BufferQueue(q.Link)]
+		inFile := owned[q.Name]
 		if inFile && names == nil {
 			continue
 		}
@@ -126,7 +130,11 @@ func (p Pruner) candidates(ctx context.Context, place Place, names []string) (qu
 		api := management.New(p.Network.Dialer, place.Cluster)
 		defer api.Close()
 		if listed, err = api.DeclaredQueues(ctx, place.VHost); err != nil && !management.Available(place.Cluster) {
-			return nil, fault.With(err, "Add management: http://host:15672 to the cluster, or name the removed link.")
+			roster := p.roster(ctx, place)
+			if len(roster) == 0 {
+				return nil, fault.With(err, "Add management: http://host:15672 to the cluster, or name the removed link.")
+			}
+			listed, err = guess(roster), nil
 		}
 	}
 	for _, declared := range listed {
@@ -137,6 +145,17 @@ func (p Pruner) candidates(ctx context.Context, place Place, names []string) (qu
 	}
 	slices.SortFunc(queues, func(a, b Queue) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(queues, func(a, b Queue) bool { return a.Name == b.Name }), err
+}
+
+// roster returns the names of the links that have left them in a vhost.
+func (p Pruner) roster(ctx context.Context, place Place) []string {
+	conn, err := place.connect(ctx, p.Network)
+	if err != nil {
+		return nil
+	}
+	defer conn.Close()
+	roster, _ := orphan.ReadRoster(ctx, conn) // without one, the advice is the same whatever the cause
+	return slices.Collect(maps.Keys(roster))
 }
 
 func guess(names []string) (queues []management.Queue) {
@@ -156,7 +175,8 @@ func guess(names []string) (queues []management.Queue) {
 	return queues
 }
 
-// owned is the set of the buffer names of the file's links here, whatever their kind, and of the queues that they consume.
+// owned is the set of the queues of the file's links here, and of those that they consume. A buffer is
+// no longer a link's once that has changed its kind.
 func (p Pruner) owned(ctx context.Context, place Place) (map[string]bool, error) {
 	owned := map[string]bool{}
 	for _, link := range p.Config.Links {
@@ -168,7 +188,12 @@ func (p Pruner) owned(ctx context.Context, place Place) (map[string]bool, error)
 			return nil, err
 		}
 		for _, member := range members {
-			owned[rabbit.BufferQueue(member.Name)], owned[rabbit.SourceQueue(member)] = true, true
+			owned[rabbit.SourceQueue(member)] = true
+			for _, suffix := range suffixes {
+				if member.From.Kind == config.Exchange || suffix != "" && suffix != recordSuffix {
+					owned[rabbit.BufferQueue(member.Name)+suffix] = true
+				}
+			}
 		}
 	}
 	return owned, nil

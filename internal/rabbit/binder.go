@@ -233,14 +233,7 @@ func (b *binder) readRecord(ctx context.Context, conn *broker.Conn) error {
 		return nil
 	}
 	recorded, err := b.record.read(ctx, conn)
-	for _, binding := range recorded {
-		if b.held[binding] == nil {
-			b.held[binding] = &holding{inherited: true}
-			if b.follower != nil {
-				b.follower.Inherit(binding)
-			}
-		}
-	}
+	b.inherit(recorded)
 	if err != nil && broker.Code(err) == 0 {
 		return err
 	}
@@ -249,6 +242,17 @@ func (b *binder) readRecord(ctx context.Context, conn *broker.Conn) error {
 	b.recordDue = time.Now().Add(recordPeriod)
 	b.recordFailed(err)
 	return nil
+}
+
+func (b *binder) inherit(bindings []broker.Binding) {
+	for _, binding := range bindings {
+		if b.held[binding] == nil {
+			b.held[binding] = &holding{inherited: true}
+			if b.follower != nil {
+				b.follower.Inherit(binding)
+			}
+		}
+	}
 }
 
 // writeRecord never fails the round: without a record, the link still binds what it is told to.

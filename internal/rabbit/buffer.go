@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -19,8 +20,9 @@ import (
 // it over and emptied it.
 type buffer struct {
 	*Home
-	name     string
-	compared bool // its arguments have been compared with the file's
+	name       string
+	compared   bool             // its arguments have been compared with the file's
+	unrecorded []broker.Binding // what the last binder may have bound, if it could not record that
 
 	binder   atomic.Pointer[binder]      // while a feed runs
 	watching atomic.Pointer[broker.Conn] // the connection that it uses
@@ -54,9 +56,14 @@ func (b *buffer) ensure(ctx context.Context, conn *broker.Conn) error {
 // keepBound runs a binder until ctx ends. The source reports the given cluster name.
 func (b *buffer) keepBound(ctx context.Context, reported string, returning func() []string) {
 	binder := newBinder(b, reported, returning)
+	binder.inherit(b.unrecorded)
+	binder.dirty = len(b.unrecorded) > 0
 	b.binder.Store(binder)
 	defer b.binder.Store(nil)
 	binder.run(ctx)
+	if b.unrecorded = nil; binder.dirty {
+		b.unrecorded = slices.Collect(maps.Keys(binder.held))
+	}
 }
 
 // lend gives the binder a connection that never publishes and carries no deliveries.

@@ -146,8 +146,9 @@ func (f *feed) pass(d *amqp.Delivery) {
 		f.wake.Send()
 	default:
 		delivery := engine.Delivery{
-			Message: newMessage(d, label, f.source.link.Name), Tag: tag, Redelivered: d.Redelivered, Undecodable: label.Undecodable,
+			Message: newMessage(d, label, f.source.owner), Tag: tag, Redelivered: d.Redelivered, Undecodable: label.Undecodable,
 		}
+		delivery.Redelivered = delivery.Redelivered || f.source.resends
 		f.traits.describe(&delivery, d, &f.source.link)
 		f.inbox.Deliver(delivery)
 		if !f.sampled.Swap(true) {

@@ -34,7 +34,7 @@ func (t *takeover) advance(ctx context.Context) (Stage, error) {
 			return due, err
 		}
 		if !empty || t.unswitched {
-			due.former, due.exchange, due.binds = first, t.exchange(ctx), binds
+			due.former, due.exchange, due.binds, due.overlap = first, t.exchange(ctx), binds, t.overlap
 			return due, nil
 		}
 		if err := t.dropBuffer(ctx); err != nil {
@@ -148,9 +148,10 @@ func (s *Succession) Source(home *Home, returning func() []string) engine.Source
 	case s.link.From.Kind == config.Queue:
 		d.waiting = s.link.From.Name
 	}
-	if source.queue = BufferQueue(s.stage.former); !s.stage.binds {
+	if source.queue, source.owner = BufferQueue(s.stage.former), s.stage.former; !s.stage.binds {
 		source.buffer = nil
 	}
+	source.resends = s.stage.overlap
 	s.drain.Store(source)
 	return d
 }

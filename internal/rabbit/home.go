@@ -78,6 +78,9 @@ func (h *Home) Open(ctx context.Context, intake *broker.Intake, prepare func(*br
 // leased reports whether the link takes a lease. It cannot where it may declare nothing.
 func (h *Home) leased() bool { return h.link.Ordered && h.mayDeclare() }
 
-func (h *Home) announces() bool { return h.leased() && unseen(h.link) }
+// announces reports whether the link consumes its active queue, since nothing else would show that it runs.
+func (h *Home) announces() bool {
+	return h.leased() && unseen(h.link) || h.mayDeclare() && !h.link.Ordered && h.link.From.Kind == config.Queue
+}
 
 func (h *Home) mayDeclare() bool { return h.link.From.Declare != config.DeclareNothing }

@@ -31,6 +31,8 @@ type lineage struct {
 	Written int64    `json:"written"` // of several lineages, the highest counts
 	// Displaced is set where the name was another link's before, and says whose.
 	Displaced string `json:"displaced,omitempty"`
+	// Overlap says that a former buffer and the link's own have both been bound, and so hold the same messages.
+	Overlap bool `json:"overlap,omitempty"`
 }
 
 func (l *lineage) holder() string { return l.Names[len(l.Names)-1] }

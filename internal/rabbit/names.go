@@ -51,6 +51,12 @@ func interimName(link string) string { return link + ".interim" }
 // storedName matches a link's name and its interim name.
 var storedName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}(\.interim)?$`)
 
+// IsLinkName reports whether a name that was read from a broker could be a link's.
+func IsLinkName(name string) bool { return storedName.MatchString(name) }
+
+// RosterQueue holds the names of the links that have run in a vhost which has no management API.
+const RosterQueue = Prefix + "@links"
+
 // SourceQueue is the queue that a queue or exchange link consumes.
 func SourceQueue(link config.Link) string {
 	if link.From.Kind == config.Exchange {

@@ -34,6 +34,9 @@ func deleteQueues(ctx context.Context, conn *broker.Conn, queues ...string) erro
 	return nil
 }
 
+// RosterArguments are those of the RosterQueue.
+func RosterArguments() amqp.Table { return markedAsOurs(amqp.QueueTypeClassic) }
+
 // MarkPruned leaves word, for a link that may return, that its buffer is about to be deleted.
 func MarkPruned(ctx context.Context, conn *broker.Conn, link string) error {
 	return conn.Call(ctx, func(ch *amqp.Channel) error {
@@ -43,8 +46,8 @@ func MarkPruned(ctx context.Context, conn *broker.Conn, link string) error {
 
 func isRefused(err error) bool { return broker.Code(err) == amqp.AccessRefused }
 
-// Leased reports whether some replica, of whatever file, is running the link with this name.
-func Leased(ctx context.Context, conn *broker.Conn, link string) (bool, error) {
+// Running reports whether some replica, of whatever file, is running the link with this name.
+func Running(ctx context.Context, conn *broker.Conn, link string) (bool, error) {
 	// The spare comes first, as a stranded lease does not answer.
 	for _, name := range []string{spareOf(leaseQueue(link)), leaseQueue(link), spareOf(bindingLeaseQueue(link)), bindingLeaseQueue(link)} {
 		switch _, err := conn.Queue(ctx, name); {
@@ -54,5 +57,9 @@ func Leased(ctx context.Context, conn *broker.Conn, link string) (bool, error) {
 			return false, err
 		}
 	}
-	return false, nil
+	active, err := conn.Queue(ctx, activeQueue(link)) // all that shows of a queue link with no lease
+	if isMissing(err) || isRefused(err) {
+		return false, nil
+	}
+	return active.Consumers > 0, err
 }

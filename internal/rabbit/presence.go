@@ -14,14 +14,18 @@ import (
 func unseen(link config.Link) bool { return link.From.Kind == config.Stream || link.OnDemand }
 
 // announce shows standbys that the lease is held, which they could otherwise learn only by a try that
-// the broker logs as an error. It fails only if the connection does.
+// the broker logs as an error, and shows prune a link that takes no lease. It fails only if the connection does.
 func (h *Home) announce(ctx context.Context, conn *broker.Conn) error {
 	name := activeQueue(h.link.Name)
 	_, err := h.attend(ctx, conn, name, OwnArguments(h.link))
 	if !revokes(err) {
 		return err
 	}
-	h.journal.Notice(fmt.Sprintf("standby replicas will try the lease often, since this one cannot declare and consume %q: %v", name, err))
+	effect := "standby replicas will try the lease often"
+	if !h.leased() {
+		effect = "`wanbridge prune` with another file will take the link for abandoned"
+	}
+	h.journal.Notice(fmt.Sprintf("%s, since this replica cannot declare and consume %q: %v", effect, name, err))
 	return nil
 }
 

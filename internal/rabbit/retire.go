@@ -199,6 +199,7 @@ func (t *takeover) moveParked(ctx context.Context, from string) error {
 			}
 			if d.Redelivered && d.Headers != nil {
 				d.Headers[ResentHeader] = true // an earlier attempt may have moved it
+				delete(d.Headers, "x-delivery-count")
 			}
 			batch, last, size = append(batch, Publishing(&d)), d.DeliveryTag, size+len(d.Body)
 		}

@@ -34,9 +34,11 @@ type Source struct {
 	// follows needs it.
 	Returning func() []string
 
-	queue  string
-	buffer *buffer              // nil for a queue link
-	active atomic.Pointer[feed] // while one runs
+	queue   string
+	owner   string               // the name of the link that replays into the queue
+	resends bool                 // any of its messages may have been sent from another queue
+	buffer  *buffer              // nil for a queue link
+	active  atomic.Pointer[feed] // while one runs
 
 	wasAway bool   // the last Open failed
 	traits  traits // Open's, and copied to each feed
@@ -47,7 +49,7 @@ type Source struct {
 
 // NewSource returns the source of a queue or exchange link.
 func NewSource(home *Home) *Source {
-	s := &Source{Home: home, queue: SourceQueue(home.link)}
+	s := &Source{Home: home, queue: SourceQueue(home.link), owner: home.link.Name}
 	if home.link.From.Kind == config.Exchange {
 		s.buffer = newBuffer(home)
 	}

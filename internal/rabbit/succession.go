@@ -27,6 +27,7 @@ type Stage struct {
 	former   string // whose buffer is delivered before the link's source is read
 	exchange string // that filled that buffer
 	binds    bool   // the link's own buffer has got the bindings
+	overlap  bool   // and had them before, so the former one's messages may have been sent
 }
 
 // drains reports whether the link reads a former buffer, whatever its own source is.

@@ -30,6 +30,7 @@ type takeover struct {
 	buffers    []string // the names with a buffer to deliver, oldest first
 	stored     *lineage // under the name of its home, if that is the holder
 	displaced  string
+	overlap    bool
 	unrecorded bool
 	unswitched bool // the first of the buffers is still bound
 }
@@ -59,7 +60,7 @@ func (t *takeover) begin(ctx context.Context) error {
 	if plain, err := t.isPlain(ctx); plain || err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{t.checkName, t.trace, t.claimFormers, t.findBuffers, t.record} {
+	for _, step := range []func(context.Context) error{t.checkName, t.trace, t.claimFormers, t.findBuffers, t.findOverlap, t.record} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -264,13 +265,29 @@ func (t *takeover) findBuffers(ctx context.Context) error {
 	return nil
 }
 
+// findOverlap notes a buffer of the link's own that is older than the takeover. The link then ran for a
+// while with no word of its former name, or beside a replica that knew of no other.
+func (t *takeover) findOverlap(ctx context.Context) error {
+	switch {
+	case len(t.buffers) == 0 || slices.Contains(t.buffers, t.own()):
+	case t.stored != nil && slices.Contains(t.stored.Names, t.buffers[len(t.buffers)-1]):
+		t.overlap = t.stored.Overlap
+	default:
+		_, err := t.conn.Queue(ctx, BufferQueue(t.own()))
+		if t.overlap = err == nil; broker.Code(err) == 0 {
+			return err
+		}
+	}
+	return nil
+}
+
 // record stores the lineage, unless there is nothing to take over. It fails only where the name was
 // another link's, which would otherwise take this link's messages for its own.
 func (t *takeover) record(ctx context.Context) error {
 	names := slices.DeleteFunc(slices.Clone(t.names[:len(t.names)-1]), func(name string) bool {
 		return !slices.Contains(t.remains, name) && !slices.Contains(t.buffers, name)
 	})
-	l := lineage{Names: slices.Compact(append(names, t.own())), Ends: endsOf(t.link), Written: time.Now().UnixNano(), Displaced: t.displaced}
+	l := lineage{Names: slices.Compact(append(names, t.own())), Ends: endsOf(t.link), Written: time.Now().UnixNano(), Displaced: t.displaced, Overlap: t.overlap}
 	if t.stored != nil {
 		if t.displaced == "" && slices.Equal(t.stored.Names, l.Names) {
 			return nil
