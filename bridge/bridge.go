@@ -86,8 +86,8 @@ func (b *Bridge) Run(ctx context.Context) {
 	s.group.Go(func() { b.watchOrphans(ctx) })
 	for {
 		var poll <-chan time.Time
-		if len(s.draining) > 0 {
-			poll = time.After(drainedPoll)
+		if len(s.moves) > 0 {
+			poll = time.After(movePoll)
 		}
 		select {
 		case <-b.changed:

@@ -15,6 +15,8 @@ type traced struct {
 	config.Link
 	formers []config.Link // the link as it was under other names, oldest first
 	leaver  *config.Link  // another link, which had this one's name
+	// A link that has moved starts paused if it was, and the one that drains its former buffer lifts that pause.
+	pause, resume bool
 }
 
 func (t traced) leaverName() string {

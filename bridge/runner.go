@@ -48,7 +48,7 @@ func (r *runner) adopt(t traced) bool {
 func (r *runner) prepare(t traced, b *Bridge) func(context.Context) {
 	r.link, r.leaver = t.Link, t.leaverName()
 	taken := func(name string) bool { return b.taken(t.Link, name) }
-	succession := rabbit.NewSuccession(t.Link, rabbit.Past{Formers: t.formers, Leaver: t.leaver, Taken: taken})
+	succession := rabbit.NewSuccession(t.Link, rabbit.Past{Formers: t.formers, Leaver: t.leaver, Taken: taken, Pause: t.pause, Resume: t.resume})
 	next := r.build(b, succession, rabbit.Stage{})
 	return func(ctx context.Context) {
 		for next != nil {

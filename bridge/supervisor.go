@@ -19,7 +19,7 @@ type supervisor struct {
 
 	applied  *config.Config
 	history  history
-	draining []config.Link  // the former sources of links that have moved
+	moves    []*move
 	served   config.Cluster // whose relay is running
 	relaying task
 	checking task              // credentials
@@ -72,17 +72,13 @@ func (s *supervisor) reconcile(ctx context.Context) {
 	wanted := s.reconcileFamilies(ctx, cfg.Runs())
 	// Links of other sites count too, since an edit can rename a link and move it here at once.
 	elsewhere := slices.DeleteFunc(slices.Clone(cfg.Links), func(l config.Link) bool { return cfg.Site == "" || l.Site() == cfg.Site })
-	all := slices.Concat(wanted, elsewhere)
-	links := s.history.trace(all)
+	links := s.history.trace(slices.Concat(wanted, elsewhere))
 	s.named = map[string][]*traced{}
 	for i, link := range links {
 		s.named[link.Name] = append(s.named[link.Name], &links[i])
 	}
-	runs := slices.Clone(links[:len(wanted)])
-	for _, link := range s.leftBehind(cfg, all) {
-		runs = append(runs, traced{Link: link})
-	}
-	s.reconcileLinks(ctx, runs)
+	drains := s.followMoves(cfg, links)
+	s.reconcileLinks(ctx, slices.Concat(links[:len(wanted)], drains))
 }
 
 // allListed reports whether every family has had its chance to take over from a removed link.

@@ -89,16 +89,22 @@ func TestALinkWhoseSourceMovesDeliversTheBufferThatItLeaves(t *testing.T) {
 	other := euNode.VHost(t)
 	other.Exchange("events", "topic")
 	running := s.run(copyLink)
-	s.line.Cut()
+	wantSuccess(t, running.Run("pause", "copy"))
+	running.WaitState("copy", "paused")
 	s.eu.Publish(before, someOrders(300))
 
 	running.Reload(s.file(strings.Replace(copyLink, "cluster: eu", "cluster: eu, vhost: "+other.Name, 1)))
-	waitBound(t, s.eu.VHost)
 	waitBound(t, other, "#")
 	other.Publish(after, someOrders(100))
-	s.line.Heal()
+	running.WaitState("copy", "paused")
+	if depth := s.us.Depth("in"); depth > 0 {
+		t.Errorf("%d crossed while the link was paused", depth)
+	}
+	wantSuccess(t, running.Run("resume", "copy"))
+	waitBound(t, s.eu.VHost)
 	lab.Eventually(t, "the former source to be let go", func() bool { return len(running.Status().Links) == 1 })
-	s.drain(running, "copy", before, after)
+	s.us.WaitDepth("in", 400)
+	s.us.Receive("in", before, after)
 	before.WantAll(t)
 	after.WantAll(t)
 }

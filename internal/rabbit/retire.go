@@ -24,20 +24,23 @@ const (
 
 // remnant is what is stored under a name.
 type remnant struct {
-	exists   bool // some queue does
-	buffer   bool
-	messages bool // it is paused, or has parked some
-	hidden   bool // the user may not look
+	exists bool // some queue does
+	buffer bool
+	paused bool
+	parked bool // some messages are
+	hidden bool // the user may not look
 }
 
 // vacant reports whether a link could use the name without getting another's messages or pause.
-func (r remnant) vacant() bool { return !r.buffer && !r.messages }
+func (r remnant) vacant() bool { return !r.buffer && !r.paused && !r.parked }
 
 func survey(ctx context.Context, conn *broker.Conn, name string) (r remnant, err error) {
 	for _, queue := range []string{BufferQueue(name), ParkedQueue(name), PauseQueue(name)} {
 		switch state, err := conn.Queue(ctx, queue); {
 		case err == nil:
-			r.exists, r.buffer, r.messages = true, r.buffer || queue == BufferQueue(name), r.messages || state.Messages > 0
+			r.exists, r.buffer = true, r.buffer || queue == BufferQueue(name)
+			r.parked = r.parked || queue == ParkedQueue(name) && state.Messages > 0
+			r.paused = queue == PauseQueue(name) && state.Messages > 0
 		case isRefused(err):
 			r.hidden = true
 		case !isMissing(err):

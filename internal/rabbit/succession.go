@@ -18,6 +18,8 @@ type Past struct {
 	Leaver  *config.Link  // another link, which had this one's name
 	// Taken reports whether another link of the file has a name in the same vhost.
 	Taken func(name string) bool
+	// Pause and Resume are done once, before the link first sends. They carry a pause between vhosts.
+	Pause, Resume bool
 }
 
 // Stage is a step by which a link takes over what is stored under its former names. The zero value is

@@ -8,12 +8,9 @@ import (
 	"slices"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
-	"github.com/wanbridge/wanbridge/internal/fault"
 )
 
 // takeover is a succession's work for as long as one connection holds the lease.
@@ -57,6 +54,9 @@ func (t *takeover) disconnect() {
 
 // begin makes the former names the link's own, and fails unless the link is assembled for the stage that is due.
 func (t *takeover) begin(ctx context.Context) error {
+	if t.past.Pause || t.past.Resume {
+		return t.setPause(ctx)
+	}
 	if plain, err := t.isPlain(ctx); plain || err != nil {
 		return err
 	}
@@ -99,93 +99,6 @@ func (t *takeover) hadBuffer() bool {
 	return t.link.From.Kind != config.Exchange && t.link.From.Name != BufferQueue(t.own())
 }
 
-// checkName sends the link to its interim name while another link's messages are under its own.
-func (t *takeover) checkName(ctx context.Context) error {
-	if err := t.connect(ctx); err != nil || t.stage.interim {
-		return err
-	}
-	found, err := readLineage(ctx, t.conn, t.own())
-	switch leaver := t.past.Leaver; {
-	case err != nil:
-		return err
-	case leaver != nil && !found.excludes(t.own(), *leaver):
-		t.displaced = signature(*leaver)
-	case found != nil && found.holder() != t.own() && !found.fits(t.link):
-		t.displaced = found.holder()
-	default:
-		return nil
-	}
-	left, err := survey(ctx, t.conn, t.own())
-	if err == nil && !left.vacant() {
-		t.home.journal.Notice(fmt.Sprintf("the link's queues are named %q until another link has taken over what it left under this name",
-			BufferQueue(interimName(t.own()))))
-		return errRestage{Stage{interim: true}}
-	}
-	return err
-}
-
-// trace works out the link's names from the latest lineage and from what the file says.
-func (t *takeover) trace(ctx context.Context) error {
-	var declared []string
-	for _, former := range t.past.Formers {
-		declared = append(declared, former.Name)
-	}
-	if !t.stage.interim && (t.arrived || t.displaced != "") {
-		declared = append(declared, interimName(t.own()))
-	}
-	latest := t.known.Load()
-	for due, i := append([]string{t.own()}, declared...), 0; i < len(due); i++ {
-		found, err := readLineage(ctx, t.conn, due[i])
-		if err != nil {
-			return err
-		}
-		if found == nil || !t.concerns(due[i], found, declared) {
-			continue
-		}
-		if due[i] == t.own() && found.holder() == t.own() {
-			t.stored = found
-		}
-		if latest == nil || found.Written > latest.Written {
-			latest = found
-		}
-		if !slices.Contains(due, found.holder()) {
-			due = append(due, found.holder())
-		}
-	}
-	if latest != nil {
-		t.known.Store(latest)
-		t.names = slices.Clone(latest.Names)
-	}
-	t.names = append(slices.DeleteFunc(declared, func(name string) bool { return slices.Contains(t.names, name) }), t.names...)
-	t.names = slices.Compact(append(t.names, t.own()))
-	return nil
-}
-
-// concerns reports whether the lineage found under a name is this link's.
-func (t *takeover) concerns(name string, found *lineage, declared []string) bool {
-	switch holder := found.holder(); {
-	case holder == t.own() && name == holder:
-		return t.displaced == ""
-	case t.past.Taken(holder) && (!slices.Contains(declared, holder) || found.excludes(holder, t.as(holder))):
-		return false
-	case holder == name:
-		return true
-	}
-	return found.fits(t.link) || found.fits(t.as(name))
-}
-
-// as returns the link as it was under a name.
-func (t *takeover) as(name string) config.Link {
-	for _, former := range t.past.Formers {
-		if former.Name == name {
-			return former
-		}
-	}
-	link := t.link
-	link.Name = name
-	return link
-}
-
 // claimFormers takes the leases of the former names, which keeps a replica with the old file on standby.
 func (t *takeover) claimFormers(ctx context.Context) error {
 	for _, name := range t.names {
@@ -200,8 +113,8 @@ func (t *takeover) claimFormers(ctx context.Context) error {
 			continue
 		}
 		switch err := t.claim(ctx, name, left); {
-		case isRefused(err) && left.vacant() && (!left.hidden || t.link.From.Kind != config.Exchange):
-			t.notice(t.home, "a replica that still runs the link under its former name would work beside this one: %s", err)
+		case isRefused(err) && !left.buffer && !left.paused && (!left.hidden || t.link.From.Kind != config.Exchange):
+			t.notice(t.home, "the link cannot take over from its former name, so a replica with the old file would work beside this one: %s", err)
 			continue
 		case err != nil:
 			return fmt.Errorf("take over from the former name %q: %w", name, err)
@@ -321,43 +234,4 @@ func (t *takeover) write(ctx context.Context, l lineage) error {
 	}
 	t.stored, t.displaced = &l, ""
 	return nil
-}
-
-// carryPause pauses the link under its new name before it lifts the pause of a former one.
-func (t *takeover) carryPause(ctx context.Context) (carried bool, err error) {
-	for _, name := range t.remains {
-		_, paused, err := peek(ctx, t.conn, PauseQueue(name))
-		if isMissing(err) || err == nil && !paused {
-			continue
-		}
-		if err == nil {
-			err = t.pause(ctx)
-		}
-		if err == nil {
-			_, err = Purge(ctx, t.conn, PauseQueue(name))
-		}
-		if isRefused(err) {
-			if queue, unseen := t.conn.Queue(ctx, PauseQueue(name)); unseen == nil && queue.Messages == 0 {
-				continue
-			}
-		}
-		if err != nil {
-			return false, fault.With(fmt.Errorf("carry the pause over from queue %q: %w", PauseQueue(name), err),
-				cmp.Or(fault.Remedy(advise(err, "read")), "The link does not send until it has."))
-		}
-		carried = true
-	}
-	return carried, nil
-}
-
-func (t *takeover) pause(ctx context.Context) error {
-	name := PauseQueue(t.own())
-	queue, err := t.conn.Queue(ctx, name)
-	if isMissing(err) {
-		err = Declare(ctx, t.conn, name, OwnArguments(t.home.link))
-	}
-	if err != nil || queue.Messages > 0 {
-		return err
-	}
-	return t.home.store(ctx, name, amqp.Publishing{DeliveryMode: amqp.Persistent})
 }
