@@ -25,6 +25,7 @@ type Link struct {
 	Expiration       Expiration
 	ReconnectDelay   time.Duration
 	StallTimeout     time.Duration
+	MaxLag           time.Duration // 0 is five minutes
 	Buffer           Buffer
 	RateLimit        RateLimit
 	Lanes            int

@@ -60,6 +60,7 @@ func (ld *loader) settings(l *Link) form.Fields {
 			"remaining, the default, takes the time that the link held a message off its expiration; keep starts it again at the destination."),
 		form.Key("reconnect_delay", form.Duration(&l.ReconnectDelay, time.Millisecond), "Ceiling of the back-off between connections. Default 5s."),
 		form.Key("stall_timeout", form.Duration(&l.StallTimeout, time.Millisecond), "Work waiting and no progress for this long is a stall. Default 30s."),
+		form.Key("max_lag", form.Duration(&l.MaxLag, time.Millisecond), "A link whose oldest message has waited longer needs attention. Default 5m."),
 		form.Key("buffer", buffer(&l.Buffer), "The queue that holds an exchange link's messages at the source."),
 		form.Key("rate_limit", form.Mapping(form.Fields{
 			form.Key("messages", form.Rate(&l.RateLimit.Messages), "Messages a second; 0 is no limit."),

@@ -54,6 +54,7 @@ func Link(l config.Link) *yaml.Node {
 	differing(m, "expiration", l.Expiration, usual.Expiration, word)
 	differing(m, "reconnect_delay", l.ReconnectDelay, usual.ReconnectDelay, Duration)
 	differing(m, "stall_timeout", l.StallTimeout, usual.StallTimeout, Duration)
+	differing(m, "max_lag", l.MaxLag, usual.MaxLag, Duration)
 	m.Set("buffer", buffer(l.Buffer, usual.Buffer))
 	limit := Inline()
 	differing(limit, "messages", l.RateLimit.Messages, 0, rate)

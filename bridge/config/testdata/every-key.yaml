@@ -39,6 +39,7 @@ links:
     on_refused: reject
     expiration: keep
     stall_timeout: 2m
+    max_lag: 1h
     buffer: {queue_type: classic, message_ttl: 7d, max_length: 1000, max_bytes: 1GiB, overflow: reject-publish-dlx, dead_letter_exchange: ""}
     rate_limit: {messages: 0.5, bytes: 1001}
     lanes: 4
