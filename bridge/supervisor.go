@@ -10,6 +10,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/relay"
 )
 
 // supervisor is the state of Run: it starts and stops everything that a configuration asks for.
@@ -128,7 +129,7 @@ func (s *supervisor) reconcileLinks(ctx context.Context, wanted []traced) {
 const relayRetry = 5 * time.Second
 
 func (s *supervisor) reconcileRelay(ctx context.Context, cluster config.Cluster) {
-	if reflect.DeepEqual(cluster, s.served) {
+	if cluster = relay.Uses(cluster); reflect.DeepEqual(cluster, s.served) {
 		return
 	}
 	s.served = cluster

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -54,6 +55,17 @@ func NewServer(dialer *dial.Dialer, log *slog.Logger, reg prometheus.Registerer)
 		handshakeTimeout: handshakeTimeout,
 		writeTimeout:     writeTimeout,
 	}
+}
+
+// Uses returns the part of a cluster that its relay depends on. A change of anything else, such as a
+// password, is no reason to cut the other sites off.
+func Uses(cluster config.Cluster) config.Cluster {
+	if cluster.Relay.Listen == "" {
+		return config.Cluster{}
+	}
+	cluster.AMQP.Login, cluster.Stream.Login = config.Login{}, config.Login{}
+	cluster.Relay.Allow = slices.Sorted(slices.Values(cluster.Relay.Allow))
+	return config.Cluster{Name: cluster.Name, AMQP: cluster.AMQP, Stream: cluster.Stream, TCP: cluster.TCP, Relay: cluster.Relay}
 }
 
 // Run serves a cluster's relay until ctx ends, then closes its connections and returns nil. It fails
