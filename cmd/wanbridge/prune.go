@@ -30,6 +30,9 @@ With names, delete those queues, or all the queues of those links. A queue in us
 				return err
 			}
 			pruner.Network = networkAt(file.Site)
+			pruner.Skipped = func(place prune.Place) {
+				cmd.PrintErrf("skipped %s: no link reads from it, and the user cannot enter it\n", place)
+			}
 			if len(names) == 0 {
 				return listLeftovers(cmd, pruner)
 			}

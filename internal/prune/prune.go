@@ -21,6 +21,8 @@ type Pruner struct {
 	Network broker.Network
 	Cluster string // if set, the only one to look in
 	VHost   string // the same
+	// Skipped is told of each vhost that no link reads from, and that the user cannot enter.
+	Skipped func(Place)
 }
 
 // List returns the queues that belong to no link of the file and are not in use. It goes on past a

@@ -71,11 +71,26 @@ func (p Pruner) survey(ctx context.Context, names []string) (queues []Queue, err
 	}
 	for _, place := range places {
 		found, failure := p.look(ctx, place, names)
-		if queues = append(queues, found...); failure != nil {
+		if failure != nil && p.closed(ctx, place) {
+			p.Skipped(place)
+		} else if queues = append(queues, found...); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", place, failure))
 		}
 	}
 	return queues, err
+}
+
+// closed reports whether a vhost is one that nothing asks for, and that the user cannot enter. A URI
+// with no path names the vhost /, even if every link gives another.
+func (p Pruner) closed(ctx context.Context, place Place) bool {
+	if p.VHost != "" || p.isSource(place) {
+		return false
+	}
+	conn, err := place.connect(ctx, p.Network)
+	if err == nil {
+		conn.Close()
+	}
+	return broker.Code(err) == amqp.NotAllowed
 }
 
 func (p Pruner) isSource(place Place) bool {
