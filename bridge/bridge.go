@@ -65,7 +65,16 @@ func New(opts Options) *Bridge {
 }
 
 // Apply makes cfg the configuration, before or during Run. Only links that differ are restarted.
+//
+// A configuration that was built or changed in Go gets the checks of a file, and a link's settings
+// that are zero get their defaults. One that fails is logged, and reported as by Reject.
 func (b *Bridge) Apply(cfg *config.Config) {
+	cfg, err := vet(cfg)
+	if err != nil {
+		b.log.Error("the configuration was refused; what was running keeps running", "error", err)
+		b.Reject(err)
+		return
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.config, b.configError, b.loadedAt = cfg, nil, time.Now()

@@ -4,7 +4,11 @@
 // absolute. They are plain data, so two links are the same exactly when they are deeply equal.
 package config
 
-import "time"
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"time"
+)
 
 // Config is a loaded file.
 type Config struct {
@@ -14,6 +18,23 @@ type Config struct {
 	Clusters map[string]Cluster
 	Links    []Link // every link in the file, wherever it runs
 	Warnings []Problem
+
+	loaded string // the digest of what Parse returned
+}
+
+// Checked reports whether c is as Load or Parse returned it, and so has passed their checks.
+func (c *Config) Checked() bool { return c.loaded != "" && c.loaded == c.digest() }
+
+// digest covers what runs at the site. It is empty for a value that no file could give, such as NaN.
+func (c *Config) digest() string {
+	sum := sha256.New()
+	encoder := json.NewEncoder(sum)
+	for _, link := range c.Runs() {
+		if encoder.Encode(link) != nil {
+			return ""
+		}
+	}
+	return string(sum.Sum([]byte(c.Site)))
 }
 
 // Runs returns the links that run at the configured site, or all of them if there is none.

@@ -70,6 +70,7 @@ func Parse(path string, data []byte, opts Options) (*Config, error) {
 	for _, l := range ld.links {
 		cfg.Links = append(cfg.Links, l.Link)
 	}
+	cfg.loaded = cfg.digest()
 	return cfg, nil
 }
 

@@ -2,6 +2,7 @@
 package render
 
 import (
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -149,6 +150,8 @@ func tableValue(value any) *yaml.Node {
 			list.Content = append(list.Content, tableValue(item))
 		}
 		return list
+	case int, int8, int16, int32, uint8, uint16, uint32: // a Go program may write these
+		return plain(fmt.Sprint(value))
 	}
 	return plain("null")
 }
