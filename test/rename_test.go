@@ -91,22 +91,24 @@ func renameSites(t *testing.T) *sites {
 
 func TestRenameUnderTrafficLosesRepeatsAndReordersNothing(t *testing.T) {
 	t.Parallel()
-	inEachPlacement(t, func(t *testing.T, s *sites) {
-		s.eu.Exchange("events", "topic")
-		ledger, running := lab.NewLedger(), s.run(copyLink)
-		stop := s.eu.Flow(ledger, steadyOrders)
-		waitForwarded(running, "copy", 20)
+	inEachPlacement(t, renameAndBackUnderTraffic)
+}
 
-		running.Reload(s.file(strings.Replace(copyLink, "cluster: us", "cluster: [us]", 1)))
-		waitRetired(t, s.eu.VHost, "copy")
-		wantNoGap(t, running.Link("copy_eu_us"))
-		running.Reload(s.file(copyLink))
-		waitRetired(t, s.eu.VHost, "copy_eu_us")
-		stop()
-		s.wantIntact("in", ledger)
-		wantNoGap(t, running.Link("copy"))
-		waitBound(t, s.eu.VHost, "#")
-	})
+func renameAndBackUnderTraffic(t *testing.T, s *sites) {
+	s.eu.Exchange("events", "topic")
+	ledger, running := lab.NewLedger(), s.run(copyLink)
+	stop := s.eu.Flow(ledger, steadyOrders)
+	waitForwarded(running, "copy", 20)
+
+	running.Reload(s.file(strings.Replace(copyLink, "cluster: us", "cluster: [us]", 1)))
+	waitRetired(t, s.eu.VHost, "copy")
+	wantNoGap(t, running.Link("copy_eu_us"))
+	running.Reload(s.file(copyLink))
+	waitRetired(t, s.eu.VHost, "copy_eu_us")
+	stop()
+	s.wantIntact("in", ledger)
+	wantNoGap(t, running.Link("copy"))
+	waitBound(t, s.eu.VHost, "#")
 }
 
 func TestRenameCarriesTheBacklogThePauseAndParkedMessagesThroughARestart(t *testing.T) {

@@ -28,6 +28,11 @@ func TestVersionsOldestAndNewestAreLinked(t *testing.T) {
 		})
 	}
 
+	t.Run("rename", func(t *testing.T) {
+		t.Parallel()
+		renameAndBackUnderTraffic(t, sitesOn(t, atSource, oldest, newest))
+	})
+
 	t.Run("both ways", func(t *testing.T) {
 		t.Parallel()
 		a, b, line := oldest.VHost(t), newest.VHost(t), wan.New(t, wan.Shape{})
