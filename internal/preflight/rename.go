@@ -3,6 +3,7 @@ package preflight
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/management"
@@ -18,7 +19,8 @@ func (e *end) checkRename(ctx context.Context) {
 	former := e.link
 	former.Name = e.link.RenamedFrom
 	lineages := []string{rabbit.LineageQueue(e.link.Name), rabbit.LineageQueue(former.Name)}
-	declared, read := append(rabbit.OwnQueues(former), lineages...), append(lineages, rabbit.ParkedQueue(former.Name), rabbit.PauseQueue(former.Name))
+	declared := slices.Concat(rabbit.OwnQueues(former), lineages)
+	read := slices.Concat(lineages, []string{rabbit.ParkedQueue(former.Name), rabbit.PauseQueue(former.Name)})
 	if e.Kind == config.Exchange {
 		buffer := rabbit.BufferQueue(former.Name)
 		exchange, alternate := rabbit.SwitchExchanges(e.link.Name)

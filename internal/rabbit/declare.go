@@ -16,7 +16,7 @@ import (
 
 // OwnArguments are those of a durable queue that a link makes for itself.
 func OwnArguments(link config.Link) amqp.Table {
-	arguments := markedAsOurs(amqp.QueueTypeClassic)
+	arguments := markedAsOurs()
 	if link.Buffer.QueueType != amqp.QueueTypeClassic {
 		arguments[amqp.QueueTypeArg] = amqp.QueueTypeQuorum
 		// Otherwise 21 reconnects discard messages. -1 would mean no limit on 4.x, but none allowed on 3.x.
@@ -25,9 +25,9 @@ func OwnArguments(link config.Link) amqp.Table {
 	return arguments
 }
 
-// markedAsOurs keeps Federation's wildcard policies off a queue.
-func markedAsOurs(queueType string) amqp.Table {
-	return amqp.Table{amqp.QueueTypeArg: queueType, "x-internal-purpose": "wanbridge"}
+// markedAsOurs are the arguments of a classic queue that Federation's wildcard policies leave alone.
+func markedAsOurs() amqp.Table {
+	return amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeClassic, "x-internal-purpose": "wanbridge"}
 }
 
 // declaresAtOnce bounds the declarations that this process has under way at one cluster. A broker

@@ -19,7 +19,7 @@ var errStranded = errors.New("the queue's node does not answer")
 // lock declares an exclusive queue, and returns taken if another connection has it.
 func lock(ctx context.Context, conn *broker.Conn, name string, taken error) error {
 	err := conn.Call(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclare(name, false, false, true, false, markedAsOurs(amqp.QueueTypeClassic))
+		_, err := ch.QueueDeclare(name, false, false, true, false, markedAsOurs())
 		return err
 	})
 	switch {

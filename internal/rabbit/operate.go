@@ -35,7 +35,7 @@ func deleteQueues(ctx context.Context, conn *broker.Conn, queues ...string) erro
 }
 
 // RosterArguments are those of the RosterQueue.
-func RosterArguments() amqp.Table { return markedAsOurs(amqp.QueueTypeClassic) }
+func RosterArguments() amqp.Table { return markedAsOurs() }
 
 // MarkPruned leaves word, for a link that may return, that its buffer is about to be deleted.
 func MarkPruned(ctx context.Context, conn *broker.Conn, link string) error {

@@ -55,7 +55,7 @@ func (s *Source) prepareSign(ctx context.Context, conn *broker.Conn) {
 }
 
 func signArguments() amqp.Table {
-	arguments := markedAsOurs(amqp.QueueTypeClassic)
+	arguments := markedAsOurs()
 	arguments[amqp.QueueTTLArg], arguments[amqp.QueueMaxLenArg] = signLife.Milliseconds(), int64(0)
 	return arguments
 }
