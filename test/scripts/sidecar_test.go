@@ -60,6 +60,11 @@ func run(t *testing.T, eu, us, link string) sidecar {
 // await waits until the first link's status satisfies a condition.
 func (s sidecar) await(what string, holds func(bridge.LinkStatus) bool) (link bridge.LinkStatus) {
 	s.t.Helper()
+	defer func() {
+		if s.t.Failed() {
+			s.t.Logf("the link's last status: %+v", link)
+		}
+	}()
 	eventually(s.t, what, func() bool {
 		links := s.Status().Links
 		if len(links) > 0 {

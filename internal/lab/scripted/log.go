@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// log is a stream. Each message is a chunk, and what the stream tracks takes up no offset.
+// log is a stream. Each message is a chunk, and so is each offset that is stored.
 type log struct {
 	entries       []entry
 	sequences     map[string]int // by producer
@@ -15,8 +15,9 @@ type log struct {
 }
 
 type entry struct {
-	data []byte
-	time int64
+	data     []byte
+	time     int64
+	tracking bool
 }
 
 type subscription struct {
@@ -24,6 +25,7 @@ type subscription struct {
 	id           byte
 	log          *log
 	next, credit int
+	all          bool // tracking chunks too
 }
 
 // Nodes is what the stream protocol is told of a cluster. The names are hosts.
@@ -50,7 +52,9 @@ func (b *Broker) Stored(stream string) (messages [][]byte) {
 	b.locked(func() {
 		if q := b.queues[stream]; q != nil {
 			for _, e := range q.log.entries {
-				messages = append(messages, e.data)
+				if !e.tracking {
+					messages = append(messages, e.data)
+				}
 			}
 		}
 	})
@@ -60,8 +64,17 @@ func (b *Broker) Stored(stream string) (messages [][]byte) {
 // dataSection is a message of AMQP 1.0 with nothing but a body.
 func dataSection(body []byte) []byte { return encode([]byte{0, 0x53, 0x75, 0xb0}, text32(body)) }
 
-func (l *log) add(data []byte) {
-	l.entries = append(l.entries, entry{data, time.Now().UnixMilli()})
+func (l *log) add(data []byte) { l.write(entry{data: data}) }
+
+func (l *log) store(name string, offset int) {
+	const offsetEntry = byte(1)
+	l.offsets[name] = offset
+	l.write(entry{data: encode(offsetEntry, text8(name), uint64(offset)), tracking: true})
+}
+
+func (l *log) write(e entry) {
+	e.time = time.Now().UnixMilli()
+	l.entries = append(l.entries, e)
 	for _, s := range l.subscriptions {
 		s.serve()
 	}
@@ -74,7 +87,12 @@ func (l *log) start(d *decoder) int {
 	case first:
 		return 0
 	case last:
-		return max(0, len(l.entries)-1)
+		for i, e := range slices.Backward(l.entries) {
+			if !e.tracking {
+				return i
+			}
+		}
+		return len(l.entries)
 	case next:
 		return len(l.entries)
 	case offset:
@@ -86,11 +104,15 @@ func (l *log) start(d *decoder) int {
 
 // serve lays chunks out as osiris_log.erl does.
 func (s *subscription) serve() {
-	for ; s.credit > 0 && s.next < len(s.log.entries); s.credit, s.next = s.credit-1, s.next+1 {
-		const magicAndVersion, userData, epoch = byte(0x50), byte(0), uint64(1)
+	for ; s.credit > 0 && s.next < len(s.log.entries); s.next++ {
+		const magicAndVersion, epoch = byte(0x50), uint64(1)
 		e := s.log.entries[s.next]
+		if e.tracking && !s.all {
+			continue
+		}
+		s.credit--
 		data := encode(text32(e.data))
-		s.peer.send(streamFrame(streamDeliver, s.id, magicAndVersion, userData, uint16(1), uint32(1), e.time, epoch,
+		s.peer.send(streamFrame(streamDeliver, s.id, magicAndVersion, e.tracking, uint16(1), uint32(1), e.time, epoch,
 			uint64(s.next), crc32.ChecksumIEEE(data), uint32(len(data)), uint64(0), data))
 	}
 }

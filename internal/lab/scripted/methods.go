@@ -77,7 +77,10 @@ func (ch *channel) parseNamed(r *request, m method, d *decoder) {
 		r.Method, r.Key = map[method]string{queueBind: "queue.bind", queueUnbind: "queue.unbind"}[m], d.text(1)
 		r.usual = onQueue("write", func(q *queue) { ch.bind(m, from, binding{q.name, r.Key}, m == queueBind && d.number(1) != 0) })
 	case queuePurge:
-		r.Method, r.usual = "queue.purge", onQueue("read", func(q *queue) { ch.send(m+1, uint32(len(q.ready))); q.ready = nil })
+		r.Method, r.usual = "queue.purge", onQueue("read", func(q *queue) {
+			ch.send(m+1, uint32(len(q.ready)+len(q.hidden)))
+			q.ready, q.hidden = nil, nil
+		})
 	case queueDelete:
 		r.Method, r.usual = "queue.delete", func() { ch.deleteQueue(r.Name, d.number(1)) }
 	case basicConsume:

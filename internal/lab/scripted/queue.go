@@ -57,7 +57,7 @@ func (b *Broker) addQueue(name string, arguments Table) *queue {
 	return b.queues[name]
 }
 
-// SetPolicy gives a queue an effective policy. Only delivery-limit and delayed-retry-type act; the management API shows all.
+// SetPolicy gives a queue an effective policy. Only the delivery limit and delayed retry act; the management API shows all.
 func (b *Broker) SetPolicy(queue string, definition Table) {
 	b.locked(func() { b.queues[queue].policy = definition })
 }

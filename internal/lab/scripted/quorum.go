@@ -16,11 +16,16 @@ func (d *delivery) requeue(failed bool) {
 	case q.kind != "quorum":
 		q.putBack(d.stored)
 	case q.discards(d.failures):
-	case modern && (retry == "all" || retry == "failed" && failed || retry == "returned" && !failed):
+	case modern && q.delays() && (retry == "all" || retry == "failed" && failed || retry == "returned" && !failed):
 		q.hidden = append(q.hidden, d.stored)
 	default:
 		q.putBack(d.stored)
 	}
+}
+
+// delays follows get_delayed_retry_config in rabbit_quorum_queue.erl: the lower of policy and argument is the least delay.
+func (q *queue) delays() bool {
+	return q.setting("delayed-retry-min") != nil && q.arguments["x-delayed-retry-min"] != int64(0)
 }
 
 func (q *queue) discards(failures int) bool {
@@ -77,8 +82,9 @@ func (b *Broker) TimeOut(queue string, n int) {
 func (b *Broker) Strand(queue string, n int) {
 	b.locked(func() {
 		q := b.queues[queue]
-		q.hidden, q.ready = append(q.hidden, q.ready[:n]...), slices.Clone(q.ready[n:])
-		q.stranded++
+		if q.stranded++; q.arguments["x-consumer-disconnected-timeout"] != int64(0) {
+			q.hidden, q.ready = append(q.hidden, q.ready[:n]...), slices.Clone(q.ready[n:])
+		}
 	})
 }
 

@@ -159,7 +159,7 @@ func (c *streamConnection) parseCommand(command string, r streamRequest) func() 
 		return on("read", func(l *log) { r.reply(codeOK, uint64(l.sequences[r.Key])) })
 	case "store-offset":
 		r.Key, r.refuse = r.text(2), func(uint16) {}
-		return on("read", func(l *log) { l.offsets[r.Key] = r.number(8) })
+		return on("read", func(l *log) { l.store(r.Key, r.number(8)) })
 	case "query-offset":
 		r.Key = r.text(2)
 		return on("read", func(l *log) {
@@ -174,7 +174,7 @@ func (c *streamConnection) parseCommand(command string, r streamRequest) func() 
 	case "subscribe":
 		id := byte(r.number(1))
 		return on("read", func(l *log) {
-			c.subscription = &subscription{peer: c.peer, id: id, log: l, next: l.start(r.decoder), credit: r.number(2)}
+			c.subscription = &subscription{peer: c.peer, id: id, log: l, next: l.start(r.decoder), credit: r.number(2), all: slices.Contains(r.list(2), "all")}
 			l.subscriptions = append(l.subscriptions, c.subscription)
 			r.reply(codeOK)
 			c.subscription.serve()
