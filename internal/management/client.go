@@ -114,6 +114,10 @@ func (n node) get(ctx context.Context, login config.Login, target string, reply 
 	if err != nil {
 		return err
 	}
+	limit := rateLimitOf(n.root)
+	if limit.holds(time.Now()) {
+		return fault.With(fmt.Errorf("%s answered 429 Too Many Requests, and is left alone for now", n.root), rateRemedy)
+	}
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, n.root+target, nil)
@@ -131,6 +135,7 @@ func (n node) get(ctx context.Context, login config.Login, target string, reply 
 		return n.unanswered(err)
 	}
 	defer func() { _ = response.Body.Close() }()
+	limit.observe(time.Now(), response)
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply+1))
 	switch {
 	case err != nil:

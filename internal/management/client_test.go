@@ -57,13 +57,14 @@ func TestNamesAreEscapedAndNumbersKeepTheirKind(t *testing.T) {
 func TestFailuresHaveARemedyAndNoSecret(t *testing.T) {
 	elsewhere := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the redirect was followed") })
 	for remedy, handler := range map[string]http.HandlerFunc{
-		"management tag":   answer(http.StatusUnauthorized, password),
-		"path prefix":      answer(http.StatusNotFound, password),
-		"right scheme":     answer(http.StatusOK, "<html>"+password),
-		"log of the":       answer(http.StatusBadGateway, password),
-		"Correct the name": answer(http.StatusNotFound, `{"error": "Object Not Found"}`),
-		"final URL":        http.RedirectHandler("http://"+elsewhere.HostPort, http.StatusFound).ServeHTTP,
-		"several vhosts":   answer(http.StatusOK, strings.Repeat(" ", maxReply+1)),
+		"management tag":               answer(http.StatusUnauthorized, password),
+		"path prefix":                  answer(http.StatusNotFound, password),
+		"right scheme":                 answer(http.StatusOK, "<html>"+password),
+		"log of the":                   answer(http.StatusBadGateway, password),
+		"Correct the name":             answer(http.StatusNotFound, `{"error": "Object Not Found"}`),
+		"permissions in the vhost, or": answer(http.StatusNotFound, `{"error": "not_found", "reason": "Not Found"}`),
+		"final URL":                    http.RedirectHandler("http://"+elsewhere.HostPort, http.StatusFound).ServeHTTP,
+		"several vhosts":               answer(http.StatusOK, strings.Repeat(" ", maxReply+1)),
 	} {
 		_, err := client(t, config.TLS{}, serve(t, handler)).Queues(t.Context(), "/")
 		if !strings.Contains(fault.Remedy(err), remedy) || strings.Contains(err.Error(), password) {

@@ -28,12 +28,18 @@ func (n node) unanswered(err error) error {
 
 func (n node) refusal(status int, body []byte, user string) error {
 	answer := fmt.Errorf("%s answered %d %s", n.root, status, http.StatusText(status))
+	own := ownError(body)
 	switch {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return fault.With(fmt.Errorf("%w for user %q", answer, user),
 			"Check the password or token, and that the user has the management tag and permissions in the vhost.")
-	case status == http.StatusNotFound && isMissingObject(body):
+	case status == http.StatusNotFound && own == "not_found": // from 4.2.9 and 4.3.3, in place of 401
+		return fault.With(fmt.Errorf("%w for user %q, who may not enter the vhost", answer, user),
+			"Give the user permissions in the vhost, or correct its name.")
+	case status == http.StatusNotFound && (own == "Object Not Found" || own == "Not Found"): // Erlang's phrase, or HTTP's
 		return fault.With(ErrNotFound, "Correct the name or the vhost, or create it.")
+	case status == http.StatusTooManyRequests:
+		return fault.With(answer, rateRemedy)
 	case status >= http.StatusInternalServerError:
 		return fault.With(answer, "Look in the log of the broker, and of any proxy in front of it.")
 	case status >= http.StatusMultipleChoices && status < http.StatusBadRequest:
@@ -42,10 +48,11 @@ func (n node) refusal(status int, body []byte, user string) error {
 	return fault.With(answer, checkURL)
 }
 
-// isMissingObject tells the API's own 404 from that of a proxy.
-func isMissingObject(body []byte) bool {
+// ownError returns the name that the API gives to an error. A proxy's 404 has none.
+func ownError(body []byte) string {
 	var reply struct {
 		Error string `json:"error"`
 	}
-	return json.Unmarshal(body, &reply) == nil && reply.Error == "Object Not Found"
+	_ = json.Unmarshal(body, &reply)
+	return reply.Error
 }
