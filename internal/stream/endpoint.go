@@ -146,10 +146,11 @@ func (e *endpoint) open(ctx context.Context, r role) (*streamwire.Conn, error) {
 			return nil, err
 		}
 		node := conn.Broker.Node
+		// Where all nodes advertise one name, such as a balancer's, that name proves nothing.
+		holds := (node == topology.Leader) != slices.Contains(topology.Replicas, node)
 		switch {
-		case node == topology.Leader,
-			r == publishing && try >= seekLeader, // any node passes messages on, at the cost of a hop
-			r != publishing && (slices.Contains(topology.Replicas, node) || e.servedBy(ctx, conn)):
+		case r == publishing && (node == topology.Leader || try >= seekLeader), // any node passes messages on, at the cost of a hop
+			r != publishing && (holds || e.servedBy(ctx, conn)):
 			return conn, nil
 		}
 		conn.Close()

@@ -10,6 +10,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/management"
 	"github.com/wanbridge/wanbridge/internal/streamwire"
 )
 
@@ -29,7 +30,7 @@ func Partitions(ctx context.Context, link config.Link, network broker.Network, n
 	}
 	var to []string
 	if link.To.Kind == config.SuperStream {
-		keys := func() ([]string, error) { return source.bindingKeys(ctx, conn, from) }
+		keys := func() ([]string, error) { return source.bindingKeys(ctx, conn, from, notice) }
 		// A super stream's partitions are all created with the same arguments.
 		destination := destinationOf(link, network)
 		destination.model = &model{link.From.Endpoint, network.Dialer, notice}
@@ -46,6 +47,10 @@ func (e *endpoint) partitions(ctx context.Context, conn *streamwire.Conn) ([]str
 	if err == nil && len(partitions) == 0 {
 		return nil, fault.With(fmt.Errorf("%s has no partitions", e), "Delete its exchange, and create it again with rabbitmq-streams add_super_stream.")
 	}
+	if errors.Is(err, streamwire.ErrAccess) {
+		return nil, fault.With(fmt.Errorf("list the partitions of %s: %w", e, err),
+			"Give the user read permission on the super stream's own name too, and on each partition.")
+	}
 	return partitions, e.explain("list the partitions of", err)
 }
 
@@ -53,20 +58,47 @@ func (e *endpoint) partitions(ctx context.Context, conn *streamwire.Conn) ([]str
 func key(superStream, partition string) string { return strings.TrimPrefix(partition, superStream+"-") }
 
 // bindingKeys checks its guesses, since the stream protocol can follow a key but not list them.
-func (e *endpoint) bindingKeys(ctx context.Context, conn *streamwire.Conn, partitions []string) ([]string, error) {
+func (e *endpoint) bindingKeys(ctx context.Context, conn *streamwire.Conn, partitions []string, notice func(text string)) ([]string, error) {
 	keys := make([]string, len(partitions))
 	for i, partition := range partitions {
 		keys[i] = key(e.Name, partition)
 		routed, err := conn.Route(ctx, e.Name, keys[i])
+		if errors.Is(err, streamwire.ErrAccess) { // from 4.2.9 and 4.3.3 it takes write permission, which a source need not give
+			return e.listedKeys(ctx, partitions, notice)
+		}
 		if err != nil {
 			return nil, e.explain("find the binding keys of", err)
 		}
 		if !slices.Contains(routed, partition) {
-			return nil, fault.With(fmt.Errorf("the name of partition %q of %s does not show its binding key", partition, e),
-				"Create the destination super stream yourself, with the same binding keys in the same order.")
+			return nil, e.keyHidden(partition)
 		}
 	}
 	return keys, nil
+}
+
+// listedKeys checks the guesses by the management API. Without that, it goes by the names alone and says so.
+func (e *endpoint) listedKeys(ctx context.Context, partitions []string, notice func(text string)) ([]string, error) {
+	api := management.New(e.network.Dialer, e.Cluster)
+	defer api.Close()
+	bindings, unlisted := api.ExchangeBindings(ctx, e.VHost, e.Name)
+	keys := make([]string, len(partitions))
+	for i, partition := range partitions {
+		keys[i] = key(e.Name, partition)
+		bound := slices.ContainsFunc(bindings, func(b management.Binding) bool { return b.Destination == partition && b.Key == keys[i] })
+		if keys[i] == partition || unlisted == nil && !bound {
+			return nil, e.keyHidden(partition)
+		}
+	}
+	if unlisted != nil {
+		notice(fmt.Sprintf("the binding keys of %s are taken from the names of its partitions: "+
+			"checking them takes write permission on it, or `management`", e))
+	}
+	return keys, nil
+}
+
+func (e *endpoint) keyHidden(partition string) error {
+	return fault.With(fmt.Errorf("the name of partition %q of %s does not show its binding key", partition, e),
+		"Create the destination super stream yourself, with the same binding keys in the same order.")
 }
 
 func (e *endpoint) ensurePartitions(ctx context.Context, sourceKeys func() ([]string, error)) ([]string, error) {
