@@ -20,15 +20,17 @@ func (w *world) burst() {
 			w.lone.Reload(w.loneFile.String())
 		},
 	}
+	refunds := w.link("refunds")
 	var last time.Time
-	for dealt := range burstLength {
-		link := w.lone.WaitLink("refunds", "blocked anew", func(l bridge.LinkStatus) bool {
-			emptied := l.State == "running" && l.LagKnown && l.BacklogMessages == 0 && w.link("refunds").published()
-			return l.Since.After(last) && l.State == "blocked" || emptied
-		})
-		if link.State != "blocked" { // the run has very few messages, or the broker has discarded them
-			w.t.Logf("refunds has nothing left to hold after %d of %d blows", dealt, burstLength)
-			return
+	blocked := func(l bridge.LinkStatus) bool { return l.State == "blocked" && l.Since.After(last) }
+	emptied := func(l bridge.LinkStatus) bool {
+		return l.State == "running" && l.LagKnown && l.BacklogMessages == 0 && refunds.published()
+	}
+	for range burstLength {
+		link := w.lone.WaitLink("refunds", "blocked or empty", func(l bridge.LinkStatus) bool { return blocked(l) || emptied(l) })
+		if !blocked(link) { // the round's messages crossed before the fault began, or have all been parked
+			w.eu.Send(refunds.ledger, "refunds", 10)
+			w.lone.WaitLink("refunds", "blocked", blocked)
 		}
 		last = time.Now()
 		blows[w.random.IntN(len(blows))]()
