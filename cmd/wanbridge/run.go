@@ -35,11 +35,14 @@ func newRun() *cobra.Command {
 			"in flight and acks it, so that a restart duplicates nothing.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			log, err := f.log.logger(cmd.ErrOrStderr())
+			signal.Ignore(syscall.SIGPIPE) // a log whose reader has gone must not end the process
+			writer := newLogWriter(cmd.ErrOrStderr())
+			defer writer.start()()
+			log, err := f.log.logger(writer)
 			if err != nil {
 				return err
 			}
-			return f.run(cmd.Context(), log)
+			return f.run(cmd.Context(), log, writer.collector())
 		},
 	}
 	f.file.register(cmd)
@@ -54,14 +57,14 @@ func newRun() *cobra.Command {
 	return cmd
 }
 
-func (f *runFlags) run(ctx context.Context, log *slog.Logger) error {
+func (f *runFlags) run(ctx context.Context, log *slog.Logger, logMetrics prometheus.Collector) error {
 	defer tuneCollector()()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(logMetrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	links := bridge.New(bridge.Options{Log: log, Registerer: registry})
 	reloader := reload.Reloader{Path: f.file.path, Options: f.file.Options, Target: links, Log: log}
 	if err := reloader.Load(); err != nil && !f.waitForConfig {
