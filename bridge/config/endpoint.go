@@ -74,6 +74,8 @@ func (ld *loader) destinationForm(d *Destination, clusters *[]string) form.Form 
 				d.setKind(v, Exchange)
 			}
 		}), "Publishes each message to the exchange that it was published to at the source."),
+		form.Key("mandatory", form.Optional(&d.Mandatory, form.Bool),
+			"false lets the broker discard what the exchange does not route, uncounted. For an exchange that returns what it also delivers. Default: true, but for a delayed message or a direct reply."),
 		form.Key("retention", form.Mapping(form.Fields{
 			form.Key("max_age", form.Duration(&d.Retention.MaxAge, 0), "Discards segments older than this."),
 			form.Key("max_bytes", form.Size(&d.Retention.MaxBytes, 0, math.MaxInt64), "Discards the oldest segments beyond this size."),

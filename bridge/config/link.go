@@ -75,6 +75,7 @@ type Destination struct {
 	Endpoint
 	RoutingKey   *string // nil keeps each message's own
 	KeepExchange bool    // publish each message to the exchange it was first published to
+	Mandatory    *bool   // whether the broker is to return what it cannot route; nil lets the link choose
 	Retention    Retention
 	FilterValue  string // the header or property that holds a message's stream filter value
 }

@@ -26,6 +26,7 @@ func (e *linkEntry) checkKeys() {
 	only(to.Get("arguments"), e.To.Kind == Queue && e.To.Declare != DeclareNothing, "a queue that the link may declare")
 	only(to.Get("retention"), e.To.Kind.isStream() && e.To.Declare != DeclareNothing, "a stream that the link may create")
 	only(to.Get("routing_key"), e.To.Kind == Exchange, "an exchange")
+	only(to.Get("mandatory"), e.To.Kind == Exchange, "an exchange")
 }
 
 // checkEnds reports ends that cannot work, alone or together.

@@ -44,6 +44,8 @@ type Conn struct {
 
 	callMu sync.Mutex
 	calls  *amqp.Channel
+
+	standIn standIn
 }
 
 // watch follows the connection's notifications, which the library drops unless they are read.
@@ -106,7 +108,7 @@ func (c *Conn) Err() error {
 // Explain returns the real cause of an error from the library, which reports every failure of the
 // socket as a frame error or as "not open".
 func (c *Conn) Explain(err error) error {
-	if c.chokedOn(c.origin.vhost, err) {
+	if Code(err) == amqp.InternalError && c.needsLatin1(c.origin.vhost) {
 		return fault.With(err, "Upgrade RabbitMQ to 4.1, or use another vhost: this version fails on any error that names one outside Latin-1.")
 	}
 	if err == nil || Code(err) != 0 {
@@ -158,6 +160,7 @@ func (c *Conn) Close() {
 		timer.Stop()
 	}
 	c.Abort(errClosed)
+	c.standIn.close()
 	c.workers.Wait()
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +31,6 @@ type Connector struct {
 	vhost   string
 	name    string
 	turn    atomic.Int64
-	missing sync.Map // of object: those that the last look at cost a connection
 }
 
 // Connector returns a connector whose connections are named for the site, the link and the role.

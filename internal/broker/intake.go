@@ -23,6 +23,8 @@ type Label struct {
 	// Undecodable says why the delivery has no headers. RawHeaders then holds them as they came.
 	Undecodable error
 	RawHeaders  []byte
+	// ZeroPriority tells a priority of 0 from none, which the library does not.
+	ZeroPriority bool
 }
 
 // Intake bounds the bytes that a connection's consumer holds, whatever its prefetch. When it is

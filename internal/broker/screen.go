@@ -115,6 +115,9 @@ func (s *screen) header(size int) error {
 	table := s.frame[from:to]
 
 	label := Label{Size: int(binary.BigEndian.Uint64(s.frame[bodySizeAt:]))}
+	if at, ok := findPriority(s.frame); ok {
+		label.ZeroPriority = s.frame[at] == 0
+	}
 	if len(table) >= heavyHeaders {
 		label.Size += len(table)
 	}

@@ -36,8 +36,9 @@ type socket struct {
 	returns        atomic.Pointer[chan amqp.Return]
 
 	writeMu   sync.Mutex
-	buffer    *bufio.Writer // nil outside a batch
-	unwrapper *unwrapper    // nil unless the connection binds
+	buffer    *bufio.Writer   // nil outside a batch
+	unwrapper *unwrapper      // nil unless the connection binds
+	zeroing   *priorityEraser // nil unless a message with priority 0 is being written
 
 	failed  chan struct{}
 	failure atomic.Pointer[error]
@@ -63,6 +64,16 @@ func (s *socket) Read(p []byte) (int, error) {
 func (s *socket) Write(p []byte) (int, error) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
+	if s.zeroing != nil {
+		s.write(s.zeroing.pass(p))
+	} else {
+		s.write(p)
+	}
+	return len(p), nil
+}
+
+// write is called with writeMu held.
+func (s *socket) write(p []byte) {
 	switch {
 	case s.buffer != nil:
 		_, _ = s.buffer.Write(p)
@@ -71,7 +82,6 @@ func (s *socket) Write(p []byte) (int, error) {
 	default:
 		_, _ = wire{s}.Write(p)
 	}
-	return len(p), nil
 }
 
 func (s *socket) unwrapBindings() {

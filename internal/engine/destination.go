@@ -47,7 +47,7 @@ type Outgoing struct {
 // Outcome is the destination's answer to one message.
 type Outcome struct {
 	Result  Result
-	Detail  string // why it was refused
+	Detail  string // why it was refused or, if the destination said, returned
 	InDoubt bool   // it may have been routed, and a message like it returned
 }
 
@@ -65,7 +65,29 @@ const (
 // Refusal is the error of a destination that gave up on one of the unanswered messages without
 // saying which. The link finds it by sending them again, starting with one alone.
 type Refusal struct {
-	Detail string
+	Detail     string
+	Unroutable bool // the message is sound, but its exchange is missing or closed to the link
+}
+
+// Outcome is that of the message, once it is found.
+func (r *Refusal) Outcome() Outcome {
+	if r.Unroutable {
+		return Outcome{Result: Returned, Detail: r.Detail}
+	}
+	return Outcome{Result: Refused, Detail: r.Detail}
 }
 
 func (r *Refusal) Error() string { return "the destination refused a message: " + r.Detail }
+
+// Suspicion is the error of a connection that one of the unanswered messages may have ended, or else
+// a fault that all messages would meet. The publisher cannot be resumed.
+type Suspicion struct {
+	Err     error
+	Outcome Outcome // of the message, if it is to blame
+	// Corroborated says that the one unanswered message is of a kind known to do this, and that the
+	// destination has since answered a probe.
+	Corroborated bool
+}
+
+func (s *Suspicion) Error() string { return s.Err.Error() }
+func (s *Suspicion) Unwrap() error { return s.Err }

@@ -27,6 +27,8 @@ type lane struct {
 	retryAt time.Time
 	retry   backoff.Backoff
 
+	trial
+
 	room room
 	sent int         // so far, resends included
 	look wake.Signal // tells the gauge that the room may need measuring
@@ -62,21 +64,32 @@ func (l *lane) allowance(now time.Time, lanes int) int {
 		}
 		l.holding, l.burst = false, 1
 	}
-	return min(l.burst-l.inflight.Len(), l.room.free(now, l.sent, l.inflight.Len(), lanes))
+	burst := l.burst
+	if l.onTrial() {
+		burst = 1
+	}
+	return min(burst-l.inflight.Len(), l.room.free(now, l.sent, l.inflight.Len(), lanes))
 }
 
-// next removes the oldest unsent message.
+// next removes the oldest unsent message, or a witness if one is wanted.
 func (l *lane) next() (e *entry) {
-	if len(l.again) == 0 {
+	l.sort()
+	switch {
+	case l.wantWitness:
+		return l.takeWitness()
+	case len(l.again) == 0:
 		return l.waiting.Pop()
-	}
-	if l.unsorted {
-		slices.SortFunc(l.again, byTag)
-		l.unsorted = false
 	}
 	e, l.again[0] = l.again[0], nil
 	l.again = l.again[1:]
 	return e
+}
+
+func (l *lane) sort() {
+	if l.unsorted {
+		slices.SortFunc(l.again, byTag)
+		l.unsorted = false
+	}
 }
 
 func byTag(a, b *entry) int { return cmp.Compare(a.tag, b.tag) }
@@ -103,6 +116,8 @@ func (l *lane) sending(such func(*entry) bool) bool {
 // withdraw removes such unsent messages, oldest first.
 func (l *lane) withdraw(such func(*entry) bool) (withdrawn []*entry) {
 	var rest []*entry
+	wantWitness := l.wantWitness
+	l.wantWitness = false
 	for l.unsent() > 0 {
 		if e := l.next(); such(e) {
 			withdrawn = append(withdrawn, e)
@@ -110,7 +125,7 @@ func (l *lane) withdraw(such func(*entry) bool) (withdrawn []*entry) {
 			rest = append(rest, e)
 		}
 	}
-	l.again = rest
+	l.again, l.wantWitness = rest, wantWitness
 	l.forgetHold()
 	return withdrawn
 }

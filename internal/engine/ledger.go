@@ -16,6 +16,7 @@ type entry struct {
 	resent   bool
 	parkedAs Reason // set once it is on its way to the parked queue
 	ticket   qos.Ticket
+	failures int // connections that ended while it alone was in flight
 
 	ttl      *time.Duration
 	onlyCopy bool

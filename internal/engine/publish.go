@@ -17,9 +17,10 @@ func (s *session) connect(ctx context.Context, l *lane, destination Destination,
 		if l == s.parking && !s.awaitWork(ctx, l) {
 			return
 		}
+		var hurry bool
 		publisher, err := destination.Open(ctx, index)
 		if err == nil {
-			if err = s.drive(ctx, l, publisher); wasInterrupted(err) {
+			if hurry, err = s.drive(ctx, l, publisher); wasInterrupted(err) {
 				retry.Reset()
 			}
 			if ctx.Err() == nil {
@@ -30,7 +31,7 @@ func (s *session) connect(ctx context.Context, l *lane, destination Destination,
 			return
 		}
 		s.owner.update(func(time.Time) { l.dialError = err })
-		if !backoff.Sleep(ctx, retry.Next()) {
+		if !hurry && !backoff.Sleep(ctx, retry.Next()) {
 			return
 		}
 	}
@@ -52,8 +53,8 @@ func (s *session) awaitWork(ctx context.Context, l *lane) bool {
 	}
 }
 
-// drive uses one connection until it fails.
-func (s *session) drive(ctx context.Context, l *lane, publisher Publisher) (err error) {
+// drive uses one connection until it fails, and reports whether the next is wanted without delay.
+func (s *session) drive(ctx context.Context, l *lane, publisher Publisher) (hurry bool, err error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	var workers sync.WaitGroup
 	workers.Go(func() {
@@ -88,11 +89,18 @@ func (s *session) drive(ctx context.Context, l *lane, publisher Publisher) (err 
 		}
 	}
 	s.owner.update(func(now time.Time) {
+		if suspicion, ok := errors.AsType[*Suspicion](err); ok {
+			held := l.len()
+			hurry = s.failed(now, l, suspicion)
+			worked = worked || l.len() < held
+		} else if !worked && l.inflight.Len() > 1 {
+			l.burst = 1 // or a fault that one message brings out would repeat those ahead of it at every try
+		}
 		s.disconnected(now, l)
 		err = ended(err, now.Sub(opened), worked || l.progress.stalled)
 		l.dialError = err
 	})
-	return err
+	return hurry, err
 }
 
 // exchange publishes and takes answers until the publisher fails.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -37,6 +38,9 @@ func (p *pipeline) answer(now time.Time, l *lane, outcomes []Outcome) {
 
 func (p *pipeline) resolve(now time.Time, l *lane, e *entry, outcome Outcome) {
 	e.resent = e.resent || outcome.InDoubt
+	if outcome.Result == Confirmed {
+		l.vouch(e)
+	}
 	switch {
 	case outcome.Result == Nacked:
 		e.resent = true // other queues on the exchange may have taken it
@@ -66,13 +70,14 @@ func (p *pipeline) resolve(now time.Time, l *lane, e *entry, outcome Outcome) {
 	case outcome.Result == Refused:
 		p.divert(now, e, Verdict{Action: p.link.OnRefused, Reason: ReasonRefused, Detail: outcome.Detail})
 	case p.link.OnUnroutable == config.Hold:
-		l.hold(now, e, fault.With(errors.New(unroutable(e.edit.Route)),
+		l.hold(now, e, fault.With(errors.New(cmp.Or(outcome.Detail, unroutable(e.edit.Route))),
 			"Bind a queue for it at the destination, or change on_unroutable."))
 		return
 	case p.link.OnUnroutable == config.Auto:
 		p.notRouted(now, l, e)
 	default:
-		p.divert(now, e, Verdict{Action: p.link.OnUnroutable, Reason: ReasonUnroutable, Detail: unroutable(e.edit.Route)})
+		detail := cmp.Or(outcome.Detail, unroutable(e.edit.Route))
+		p.divert(now, e, Verdict{Action: p.link.OnUnroutable, Reason: ReasonUnroutable, Detail: detail})
 	}
 	l.succeeded()
 }
@@ -84,7 +89,7 @@ func unroutable(r Route) string {
 // refused handles a destination that gave up on some message in flight. One that was alone is the culprit.
 func (p *pipeline) refused(now time.Time, l *lane, refusal *Refusal) {
 	if l.inflight.Len() == 1 {
-		p.answer(now, l, []Outcome{{Result: Refused, Detail: refusal.Detail}})
+		p.answer(now, l, []Outcome{refusal.Outcome()})
 		return
 	}
 	l.recall()
@@ -94,7 +99,7 @@ func (p *pipeline) refused(now time.Time, l *lane, refusal *Refusal) {
 // disconnected keeps what was in flight for the next connection. The source is left alone.
 func (p *pipeline) disconnected(now time.Time, l *lane) {
 	l.recall()
-	l.publisher = nil
+	l.publisher, l.vouched = nil, false
 	if l != p.parking {
 		p.window.OnReconnect(now)
 		p.unrouted.reconnected(now)

@@ -29,9 +29,10 @@ type Message struct {
 	// Damage says why the message cannot be restored. Its headers and body are then as the queue holds them.
 	Damage error
 
-	tag         uint64
-	size        int
-	redelivered bool
+	tag          uint64
+	size         int
+	redelivered  bool
+	zeroPriority bool
 }
 
 // unpack undoes what parking did.
@@ -41,14 +42,15 @@ func unpack(d *amqp.Delivery, label broker.Label, position int) *Message {
 		return s
 	}
 	m := &Message{
-		Position:    position,
-		Reason:      text(engine.ParkedReasonHeader),
-		Detail:      text(engine.ParkedDetailHeader),
-		Route:       engine.Route{Exchange: text(rabbit.ParkedExchangeHeader), Key: text(rabbit.ParkedKeyHeader)},
-		Publishing:  rabbit.Publishing(d),
-		tag:         d.DeliveryTag,
-		size:        label.Size,
-		redelivered: d.Redelivered,
+		Position:     position,
+		Reason:       text(engine.ParkedReasonHeader),
+		Detail:       text(engine.ParkedDetailHeader),
+		Route:        engine.Route{Exchange: text(rabbit.ParkedExchangeHeader), Key: text(rabbit.ParkedKeyHeader)},
+		Publishing:   rabbit.Publishing(d),
+		tag:          d.DeliveryTag,
+		size:         label.Size,
+		redelivered:  d.Redelivered,
+		zeroPriority: label.ZeroPriority,
 	}
 	m.At, _ = d.Headers[engine.ParkedAtHeader].(time.Time)
 	if m.Damage = cmp.Or(label.Undecodable, checkFormat(d.Headers[rabbit.ParkedFormatHeader])); m.Damage != nil {
@@ -65,9 +67,12 @@ func unpack(d *amqp.Delivery, label broker.Label, position int) *Message {
 		maps.Copy(own, headers)
 		headers, m.Body = own, body
 	}
-	if cc, ok := d.Headers[rabbit.ParkedCCHeader]; ok {
-		headers["CC"] = cc
+	for name, parkedAs := range map[string]string{"CC": rabbit.ParkedCCHeader, "BCC": rabbit.ParkedBCCHeader} {
+		if keys, ok := d.Headers[parkedAs]; ok {
+			headers[name] = keys
+		}
 	}
+	m.ReplyTo = cmp.Or(m.ReplyTo, text(rabbit.ParkedReplyToHeader))
 	maps.DeleteFunc(headers, func(name string, _ any) bool {
 		return strings.HasPrefix(name, annotationPrefix) || rabbit.DescribesDelivery(name)
 	})
@@ -98,6 +103,7 @@ func splitBody(whole []byte, length any) (headers amqp.Table, body []byte, err e
 type restored struct{ m *Message }
 
 func (r restored) Size() int                            { return r.m.size }
+func (r restored) ZeroPriority() bool                   { return r.m.zeroPriority }
 func (r restored) Route() engine.Route                  { return r.m.Route }
 func (r restored) Header(name string) any               { return r.m.Headers[name] }
 func (r restored) Publishing() (amqp.Publishing, error) { return r.m.Publishing, nil }

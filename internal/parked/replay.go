@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
@@ -19,6 +18,9 @@ import (
 // batchMessages share the wait for their confirms, and bound what a crash can repeat.
 const batchMessages = 256
 
+// maxCrashes is how many messages in a row may end the connection before the fault is taken for the broker's.
+const maxCrashes = 5
+
 // Replayed is the result of a replay.
 type Replayed struct {
 	Messages int
@@ -29,13 +31,15 @@ type Replayed struct {
 
 type replay struct {
 	Replayed
-	reader    *reader
-	way       *way
-	publisher engine.Publisher
-	left      func(m *Message, why string)
+	reader      *reader
+	way         *way
+	destination engine.Destination
+	publisher   engine.Publisher
+	left        func(m *Message, why string)
 
 	trusted     bool // the link forwards user ids
 	impersonate bool // until the broker refuses
+	crashes     int  // connections in a row that a lone message ended, with no known cause
 }
 
 // Replay gives the messages that are parked now another try, and tells left of each that has to stay.
@@ -64,13 +68,12 @@ func (r *replay) run(ctx context.Context, link config.Link, network broker.Netwo
 	}
 	defer r.way.close()
 	r.Into = r.way.description
-	publisher, err := rabbit.NewDestination(r.way.link, network, silent{}).Open(ctx, 0)
-	if err != nil {
+	r.destination = rabbit.NewDestination(r.way.link, network, silent{})
+	if r.publisher, err = r.destination.Open(ctx, 0); err != nil {
 		return err
 	}
-	defer publisher.Close()
-	r.publisher = publisher
-	r.way.brokers = engine.Brokers{Source: r.reader.conn.Name(), Destination: publisher.Broker()}
+	defer func() { r.publisher.Close() }()
+	r.way.brokers = engine.Brokers{Source: r.reader.conn.Name(), Destination: r.publisher.Broker()}
 
 	for r.reader.taken < r.reader.depth {
 		if r.Left == Reach {
@@ -78,7 +81,7 @@ func (r *replay) run(ctx context.Context, link config.Link, network broker.Netwo
 				"Take them out of the parked queue with `wanbridge move --count`.")
 		}
 		batch, err := r.gather(ctx)
-		if err = cmp.Or(r.forward(batch), err); err != nil {
+		if err = cmp.Or(r.forward(context.WithoutCancel(ctx), batch), err); err != nil {
 			return err
 		}
 	}
@@ -99,7 +102,7 @@ func (r *replay) gather(ctx context.Context) (batch []*Message, err error) {
 }
 
 // forward publishes messages, and settles each by its outcome.
-func (r *replay) forward(batch []*Message) error {
+func (r *replay) forward(ctx context.Context, batch []*Message) error {
 	var (
 		sent     []*Message
 		outgoing []engine.Outgoing
@@ -124,43 +127,64 @@ func (r *replay) forward(batch []*Message) error {
 	for i, outcome := range outcomes {
 		err = cmp.Or(r.settle(sent[i], outcome), err)
 	}
-	refusal, refused := errors.AsType[*engine.Refusal](err)
-	if !refused {
-		return err
-	}
-	if err := r.publisher.Resume(); err != nil {
-		return err
-	}
-	return r.isolate(sent[len(outcomes):], refusal)
-}
-
-// isolate deals with the messages that a refusal left in doubt. One that was alone is the culprit.
-func (r *replay) isolate(doubtful []*Message, refusal *engine.Refusal) error {
-	if r.impersonate && strings.Contains(refusal.Detail, "user_id") {
-		r.impersonate = false
-	} else if len(doubtful) == 1 {
-		r.leave(doubtful[0], refusal.Detail)
+	if err == nil {
 		return nil
 	}
-	for _, m := range doubtful {
-		m.redelivered = m.redelivered || len(doubtful) > 1
-		if err := r.forward([]*Message{m}); err != nil {
-			return err
+	return r.isolate(ctx, sent[len(outcomes):], err)
+}
+
+// isolate deals with the messages that a failure left in doubt. One that was alone stays parked.
+func (r *replay) isolate(ctx context.Context, doubtful []*Message, failure error) (err error) {
+	refusal, refused := errors.AsType[*engine.Refusal](failure)
+	suspicion, suspected := errors.AsType[*engine.Suspicion](failure)
+	alone := len(doubtful) == 1
+	switch {
+	case refused:
+		if err = r.publisher.Resume(); alone {
+			return cmp.Or(r.settle(doubtful[0], refusal.Outcome()), err)
 		}
+	case suspected && alone:
+		if !suspicion.Corroborated {
+			r.crashes++
+		}
+		if r.crashes == maxCrashes {
+			return failure
+		}
+		return cmp.Or(r.settle(doubtful[0], suspicion.Outcome), r.reconnect(ctx))
+	case suspected:
+		err = r.reconnect(ctx)
+	case r.impersonate && errors.Is(failure, rabbit.ErrNotImpersonator) && r.way.link.SetProperties.UserID == nil:
+		r.impersonate, err = false, r.reconnect(ctx)
+	default:
+		return failure
 	}
-	return nil
+	for i := 0; i < len(doubtful) && err == nil; i++ {
+		doubtful[i].redelivered = doubtful[i].redelivered || !alone
+		err = r.forward(ctx, doubtful[i:i+1])
+	}
+	return err
+}
+
+func (r *replay) reconnect(ctx context.Context) error {
+	r.publisher.Close()
+	publisher, err := r.destination.Open(ctx, 0)
+	if err == nil {
+		r.publisher = publisher
+	}
+	return err
 }
 
 func (r *replay) settle(m *Message, outcome engine.Outcome) error {
 	switch outcome.Result {
 	case engine.Confirmed:
 		r.Messages++
+		r.crashes = 0
 		return r.reader.ack(m)
 	case engine.Nacked:
 		r.reader.release(m)
 		return fault.With(fmt.Errorf("%s is full or unavailable", r.Into), "Replay the rest once it has room.")
 	case engine.Returned:
-		r.leave(m, "it is routed nowhere")
+		r.leave(m, cmp.Or(outcome.Detail, "it is routed nowhere"))
 	default:
 		r.leave(m, outcome.Detail)
 	}

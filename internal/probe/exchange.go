@@ -50,12 +50,21 @@ func Exchange(ctx context.Context, conn *broker.Conn, dialer *dial.Dialer, at co
 	return readExchange(ctx, conn, at.Name)
 }
 
+// ExchangeType returns an exchange's type, or "" if the management API does not show it.
+func ExchangeType(ctx context.Context, dialer *dial.Dialer, at config.Endpoint) string {
+	kind, _ := ask(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (string, error) {
+		exchange, err := api.Exchange(ctx, at.VHost, at.Name)
+		return exchange.Type, err
+	})
+	return kind
+}
+
 // readExchange works as readDeclaration does. No broker accepts a number as an alternate exchange.
 func readExchange(ctx context.Context, conn *broker.Conn, name string) (traits ExchangeTraits) {
 	flags := map[string]bool{"durable": true, "auto_delete": false, "internal": false}
 	for range 2 + len(flags) {
 		kind := cmp.Or(traits.Type, amqp.ExchangeTopic)
-		setting, value := difference(conn.Call(ctx, func(ch *amqp.Channel) error {
+		setting, value := difference(conn.Ask(ctx, name, func(ch *amqp.Channel) error {
 			return ch.ExchangeDeclare(name, kind, flags["durable"], flags["auto_delete"], flags["internal"], false, amqp.Table{alternateArgument: int32(0)})
 		}))
 		switch _, isFlag := flags[setting]; {

@@ -22,7 +22,11 @@ const invalid = "wanbridge-probe"
 var ErrDenied = errors.New("permission denied")
 
 // verdict turns the failure of a probe into nil, ErrDenied, or the trouble that prevented an answer.
+// A refusal that the broker fails to put into words could be either, and is no reason to hold a link back.
 func verdict(err error) error {
+	if errors.Is(err, broker.ErrUnworded) {
+		return nil
+	}
 	switch broker.Code(err) {
 	case amqp.AccessRefused:
 		return ErrDenied
@@ -34,7 +38,7 @@ func verdict(err error) error {
 
 // Configure asks whether the user may declare a queue.
 func Configure(ctx context.Context, conn *broker.Conn, queue string) error {
-	return verdict(conn.Call(ctx, func(ch *amqp.Channel) error {
+	return verdict(conn.Ask(ctx, queue, func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclare(queue, true, false, false, false, amqp.Table{amqp.QueueMessageTTLArg: invalid})
 		return err
 	}))
@@ -42,7 +46,7 @@ func Configure(ctx context.Context, conn *broker.Conn, queue string) error {
 
 // Read asks whether the user may consume a queue, which need not exist.
 func Read(ctx context.Context, conn *broker.Conn, queue string) error {
-	return verdict(conn.Call(ctx, func(ch *amqp.Channel) error {
+	return verdict(conn.Ask(ctx, queue, func(ch *amqp.Channel) error {
 		_, err := ch.Consume(queue, "", false, false, false, false, amqp.Table{"x-priority": invalid})
 		return err
 	}))
@@ -51,7 +55,7 @@ func Read(ctx context.Context, conn *broker.Conn, queue string) error {
 // Bind asks whether the user may bind a queue to an exchange with a key. It takes the same
 // permissions to remove a binding, even one that does not exist.
 func Bind(ctx context.Context, conn *broker.Conn, queue, exchange, key string) error {
-	return verdict(conn.Call(ctx, func(ch *amqp.Channel) error {
+	return verdict(conn.Ask(ctx, queue+exchange, func(ch *amqp.Channel) error {
 		return ch.QueueUnbind(queue, key, exchange, amqp.Table{invalid: rand.Text()})
 	}))
 }

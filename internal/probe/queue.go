@@ -131,7 +131,7 @@ func traitsOf(queue management.Queue, sight Sight, modern bool) QueueTraits {
 func queueType(ctx context.Context, conn *broker.Conn, name string) string {
 	arguments := amqp.Table{"x-stream-offset": "0s"} // one that starts with no digit would cost the connection
 	refusal := func() string {
-		return reason(conn.Call(ctx, func(ch *amqp.Channel) error {
+		return reason(conn.Ask(ctx, name, func(ch *amqp.Channel) error {
 			_, err := ch.Consume(name, "", false, false, false, false, arguments)
 			return err
 		}))
@@ -157,7 +157,7 @@ func readDeclaration(ctx context.Context, conn *broker.Conn, queue *management.Q
 		arguments[amqp.QueueTypeArg] = queue.Type
 	}
 	for {
-		err := conn.Call(ctx, func(ch *amqp.Channel) error {
+		err := conn.Ask(ctx, queue.Name, func(ch *amqp.Channel) error {
 			_, err := ch.QueueDeclare(queue.Name, durable, false, false, false, arguments)
 			return err
 		})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/dial"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
 )
@@ -23,11 +24,17 @@ type Destination struct {
 	existed    atomic.Bool
 	template   *template // nil unless the file leaves a missing queue's settings to the link
 	onDemand   bool
+	dialer     *dial.Dialer
+	// lastExchange is the one that last took a message, where each message names its own.
+	lastExchange atomic.Pointer[string]
 }
 
 // NewDestination returns a link's destination.
 func NewDestination(link config.Link, network broker.Network, journal engine.Journal) *Destination {
-	d := &Destination{to: link.To, composer: newForwarder(link), journal: journal, template: newTemplate(link, network), onDemand: link.OnDemand}
+	d := &Destination{
+		to: link.To, composer: newForwarder(link), journal: journal, template: newTemplate(link, network),
+		onDemand: link.OnDemand, dialer: network.Dialer,
+	}
 	for lane := range link.Lanes {
 		role := "publish"
 		if link.Lanes > 1 {
@@ -44,12 +51,12 @@ func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, err
 	if err != nil {
 		return nil, err
 	}
-	p := newPublisher(d, conn)
+	p := newPublisher(d, d.connectors[lane], conn)
 	if err = d.ensure(ctx, conn); err == nil {
 		err = conn.Guard(ctx, p.openChannel)
 	}
 	if err != nil {
-		conn.Close()
+		p.Close()
 		return nil, err
 	}
 	return p, nil

@@ -23,14 +23,19 @@ func DescribesDelivery(header string) bool { return slices.Contains(deliveryHead
 type composer interface {
 	// compose fills d, or says why the message can never be published.
 	compose(d *draft, o engine.Outgoing, frameSize int) error
-	setsUserID() bool
+	// linksFault returns the error for a refusal that the link's settings or login bring about, and otherwise nil.
+	linksFault(words string, refusal error) error
 }
 
 // draft is a message about to be published. Its headers are its own, so the original stays as it was.
 type draft struct {
 	amqp.Publishing
-	route engine.Route
+	route        engine.Route
+	zeroPriority bool // the priority is 0, and not absent
 }
+
+// zeroPrioritized is a message that can tell a priority of 0 from none.
+type zeroPrioritized interface{ ZeroPriority() bool }
 
 // load copies a message.
 func (d *draft) load(o engine.Outgoing) error {
@@ -47,6 +52,8 @@ func (d *draft) load(o engine.Outgoing) error {
 		delete(headers, name)
 	}
 	d.Publishing, d.Headers, d.route = original, headers, o.Edit.Route
+	m, ok := o.Message.(zeroPrioritized)
+	d.zeroPriority = ok && m.ZeroPriority()
 	return nil
 }
 

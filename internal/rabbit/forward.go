@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/amqp10"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
@@ -26,10 +28,11 @@ const (
 
 // forwarder composes messages for a link's destination.
 type forwarder struct {
-	trustUserID bool
-	keepCC      bool
-	toStream    bool
-	fixedUserID bool
+	trustUserID  bool
+	keepCC       bool
+	toStream     bool
+	fixed        config.Properties
+	fixedRouting bool // set_headers has CC or BCC
 }
 
 func newForwarder(link config.Link) forwarder {
@@ -38,12 +41,31 @@ func newForwarder(link config.Link) forwarder {
 		// CC routes again wherever it is published. Only between two exchanges is that the same routing.
 		keepCC: link.From.Kind == config.Exchange && link.To.Kind == config.Exchange &&
 			link.To.Name != "" && link.To.RoutingKey == nil,
-		toStream:    link.To.Kind == config.Stream,
-		fixedUserID: link.SetProperties.UserID != nil,
+		toStream:     link.To.Kind == config.Stream,
+		fixed:        link.SetProperties,
+		fixedRouting: link.SetHeaders["CC"] != nil || link.SetHeaders["BCC"] != nil,
 	}
 }
 
-func (f forwarder) setsUserID() bool { return f.fixedUserID }
+func (f forwarder) linksFault(words string, refusal error) error {
+	switch {
+	case strings.HasPrefix(words, "user_id property"):
+		setting := "trust_user_id"
+		if f.fixed.UserID != nil {
+			setting = "user_id in set_properties"
+		}
+		// A broker reads a user's tags at login, and the link logs in again for each try.
+		return fault.With(fmt.Errorf("%w: %w", ErrNotImpersonator, refusal),
+			"Give the user the impersonator tag, or do without "+setting+"; messages wait until then.")
+	case strings.HasPrefix(words, "fast reply consumer") && f.fixed.ReplyTo != nil:
+		return fault.With(refusal, "Correct reply_to in set_properties; messages wait until then.")
+	case strings.HasPrefix(words, "invalid expiration") && f.fixed.Expiration != nil:
+		return fault.With(refusal, "Correct expiration in set_properties; messages wait until then.")
+	case strings.HasPrefix(words, "invalid message") && f.fixedRouting:
+		return fault.With(refusal, "Make CC and BCC in set_headers lists of keys; messages wait until then.")
+	}
+	return nil
+}
 
 func (f forwarder) compose(d *draft, o engine.Outgoing, frameSize int) error {
 	if err := d.load(o); err != nil {
@@ -62,6 +84,9 @@ func (f forwarder) compose(d *draft, o engine.Outgoing, frameSize int) error {
 	}
 	if o.Edit.Properties != nil {
 		setProperties(&d.Publishing, o.Edit.Properties)
+		if priority := o.Edit.Properties.Priority; priority != nil {
+			d.zeroPriority = *priority == 0
+		}
 	}
 	// The checksum also ties a user id to its message, so that it does not pass to an answer with the headers.
 	if o.Edit.Checksum || d.Headers[UserIDHeader] != nil {

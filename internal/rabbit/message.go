@@ -14,10 +14,11 @@ const ReplayedFromHeader = "x-wanbridge-replayed-from"
 
 // message is an AMQP 0-9-1 delivery as an engine.Message.
 type message struct {
-	publishing amqp.Publishing
-	route      engine.Route
-	size       int
-	rawHeaders []byte // in place of headers that could not be decoded
+	publishing   amqp.Publishing
+	route        engine.Route
+	size         int
+	rawHeaders   []byte // in place of headers that could not be decoded
+	zeroPriority bool
 }
 
 func newMessage(d *amqp.Delivery, label broker.Label, link string) *message {
@@ -27,10 +28,11 @@ func newMessage(d *amqp.Delivery, label broker.Label, link string) *message {
 		delete(d.Headers, ReplayedFromHeader)
 	}
 	return &message{
-		publishing: Publishing(d),
-		route:      engine.Route{Exchange: d.Exchange, Key: d.RoutingKey},
-		size:       label.Size,
-		rawHeaders: label.RawHeaders,
+		publishing:   Publishing(d),
+		route:        engine.Route{Exchange: d.Exchange, Key: d.RoutingKey},
+		size:         label.Size,
+		rawHeaders:   label.RawHeaders,
+		zeroPriority: label.ZeroPriority,
 	}
 }
 
@@ -55,6 +57,7 @@ func Publishing(d *amqp.Delivery) amqp.Publishing {
 }
 
 func (m *message) Size() int                            { return m.size }
+func (m *message) ZeroPriority() bool                   { return m.zeroPriority }
 func (m *message) Route() engine.Route                  { return m.route }
 func (m *message) Header(name string) any               { return m.publishing.Headers[name] }
 func (m *message) Publishing() (amqp.Publishing, error) { return m.publishing, nil }

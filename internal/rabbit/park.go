@@ -19,6 +19,8 @@ const (
 	ParkedExpirationHeader = "x-wanbridge-parked-expiration"
 	ParkedUserIDHeader     = "x-wanbridge-parked-user-id"
 	ParkedCCHeader         = "x-wanbridge-parked-cc"
+	ParkedBCCHeader        = "x-wanbridge-parked-bcc"
+	ParkedReplyToHeader    = "x-wanbridge-parked-reply-to" // only for the name that asks for a direct reply
 	// ParkedHeaderBytesHeader is set where the message's own headers could not be decoded, or left no
 	// room for these. So many bytes at the start of the body are then its header table, as AMQP encodes it.
 	ParkedHeaderBytesHeader = "x-wanbridge-parked-header-bytes"
@@ -43,14 +45,19 @@ func (h *Home) Parking() *Destination {
 // parker composes messages for the parked queue.
 type parker struct{ queue string }
 
-func (parker) setsUserID() bool { return false }
+func (parker) linksFault(string, error) error { return nil }
+
+func (d *Destination) parks() bool {
+	_, parks := d.composer.(parker)
+	return parks
+}
 
 func (p parker) compose(d *draft, o engine.Outgoing, frameSize int) error {
 	if err := d.load(o); err != nil {
 		return err
 	}
 	d.route = engine.Route{Key: p.queue}
-	expiration, userID := d.Expiration, d.UserId
+	expiration, userID, replyTo := d.Expiration, d.UserId, d.ReplyTo
 	var table []byte
 	if m, ok := o.Message.(*message); ok {
 		table = m.rawHeaders
@@ -60,7 +67,7 @@ func (p parker) compose(d *draft, o engine.Outgoing, frameSize int) error {
 		original, _ := o.Message.Publishing()
 		table = broker.AppendTable(nil, original.Headers)
 		clear(d.Headers)
-		d.Expiration, d.UserId = expiration, userID
+		d.Expiration, d.UserId, d.ReplyTo = expiration, userID, replyTo
 		p.annotate(d, o)
 	}
 	if table != nil {
@@ -73,7 +80,9 @@ func (p parker) compose(d *draft, o engine.Outgoing, frameSize int) error {
 func (parker) annotate(d *draft, o engine.Outgoing) {
 	route := o.Message.Route()
 	// A replay acts on these, so a publisher's own must not pass for ours.
-	for _, name := range []string{ParkedExpirationHeader, ParkedUserIDHeader, ParkedCCHeader, ParkedHeaderBytesHeader} {
+	for _, name := range []string{
+		ParkedExpirationHeader, ParkedUserIDHeader, ParkedCCHeader, ParkedBCCHeader, ParkedReplyToHeader, ParkedHeaderBytesHeader,
+	} {
 		delete(d.Headers, name)
 	}
 	d.set(o.Edit.Headers)
@@ -82,6 +91,10 @@ func (parker) annotate(d *draft, o engine.Outgoing) {
 	d.propertyToHeader(&d.Expiration, ParkedExpirationHeader)
 	d.propertyToHeader(&d.UserId, ParkedUserIDHeader)
 	d.renameHeader("CC", ParkedCCHeader)
+	d.renameHeader("BCC", ParkedBCCHeader) // a message that came by another protocol can have one
+	if d.ReplyTo == directReplyTo {
+		d.propertyToHeader(&d.ReplyTo, ParkedReplyToHeader)
+	}
 	if o.Resent {
 		d.Headers[ResentHeader] = true // a replay must not pass for the first copy
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -14,27 +13,30 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
-	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/fifo"
 	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 var errAbandoned = errors.New("connection closed with messages unconfirmed")
 
-// publisher publishes with the mandatory flag, and turns confirms and returns into outcomes.
+// publisher publishes, and turns confirms and returns into outcomes.
 type publisher struct {
 	destination *Destination
+	connector   *broker.Connector
 	conn        *broker.Conn
+	open        context.Context // ends with Close, and so cuts short the questions that Publish and Await ask
+	shut        context.CancelFunc
 	frameSize   int
 	ch          *amqp.Channel
 	returns     <-chan amqp.Return
 	closed      <-chan *amqp.Error
 	draft       draft // Publish's, reused for each message
 
-	mu      sync.Mutex
-	pending fifo.Queue[*publish]
-	cursor  int // in pending: no return still to come is for a message before it
-	changed wake.Signal
+	mu            sync.Mutex
+	pending       fifo.Queue[*publish]
+	cursor        int // in pending: no return still to come is for a message before it
+	changed       wake.Signal
+	exchangeTypes map[string]exchangeType // of those that delayed messages were sent to; only Publish writes it
 }
 
 // publish is a message without an outcome yet.
@@ -47,8 +49,13 @@ type publish struct {
 	inDoubt  bool // the return may be another message's
 }
 
-func newPublisher(destination *Destination, conn *broker.Conn) *publisher {
-	return &publisher{destination: destination, conn: conn, frameSize: conn.FrameSize(), changed: wake.New()}
+func newPublisher(destination *Destination, connector *broker.Connector, conn *broker.Conn) *publisher {
+	p := &publisher{
+		destination: destination, connector: connector, conn: conn, frameSize: conn.FrameSize(),
+		changed: wake.New(), exchangeTypes: map[string]exchangeType{},
+	}
+	p.open, p.shut = context.WithCancel(context.Background())
+	return p
 }
 
 func (p *publisher) Broker() string  { return p.conn.Name() }
@@ -56,10 +63,9 @@ func (p *publisher) Blocked() string { return p.conn.Blocked() }
 func (p *publisher) Sent() int64     { return p.conn.Sent() }
 
 func (p *publisher) openChannel() (err error) {
-	if p.ch, err = p.conn.Channel(); err != nil {
+	if p.ch, p.returns, err = p.conn.PublishingChannel(); err != nil {
 		return fmt.Errorf("open a channel: %w", err)
 	}
-	p.returns = p.conn.Returns(p.ch)
 	p.closed = p.ch.NotifyClose(make(chan *amqp.Error, 1))
 	return p.ch.Confirm(false)
 }
@@ -72,6 +78,7 @@ func (p *publisher) Resume() error {
 }
 
 func (p *publisher) Close() {
+	p.shut()
 	p.mu.Lock()
 	if p.pending.Len() > 0 {
 		p.conn.Abort(errAbandoned)
@@ -106,7 +113,7 @@ func (p *publisher) send(next *publish) bool {
 	defer d.reset()
 	unfit := p.compose(d, next.Outgoing)
 	if unfit == nil {
-		confirm, err := p.ch.PublishWithDeferredConfirm(d.route.Exchange, d.route.Key, true, false, d.Publishing)
+		confirm, err := p.write(d)
 		if err == nil {
 			next.confirm.Store(confirm)
 			return true
@@ -121,6 +128,20 @@ func (p *publisher) send(next *publish) bool {
 	refusal := unfit.Error()
 	next.refusal.Store(&refusal)
 	return true
+}
+
+func (p *publisher) write(d *draft) (confirm *amqp.DeferredConfirmation, err error) {
+	mandatory := p.mandatory(d)
+	publish := func() {
+		confirm, err = p.ch.PublishWithDeferredConfirm(d.route.Exchange, d.route.Key, mandatory, false, d.Publishing)
+	}
+	if d.zeroPriority {
+		d.Priority = 1
+		p.conn.ZeroPriority(publish)
+	} else {
+		publish()
+	}
+	return confirm, err
 }
 
 func (p *publisher) compose(d *draft, o engine.Outgoing) error {
@@ -206,6 +227,8 @@ func (p *publisher) collect(outcomes []engine.Outcome) (_ []engine.Outcome, next
 			p.passReturnOn(oldest)
 		case oldest.returned != nil:
 			result = engine.Returned
+		case p.destination.to.KeepExchange:
+			p.destination.lastExchange.Store(&oldest.Edit.Route.Exchange)
 		}
 		outcomes = append(outcomes, engine.Outcome{Result: result, InDoubt: oldest.inDoubt})
 	}
@@ -215,29 +238,4 @@ func (p *publisher) collect(outcomes []engine.Outcome) (_ []engine.Outcome, next
 func (p *publisher) pop() {
 	p.pending.Pop()
 	p.cursor = max(0, p.cursor-1)
-}
-
-// explain tells a message's fault from the link's. Only the broker's words distinguish a topic that is
-// forbidden from an exchange that is, and a user id that the file sets from one that a message brought.
-func (p *publisher) explain(err error) error {
-	reply, _ := errors.AsType[*amqp.Error](err)
-	switch broker.Code(err) {
-	case amqp.PreconditionFailed, amqp.ContentTooLarge:
-		if p.destination.composer.setsUserID() && strings.Contains(reply.Reason, "user_id") {
-			return fault.With(err, "Give the user the impersonator tag, or remove user_id from set_properties.")
-		}
-		return &engine.Refusal{Detail: reply.Reason}
-	case amqp.AccessRefused:
-		if strings.Contains(reply.Reason, "access to topic") {
-			return &engine.Refusal{Detail: reply.Reason}
-		}
-		target := "the exchange, which must not be internal"
-		if p.destination.to.Kind != config.Exchange {
-			target = "amq.default"
-		}
-		return fault.With(err, "Grant the user write permission on "+target+"; messages wait until then.")
-	case amqp.NotFound:
-		return fault.With(err, "Create the exchange and bind it; messages wait until then.")
-	}
-	return p.conn.Explain(err)
 }

@@ -32,6 +32,7 @@ func (p *publisher) noteReturn(r *amqp.Return) error {
 	if to := p.destination.to; to.Kind != config.Exchange {
 		return fmt.Errorf("%s %q is gone", to.Kind, to.Name) // the next connection declares it again
 	}
+	p.noticeDelay(r)
 	if i := p.markTwin(r, p.cursor); i >= 0 {
 		p.cursor = i + 1
 		return nil

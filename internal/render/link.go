@@ -138,6 +138,7 @@ func destination(d config.Destination, ofPattern bool) *yaml.Node {
 		m.Set(string(d.Kind), Text(d.Name))
 	}
 	optional(m, "routing_key", d.RoutingKey, Text)
+	optional(m, "mandatory", d.Mandatory, Bool)
 	declaration(m, d.Endpoint)
 	retention := Inline()
 	differing(retention, "max_age", d.Retention.MaxAge, 0, Duration)

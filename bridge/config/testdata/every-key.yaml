@@ -66,7 +66,7 @@ links:
     draining: true
   - name: queue
     from: {cluster: eu, queue: a, auto_delete: allow, declare: true, arguments: {x-queue-type: quorum}}
-    to: {cluster: [us], keep_exchange: true}
+    to: {cluster: [us], keep_exchange: true, mandatory: false}
     prefetch: auto
   - name: exchanges
     between: [eu, us]

@@ -1,0 +1,57 @@
+package engine
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+// crash is the end of a connection over a publish, with no sign of whose fault it was.
+func (w *world) crash(l *lane) {
+	w.p.failed(w.now, l, &Suspicion{Err: errors.New("541"), Outcome: Outcome{Result: Refused}})
+	w.p.disconnected(w.now, l)
+	w.connect(l)
+}
+
+// The destination ends the connection over poison, and for a while over every message. Confirms that
+// were on their way are lost with it, or not.
+func TestOnlyTheMessageThatEndsConnectionsIsBlamed(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t)
+		w.unbound = false
+		outageFrom, outageLength := rapid.IntRange(0, 20).Draw(t, "outage from"), rapid.IntRange(0, 150).Draw(t, "outage length")
+		for step := range 2000 {
+			broken := step >= outageFrom && step < outageFrom+outageLength
+			for len(w.ready) > 0 {
+				w.deliver()
+			}
+			for _, l := range w.lanes() {
+				w.send(l)
+				wire := w.wires[l]
+				if broken && l != w.p.parking && len(wire.unread) > 0 {
+					w.crash(l)
+					continue
+				}
+				for len(wire.unread) > 0 && !wire.refused {
+					w.receive(l, false, false)
+				}
+				if !wire.refused || rapid.Bool().Draw(t, "confirms arrive") {
+					w.p.answer(w.now, l, wire.answers)
+				}
+				if wire.answers = nil; wire.refused {
+					w.crash(l)
+				}
+			}
+			if w.tick(time.Second); len(w.unacked) == 0 {
+				break
+			}
+		}
+		for _, m := range w.all {
+			if m.fate == good && (!w.stored[m.n] || w.rejected[m.n] || w.parked[m.n]) {
+				t.Fatalf("good message %d: stored %v, rejected %v, parked %v", m.n, w.stored[m.n], w.rejected[m.n], w.parked[m.n])
+			}
+		}
+	})
+}
