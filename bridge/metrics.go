@@ -2,13 +2,14 @@ package bridge
 
 import (
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/wanbridge/wanbridge/internal/build"
-	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/health"
 )
 
 const namespace = "wanbridge"
@@ -40,8 +41,10 @@ var (
 	reloadOK   = newSeries("config_last_reload_successful", "Whether the file on disk is the one loaded.")
 	reloadTime = newSeries("config_last_reload_success_timestamp_seconds", "When the file was last loaded.")
 
-	linkState = newSeries("link_state", "1 for the link's present state.", "link", "state")
-	linkInfo  = newSeries("link_info", "What the link joins.",
+	linkHealth    = newSeries("link_health", "1 for the link's present health.", "link", "health")
+	linkAttention = newSeries("link_attention", "1 for each cause for which the link needs a person.", "link", "cause")
+	linkState     = newSeries("link_state", "1 for the link's present state.", "link", "state")
+	linkInfo      = newSeries("link_info", "What the link joins.",
 		"link", "from", "to", "kind", "from_object", "to_object", "site")
 	dropped = newSeries("dropped_messages_total", "Messages acked without being forwarded.", "link", "reason")
 	parked  = newSeries("parked_messages_total", "Messages moved to the parked queue.", "link", "reason")
@@ -58,6 +61,8 @@ var linkSeries = []struct {
 		func(l LinkStatus) float64 { return oneIf(l.LagKnown) }},
 	{newSeries("backlog_messages", "Messages waiting at the source or in flight.", "link"),
 		func(l LinkStatus) float64 { return float64(l.BacklogMessages) }},
+	{newSeries("awaiting_demand_messages", "Messages at the source of an on_demand link while the destination wants none.", "link"),
+		func(l LinkStatus) float64 { return float64(l.AwaitingDemand) }},
 	{newSeries("forwarded_messages_total", "Messages that the destination confirmed and routed.", "link"),
 		func(l LinkStatus) float64 { return float64(l.ForwardedMessages) }},
 	{newSeries("forwarded_bytes_total", "Payload of the forwarded messages.", "link"),
@@ -80,7 +85,7 @@ var linkSeries = []struct {
 		func(l LinkStatus) float64 { return l.BufferUsageRatio }},
 	{newSeries("gaps_total", "Times that messages may have gone missing outside the link.", "link"),
 		func(l LinkStatus) float64 { return float64(l.Gaps) }},
-	{newSeries("gap_messages_total", "Stream offsets that retention removed before they were read.", "link"),
+	{newSeries("gap_messages_total", "Messages known to have gone missing in gaps; a lower bound.", "link"),
 		func(l LinkStatus) float64 { return float64(l.GapMessages) }},
 }
 
@@ -126,7 +131,14 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, l := range status.Links {
 		linkInfo.emit(out, 1, l.Name, l.From.Cluster, l.To.Cluster, l.Kind, l.From.Name, l.To.Name, status.Site)
-		for _, state := range engine.States {
+		for _, h := range health.Healths {
+			linkHealth.emit(out, oneIf(string(h) == l.Health), l.Name, string(h))
+		}
+		for _, cause := range health.Causes {
+			found := slices.ContainsFunc(l.Attention, func(a Attention) bool { return a.Cause == string(cause) })
+			linkAttention.emit(out, oneIf(found), l.Name, string(cause))
+		}
+		for _, state := range health.States {
 			linkState.emit(out, oneIf(string(state) == l.State), l.Name, string(state))
 		}
 		for _, s := range linkSeries {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/health"
 )
 
 // Status returns the state of every link, in order of name. It never waits for a broker.
@@ -21,13 +22,13 @@ func (b *Bridge) Status() Status {
 		status.ConfigError = b.configError.Error()
 	}
 	for _, r := range b.links {
-		status.Links = append(status.Links, describe(r.link, r.snapshot()))
+		status.Links = append(status.Links, describe(status.Time, r.link, r.snapshot()))
 	}
 	for id, f := range b.families {
 		if f.visible() && b.links[id] == nil {
 			snap := engine.Snapshot{Condition: f.state, Since: f.since, Counts: engine.NewMeter(nil).Counts()}
 			snap.LagKnown = f.state.State == engine.Running
-			status.Links = append(status.Links, describe(f.link, snap))
+			status.Links = append(status.Links, describe(status.Time, f.link, snap))
 		}
 	}
 	b.addOrphans(status.Links)
@@ -35,7 +36,7 @@ func (b *Bridge) Status() Status {
 	return status
 }
 
-func describe(link config.Link, snap engine.Snapshot) LinkStatus {
+func describe(now time.Time, link config.Link, snap engine.Snapshot) LinkStatus {
 	status := LinkStatus{
 		Name:              link.ID,
 		Kind:              strings.TrimPrefix(string(link.From.Kind), "super_"),
@@ -48,6 +49,7 @@ func describe(link config.Link, snap engine.Snapshot) LinkStatus {
 		LagSeconds:        snap.Lag.Seconds(),
 		LagKnown:          snap.LagKnown,
 		BacklogMessages:   snap.Backlog,
+		AwaitingDemand:    snap.AwaitingDemand,
 		InflightMessages:  snap.Held,
 		InflightBytes:     snap.HeldBytes,
 		WindowMessages:    snap.Window,
@@ -70,6 +72,14 @@ func describe(link config.Link, snap engine.Snapshot) LinkStatus {
 	}
 	for _, notice := range snap.Notices {
 		status.Notices = append(status.Notices, Notice(notice))
+	}
+	verdict := health.Assess(now, health.Link{
+		Name: link.ID, State: snap.State, Lag: snap.Lag, MaxLag: link.MaxLag, Parked: snap.ParkedDepth,
+		Concerns: snap.Concerns, Events: snap.Events,
+	})
+	status.Health, status.Severity, status.Attention = string(verdict.Health), verdict.Severity(snap.State), []Attention{}
+	for _, found := range verdict.Attention {
+		status.Attention = append(status.Attention, Attention{string(found.Cause), found.Reason, found.Remedy, found.Time})
 	}
 	return status
 }

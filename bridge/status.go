@@ -18,6 +18,13 @@ type LinkStatus struct {
 	From Place  `json:"from"`
 	To   Place  `json:"to"`
 
+	// Health is failing, attention or ok.
+	Health string `json:"health"`
+	// Attention is all that is or may be lost, or waits for a person, the gravest first.
+	Attention []Attention `json:"attention"`
+	// Severity is higher for a link that is worse off. The numbers may change in any release.
+	Severity int `json:"severity"`
+
 	// State is connecting, running, standby, blocked, throttled, stalled, paused or down.
 	State  string    `json:"state"`
 	Since  time.Time `json:"since"`
@@ -31,6 +38,7 @@ type LinkStatus struct {
 	LagSeconds        float64          `json:"lag_seconds"`
 	LagKnown          bool             `json:"lag_known"`
 	BacklogMessages   int              `json:"backlog_messages"`
+	AwaitingDemand    int              `json:"awaiting_demand_messages"` // at the source of an on_demand link, and not in the backlog
 	InflightMessages  int              `json:"inflight_messages"`
 	InflightBytes     int64            `json:"inflight_bytes"`
 	WindowMessages    int              `json:"window_messages"`
@@ -47,6 +55,15 @@ type LinkStatus struct {
 	Gaps              int64            `json:"gaps"`               // times that messages may have gone missing
 	GapMessages       int64            `json:"gap_messages"`       // known to be missing
 	Reconnects        int64            `json:"reconnects"`
+}
+
+// Attention is one reason why a link needs a person.
+type Attention struct {
+	// Cause is gap, discarding, policy, parked, orphan, bindings, lag, paused, credentials, relay or unprotected.
+	Cause  string    `json:"cause"`
+	Reason string    `json:"reason"`
+	Remedy string    `json:"remedy,omitempty"`
+	Time   time.Time `json:"time,omitzero"` // of an event, which is shown for an hour
 }
 
 // Place is one end of a link.

@@ -18,8 +18,9 @@ import (
 
 type statusCommand struct {
 	fleet.Options
-	watch, json      bool
-	interval, maxLag time.Duration
+	fleet.Limits
+	watch, json bool
+	interval    time.Duration
 }
 
 func newStatus() *cobra.Command {
@@ -30,8 +31,8 @@ func newStatus() *cobra.Command {
 		Long: `Show the links of running sidecars, worst first, with what is wrong and what to do.
 
 An address is host:port or a URL; the default is 127.0.0.1:9720. The exit status is 1 if a link is
-down, stalled, blocked or still connecting, if a sidecar has refused its config file, or if a
-sidecar cannot be reached.`,
+failing (down, stalled, blocked or still connecting), if a sidecar has refused its config file, or
+if a sidecar cannot be reached. With --strict it is also 1 if a link needs attention.`,
 		Example: `  wanbridge status --watch
   wanbridge status bridge.eu:9720 bridge.us:9720 --max-lag 30s
   wanbridge status https://bridge.eu:9720 --ca-file ca.pem --username ops --password-file ops.txt`,
@@ -42,7 +43,8 @@ sidecar cannot be reached.`,
 	flags.BoolVarP(&s.watch, "watch", "w", false, "repeat until interrupted")
 	flags.DurationVar(&s.interval, "interval", 2*time.Second, "time between the reports of --watch")
 	flags.BoolVar(&s.json, "json", false, "print an array with an object for each sidecar, on one line")
-	flags.DurationVar(&s.maxLag, "max-lag", 0, "also fail if a link lags by more than this")
+	flags.DurationVar(&s.MaxLag, "max-lag", 0, "also fail if a link lags by more than this")
+	flags.BoolVar(&s.Strict, "strict", false, "also fail if a link needs attention")
 	flags.DurationVar(&s.Timeout, "timeout", 5*time.Second, "how long to wait for a sidecar")
 	flags.StringVar(&s.TLS.CAFile, "ca-file", "", "authorities to trust for https, in place of the system's")
 	flags.StringVar(&s.TLS.CertFile, "cert-file", "", "client certificate")
@@ -55,7 +57,7 @@ sidecar cannot be reached.`,
 }
 
 func (s *statusCommand) run(cmd *cobra.Command, addresses []string) error {
-	if s.interval <= 0 || s.Timeout <= 0 || s.maxLag < 0 {
+	if s.interval <= 0 || s.Timeout <= 0 || s.MaxLag < 0 {
 		return errors.New("--interval, --timeout and --max-lag must be positive")
 	}
 	if len(addresses) == 0 {
@@ -76,7 +78,7 @@ func (s *statusCommand) run(cmd *cobra.Command, addresses []string) error {
 			return err
 		}
 		if !s.watch {
-			return fleet.Verdict(answers, s.maxLag)
+			return fleet.Verdict(answers, s.Limits)
 		}
 		select {
 		case <-tick:
@@ -93,7 +95,7 @@ func (s *statusCommand) print(out io.Writer, answers []fleet.Answer) error {
 	report := fleet.Table(answers)
 	if s.watch {
 		verdict := "healthy"
-		if err := fleet.Verdict(answers, s.maxLag); err != nil {
+		if err := fleet.Verdict(answers, fleet.Limits{MaxLag: s.MaxLag, Strict: true}); err != nil {
 			verdict = err.Error()
 		}
 		report = inPlace(out, fmt.Sprintf("%s  %s\n%s\n", time.Now().Format(time.TimeOnly), verdict, report))

@@ -69,14 +69,16 @@ func TestStatusListsTheWorstLinkFirstAndSaysWhatToDo(t *testing.T) {
 	down.LagSeconds, down.LagKnown, down.MessagesPerSecond, down.ParkedDepth = 95.2, false, 0.5, 3
 
 	got, failure := invoke(t.Context(), "status", sidecarWith(t, linkIn("standby", "audit"), linkIn("running", "orders"), down))
-	want := `LINK      FROM    TO     STATE    LAG      BACKLOG  MSG/S   WINDOW  RTT    PARKED
-payments  eu:out  us:in  down     >=1m35s  1,200    0.5     2,400   100ms  3
-orders    eu:out  us:in  running  104ms    1,200    11,500  2,400   100ms  0
-audit     eu:out  us:in  standby  -        -        -       -       -      0
+	want := `LINK      FROM    TO     STATE    LAG      BACKLOG  MSG/S   WINDOW  RTT    PARKED  HEALTH
+payments  eu:out  us:in  down     >=1m35s  1,200    0.5     2,400   100ms  3       failing
+orders    eu:out  us:in  running  104ms    1,200    11,500  2,400   100ms  0       ok
+audit     eu:out  us:in  standby  -        -        -       -       -      0       ok
 
 payments is down: login refused
   Check the password.
-`
+
+payments needs attention (parked): 3 messages are parked
+  Run ` + "`wanbridge parked list payments` for the reasons. Remove the cause and `parked replay`, or `parked purge`.\n"
 	if got != want || failure != "1 link unhealthy" {
 		t.Errorf("failure %q, output:\n%s\nwant:\n%s", failure, got, want)
 	}
@@ -111,6 +113,32 @@ func TestStatusFailsExactlyWhenSomethingIsWrong(t *testing.T) {
 		if output, failure := invoke(t.Context(), append([]string{"status"}, c.args...)...); !strings.Contains(output, c.output) || failure != c.failure {
 			t.Errorf("%v: failure %q, output %q; want %q and %q", c.args, failure, output, c.failure, c.output)
 		}
+	}
+}
+
+func TestOnlyStrictStatusFailsOnAttention(t *testing.T) {
+	t.Parallel()
+	current := linkIn("running", "orders")
+	current.Health, current.Attention = "attention", []bridge.Attention{{Cause: "policy", Reason: "it has a TTL", Remedy: "Shield it."}}
+	current.DroppedMessages = map[string]int64{"cycle": 5100, "filtered": 0}
+	released := linkIn("running", "orders") // reports no health
+	released.Notices = []bridge.Notice{{Time: time.Now(), Text: "possible gap: the buffer was deleted"}}
+
+	for want, link := range map[string]bridge.LinkStatus{
+		"(policy): it has a TTL\n  Shield it.\n\norders has dropped 5,100 as cycle\n": current,
+		"): the buffer was deleted\n  Compare":                                        released,
+		"needs attention (paused)":                                                    linkIn("paused", "orders"),
+	} {
+		address := sidecarWith(t, link)
+		if output, failure := invoke(t.Context(), "status", address); failure != "" || !strings.Contains(output, want) {
+			t.Errorf("failure %q; want %q in:\n%s", failure, want, output)
+		}
+		if _, failure := invoke(t.Context(), "status", "--strict", address); failure != "1 link in need of attention" {
+			t.Errorf("%s: failure %q", want, failure)
+		}
+	}
+	if _, failure := invoke(t.Context(), "status", "--strict", sidecarWith(t, linkIn("standby", "orders"))); failure != "" {
+		t.Errorf("a standby: failure %q", failure)
 	}
 }
 

@@ -23,7 +23,7 @@ const (
 type Journal interface {
 	// Notice logs an event and shows it with the link's status. Repeats are held back.
 	Notice(text string)
-	// Gap is a notice that messages may be missing. It counts them where their number is known.
+	// Gap says that messages may be missing, which asks for attention for an hour. It counts them where their number is known.
 	Gap(text string, messages int64)
 	// Raise asks for attention until the topic is cleared or the link stops. It replaces the topic's last concern.
 	Raise(topic string, concern health.Concern)
@@ -43,7 +43,8 @@ type Log struct {
 
 	mu       sync.Mutex
 	notices  []Notice
-	concerns map[string]health.Concern // by topic
+	concerns map[string]health.Concern     // by topic
+	events   map[health.Cause]health.Event // the latest of each
 	parkedAt map[Reason]time.Time
 	dropped  map[Reason]bool
 	states   *rate.Limiter
@@ -56,6 +57,7 @@ func NewLog(logger *slog.Logger, meter *Meter) *Log {
 		logger:   logger,
 		meter:    meter,
 		concerns: map[string]health.Concern{},
+		events:   map[health.Cause]health.Event{},
 		parkedAt: map[Reason]time.Time{},
 		dropped:  map[Reason]bool{},
 		states:   rate.NewLimiter(rate.Every(10*time.Second), 12),
@@ -81,7 +83,33 @@ func (l *Log) Notice(text string) {
 func (l *Log) Gap(text string, messages int64) {
 	l.meter.gaps.Add(1)
 	l.meter.gapMessages.Add(messages)
-	l.Notice("possible gap: " + text)
+	l.Notice(health.GapNotice + text)
+	l.Record(health.NewGap(time.Now(), text))
+}
+
+// Record keeps an event, unless a later one of its cause is known.
+func (l *Log) Record(event health.Event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	last := l.events[event.Cause]
+	if event.Time.Before(last.Time) {
+		return
+	}
+	if !last.Stands(event.Time) {
+		l.needsAttention(event.Concern)
+	}
+	l.events[event.Cause] = event
+}
+
+// Events returns the latest event of each cause, however old.
+func (l *Log) Events() []health.Event {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Values(l.events))
+}
+
+func (l *Log) needsAttention(concern health.Concern) {
+	l.logger.Warn("link needs attention", "cause", concern.Cause, "reason", concern.Reason, "remedy", concern.Remedy)
 }
 
 // Raise implements Journal.
@@ -89,7 +117,7 @@ func (l *Log) Raise(topic string, concern health.Concern) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if _, known := l.concerns[topic]; !known {
-		l.logger.Warn("link needs attention", "cause", concern.Cause, "reason", concern.Reason, "remedy", concern.Remedy)
+		l.needsAttention(concern)
 	}
 	l.concerns[topic] = concern
 }

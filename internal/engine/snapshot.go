@@ -14,10 +14,12 @@ type Snapshot struct {
 	Since    time.Time
 	Notices  []Notice
 	Concerns []health.Concern
+	Events   []health.Event
 
 	Lag               time.Duration
 	LagKnown          bool
 	Backlog           int // waiting at the source, and held
+	AwaitingDemand    int // at the source of an on_demand link, and not in the backlog
 	Held              int
 	HeldBytes         int64
 	MeanSize          float64
@@ -40,6 +42,7 @@ func (l *Link) Snapshot() (snap Snapshot) {
 		Since:       l.since,
 		Notices:     l.spec.Log.Notices(now),
 		Concerns:    l.spec.Log.Concerns(),
+		Events:      l.spec.Log.Events(),
 		MeanSize:    l.flow.meanSize,
 		Window:      l.flow.window.Target(),
 		RTT:         l.flow.window.RTT(),
@@ -55,6 +58,9 @@ func (l *Link) Snapshot() (snap Snapshot) {
 		snap.Lag, snap.LagKnown = max(0, now.Sub(oldest)), l.sampleError == nil
 	}
 	if s := l.session; s != nil {
+		if s.unwanted() {
+			snap.AwaitingDemand = l.sample.Ready
+		}
 		snap.Held, snap.HeldBytes = s.held, s.heldBytes
 		if head := s.ledger.head; head != nil {
 			snap.Lag = max(snap.Lag, now.Sub(head.arrived)) // later messages may have overtaken it

@@ -3,29 +3,26 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/health"
 )
 
 // State is the one word for what a link is doing.
-type State string
+type State = health.State
 
 // The states.
 const (
-	Connecting State = "connecting"
-	Running    State = "running"
-	Standby    State = "standby"
-	Blocked    State = "blocked"
-	Throttled  State = "throttled"
-	Stalled    State = "stalled"
-	Paused     State = "paused"
-	Down       State = "down"
+	Connecting = health.Connecting
+	Running    = health.Running
+	Standby    = health.Standby
+	Blocked    = health.Blocked
+	Throttled  = health.Throttled
+	Stalled    = health.Stalled
+	Paused     = health.Halted
+	Down       = health.Down
 )
-
-// States lists every state, the one that an operator most needs to hear of first.
-var States = []State{Down, Stalled, Blocked, Connecting, Paused, Throttled, Standby, Running}
 
 // Condition is a state, with its cause and what to do about it.
 type Condition struct {
@@ -40,7 +37,7 @@ var drained = Condition{Running, "drained: the buffer is empty", "Remove the lin
 func (c Condition) Drained() bool { return c == drained }
 
 func (c Condition) orWorse(other Condition) Condition {
-	if slices.Index(States, other.State) < slices.Index(States, c.State) {
+	if other.State.Worse(c.State) {
 		return other
 	}
 	return c
@@ -134,6 +131,8 @@ func (l *Link) healthy(now time.Time) Condition {
 		return drained
 	case s.link.Draining:
 		return Condition{State: Running, Reason: "draining"}
+	case s.unwanted() && l.sample.Ready > 0:
+		return Condition{State: Running, Reason: fmt.Sprintf("no demand at the destination; %d waiting for demand", l.sample.Ready)}
 	case s.unwanted():
 		return Condition{State: Running, Reason: "no demand at the destination"}
 	}

@@ -140,5 +140,8 @@ func (f *Fleet) ask(ctx context.Context, sidecar *url.URL) (*bridge.Status, erro
 	if status.Time.IsZero() { // any other service's JSON would pass for a healthy sidecar with no links
 		return nil, errors.New("not a sidecar's reply")
 	}
+	for i := range status.Links {
+		assess(status.Time, &status.Links[i])
+	}
 	return &status, nil
 }

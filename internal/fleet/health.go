@@ -4,34 +4,53 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/wanbridge/wanbridge/bridge"
+	"github.com/wanbridge/wanbridge/internal/health"
 )
 
-// states are in the dashboard's order, worst first.
-var states = []string{"down", "stalled", "blocked", "connecting", "paused", "throttled", "running", "standby"}
-
-// unhealthy counts a state that only a newer sidecar knows as unhealthy too.
-func unhealthy(link bridge.LinkStatus) bool {
-	return slices.Index(states, link.State) <= slices.Index(states, "connecting")
+// assess fills in the health of a link whose sidecar is too old to report one, from the figures that it does report.
+func assess(now time.Time, link *bridge.LinkStatus) {
+	if link.Health != "" {
+		return
+	}
+	known := health.Link{
+		Name: link.Name, State: health.State(link.State), Lag: time.Duration(link.LagSeconds * float64(time.Second)), Parked: link.ParkedDepth,
+	}
+	for _, notice := range link.Notices {
+		if reason, ok := strings.CutPrefix(notice.Text, health.GapNotice); ok {
+			known.Events = append(known.Events, health.NewGap(notice.Time, reason))
+		}
+	}
+	verdict := health.Assess(now, known)
+	link.Health, link.Severity = string(verdict.Health), verdict.Severity(known.State)
+	link.Attention = make([]bridge.Attention, len(verdict.Attention))
+	for i, found := range verdict.Attention {
+		link.Attention[i] = bridge.Attention{Cause: string(found.Cause), Reason: found.Reason, Remedy: found.Remedy, Time: found.Time}
+	}
 }
 
 func worstFirst(a, b bridge.LinkStatus) int {
 	return cmp.Or(
-		cmp.Compare(slices.Index(states, a.State), slices.Index(states, b.State)),
+		cmp.Compare(b.Severity, a.Severity),
 		cmp.Compare(int(b.LagSeconds), int(a.LagSeconds)), // whole seconds, so that a watched table keeps still
 		cmp.Compare(a.Name, b.Name),
 	)
 }
 
-// Verdict returns an error that counts what is wrong, or nil. A maxLag of zero allows any lag.
-func Verdict(answers []Answer, maxLag time.Duration) error {
-	var silent, refused, broken, late int
+// Limits say what else fails a verdict, apart from a failing link and a sidecar in trouble.
+type Limits struct {
+	MaxLag time.Duration // zero allows any lag
+	Strict bool          // any link that is not ok
+}
+
+// Verdict returns an error that counts what is wrong, or nil.
+func Verdict(answers []Answer, limits Limits) error {
+	var silent, refused, broken, late, troubled int
 	for _, answer := range answers {
 		if answer.Status == nil {
 			silent++
@@ -41,10 +60,13 @@ func Verdict(answers []Answer, maxLag time.Duration) error {
 			refused++
 		}
 		for _, link := range answer.Links {
-			if unhealthy(link) {
+			switch {
+			case link.Health == string(health.Failing):
 				broken++
-			} else if maxLag > 0 && link.LagSeconds > maxLag.Seconds() {
+			case limits.MaxLag > 0 && link.LagSeconds > limits.MaxLag.Seconds():
 				late++
+			case limits.Strict && link.Health != string(health.OK):
+				troubled++
 			}
 		}
 	}
@@ -58,7 +80,8 @@ func Verdict(answers []Answer, maxLag time.Duration) error {
 	add(silent, "sidecar", "not reached")
 	add(refused, "config file", "refused")
 	add(broken, "link", "unhealthy")
-	add(late, "link", fmt.Sprintf("more than %s behind", maxLag))
+	add(late, "link", fmt.Sprintf("more than %s behind", limits.MaxLag))
+	add(troubled, "link", "in need of attention")
 	if len(findings) == 0 {
 		return nil
 	}

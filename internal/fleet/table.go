@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -52,7 +53,7 @@ func Table(answers []Answer) string {
 		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	if len(rows) > 0 {
-		line("SIDECAR", "LINK", "FROM", "TO", "STATE", "LAG", "BACKLOG", "MSG/S", "WINDOW", "RTT", "PARKED")
+		line("SIDECAR", "LINK", "FROM", "TO", "STATE", "LAG", "BACKLOG", "MSG/S", "WINDOW", "RTT", "PARKED", "HEALTH")
 	}
 	for _, r := range rows {
 		line(r.sidecar, r.cells()...)
@@ -85,7 +86,7 @@ func (r row) cells() []string {
 			humanize.Comma(int64(r.WindowMessages)), seconds(r.RTTSeconds),
 		}
 	}
-	return slices.Concat([]string{r.Name, place(r.From), place(r.To), r.State}, figures, []string{humanize.Comma(int64(r.ParkedDepth))})
+	return slices.Concat([]string{r.Name, place(r.From), place(r.To), r.State}, figures, []string{humanize.Comma(int64(r.ParkedDepth)), r.Health})
 }
 
 func (r row) notes(several bool) []string {
@@ -94,13 +95,35 @@ func (r row) notes(several bool) []string {
 		name += " at " + r.sidecar
 	}
 	var notes []string
-	if r.State != "standby" && cmp.Or(r.Reason, r.Remedy) != "" {
+	if r.State != "standby" && cmp.Or(r.Reason, r.Remedy) != "" && !r.attends(r.Reason) {
 		notes = append(notes, fmt.Sprintf("%s is %s: %s\n%s", name, r.State, r.Reason, r.Remedy))
 	}
+	for _, a := range r.Attention {
+		if !a.Time.IsZero() {
+			a.Cause += " at " + a.Time.Format(time.RFC3339)
+		}
+		notes = append(notes, fmt.Sprintf("%s needs attention (%s): %s\n%s", name, a.Cause, a.Reason, a.Remedy))
+	}
 	for _, notice := range r.Notices {
-		notes = append(notes, fmt.Sprintf("%s, %s: %s", name, notice.Time.Format(time.RFC3339), notice.Text))
+		if !r.attends(notice.Text) {
+			notes = append(notes, fmt.Sprintf("%s, %s: %s", name, notice.Time.Format(time.RFC3339), notice.Text))
+		}
+	}
+	var drops []string
+	for _, reason := range slices.Sorted(maps.Keys(r.DroppedMessages)) {
+		if n := r.DroppedMessages[reason]; n > 0 {
+			drops = append(drops, humanize.Comma(n)+" as "+reason)
+		}
+	}
+	if drops != nil {
+		notes = append(notes, name+" has dropped "+strings.Join(drops, ", "))
 	}
 	return notes
+}
+
+// attends reports whether a text only repeats one of the link's reasons for attention.
+func (r row) attends(text string) bool {
+	return slices.ContainsFunc(r.Attention, func(a bridge.Attention) bool { return strings.HasSuffix(text, a.Reason) })
 }
 
 func place(p bridge.Place) string { return p.Cluster + ":" + p.Name }
