@@ -46,13 +46,12 @@ func grafanaQueries(t *testing.T, site string) map[string][]string {
 	return queries
 }
 
-// hastyAlerts returns the committed rules, with no waiting and with 3 s for a high lag.
+// hastyAlerts returns the committed rules, with no waiting.
 func hastyAlerts(t *testing.T) string {
 	t.Helper()
 	data, err := os.ReadFile("../deploy/prometheus/alerts.yaml")
 	lab.Must(t, err)
-	rules := regexp.MustCompile(`for: \d+m`).ReplaceAllString(string(data), "for: 0s")
-	return regexp.MustCompile(`(lag_seconds:max (>|<=)) 60`).ReplaceAllString(rules, "$1 3")
+	return regexp.MustCompile(`for: \d+m`).ReplaceAllString(string(data), "for: 0s")
 }
 
 func TestGrafanaAndTheAlertsFollowAFleetThroughAnOutage(t *testing.T) {
@@ -74,7 +73,7 @@ clusters:
   eu: {uri: %q}
   us: {uri: %q, relay: {address: %q, listen: %q}}
 relay_tls: {ca_file: %q, cert_file: %q, key_file: %q}
-defaults: {reconnect_delay: 500ms}
+defaults: {reconnect_delay: 500ms, max_lag: 3s}
 links:
   - {name: events, between: [eu, us], from: {exchange: events, bindings: ["#"]}, to: {exchange: events}}
   - {name: payments, from: {cluster: eu, queue: payments}, to: {cluster: us, queue: payments}, rate_limit: {messages: 120}}
@@ -102,6 +101,7 @@ links:
 	p.waitFor(grafanaQueries(t, "us")["Links"][0], 1)
 	p.waitFor(panels["Parked"][0], 3)
 	p.waitFor(panels["Unhealthy"][0], 0)
+	p.waitFor(panels["Need attention"][0], 1)
 	p.waitFor(`count(ALERTS)`, 1)
 	p.waitFor(`ALERTS{alertname="WanbridgeMessagesParked", link="strays"}`, 1)
 

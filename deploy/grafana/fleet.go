@@ -24,16 +24,20 @@ func fleet() *dashboard.DashboardBuilder {
 		WithVariable(variable("namespace", "Namespace", "wanbridge_link_info")).
 		WithVariable(variable("site", "Site", `wanbridge_link_info{namespace=~"$namespace"}`)).
 		WithVariable(variable("link", "Link", `wanbridge_link_info{namespace=~"$namespace", site=~"$site"}`)).
-		WithPanel(headline("Links", "Each counts once, however many replicas it has.", "none", "count("+level("lag_known")+")")).
-		WithPanel(headline("Unhealthy", "Down, connecting, stalled, blocked, or on standby in every replica.", "none", unhealthyLinks).Thresholds(scale("red", 1))).
-		WithPanel(headline("Worst lag", "Age of the oldest message that is not yet confirmed.", "s", "max("+lag+")").Thresholds(scale("red", 60))).
+		WithPanel(headline("Links", "Each counts once, however many replicas it has.", "none", "count("+level("lag_known")+")").Span(2)).
+		WithPanel(headline("Unhealthy", "Failing or on standby in every replica.", "none", unhealthyLinks).Thresholds(scale("red", 1)).Span(3)).
+		WithPanel(headline("Need attention", "Something is or may be lost, or waits for a person.", "none", troubledLinks).Thresholds(scale("orange", 1)).Span(3)).
+		WithPanel(headline("Worst lag", "Age of the oldest message that is not yet confirmed.", "s", "max("+lag+")")).
 		WithPanel(headline("Backlog", "Messages waiting at the source or in flight.", "short", "sum("+backlog+")")).
 		WithPanel(headline("Forwarding", "Confirmed by the destinations.", messages, "sum("+forwarded+")")).
 		WithPanel(headline("Parked", "Waiting for `wanbridge parked replay` or `purge`.", "short", "sum("+parked+")").Thresholds(scale("orange", 1))).
 		WithPanel(linkTable(
 			column{"Lag", "s", lag}, column{"Backlog", "short", backlog}, column{"Rate", messages, forwarded},
 			column{"Window", "short", window}, column{"Round trip", "s", rtt}, column{"Parked", "short", parked})).
-		WithPanel(stateTimeline()).
+		WithPanel(timeline("Health", "That of the replica that is worst off.", healths)).
+		WithPanel(timeline("State", "That of the replica that is worst off. Standby means that no scraped replica is active.", states)).
+		WithPanel(chart("Attention", "The causes. `wanbridge status` gives each one's reason and remedy.", "none",
+			line{linkLegend + " {{cause}}", perLink("max", "wanbridge_link_attention", "cause") + " > 0"})).
 		WithRow(dashboard.NewRowBuilder("Lag")).
 		WithPanel(chart("Lag", "Age of the oldest message that is not yet confirmed. After a restart it is a lower bound.", "s", line{linkLegend, lag})).
 		WithPanel(chart("Backlog", "Messages waiting at the source or in flight.", "short", line{linkLegend, backlog})).
@@ -56,8 +60,8 @@ func fleet() *dashboard.DashboardBuilder {
 		WithPanel(chart("Buffer", "How full a limited buffer is. One with no limit reads 0.", "percentunit", line{linkLegend, level("buffer_usage_ratio")}).Max(1)).
 		WithPanel(chart("Resent", "Sent again after a fault: possible duplicates.", messages, line{linkLegend, perSecond("resent_messages_total")})).
 		WithPanel(chart("Reconnects", "Per minute.", "short", line{linkLegend, "60 * " + perSecond("reconnects_total")})).
-		WithPanel(chart("Possible gaps", "Times in the last hour that a link found that it may have missed messages.", "short",
-			line{linkLegend, perLink("sum", "increase(wanbridge_gaps_total[1h])")})).
+		WithPanel(chart("Possible gaps", "1 for an hour after a link found that it may have missed messages.", "none",
+			line{linkLegend, level(`link_attention{cause="gap"}`)})).
 		WithRow(dashboard.NewRowBuilder("Sidecars")).
 		WithPanel(chart("Memory", "Resident.", "bytes", line{"{{instance}}", perSidecar("process_resident_memory_bytes")}).Span(6)).
 		WithPanel(chart("CPU", "In cores.", "short", line{"{{instance}}", perSidecar("rate(process_cpu_seconds_total[$__rate_interval])")}).Span(6)).

@@ -51,19 +51,18 @@ func chart(title, description, unit string, lines ...line) *timeseries.PanelBuil
 	return panel
 }
 
-func stateNames() []dashboard.ValueMapping {
+func (r ranking) names() []dashboard.ValueMapping {
 	names := make(map[string]dashboard.ValueMappingResult)
-	for i, state := range states {
-		names[strconv.Itoa(i+1)] = dashboard.ValueMappingResult{Text: &state.name, Color: &state.colour}
+	for i, value := range r.values {
+		names[strconv.Itoa(i+1)] = dashboard.ValueMappingResult{Text: &value, Color: new(colours[value])}
 	}
 	return []dashboard.ValueMapping{{ValueMap: &dashboard.ValueMap{Type: dashboard.MappingTypeValueToText, Options: names}}}
 }
 
-func stateTimeline() *statetimeline.PanelBuilder {
-	return statetimeline.NewPanelBuilder().Title("State").Span(24).Height(8).
-		Description("The state of the active replica. Standby means that no scraped replica is active.").
-		Datasource(source).WithTarget(query(0, stateRank()).Range().LegendFormat(linkLegend)).
-		Mappings(stateNames()).MergeValues(true).ShowValue(common.VisibilityModeAuto).PerPage(20).FillOpacity(80).
+func timeline(title, description string, r ranking) *statetimeline.PanelBuilder {
+	return statetimeline.NewPanelBuilder().Title(title).Description(description).Span(8).Height(8).
+		Datasource(source).WithTarget(query(0, r.worst()).Range().LegendFormat(linkLegend)).
+		Mappings(r.names()).MergeValues(true).ShowValue(common.VisibilityModeAuto).PerPage(20).FillOpacity(80).
 		// Under the default scheme of thresholds, the timeline would show ranges in place of the names.
 		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor("text")).
 		Legend(common.NewVizLegendOptionsBuilder().ShowLegend(false))
@@ -71,21 +70,23 @@ func stateTimeline() *statetimeline.PanelBuilder {
 
 type column struct{ title, unit, expr string }
 
-// linkTable has a row for each link: its state and then the columns, sorted by the first of those.
+// linkTable has a row for each link: its health, its state and then the columns, sorted by the first of those.
 func linkTable(columns ...column) *table.PanelBuilder {
 	panel := table.NewPanelBuilder().Title("Links").Span(24).Height(9).Datasource(source).Filterable(true).
 		SortBy([]cog.Builder[common.TableSortByFieldState]{common.NewTableSortByFieldStateBuilder().DisplayName(columns[0].title).Desc(true)})
 	titles := map[string]string{"link": "Link", "from": "From", "to": "To", "namespace": "Namespace"}
-	for i, c := range append([]column{{"State", "none", stateRank()}}, columns...) {
+	for i, c := range append([]column{{"Health", "none", healths.worst()}, {"State", "none", states.worst()}}, columns...) {
 		panel.WithTarget(query(i, c.expr).Instant().Format(prometheus.PromQueryFormatTable))
 		panel.OverrideByName(c.title, []dashboard.DynamicConfigValue{{Id: "unit", Value: c.unit}})
 		titles["Value #"+string(rune('A'+i))] = c.title
 	}
-	return panel.
-		OverrideByName("State", []dashboard.DynamicConfigValue{
-			{Id: "mappings", Value: stateNames()},
+	named := func(r ranking) []dashboard.DynamicConfigValue {
+		return []dashboard.DynamicConfigValue{
+			{Id: "mappings", Value: r.names()},
 			{Id: "custom.cellOptions", Value: map[string]string{"type": "color-text"}},
-		}).
+		}
+	}
+	return panel.OverrideByName("Health", named(healths)).OverrideByName("State", named(states)).
 		WithTransformation(dashboard.DataTransformerConfig{Id: "merge", Options: struct{}{}}).
 		WithTransformation(dashboard.DataTransformerConfig{Id: "organize", Options: struct {
 			Exclude map[string]bool   `json:"excludeByName"`

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"strings"
+
+	"github.com/wanbridge/wanbridge/internal/health"
 )
 
 const (
@@ -37,30 +39,42 @@ func perSidecar(figure string) string {
 	return fmt.Sprintf(`(%s) and on (job, instance) (wanbridge_build_info{namespace=~"$namespace"} unless on (job, instance) wanbridge_link_info{site!~"$site"})`, figure)
 }
 
-// states are ranked so that the highest among a link's replicas is the state of the link: any state of
-// the replica that holds the lease outranks those of a replica that does not.
-var states = []struct{ name, colour string }{
-	{"standby", "orange"}, // in every replica
-	{"connecting", "yellow"},
-	{"down", "red"},
-	{"running", "green"},
-	{"throttled", "blue"},
-	{"paused", "purple"},
-	{"blocked", "dark-orange"},
-	{"stalled", "dark-red"},
+// colours are those of each health and state.
+var colours = map[string]string{
+	"failing": "red", "attention": "orange", "ok": "green",
+	"down": "red", "stalled": "dark-red", "blocked": "dark-orange", "connecting": "yellow",
+	"paused": "purple", "throttled": "blue", "running": "green", "standby": "orange",
 }
 
-// stateRank is each link's place in states, from 1.
-func stateRank() string {
-	var terms []string
-	for i, state := range states {
-		terms = append(terms, fmt.Sprintf(`%d * wanbridge_link_state{state=%q}`, i+1, state.name))
+// ranking is a label's values in the sidecar's own order, the worst first. Panels need them as numbers.
+type ranking struct {
+	label  string
+	values []string
+}
+
+var healths, states = rank("health", health.Healths), rank("state", health.States)
+
+func rank[T ~string](label string, values []T) ranking {
+	r := ranking{label: label}
+	for _, value := range values {
+		r.values = append(r.values, string(value))
 	}
-	return perLink("max", "("+strings.Join(terms, " or ")+")")
+	return r
 }
 
-// unhealthyLinks counts the links that no replica works, or that are stuck. It has no value, rather
-// than a reassuring zero, when no link is scraped.
-var unhealthyLinks = fmt.Sprintf("sum(%s <= bool %s)",
-	perLink("max", `wanbridge_link_state{state=~"running|throttled|paused"}`),
-	perLink("max", `wanbridge_link_state{state=~"blocked|stalled"}`))
+// worst is each link's place in the ranking, from 1, in the replica that is worst off.
+func (r ranking) worst() string {
+	var terms []string
+	for i, value := range r.values {
+		terms = append(terms, fmt.Sprintf(`%d * (wanbridge_link_%s{%s=%q} == 1)`, i+1, r.label, r.label, value))
+	}
+	return perLink("min", "("+strings.Join(terms, " or ")+")")
+}
+
+// unhealthyLinks counts the links that no replica can move. It has no value, rather than a reassuring
+// zero, when no link is scraped.
+var unhealthyLinks = fmt.Sprintf("sum(%s)", perLink("min",
+	`(wanbridge_link_health{health="failing"} + on (job, instance, link) group_left () wanbridge_link_state{state="standby"})`))
+
+// troubledLinks counts the links for which some replica has a cause for attention.
+var troubledLinks = fmt.Sprintf("sum(%s)", level("link_attention"))

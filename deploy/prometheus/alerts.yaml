@@ -2,11 +2,20 @@
 #
 # A link is named by (namespace, link, from, to), whichever replica runs it, so an alert lives through a
 # takeover. A standby reports no lag and no backlog, and so max() over the replicas is the active one's figure.
+# The sidecar decides what needs attention. Rules that also read plain figures serve sidecars that report no health.
 groups:
   - name: wanbridge
     rules:
       - record: link:wanbridge_link_state:max
         expr: max by (namespace, link, from, to, state) (wanbridge_link_state * on (job, instance, link) group_left (from, to) wanbridge_link_info)
+      - record: link:wanbridge_link_health:max
+        expr: max by (namespace, link, from, to, health) (wanbridge_link_health * on (job, instance, link) group_left (from, to) wanbridge_link_info)
+      - record: link:wanbridge_link_attention:max
+        expr: max by (namespace, link, from, to, cause) (wanbridge_link_attention * on (job, instance, link) group_left (from, to) wanbridge_link_info)
+      - record: link:wanbridge_lag_excess:bool
+        expr: |
+          max without (cause) (link:wanbridge_link_attention:max{cause="lag"})
+          or max by (namespace, link, from, to) (wanbridge_lag_seconds * on (job, instance, link) group_left (from, to) wanbridge_link_info) > bool 60
       - record: link:wanbridge_lag_seconds:max
         expr: max by (namespace, link, from, to) (wanbridge_lag_seconds * on (job, instance, link) group_left (from, to) wanbridge_link_info)
       - record: link:wanbridge_lag_known:max
@@ -27,11 +36,11 @@ groups:
       - alert: WanbridgeLagHigh
         expr: |
           (
-              link:wanbridge_lag_seconds:max > 60
+              link:wanbridge_lag_seconds:max and link:wanbridge_lag_excess:bool == 1
             or
               last_over_time(link:wanbridge_lag_seconds:max[15m]) and on (namespace, link, from, to) ALERTS{alertname="WanbridgeLagHigh"}
           )
-          unless (link:wanbridge_lag_seconds:max <= 60 and link:wanbridge_lag_known:max == 1)
+          unless (link:wanbridge_lag_excess:bool == 0 and link:wanbridge_lag_known:max == 1)
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -77,6 +86,21 @@ groups:
           summary: "{{ $labels.link }} ({{ $labels.from }} to {{ $labels.to }}) is blocked by a broker"
           runbook: docs/operations.md#wanbridgelinkblocked
 
+      # A link that goes from one failing state to another stays in none of them long enough for the alerts above.
+      - alert: WanbridgeLinkFailing
+        expr: |
+          max without (health) (link:wanbridge_link_health:max{health="failing"}) == 1
+          unless on (namespace, link, from, to) (
+            wanbridge_link_health{health="failing"} * on (job, instance, link) group_left (from, to) wanbridge_link_info == 0
+            unless on (job, instance, link) wanbridge_link_state{state="standby"} == 1
+          )
+          unless on (namespace, link, from, to) ALERTS{alertname=~"WanbridgeLink(Down|Stalled|Blocked)", alertstate="firing"}
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.link }} ({{ $labels.from }} to {{ $labels.to }}) cannot move messages"
+          runbook: docs/operations.md#wanbridgelinkfailing
+
       - alert: WanbridgeNoActiveReplica
         expr: |
           max without (state) (link:wanbridge_link_state:max{state="standby"}) == 1
@@ -113,19 +137,49 @@ groups:
           summary: "The buffer of {{ $labels.link }} ({{ $labels.from }} to {{ $labels.to }}) is {{ $value | humanizePercentage }} full"
           runbook: docs/operations.md#wanbridgebuffernearlyfull
 
+      # rate() misses what a process counted before its first scrape, and after a restart that reaches the old count.
       - alert: WanbridgeUnroutableDropped
-        expr: sum without (reason) (link:wanbridge_dropped_messages:rate5m{reason="unroutable"}) > 0
+        expr: |
+          sum without (reason) (link:wanbridge_dropped_messages:rate5m{reason="unroutable"}) > 0
+          or
+            sum by (namespace, link, from, to) (
+              (
+                wanbridge_dropped_messages_total{reason="unroutable"} > 0
+                unless (
+                  wanbridge_dropped_messages_total{reason="unroutable"} offset 5m
+                  unless on (job, instance) changes(process_start_time_seconds[5m]) > 0
+                )
+              ) * on (job, instance, link) group_left (from, to) wanbridge_link_info
+            )
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.link }} drops messages that no queue at {{ $labels.to }} is bound for"
           runbook: docs/operations.md#wanbridgeunroutabledropped
 
       - alert: WanbridgePossibleGap
-        expr: sum by (namespace, link, from, to) (increase(wanbridge_gaps_total[1h]) * on (job, instance, link) group_left (from, to) wanbridge_link_info) > 0
+        expr: |
+          max without (cause) (link:wanbridge_link_attention:max{cause="gap"}) == 1
+          or sum by (namespace, link, from, to) (increase(wanbridge_gaps_total[1h]) * on (job, instance, link) group_left (from, to) wanbridge_link_info) > 0
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.link }} ({{ $labels.from }} to {{ $labels.to }}) may have missed messages"
           runbook: docs/operations.md#wanbridgepossiblegap
+
+      - alert: WanbridgeMessagesDiscarded
+        expr: max without (cause) (link:wanbridge_link_attention:max{cause="discarding"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.link }} ({{ $labels.from }} to {{ $labels.to }}) or its buffer has discarded messages"
+          runbook: docs/operations.md#wanbridgemessagesdiscarded
+
+      # Every cause that has no alert of its own, those of later versions included.
+      - alert: WanbridgeNeedsAttention
+        expr: link:wanbridge_link_attention:max{cause!~"gap|discarding|parked|lag|credentials"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.link }} ({{ $labels.from }} to {{ $labels.to }}) needs attention: {{ $labels.cause }}"
+          runbook: docs/operations.md#wanbridgeneedsattention
 
       # In an active-active pair each message that arrives at a site is stopped once on its way back. A storm
       # is a link that stops far more than arrives (other than while it works off a backlog), or keeps parking loops.

@@ -306,6 +306,122 @@ tests:
               summary: orders (eu to us) may have missed messages
               runbook: docs/operations.md#wanbridgepossiblegap
 
+  - name: a gap and drops before the first scrape
+    interval: 1m
+    input_series:
+      - *a
+      - {series: 'wanbridge_link_attention{instance="a", link="orders", cause="gap"}', values: 1x20 0x5}
+      - {series: 'wanbridge_link_attention{instance="a", link="orders", cause="discarding"}', values: 1x20 0x5}
+      - {series: 'wanbridge_gaps_total{instance="a", link="orders"}', values: 1x25}
+      - {series: 'wanbridge_dropped_messages_total{instance="a", link="orders", reason="unroutable"}', values: 5000x25}
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: WanbridgePossibleGap
+        exp_alerts:
+          - exp_labels: {severity: critical, link: orders, from: eu, to: us}
+            exp_annotations:
+              summary: "orders (eu to us) may have missed messages"
+              runbook: docs/operations.md#wanbridgepossiblegap
+      - eval_time: 0m
+        alertname: WanbridgeMessagesDiscarded
+        exp_alerts:
+          - exp_labels: {severity: critical, link: orders, from: eu, to: us}
+            exp_annotations:
+              summary: "orders (eu to us) or its buffer has discarded messages"
+              runbook: docs/operations.md#wanbridgemessagesdiscarded
+      - eval_time: 0m
+        alertname: WanbridgeUnroutableDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, link: orders, from: eu, to: us}
+            exp_annotations:
+              summary: "orders drops messages that no queue at us is bound for"
+              runbook: docs/operations.md#wanbridgeunroutabledropped
+      - {eval_time: 6m, alertname: WanbridgeUnroutableDropped}
+      - {eval_time: 10m, alertname: WanbridgeNeedsAttention}
+      - {eval_time: 22m, alertname: WanbridgePossibleGap}
+      - {eval_time: 22m, alertname: WanbridgeMessagesDiscarded}
+
+  - name: a restarted process has dropped as many as the last by its first scrape
+    interval: 1m
+    input_series:
+      - *a
+      - {series: 'wanbridge_dropped_messages_total{instance="a", link="orders", reason="unroutable"}', values: 5000x25}
+      - {series: 'process_start_time_seconds{instance="a"}', values: 0x9 590x15}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: WanbridgeUnroutableDropped}
+      - eval_time: 11m
+        alertname: WanbridgeUnroutableDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, link: orders, from: eu, to: us}
+            exp_annotations:
+              summary: "orders drops messages that no queue at us is bound for"
+              runbook: docs/operations.md#wanbridgeunroutabledropped
+      - {eval_time: 17m, alertname: WanbridgeUnroutableDropped}
+
+  - name: a cause with no alert of its own
+    interval: 1m
+    input_series:
+      - *a
+      - {series: 'wanbridge_link_attention{instance="a", link="orders", cause="policy"}', values: 1x9 0x5}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: WanbridgeNeedsAttention}
+      - eval_time: 6m
+        alertname: WanbridgeNeedsAttention
+        exp_alerts:
+          - exp_labels: {severity: warning, link: orders, from: eu, to: us, cause: policy}
+            exp_annotations:
+              summary: "orders (eu to us) needs attention: policy"
+              runbook: docs/operations.md#wanbridgeneedsattention
+      - {eval_time: 11m, alertname: WanbridgeNeedsAttention}
+
+  - name: lag goes by the link's own max_lag
+    interval: 1m
+    input_series:
+      - *a
+      - {series: 'wanbridge_lag_seconds{instance="a", link="orders"}', values: 600x9 20x9}
+      - {series: 'wanbridge_lag_known{instance="a", link="orders"}', values: 1x19}
+      - {series: 'wanbridge_link_attention{instance="a", link="orders", cause="lag"}', values: 0x9 1x4 0x4}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: WanbridgeLagHigh}
+      - eval_time: 13m
+        alertname: WanbridgeLagHigh
+        exp_alerts:
+          - exp_labels: {severity: critical, link: orders, from: eu, to: us}
+            exp_annotations:
+              summary: "orders (eu to us) is at least 20s behind"
+              runbook: docs/operations.md#wanbridgelaghigh
+      - {eval_time: 16m, alertname: WanbridgeLagHigh}
+
+  - name: a link fails in ever different ways beside a standby, which then takes over
+    interval: 1m
+    input_series:
+      - *a
+      - *b
+      - {series: 'wanbridge_link_health{instance="a", link="orders", health="failing"}', values: 1x25}
+      - {series: 'wanbridge_link_state{instance="a", link="orders", state="down"}', values: 1 0 1 0 1 0 1 0 1 0 1 0}
+      - {series: 'wanbridge_link_state{instance="a", link="orders", state="blocked"}', values: 0 1 0 1 0 1 0 1 0 1 0 1}
+      - {series: 'wanbridge_link_health{link="orders", instance="b", health="failing"}', values: 0x25}
+      - {series: 'wanbridge_link_state{link="orders", instance="b", state="standby"}', values: 1x11 0x13}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: WanbridgeLinkFailing}
+      - eval_time: 11m
+        alertname: WanbridgeLinkFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, link: orders, from: eu, to: us}
+            exp_annotations:
+              summary: "orders (eu to us) cannot move messages"
+              runbook: docs/operations.md#wanbridgelinkfailing
+      - {eval_time: 13m, alertname: WanbridgeLinkFailing}
+
+  - name: a link that stays down has one alert
+    interval: 1m
+    input_series:
+      - *a
+      - {series: 'wanbridge_link_health{instance="a", link="orders", health="failing"}', values: 1x15}
+      - {series: 'wanbridge_link_state{instance="a", link="orders", state="down"}', values: 1x15}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: WanbridgeLinkFailing}
+
   - name: ordinary echoes, 10,000 a second, with all the traffic going one way
     interval: 1m
     input_series:

@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,6 +22,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/wanbridge/wanbridge/bridge"
+	"github.com/wanbridge/wanbridge/internal/health"
 )
 
 var screenshots = flag.String("screenshots", "", "a `directory` in which to leave a picture of each page")
@@ -83,6 +85,24 @@ func stuck(state, reason, remedy string) func(*bridge.LinkStatus, float64) {
 	}
 }
 
+// assess gives the links their health, as a sidecar does. A story may state events of its own.
+func assess(status *bridge.Status) {
+	for i := range status.Links {
+		link := &status.Links[i]
+		known := health.Link{Name: link.Name, State: health.State(link.State), Lag: time.Duration(link.LagSeconds) * time.Second, Parked: link.ParkedDepth}
+		for _, a := range link.Attention {
+			if !a.Time.IsZero() {
+				known.Events = append(known.Events, health.Event{Concern: health.Concern{Cause: health.Cause(a.Cause), Reason: a.Reason, Remedy: a.Remedy}, Time: a.Time})
+			}
+		}
+		verdict := health.Assess(status.Time, known)
+		link.Health, link.Severity, link.Attention = string(verdict.Health), verdict.Severity(known.State), nil
+		for _, found := range verdict.Attention {
+			link.Attention = append(link.Attention, bridge.Attention{Cause: string(found.Cause), Reason: found.Reason, Remedy: found.Remedy, Time: found.Time})
+		}
+	}
+}
+
 // tab is the dashboard of a sidecar whose links have lived through their stories.
 type tab struct {
 	t      *testing.T
@@ -101,6 +121,7 @@ func open(t *testing.T, stories ...story) *tab {
 		for _, story := range stories {
 			status.Links = append(status.Links, story(ago))
 		}
+		assess(&status)
 		past.record(status)
 		p.status.Store(&status)
 	}
@@ -202,7 +223,9 @@ func (p *tab) quote(text string) string {
 
 func (p *tab) change(change func(*bridge.Status)) {
 	status := *p.status.Load()
+	status.Links = slices.Clone(status.Links)
 	change(&status)
+	assess(&status)
 	p.status.Store(&status)
 }
 

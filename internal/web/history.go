@@ -30,6 +30,7 @@ type timeline struct {
 // series are only ever appended to, so a view of one stays valid outside the lock.
 type series struct {
 	State   []string  `json:"state"`
+	Health  []string  `json:"health"`
 	Lag     []float32 `json:"lag"`
 	Backlog []float32 `json:"backlog"`
 	Rate    []float32 `json:"rate"`
@@ -77,6 +78,7 @@ func (h *history) since(milli int64) timeline {
 func (s series) with(link bridge.LinkStatus) series {
 	return series{
 		State:   append(s.State, link.State),
+		Health:  append(s.Health, link.Health),
 		Lag:     append(s.Lag, float32(link.LagSeconds)),
 		Backlog: append(s.Backlog, float32(link.BacklogMessages)),
 		Rate:    append(s.Rate, float32(link.MessagesPerSecond)),
@@ -88,7 +90,7 @@ func (s series) with(link bridge.LinkStatus) series {
 
 func (s series) last(n int) series {
 	return series{
-		last(s.State, n), last(s.Lag, n), last(s.Backlog, n), last(s.Rate, n),
+		last(s.State, n), last(s.Health, n), last(s.Lag, n), last(s.Backlog, n), last(s.Rate, n),
 		last(s.Window, n), last(s.RTT, n), last(s.Parked, n),
 	}
 }

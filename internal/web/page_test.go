@@ -35,15 +35,30 @@ func mixedEstate() []story {
 func TestTheWorstLinkComesFirstWithItsReasonAndRemedy(t *testing.T) {
 	p := open(t, mixedEstate()...)
 	p.wantRows("payments", "invoices", "events", "audit", "reports")
-	p.wantText("#verdict", "2 of 5 links need attention")
+	p.wantText("#verdict", "1 of 5 links failing, 1 needs attention")
 	p.wantText("#worst-lag", "1 min 35 s", "payments")
 	p.wantText(".link", "down", "nothing is listening there", "What to do", "Check that the broker is running.",
 		"9,500", "growing 100/s", "100 ms round trip", "queue payments.in · vhost shop")
-	p.wantText(".link:nth-child(2)", "3 parked now", "wanbridge parked list invoices")
+	p.wantText(".link:nth-child(2)", "3 messages are parked", "wanbridge parked list invoices")
 	p.wantText(".link:nth-child(3)", "catches up in 2 min", "5,100 echoes stopped", "2 dropped as unroutable")
 	p.wantText(".link:nth-child(5)", "active in another replica")
 	p.wantText(`.arrow[data-state="down"]`, "eu → ap", "1 link down")
-	p.wantText(`.arrow[data-state="running"]`, "eu → us", "4 links")
+	p.wantText(`.arrow[data-state="attention"]`, "eu → us", "1 of 4 links needs attention")
+}
+
+func TestALossShowsOnAStandbyAndWaitingForDemandIsNoTrouble(t *testing.T) {
+	p := open(t,
+		steady("jobs", "us", 0).with(time.Minute, func(link *bridge.LinkStatus, _ float64) { link.AwaitingDemand = 25 }),
+		steady("orders", "us", 0).with(time.Minute, func(link *bridge.LinkStatus, _ float64) {
+			link.State = "standby"
+			link.Attention = []bridge.Attention{{Cause: "gap", Reason: "the buffer was deleted", Remedy: "Publish again.", Time: time.Now()}}
+		}))
+	p.wantRows("orders", "jobs")
+	p.wantText("#verdict", "1 of 2 links needs attention")
+	p.wantText(".link .attention", "gap at ", "the buffer was deleted", "Publish again.")
+	p.wantText(".link:nth-child(2) .backlog", "25 waiting for demand")
+	p.do(chromedp.Click(chromedp.CSS(`#states [data-state="attention"]`)))
+	p.wantRows("orders")
 }
 
 func TestChartsOpenWithFifteenMinutesOfHistory(t *testing.T) {
@@ -64,8 +79,7 @@ func TestThePageFollowsTheSidecar(t *testing.T) {
 	p.wantText("#verdict", "2 links healthy")
 
 	p.change(func(s *bridge.Status) {
-		s.Links = []bridge.LinkStatus{s.Links[0], s.Links[1]}
-		s.Links[1].LagSeconds = 61
+		s.Links[1].LagSeconds = 301
 	})
 	p.wantText("#verdict", "1 of 2 links needs attention")
 
@@ -89,11 +103,12 @@ func TestNamesAndBrokerErrorsStayText(t *testing.T) {
 		stuck("down", "reason "+markup, "remedy "+markup)(link, s)
 		link.From.Name, link.From.VHost = markup, markup
 		link.Notices = []bridge.Notice{{Time: time.Now(), Text: "notice " + markup}}
+		link.Attention = []bridge.Attention{{Cause: markup, Reason: "why " + markup, Remedy: markup, Time: time.Now()}}
 		link.DroppedMessages = map[string]int64{markup: 1}
 	}))
 	p.change(func(s *bridge.Status) { s.Site, s.ConfigError = markup, markup })
 
-	for _, selector := range []string{"#site", "#config-error", "#map", ".from", ".to", ".reason", ".remedy", ".notices", ".facts"} {
+	for _, selector := range []string{"#site", "#config-error", "#map", ".from", ".to", ".reason", ".remedy", ".cause", ".attention .reason", ".attention .remedy", ".notices", ".facts"} {
 		p.wantText(selector, markup)
 	}
 	p.wantRows("__proto__", "constructor")

@@ -2,7 +2,6 @@
 
 import { clone, setText } from "./dom.js";
 import * as format from "./format.js";
-import { unhealthy } from "./health.js";
 
 const width = 1000; // of the template's viewBox
 const height = 100;
@@ -74,10 +73,10 @@ export class Figure {
     return lines;
   }
 
-  // The stretches in which the link was unhealthy.
+  // The stretches in which the link was failing.
   #trouble() {
     const bands = this.#samples.map((sample, i) => {
-      if (!sample.state || !unhealthy(sample.state)) return "";
+      if (sample.health !== "failing") return "";
       const start = Math.max(this.#samples[i - 1]?.time ?? sample.time, sample.time - gapMillis);
       return `M${this.#x(start)},0H${this.#x(sample.time)}V${height}H${this.#x(start)}Z`;
     });

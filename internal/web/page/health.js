@@ -1,17 +1,9 @@
-// What a link's figures say of its health.
+// The order of links, and the outlook of a backlog. Health and severity are the sidecar's own verdict.
 
 import * as format from "./format.js";
 
-// Worst first.
-export const states = ["down", "stalled", "blocked", "connecting", "paused", "throttled", "running", "standby"];
-
-// The same states make `wanbridge status` fail.
-export const unhealthy = (state) => states.indexOf(state) <= states.indexOf("connecting");
-
-const highLag = 60; // as in the Prometheus alert
-
-export const needsAttention = (link) =>
-  unhealthy(link.state) || link.parked_depth > 0 || (link.lag_seconds > highLag && link.state !== "paused");
+// What a link is called on the map, and coloured by: its state, unless that would hide a need for attention.
+export const standing = (link) => (link.health === "attention" && link.state !== "paused" ? "attention" : link.state);
 
 // Below this a lag is the time on the wire, and says nothing of health.
 const ordinaryLag = 2;
@@ -21,11 +13,7 @@ const magnitude = (link) => Math.floor(Math.log2(Math.max(1, (2 * link.lag_secon
 
 const names = new Intl.Collator(undefined, { numeric: true });
 
-export const worstFirst = (a, b) =>
-  needsAttention(b) - needsAttention(a) ||
-  states.indexOf(a.state) - states.indexOf(b.state) ||
-  magnitude(b) - magnitude(a) ||
-  names.compare(a.name, b.name);
+export const worstFirst = (a, b) => b.severity - a.severity || magnitude(b) - magnitude(a) || names.compare(a.name, b.name);
 
 // Long enough to smooth a bursty publisher, short enough to follow a recovery.
 const trendMillis = 10_000;
@@ -34,8 +22,9 @@ const trendMillis = 10_000;
 // arrivals into account as the forwarding rate does not.
 export function outlook(link, samples, now) {
   if (link.state === "standby") return "";
+  if (link.awaiting_demand_messages > 0) return `${format.count(link.awaiting_demand_messages)} waiting for demand`;
   if (link.backlog_messages === 0) return link.lag_known ? "caught up" : "source not seen";
-  if (link.lag_known && link.lag_seconds < ordinaryLag && !unhealthy(link.state)) return "caught up";
+  if (link.lag_known && link.lag_seconds < ordinaryLag && link.health !== "failing") return "caught up";
 
   const recent = samples.filter((s) => s.state === link.state && s.time >= now - trendMillis && s.time < now);
   if (recent.length === 0) return "";

@@ -40,6 +40,7 @@ export class History {
         const sample = {
           time: total.time,
           state,
+          health: columns.health[i],
           lag: columns.lag[i],
           backlog: columns.backlog[i],
           rate: columns.rate[i],
@@ -61,6 +62,7 @@ export class History {
 
 const columnsOf = (link) => ({
   state: [link.state],
+  health: [link.health],
   lag: [link.lag_seconds],
   backlog: [link.backlog_messages],
   rate: [link.messages_per_second],

@@ -1,7 +1,7 @@
 // The list of links, with its filters.
 
 import { arrange, setText } from "./dom.js";
-import { states } from "./health.js";
+import { standing } from "./health.js";
 import { route } from "./map.js";
 import { Row } from "./row.js";
 
@@ -12,21 +12,12 @@ export class List {
   #buttons = new Map();
   #filter = document.getElementById("filter");
   #state = null;
+  #onChange;
 
   // onChange is called when the user changes a filter.
   constructor(onChange) {
+    this.#onChange = onChange;
     this.#filter.addEventListener("input", onChange);
-    for (const state of states) {
-      const button = document.createElement("button");
-      button.className = "pill";
-      button.dataset.state = state;
-      button.addEventListener("click", () => {
-        this.#state = this.#state === state ? null : state;
-        onChange();
-      });
-      this.#buttons.set(state, button);
-    }
-    document.getElementById("states").append(...this.#buttons.values());
   }
 
   toggleFilter(text) {
@@ -34,13 +25,17 @@ export class List {
     this.#filter.dispatchEvent(new Event("input"));
   }
 
+  // update takes links sorted worst first, which is then the order of the buttons too.
   update(links, history, now) {
-    const byState = Map.groupBy(links, (link) => link.state);
-    for (const [state, button] of this.#buttons) {
-      button.hidden = !byState.has(state) && state !== this.#state;
+    const byState = Map.groupBy(links, standing);
+    if (this.#state && !byState.has(this.#state)) byState.set(this.#state, []);
+    const buttons = [...byState].map(([state, group]) => {
+      const button = this.#button(state);
       button.ariaPressed = state === this.#state;
-      setText(button, `${byState.get(state)?.length ?? 0} ${state}`);
-    }
+      setText(button, `${group.length} ${state}`);
+      return button;
+    });
+    arrange(document.getElementById("states"), buttons);
 
     const names = new Set(links.map((link) => link.name));
     for (const [name, row] of this.#rows) {
@@ -63,8 +58,22 @@ export class List {
     setText(empty, links.length > 0 ? "No link matches the filter." : "No link runs in this sidecar.");
   }
 
+  #button(state) {
+    if (!this.#buttons.has(state)) {
+      const button = document.createElement("button");
+      button.className = "pill";
+      button.dataset.state = state;
+      button.addEventListener("click", () => {
+        this.#state = this.#state === state ? null : state;
+        this.#onChange();
+      });
+      this.#buttons.set(state, button);
+    }
+    return this.#buttons.get(state);
+  }
+
   #matches(link) {
-    if (this.#state && link.state !== this.#state) return false;
+    if (this.#state && standing(link) !== this.#state) return false;
     const wanted = this.#filter.value.trim().toLowerCase();
     if (wanted.includes(" → ")) return route(link).toLowerCase() === wanted; // eu → us must not match eu → us-west
     const texts = [link.name, ...[link.from, link.to].flatMap((end) => [end.cluster, end.vhost, end.name])];

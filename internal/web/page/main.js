@@ -3,7 +3,7 @@
 import { setText } from "./dom.js";
 import { Figure, measures } from "./figure.js";
 import * as format from "./format.js";
-import { needsAttention, worstFirst } from "./health.js";
+import { worstFirst } from "./health.js";
 import { History } from "./history.js";
 import { List } from "./list.js";
 import { drawMap } from "./map.js";
@@ -85,16 +85,15 @@ function verdict() {
   if (!status) return ["Loading", "standby"];
   const { links } = status;
   const all = format.plural(links.length, "link");
-  const troubled = links.filter(needsAttention);
-  if (troubled.length > 0) {
-    const grave = ["down", "stalled"].includes(troubled[0].state);
-    return [`${troubled.length} of ${all} ${troubled.length === 1 ? "needs" : "need"} attention`, grave ? "down" : "blocked"];
-  }
+  const failing = links.filter((link) => link.health === "failing").length;
+  const troubled = links.filter((link) => link.health !== "ok").length - failing;
+  const attention = `${troubled === 1 ? "needs" : "need"} attention`;
+  if (failing > 0) return [`${failing} of ${all} failing${troubled > 0 ? `, ${troubled} ${attention}` : ""}`, "down"];
+  if (troubled > 0) return [`${troubled} of ${all} ${attention}`, "attention"];
   if (status.config_error) return ["Config refused", "blocked"];
   if (links.length === 0) return ["No links", "standby"];
   if (links.every((link) => link.state === "standby")) return [`${all} on standby`, "standby"];
-  const paused = links.filter((link) => link.state === "paused").length;
-  return paused > 0 ? [`${paused} of ${all} paused`, "paused"] : [`${all} healthy`, "running"];
+  return [`${all} healthy`, "running"];
 }
 
 function renderTotals(links) {

@@ -1,6 +1,7 @@
 // The map: a node for each site, and an arrow for all the links from one site to another.
 
 import * as format from "./format.js";
+import { standing } from "./health.js";
 
 const mostLabelled = 4; // with more arrows than this, labels would collide; tooltips remain
 const mostDiscs = 6; // more sites than this are drawn as dots
@@ -56,14 +57,15 @@ function arrow(group, sites, routes, onPick) {
   const to = sites.get(worst.to.cluster);
   const { d, end, heading, middle } = from === to ? loop(from) : curve(from, to, routes.size <= 2 ? 0.18 : 0.08);
   const rate = group.reduce((sum, link) => sum + link.messages_per_second, 0);
-  const alike = group.filter((link) => link.state === worst.state).length;
+  const state = standing(worst);
+  const alike = group.filter((link) => standing(link) === state).length;
+  const word = state === "attention" ? `${alike === 1 ? "needs" : "need"} attention` : state;
   const count = format.plural(group.length, "link");
-  const label =
-    worst.state === "running" ? `${count} · ${format.rate(rate)}` : `${alike < group.length ? `${alike} of ` : ""}${count} ${worst.state}`;
+  const label = state === "running" ? `${count} · ${format.rate(rate)}` : `${alike < group.length ? `${alike} of ` : ""}${count} ${word}`;
 
   const flow = shape("path", { class: "flow", d });
   flow.style.animationDelay = `${-(performance.now() % flowMillis)}ms`; // carries on from the last drawing
-  const element = shape("g", { class: "arrow", "data-state": worst.state }, [
+  const element = shape("g", { class: "arrow", "data-state": state }, [
     shape("title", {}, [`${route(worst)}: ${label}`]),
     shape("path", { class: "reach", d }),
     shape("path", { class: "wire", d }),

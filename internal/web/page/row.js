@@ -3,7 +3,7 @@
 import { clone, setItems, setText } from "./dom.js";
 import { Figure, measures } from "./figure.js";
 import * as format from "./format.js";
-import { needsAttention, outlook } from "./health.js";
+import { outlook } from "./health.js";
 
 const bufferWarning = 0.8; // as in the Prometheus alert
 
@@ -49,10 +49,12 @@ export class Row {
 
   // Among many links, those with nothing to report are folded to one line.
   update(link, history, now, crowded) {
-    const notices = link.notices ?? [];
+    const attention = link.attention ?? [];
+    const repeats = (text = "") => attention.some((a) => text.endsWith(a.reason));
+    const notices = (link.notices ?? []).filter((n) => !repeats(n.text));
     this.element.dataset.state = link.state;
-    this.element.classList.toggle("attention", needsAttention(link));
-    this.#setOpen(this.#chosen ?? (!crowded || needsAttention(link) || notices.length > 0));
+    this.element.dataset.health = link.health;
+    this.#setOpen(this.#chosen ?? (!crowded || link.health !== "ok" || notices.length > 0));
     setText(this.#part(".name"), link.name);
     setText(this.#part(".pill"), link.state);
     setText(this.#part(".since"), `for ${format.duration(Math.max(1, Math.round((now - Date.parse(link.since)) / 1000)))}`);
@@ -61,10 +63,11 @@ export class Row {
       setText(this.#part(`.${end} span`), describe(link[end]));
     }
 
-    this.#part(".problem").hidden = !link.reason && !link.remedy;
+    this.#part(".problem").hidden = (!link.reason && !link.remedy) || repeats(link.reason);
     this.#part(".remedy").hidden = !link.remedy;
     setText(this.#part(".reason"), link.reason ?? "");
     setText(this.#part(".remedy span"), link.remedy ?? "");
+    this.#showAttention(attention);
     setItems(this.#part(".notices"), notices.map((n) => ({ text: `${format.clock(Date.parse(n.time))}  ${n.text}` })));
     setItems(this.#part(".facts"), facts(link));
 
@@ -76,6 +79,18 @@ export class Row {
 
   #part(selector) {
     return this.element.querySelector(selector);
+  }
+
+  #showAttention(attention) {
+    const list = this.#part(".attention");
+    while (list.children.length > attention.length) list.lastElementChild.remove();
+    attention.forEach(({ cause, reason, remedy = "", time }, i) => {
+      const item = list.children[i] ?? list.appendChild(clone("concern").firstElementChild);
+      setText(item.querySelector(".cause"), time ? `${cause} at ${format.clock(Date.parse(time))}` : cause);
+      setText(item.querySelector(".reason"), reason);
+      setText(item.querySelector(".remedy span"), remedy);
+      item.querySelector(".remedy").hidden = !remedy;
+    });
   }
 
   #setOpen(open) {
@@ -106,7 +121,7 @@ function describe({ kind, name, vhost }) {
   return `${kind.replace("_", " ")} ${name}${vhost && vhost !== "/" ? ` · vhost ${vhost}` : ""}`;
 }
 
-// The drops that a healthy link makes. Any other kind is shown as a warning.
+// Plainer words for the commonest drops.
 const drops = new Map([
   ["cycle", "echoes stopped"],
   ["hop_limit", "stopped at the hop limit"],
@@ -115,17 +130,13 @@ const drops = new Map([
 
 function facts(link) {
   const list = [];
-  const add = (n, text, className) => n > 0 && list.push({ text: `${format.count(n)} ${text}`, className });
+  const add = (n, text) => n > 0 && list.push({ text: `${format.count(n)} ${text}` });
 
-  add(link.parked_depth, `parked now: see wanbridge parked list ${link.name}`, "warning");
   const buffer = link.buffer_usage_ratio;
   if (buffer > 0) list.push({ text: `buffer ${Math.round(buffer * 100)}% full`, className: buffer >= bufferWarning ? "warning" : "" });
   list.push({ text: `${format.count(link.forwarded_messages)} forwarded (${format.bytes(link.forwarded_bytes)})` });
   list.push({ text: `${format.count(link.inflight_messages)} in flight` });
-  for (const [reason, n] of Object.entries(link.dropped_messages ?? {})) {
-    if (drops.has(reason)) add(n, drops.get(reason));
-    else add(n, `dropped as ${reason}`, "warning");
-  }
+  for (const [reason, n] of Object.entries(link.dropped_messages ?? {})) add(n, drops.get(reason) ?? `dropped as ${reason}`);
   for (const [reason, n] of Object.entries(link.parked_messages ?? {})) add(n, `parked as ${reason}`);
   add(link.resent_messages, "resent");
   add(link.reconnects, link.reconnects === 1 ? "reconnect" : "reconnects");
