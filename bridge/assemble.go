@@ -20,6 +20,7 @@ func (b *Bridge) assemble(succession *rabbit.Succession, stage rabbit.Stage, log
 	}
 	network := b.network(b.config.Site)
 	home := succession.Home(stage, network, log)
+	home.Events = log
 	spec := engine.Spec{
 		Link:        link,
 		Source:      succession.Source(home, func() []string { return b.returning(link) }),

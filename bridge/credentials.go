@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/dial"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/health"
 )
 
 const (
@@ -39,7 +41,11 @@ func (b *Bridge) watchCredentials(ctx context.Context, cfg *config.Config, trial
 	}
 	maps.DeleteFunc(trials, func(name string, _ *trial) bool {
 		_, dialled := vhosts[name]
-		return !dialled && b.metrics.credentials.DeleteLabelValues(name)
+		if !dialled {
+			b.concerns.setCredentials(name, nil)
+			b.metrics.credentials.DeleteLabelValues(name)
+		}
+		return !dialled
 	})
 	b.metrics.expiry.Reset()
 
@@ -79,10 +85,16 @@ func (b *Bridge) tryCredentials(ctx context.Context, site string, cluster config
 	case err == nil:
 		conn.Close()
 		t.due, t.failing = time.Time{}, false
+		b.concerns.setCredentials(cluster.Name, nil)
 		b.log.Info("changed credentials work", "cluster", cluster.Name)
 	case ctx.Err() != nil || isAway(err) || t.failing:
 	default:
 		t.failing = true
+		b.concerns.setCredentials(cluster.Name, &health.Concern{
+			Cause:  health.Credentials,
+			Reason: fmt.Sprintf("the changed credentials for %s do not work, so the next reconnect will fail: %v", cluster.Name, err),
+			Remedy: "Restore the file, or finish the change at the broker. Do not restart the sidecar before that.",
+		})
 		b.log.Error("changed credentials do not work: the next reconnect will fail",
 			"cluster", cluster.Name, "error", err, "remedy", fault.Remedy(err))
 	}

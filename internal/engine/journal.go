@@ -95,7 +95,7 @@ func (l *Log) Record(event health.Event) {
 	if event.Time.Before(last.Time) {
 		return
 	}
-	if !last.Stands(event.Time) {
+	if !last.Stands(time.Now()) && event.Stands(time.Now()) {
 		l.needsAttention(event.Concern)
 	}
 	l.events[event.Cause] = event

@@ -52,6 +52,7 @@ type Link struct {
 	condition   Condition
 	since       time.Time
 	speed       speedometer
+	discards    *discards
 }
 
 // New returns a link that is not running yet.
@@ -63,6 +64,7 @@ func New(spec Spec) *Link {
 		flow:      newFlow(now, spec),
 		condition: Condition{State: Connecting},
 		since:     now,
+		discards:  newDiscards(spec),
 	}
 }
 
@@ -126,6 +128,7 @@ func (l *Link) observe(sample Sample) {
 			return
 		}
 		l.sample, l.sampledAt = sample, now
+		l.discards.onSample(now, sample.Ready, l.flow.meanSize)
 		l.flow.window.OnSourceCall(now, sample.CallTime)
 		if errors.Is(l.sourceError, ErrStandby) {
 			l.flow.lag = qos.NewLag(now) // another replica's acks are invisible from here
@@ -153,6 +156,7 @@ func (l *Link) keepTime(ctx context.Context) {
 		}
 		l.update(func(now time.Time) {
 			l.speed.record(now, l.flow.meter)
+			l.discards.check(now)
 			if l.session != nil && l.session.tick(now) {
 				busy = nil
 				timer.Reset(busyTick)

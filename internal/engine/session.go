@@ -75,6 +75,7 @@ func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 		err = ended(context.Cause(live), now.Sub(s.opened), s.delivered || !s.deliveredAt.IsZero() || l.source.stalled)
 		l.session, l.sourceError, l.stopped = nil, err, ctx.Err() != nil
 		l.flow.lag.OnRequeue(now)
+		l.discards.onSessionEnd(now, s.held)
 	})
 	if ctx.Err() == nil {
 		l.flow.meter.reconnects.Add(1)
@@ -132,6 +133,9 @@ func (s *session) regulate() {
 func (s *session) prefetch() int {
 	// Consuming starts only once the destination is there, and the link is known not to be paused.
 	ready := s.reached && !s.owner.sampledAt.IsZero()
+	if ready && s.owner.sampledAt.Before(s.opened) && s.owner.discards.limited() {
+		ready = false // or the buffer would be drained before it was seen to have filled in the outage
+	}
 	if !ready || s.owner.sample.Paused || s.stopping || s.revoked != nil {
 		return 0
 	}

@@ -53,6 +53,7 @@ func (s *Source) examineQueue(ctx context.Context, conn *broker.Conn) error {
 		return err
 	}
 	t.maxDeliveries, t.queueSeen = queue.MaxDeliveries(), queue.Type != ""
+	s.checkProtection(queue.Arguments["x-single-active-consumer"] == true)
 	// Before 4.0, a single active consumer could never widen its prefetch again.
 	t.openSingly = t.maxDeliveries > 0 && queue.Type == amqp.QueueTypeQuorum && !strings.HasPrefix(conn.Version(), "3.")
 	return nil

@@ -24,11 +24,13 @@ func (h *Home) Watch(ctx context.Context, probe Probe, report func(engine.Sample
 	w := watcher{
 		home:      h,
 		connector: h.Connector("watch"),
+		events:    eventRecord{home: h},
 		parked:    ownQueue{name: ParkedQueue(h.link.Name)},
 		pause:     ownQueue{name: PauseQueue(h.link.Name)},
 		active:    ownQueue{name: activeQueue(h.link.Name)},
 	}
 	defer w.disconnect()
+	defer w.events.close(ctx)
 	retry := backoff.Backoff{Ceiling: max(h.link.ReconnectDelay, samplePeriod)}
 	for {
 		next := time.Now().Add(samplePeriod)
@@ -55,6 +57,7 @@ type watcher struct {
 	home                  *Home
 	connector             *broker.Connector
 	conn                  *broker.Conn
+	events                eventRecord
 	parked, pause, active ownQueue
 	unpaused              int // looks in a row that found the pause queue empty
 }
@@ -85,6 +88,9 @@ func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, 
 		if _, err = probe(ctx, w.conn); err != nil {
 			return sample, err
 		}
+	}
+	if err = w.events.sync(ctx, w.conn); err != nil {
+		return sample, err
 	}
 	if err = w.measure(ctx, &w.parked, 2*samplePeriod); err != nil {
 		return sample, err
