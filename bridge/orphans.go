@@ -11,6 +11,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/orphan"
 	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
@@ -30,7 +31,7 @@ func vhostOf(e config.Endpoint) vhost { return vhost{e.Cluster.Name, e.VHost} }
 type foundOrphan struct {
 	Orphan
 	link  string // an ID
-	text  string
+	concern health.Concern
 	shown bool
 }
 
@@ -105,10 +106,10 @@ func (b *Bridge) noteOrphans(at vhost, orphans []orphan.Orphan) (unsure bool) {
 	before, now := b.orphans[at], []foundOrphan{}
 	for _, o := range orphans {
 		found := foundOrphan{Orphan: Orphan{Cluster: at.cluster, VHost: at.name, Queue: o.Queue, Messages: o.Messages, Since: time.Now()}}
-		found.link, found.text = b.mostConcerned(at, o), describeOrphan(at, o)
+		found.link, found.concern = b.mostConcerned(at, o), describeOrphan(at, o)
 		if i := slices.IndexFunc(before, func(f foundOrphan) bool { return f.Queue == o.Queue }); i >= 0 {
 			if found.Since, found.shown = before[i].Since, true; !before[i].shown {
-				b.log.Warn(found.text, "link", found.link)
+				b.log.Warn("link needs attention", "link", found.link, "cause", health.Orphan, "reason", found.concern.Reason, "remedy", found.concern.Remedy)
 			}
 		}
 		now, unsure = append(now, found), unsure || !found.shown
@@ -136,28 +137,31 @@ func (b *Bridge) mostConcerned(at vhost, o orphan.Orphan) string {
 	})
 }
 
-func describeOrphan(at vhost, o orphan.Orphan) string {
+func describeOrphan(at vhost, o orphan.Orphan) health.Concern {
 	what := "parked messages wait in"
 	if o.Queue == rabbit.BufferQueue(o.Link) {
 		what = "messages wait, and may go on arriving, in"
 	}
-	return fmt.Sprintf("orphan: %s the queue %q in vhost %q of %s, and no link reads it. If a link there was named %q, give it `renamed_from: %s`; "+
-		"otherwise save them with `wanbridge move`, or discard them with `wanbridge prune --force %s`.", what, o.Queue, at.name, at.cluster, o.Link, o.Link, o.Link)
-}
-
-// addOrphans puts each orphan in the status of its link. The lock is held.
-func (b *Bridge) addOrphans(links []LinkStatus) {
-	all := slices.Concat(slices.Collect(maps.Values(b.orphans))...)
-	slices.SortFunc(all, func(x, y foundOrphan) int { return strings.Compare(x.text, y.text) })
-	for _, o := range all {
-		if i := slices.IndexFunc(links, func(l LinkStatus) bool { return l.Name == o.link }); i >= 0 && o.shown {
-			links[i].Orphans = append(links[i].Orphans, o.Orphan)
-			if len(links[i].Orphans) <= maxOrphanNotices {
-				links[i].Notices = append(links[i].Notices, Notice{o.Since, o.text})
-			}
-		}
+	return health.Concern{
+		Cause:  health.Orphan,
+		Reason: fmt.Sprintf("%s the queue %q in vhost %q of %s, and no link reads it", what, o.Queue, at.name, at.cluster),
+		Remedy: fmt.Sprintf("If a link there was named %q, give it `renamed_from: %[1]s`. "+
+			"Otherwise save them with `wanbridge move`, or discard them with `wanbridge prune --force %[1]s`.", o.Link),
 	}
 }
 
-// maxOrphanNotices keeps a removed pattern from burying a link's other notices.
-const maxOrphanNotices = 3
+// orphansByLink returns the orphans that each link shows, by its ID. The lock is held.
+func (b *Bridge) orphansByLink() map[string][]foundOrphan {
+	all := slices.Concat(slices.Collect(maps.Values(b.orphans))...)
+	slices.SortFunc(all, func(x, y foundOrphan) int { return strings.Compare(x.concern.Reason, y.concern.Reason) })
+	byLink := map[string][]foundOrphan{}
+	for _, o := range all {
+		if o.shown {
+			byLink[o.link] = append(byLink[o.link], o)
+		}
+	}
+	return byLink
+}
+
+// maxOrphanConcerns keeps a removed pattern from burying a link's other causes for attention.
+const maxOrphanConcerns = 3

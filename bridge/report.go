@@ -21,22 +21,26 @@ func (b *Bridge) Status() Status {
 	if b.configError != nil {
 		status.ConfigError = b.configError.Error()
 	}
+	orphans := b.orphansByLink()
+	add := func(link config.Link, snap engine.Snapshot) {
+		snap.Concerns = append(snap.Concerns, b.concerns.of(link)...)
+		status.Links = append(status.Links, describe(status.Time, link, snap, orphans[link.ID]))
+	}
 	for _, r := range b.links {
-		status.Links = append(status.Links, describe(status.Time, r.link, r.snapshot()))
+		add(r.link, r.snapshot())
 	}
 	for id, f := range b.families {
 		if f.visible() && b.links[id] == nil {
 			snap := engine.Snapshot{Condition: f.state, Since: f.since, Counts: engine.NewMeter(nil).Counts()}
 			snap.LagKnown = f.state.State == engine.Running
-			status.Links = append(status.Links, describe(status.Time, f.link, snap))
+			add(f.link, snap)
 		}
 	}
-	b.addOrphans(status.Links)
 	slices.SortFunc(status.Links, func(a, b LinkStatus) int { return strings.Compare(a.Name, b.Name) })
 	return status
 }
 
-func describe(now time.Time, link config.Link, snap engine.Snapshot) LinkStatus {
+func describe(now time.Time, link config.Link, snap engine.Snapshot, orphans []foundOrphan) LinkStatus {
 	status := LinkStatus{
 		Name:              link.ID,
 		Kind:              strings.TrimPrefix(string(link.From.Kind), "super_"),
@@ -72,6 +76,11 @@ func describe(now time.Time, link config.Link, snap engine.Snapshot) LinkStatus 
 	}
 	for _, notice := range snap.Notices {
 		status.Notices = append(status.Notices, Notice(notice))
+	}
+	for i, o := range orphans {
+		if status.Orphans = append(status.Orphans, o.Orphan); i < maxOrphanConcerns {
+			snap.Concerns = append(snap.Concerns, o.concern)
+		}
 	}
 	verdict := health.Assess(now, health.Link{
 		Name: link.ID, State: snap.State, Lag: snap.Lag, MaxLag: link.MaxLag, Parked: snap.ParkedDepth,

@@ -29,7 +29,8 @@ func TestABufferThatNobodyReadsIsAnOrphanUntilItIsTakenOver(t *testing.T) {
 			running.Restart()
 
 			running.WaitRunning()
-			link := waitNotice(running, "orders", "renamed_from: copy")
+			link := waitHealth(running, "orders", "attention", "orphan")
+			wantText(t, link.Attention[0].Remedy, "renamed_from: copy")
 			if len(link.Orphans) != 1 || link.Orphans[0].Queue != "wanbridge.copy" || link.Orphans[0].Messages != 100 {
 				t.Errorf("the orphans are %+v", link.Orphans)
 			}

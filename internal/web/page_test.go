@@ -44,6 +44,10 @@ func TestTheWorstLinkComesFirstWithItsReasonAndRemedy(t *testing.T) {
 	p.wantText(".link:nth-child(5)", "active in another replica")
 	p.wantText(`.arrow[data-state="down"]`, "eu → ap", "1 link down")
 	p.wantText(`.arrow[data-state="attention"]`, "eu → us", "1 of 4 links needs attention")
+
+	p.setScheme("dark")
+	p.do(chromedp.EmulateViewport(1440, 1046))
+	p.photograph("dashboard") // for the docs
 }
 
 func TestALossShowsOnAStandbyAndWaitingForDemandIsNoTrouble(t *testing.T) {

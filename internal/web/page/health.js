@@ -2,7 +2,7 @@
 
 import * as format from "./format.js";
 
-// What a link is called on the map, and coloured by: its state, unless that would hide a need for attention.
+// What a link is grouped and coloured by: its state, unless that would hide a need for attention.
 export const standing = (link) => (link.health === "attention" && link.state !== "paused" ? "attention" : link.state);
 
 // Below this a lag is the time on the wire, and says nothing of health.

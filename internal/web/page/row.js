@@ -3,7 +3,7 @@
 import { clone, setItems, setText } from "./dom.js";
 import { Figure, measures } from "./figure.js";
 import * as format from "./format.js";
-import { outlook } from "./health.js";
+import { outlook, standing } from "./health.js";
 
 const bufferWarning = 0.8; // as in the Prometheus alert
 
@@ -52,8 +52,7 @@ export class Row {
     const attention = link.attention ?? [];
     const repeats = (text = "") => attention.some((a) => text.endsWith(a.reason));
     const notices = (link.notices ?? []).filter((n) => !repeats(n.text));
-    this.element.dataset.state = link.state;
-    this.element.dataset.health = link.health;
+    this.element.dataset.state = standing(link);
     this.#setOpen(this.#chosen ?? (!crowded || link.health !== "ok" || notices.length > 0));
     setText(this.#part(".name"), link.name);
     setText(this.#part(".pill"), link.state);
