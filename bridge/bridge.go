@@ -33,6 +33,7 @@ type Bridge struct {
 	names        *inspect.Names
 	changed      wake.Signal // tells Run to reconcile
 	linksChanged wake.Signal // tells watchOrphans to look
+	concerns     siteConcerns
 
 	mu          sync.Mutex
 	config      *config.Config // nil until the first Apply

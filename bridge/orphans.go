@@ -30,9 +30,9 @@ func vhostOf(e config.Endpoint) vhost { return vhost{e.Cluster.Name, e.VHost} }
 // foundOrphan is an orphan and the link that shows it, which takes two looks in a row.
 type foundOrphan struct {
 	Orphan
-	link  string // an ID
+	link    string // an ID
 	concern health.Concern
-	shown bool
+	shown   bool
 }
 
 // watchOrphans looks in every vhost in which this process has run a link.

@@ -10,6 +10,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/relay"
 )
 
@@ -134,8 +135,15 @@ func (s *supervisor) reconcileRelay(ctx context.Context, cluster config.Cluster)
 	}
 	s.served = cluster
 	s.relaying = s.replace(ctx, s.relaying, func(ctx context.Context) {
+		defer s.concerns.setRelay(nil)
 		for reported := ""; cluster.Relay.Listen != ""; {
-			if err := s.relay.Run(ctx, cluster); err != nil && err.Error() != reported {
+			// Run fails at once or not at all.
+			serving := time.AfterFunc(time.Second, func() { s.concerns.setRelay(nil) })
+			err := s.relay.Run(ctx, cluster)
+			if serving.Stop(); err != nil {
+				s.concerns.setRelay(&health.Concern{Cause: health.Relay, Reason: "other sites cannot get through: " + err.Error(), Remedy: fault.Remedy(err)})
+			}
+			if err != nil && err.Error() != reported {
 				reported = err.Error()
 				s.log.Error("the relay cannot start, and keeps trying", "error", err, "remedy", fault.Remedy(err))
 			}

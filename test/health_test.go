@@ -56,9 +56,11 @@ func TestAGapShowsOnAStandbyAndAfterEveryReplicaHasDied(t *testing.T) {
 	}
 
 	s.eu.Delete("queues", "wanbridge.fan")
-	gap := waitHealth(active, "fan", "attention", "gap").Attention[0]
-	wantText(t, gap.Reason, "was deleted")
-	waitHealth(standby, "fan", "attention", "gap")
+	var reasons string // either replica may have the lease by now, and find the gap
+	for _, replica := range []*sidecar.Sidecar{active, standby} {
+		reasons += waitHealth(replica, "fan", "attention", "gap").Attention[0].Reason
+	}
+	wantText(t, reasons, "was deleted")
 
 	t.Log("The record is written again if it goes, and outlasts a policy that would discard any message.")
 	s.eu.Delete("queues", record)
@@ -67,11 +69,12 @@ func TestAGapShowsOnAStandbyAndAfterEveryReplicaHasDied(t *testing.T) {
 		return err == nil && queue.Consumers > 0
 	})
 	s.eu.Put("policies", "all", lab.Object{"pattern": `\.events$`, "definition": lab.Object{"message-ttl": 1, "max-length": 0}})
+	killed := time.Now().Truncate(time.Second)
 	standby.Kill()
 	active.Kill()
 	active.Restart()
-	if link := active.WaitState("fan", "running"); link.Health != "attention" || link.Attention[0].Time.Sub(gap.Time).Abs() > lab.Patience {
-		t.Errorf("after the restart the link is %s for %+v, want the gap of %v", link.Health, link.Attention, gap.Time)
+	if link := active.WaitState("fan", "running"); link.Health != "attention" || !link.Attention[0].Time.Before(killed) {
+		t.Errorf("after the restart the link is %s for %+v, want a gap before %v", link.Health, link.Attention, killed)
 	}
 }
 
@@ -167,6 +170,10 @@ func TestWhatWaitsForAPersonNeedsAttentionUntilItIsSeenTo(t *testing.T) {
 	running := s.run(`{name: move, from: {cluster: eu, queue: out}, to: {cluster: us, exchange: unbound}, max_lag: 1s}`)
 	running.Run("pause", "move")
 	waitHealth(running, "move", "attention", "paused")
+	lab.Eventually(t, "the consumer to go", func() bool {
+		queue, err := s.eu.Inspect("out")
+		return err == nil && queue.Consumers == 0
+	})
 	s.eu.Post("", "out", amqp.Publishing{})
 	waitHealth(running, "move", "attention", "lag", "paused")
 	running.Run("resume", "move")

@@ -19,7 +19,7 @@ const (
 )
 
 // suffixes tell a link's durable queues apart. Its leases go with their connection.
-var suffixes = []string{"", ".parked", ".pause", ".origin", ".active", recordSuffix, lineageSuffix}
+var suffixes = []string{"", ".parked", ".pause", ".origin", ".active", ".events", recordSuffix, lineageSuffix}
 
 var (
 	errInFile   = fault.With(errors.New("belongs to a link of the file"), "Drain the link and remove it from the file first.")

@@ -2,6 +2,7 @@ package rabbit
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
@@ -13,6 +14,9 @@ import (
 // Home is what a link of any kind keeps in its source's vhost: the lease, the parked queue and
 // the pause queue.
 type Home struct {
+	// Events, unless it is nil, is kept in step with the source broker while Watch runs.
+	Events Events
+
 	link    config.Link
 	network broker.Network
 	journal engine.Journal
@@ -25,6 +29,7 @@ type Home struct {
 	opened    wake.Signal  // tells Watch that the source is worth a look now
 	consumers atomic.Int64 // at the last look, of the queue that the holder of the lease consumes
 	paused    atomic.Bool
+	standby   atomic.Bool // another replica had the lease at the last try
 }
 
 // NewHome returns a link's home.
@@ -48,11 +53,16 @@ func (h *Home) Open(ctx context.Context, intake *broker.Intake, prepare func(*br
 	if err != nil {
 		return nil, err
 	}
+	if h.link.From.Kind == config.Stream { // a queue is examined first
+		h.checkProtection(false)
+	}
 	claim := func() error {
 		if !h.leased() {
 			return nil
 		}
-		return h.claim(ctx, conn, patient)
+		err := h.claim(ctx, conn, patient)
+		h.standby.Store(errors.Is(err, engine.ErrStandby))
+		return err
 	}
 	start := func() error {
 		if h.announces() {
