@@ -160,6 +160,7 @@ func TestMessagesThatWaitForDemandAreShownAndAreNotLate(t *testing.T) {
 	if link := waitHealth(running, "eu-us", "ok"); link.BacklogMessages != 0 {
 		t.Errorf("the backlog is %d", link.BacklogMessages)
 	}
+	wantSuccess(t, sidecar.Run(t, "status", "--strict", running.Address), "eu-us has 25 waiting for demand")
 }
 
 func TestWhatWaitsForAPersonNeedsAttentionUntilItIsSeenTo(t *testing.T) {

@@ -131,8 +131,6 @@ func (l *Link) healthy(now time.Time) Condition {
 		return drained
 	case s.link.Draining:
 		return Condition{State: Running, Reason: "draining"}
-	case s.unwanted() && l.sample.Ready > 0:
-		return Condition{State: Running, Reason: fmt.Sprintf("no demand at the destination; %d waiting for demand", l.sample.Ready)}
 	case s.unwanted():
 		return Condition{State: Running, Reason: "no demand at the destination"}
 	}

@@ -98,6 +98,9 @@ func (r row) notes(several bool) []string {
 	if r.State != "standby" && cmp.Or(r.Reason, r.Remedy) != "" && !r.attends(r.Reason) {
 		notes = append(notes, fmt.Sprintf("%s is %s: %s\n%s", name, r.State, r.Reason, r.Remedy))
 	}
+	if r.AwaitingDemand > 0 {
+		notes = append(notes, fmt.Sprintf("%s has %s waiting for demand", name, humanize.Comma(int64(r.AwaitingDemand))))
+	}
 	for _, a := range r.Attention {
 		if !a.Time.IsZero() {
 			a.Cause += " at " + a.Time.Format(time.RFC3339)
