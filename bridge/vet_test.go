@@ -43,6 +43,7 @@ func TestApplyRefusesWhatAFileCouldNotSay(t *testing.T) {
 		".filter":               func(l *config.Link) { l.Filter = "headers." },
 		".ack_mode":             func(l *config.Link) { l.AckMode = "sometimes" },
 		"uri is missing":        func(l *config.Link) { l.From.Cluster.AMQP.Addresses = nil },
+		`write ""`:              func(l *config.Link) { l.To.Kind, l.To.Name, l.To.Arguments = config.Exchange, "amq.default", nil },
 	} {
 		b := New(Options{})
 		b.Apply(builtInGo(t, func(*config.Link) {}))

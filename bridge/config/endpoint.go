@@ -19,7 +19,7 @@ func (ld *loader) endpointFields(e *Endpoint, clusters *[]string) form.Fields {
 		form.Key("cluster", form.OneOrMore(clusters, ld.clusterName), "A cluster's name; a list makes a link for each."),
 		form.Key("vhost", form.Name(&e.VHost), "Default: the vhost in the cluster's URI."),
 		object(Queue, form.Name(&e.Name), "The name of a queue."),
-		object(Exchange, form.ShortText(&e.Name), "The name of an exchange."),
+		object(Exchange, exchangeName(&e.Name), "The name of an exchange."),
 		object(Stream, form.Name(&e.Name), "The name of a stream, reached by the stream protocol."),
 		object(SuperStream, form.Name(&e.Name), "The name of a super stream, mirrored partition to partition."),
 		form.Key("declare", form.Bool(&declare).Then(func(*yamldoc.Value) {
@@ -29,6 +29,15 @@ func (ld *loader) endpointFields(e *Endpoint, clusters *[]string) form.Fields {
 		}), "true declares a missing source queue too; false declares nothing at this end."),
 		form.Key("arguments", table(&e.Arguments), "Arguments of the queue, if the link has to declare it."),
 	}
+}
+
+// exchangeName refuses the name that the broker's tools show for the default exchange. AMQP does not know it.
+func exchangeName(to *string) form.Form {
+	return form.ShortText(to).Then(func(v *yamldoc.Value) {
+		if v.Text == "amq.default" {
+			v.Errorf(`this is only how permissions and the management UI show the default exchange; write ""`)
+		}
+	})
 }
 
 func (e *Endpoint) setKind(at *yamldoc.Value, kind Kind) {
