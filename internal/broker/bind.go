@@ -64,7 +64,7 @@ func (c *Conn) inBatches(ctx context.Context, bindings []Binding, channels int, 
 		outcomes = Outcomes{}
 		group    errgroup.Group
 	)
-	channels = max(1, min(channels, int(c.client.Config.ChannelMax)/2))
+	channels = max(1, min(channels, c.spareChannels()))
 	for share := range slices.Chunk(bindings, len(bindings)/channels+1) {
 		group.Go(func() error {
 			w := bindWorker{conn: c, call: call, outcomes: Outcomes{}, patience: max(1, maxRefusals/channels)}

@@ -61,6 +61,7 @@ func (c *Conn) watch(blocks <-chan amqp.Blocking, closes <-chan *amqp.Error) {
 	c.err = errClosed
 	if closed := <-closes; closed != nil {
 		c.err = c.Explain(closed)
+		c.learn(c.err)
 	}
 }
 
@@ -112,7 +113,7 @@ func (c *Conn) Explain(err error) error {
 		return fault.With(err, "Upgrade RabbitMQ to 4.1, or use another vhost: this version fails on any error that names one outside Latin-1.")
 	}
 	if err == nil || Code(err) != 0 {
-		return err
+		return nameLimit(err)
 	}
 	if cause := c.socket.cause(); cause != nil {
 		return cause
@@ -164,8 +165,11 @@ func (c *Conn) Close() {
 	c.workers.Wait()
 }
 
-// Code returns the reply code of an error that a broker sent, or 0.
+// Code returns the reply code of an error that a broker sent, or 0. Every limit has the code of a lack of resources.
 func Code(err error) int {
+	if Limited(err) != 0 {
+		return amqp.ResourceError
+	}
 	if reply, ok := errors.AsType[*amqp.Error](err); ok && reply.Server {
 		return reply.Code
 	}

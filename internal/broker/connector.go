@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -31,6 +32,7 @@ type Connector struct {
 	vhost   string
 	name    string
 	turn    atomic.Int64
+	spare   atomic.Int64 // the channels that a limit has left room for; 0 until one is met
 }
 
 // Connector returns a connector whose connections are named for the site, the link and the role.
@@ -114,6 +116,8 @@ func (c *Connector) open(ctx context.Context, turn int, intake *Intake) (*Conn, 
 func (c *Connector) diagnose(handshake, cause error, user string) error {
 	hungUp := errors.Is(cause, errHungUp)
 	switch {
+	case Limited(cause) != 0:
+		return fmt.Errorf("open vhost %q: %w", c.vhost, cause)
 	case errors.Is(handshake, amqp.ErrSASL):
 		return fault.With(errors.New("the broker does not offer this way to log in"),
 			"Add PLAIN or EXTERNAL to the broker's auth_mechanisms, or change the cluster's auth.")
@@ -121,13 +125,21 @@ func (c *Connector) diagnose(handshake, cause error, user string) error {
 		return fault.With(fmt.Errorf("login refused for user %q", user),
 			"Check the user name and the password, token or client certificate; files are read again at each attempt.")
 	case Code(cause) == amqp.NotAllowed:
-		return fault.With(fmt.Errorf("open vhost %q: %w", c.vhost, cause),
-			"Create the vhost, or give the user permissions in it, or correct its name in the file.")
+		return fault.With(fmt.Errorf("open vhost %q: %w", c.vhost, cause), VHostRemedy(c.vhost))
 	case hungUp, Code(cause) == 0 && fault.Remedy(cause) == "":
 		return fault.With(fmt.Errorf("AMQP handshake: %w", cause),
 			"Check that the broker is up, that this is its AMQP port, and that the URI says amqps:// if the port uses TLS.")
 	}
 	return fmt.Errorf("AMQP handshake: %w", cause)
+}
+
+// VHostRemedy is for a vhost that a user cannot enter. The slash after a URI's host is no part of the name.
+func VHostRemedy(vhost string) string {
+	const usual = "Create the vhost, or give the user permissions in it, or correct its name in the file."
+	if strings.HasPrefix(vhost, "/") {
+		return usual
+	}
+	return fmt.Sprintf("%s If it is called %q, write %s after the URI's slash.", usual, "/"+vhost, url.PathEscape("/"+vhost))
 }
 
 // tokenPoll is far shorter than any token's life.

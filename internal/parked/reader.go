@@ -21,6 +21,9 @@ import (
 // gets back behind what it got back earlier, so order is kept only if each takes all that the last did.
 const Reach = 2000
 
+// leastReach is how far max_prefetch can shorten Reach. It is half of what the strictest known host allows unacked.
+const leastReach = 500
+
 const (
 	// patience is how long a broker may send, or confirm, nothing.
 	patience = 30 * time.Second
@@ -36,6 +39,7 @@ var errInterrupted = errors.New("interrupted")
 type reader struct {
 	queue  string
 	depth  int // when it opened
+	reach  int
 	taken  int
 	guard  func(context.Context) error // runs before the first message is taken; nil if none will be given back
 	conn   *broker.Conn
@@ -55,6 +59,7 @@ type delivery struct {
 
 func open(ctx context.Context, link config.Link, network broker.Network) (r *reader, err error) {
 	r = &reader{queue: rabbit.ParkedQueue(link.Name), intake: broker.NewIntake(link.MaxInflightBytes)}
+	r.reach = min(Reach, max(leastReach, link.MaxPrefetch))
 	r.guard = func(ctx context.Context) error { return r.guardLimit(ctx, link, network) }
 	if r.conn, err = network.Source(link, "parked").ConnectWithin(ctx, r.intake); err != nil {
 		return nil, err
@@ -86,7 +91,7 @@ func (r *reader) consume() (err error) {
 	if r.ch, err = r.conn.Channel(); err != nil {
 		return err
 	}
-	if err = r.ch.Qos(Reach, 0, false); err != nil {
+	if err = r.ch.Qos(r.reach, 0, false); err != nil {
 		return err
 	}
 	r.deliveries, err = r.ch.Consume(r.queue, "", false, false, false, false, nil)
@@ -124,7 +129,7 @@ func (r *reader) receive(ctx context.Context) (d delivery, err error) {
 		select {
 		case next, open := <-r.deliveries:
 			if !open {
-				return d, fmt.Errorf("read queue %q: %w", r.queue, r.conn.Explain(errors.New("the broker ended the consumer")))
+				return d, fmt.Errorf("read queue %q: %w", r.queue, r.ended())
 			}
 			r.unacked++
 			if d = (delivery{next, r.intake.Next()}); d.label.Shed {
@@ -140,6 +145,16 @@ func (r *reader) receive(ctx context.Context) (d delivery, err error) {
 		}
 	}
 	return d, errInterrupted
+}
+
+// ended says why the deliveries have ended. They do so a moment before the connection has the broker's reason.
+func (r *reader) ended() error {
+	select {
+	case <-r.conn.Done():
+		return r.conn.Err()
+	case <-time.After(time.Second):
+		return r.conn.Explain(errors.New("the broker ended the consumer"))
+	}
 }
 
 // ready reports whether the next message is here, or all but.
@@ -177,7 +192,7 @@ func (r *reader) close() error {
 // applied in its turn: the first frees the acks that were held back, and the second follows them.
 // A get would take a message out of turn, so it waits until the queue has no more to deliver.
 func (r *reader) awaitAcks() error {
-	for r.unacked+r.intake.Pending() < Reach {
+	for r.unacked+r.intake.Pending() < r.reach {
 		queue, err := r.ch.QueueDeclarePassive(r.queue, false, false, false, false, nil)
 		if err != nil {
 			return err

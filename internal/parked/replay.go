@@ -76,8 +76,8 @@ func (r *replay) run(ctx context.Context, link config.Link, network broker.Netwo
 	r.way.brokers = engine.Brokers{Source: r.reader.conn.Name(), Destination: r.publisher.Broker()}
 
 	for r.reader.taken < r.reader.depth {
-		if r.Left == Reach {
-			return fault.With(fmt.Errorf("%d messages that cannot be replayed are in the way of the rest", Reach),
+		if r.Left == r.reader.reach {
+			return fault.With(fmt.Errorf("%d messages that cannot be replayed are in the way of the rest", r.Left),
 				"Take them out of the parked queue with `wanbridge move --count`.")
 		}
 		batch, err := r.gather(ctx)

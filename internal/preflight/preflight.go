@@ -63,17 +63,17 @@ func placeOf(e config.Endpoint) place { return place{e.Cluster.Name, e.VHost} }
 // Check returns the findings about the clusters, and then about the links, in the order of the file.
 func Check(ctx context.Context, links []config.Link, network broker.Network) []Finding {
 	reached, findings := checkClusters(ctx, links, network)
-	reports := make([][]Finding, len(links))
+	reports, members := make([][]Finding, len(links)), make([][]config.Link, len(links))
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for i, link := range links {
 		group.Go(func() error {
-			reports[i] = checkLink(ctx, link, network, reached)
+			reports[i], members[i] = checkLink(ctx, link, network, reached)
 			return nil
 		})
 	}
 	_ = group.Wait() // none returns an error
-	return append(findings, slices.Concat(reports...)...)
+	return slices.Concat(findings, checkCapacity(ctx, slices.Concat(members...), network, reached), slices.Concat(reports...))
 }
 
 // checkClusters logs in to each vhost once, so that a cluster that is out of reach is one finding.
@@ -135,7 +135,7 @@ func checkAPI(ctx context.Context, cluster config.Cluster, network broker.Networ
 	return err
 }
 
-func checkLink(ctx context.Context, link config.Link, network broker.Network, reached map[place]bool) (findings []Finding) {
+func checkLink(ctx context.Context, link config.Link, network broker.Network, reached map[place]bool) (findings []Finding, members []config.Link) {
 	whole, members := report{subject: "link " + link.ID}, []config.Link{link}
 	if fromStream(link) {
 		for _, err := range stream.Check(ctx, link, network) {
@@ -161,5 +161,5 @@ func checkLink(ctx context.Context, link config.Link, network broker.Network, re
 		}
 		findings = append(findings, r.findings...)
 	}
-	return append(whole.findings, findings...)
+	return append(whole.findings, findings...), members
 }

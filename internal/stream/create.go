@@ -73,6 +73,9 @@ func (e *endpoint) make(ctx context.Context, create func(arguments map[string]st
 	case errors.Is(err, streamwire.ErrExists):
 		return nil
 	case errors.Is(err, streamwire.ErrCondition):
+		if limit := e.limitBehind(ctx, err); limit != nil {
+			return limit
+		}
 		return fault.With(e.explain("create", err), "Check the name and the retention, and that no queue of another type has the name.")
 	case errors.Is(err, streamwire.ErrAccess):
 		return fault.With(e.explain("create", err), "Create it yourself, or give the user configure permission on it.")

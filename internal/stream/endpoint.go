@@ -3,6 +3,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,6 +118,9 @@ func (e *endpoint) login(ctx context.Context, r role, turn int) (*streamwire.Con
 	}
 	conn, err := streamwire.Open(ctx, socket, options)
 	if err != nil {
+		if errors.Is(err, streamwire.ErrVHost) {
+			return nil, cmp.Or(e.limitBehind(ctx, err), fault.With(e.explain("log in for", err), broker.VHostRemedy(e.VHost)))
+		}
 		err = e.explain("log in for", err)
 		if fault.Remedy(err) == "" && len(password.Reveal()) > initialFrame {
 			err = fault.With(err, "If the broker is RabbitMQ 4.3 or later, raise stream.initial_frame_max above the size of the token.")

@@ -24,7 +24,6 @@ var remedies = []struct {
 	{streamwire.ErrLogin, "Check the user name and the password."},
 	{streamwire.ErrMechanism, "Enable the mechanism in the broker's auth_mechanisms, or log in with a password."},
 	{streamwire.ErrLoopback, "Use a user that the broker's loopback_users does not list."},
-	{streamwire.ErrVHost, "Create the vhost, or give the user permissions in it. If both are there, check the vhost's and the user's max-connections."},
 	{streamwire.ErrAccess, "Give the user read and write permission on the stream; read alone does for a source on RabbitMQ 3.13 or later."},
 	{errNotKept, "Give the user write permission on the stream, which storing an offset takes before RabbitMQ 3.13."},
 	{streamwire.ErrCondition, "Clear the broker's disk alarm."},

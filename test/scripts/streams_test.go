@@ -97,7 +97,7 @@ func TestConnectionLimitOfTheStreamProtocolIsNamed(t *testing.T) {
 		return scripted.StreamCode(codeVHostAccess)
 	})
 	sent := eu.Send("out", 10)
-	run(t, eu.Cluster("app"), us.Cluster("app"), streamLink).says("max-connections")
+	run(t, eu.Cluster("app"), us.Cluster("app"), streamLink).says("stream.max_connections")
 	raised.Store(true)
 	wantStored(t, us, "in", sent)
 }

@@ -1,0 +1,54 @@
+package scripts
+
+import (
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/lab/scripted"
+)
+
+// From 4.2.7, rabbit_stream_reader.erl refuses an Open beyond any connection limit with the code of a missing vhost.
+func TestAStreamLinkNamesTheConnectionLimitThatRefusedIt(t *testing.T) {
+	t.Parallel()
+	for want, overAMQP := range map[string]string{
+		"the vhost's max-connections (5) is reached": "NOT_ALLOWED - access to vhost '/' refused for user 'app': connection limit (5) is reached",
+		"the user's max-connections (5) is reached":  "NOT_ALLOWED - connection refused for user 'app': user connection limit (5) is reached",
+		"Create the vhost":                           "NOT_ALLOWED - vhost / not found",
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			eu, us := scripted.Start(t, "4.3.5"), scripted.Start(t, "4.3.5")
+			eu.Queue("out", stream)
+			us.On("stream.open", scripted.Always(scripted.StreamCode(codeVHostAccess)))
+			us.On("connection.open", scripted.Always(scripted.CloseConnection(amqp.NotAllowed, overAMQP)))
+			run(t, eu.Cluster("app"), us.Cluster("app"), streamLink).says(want)
+		})
+	}
+}
+
+// The texts are those of rabbit_reader.erl, rabbit_queue_type.erl and CloudAMQP's help pages.
+func TestALimitOfANodeOrAHostIsTheLinksReason(t *testing.T) {
+	t.Parallel()
+	for want, refusal := range map[string]struct {
+		method string
+		answer scripted.Answer
+	}{
+		"the node's connection_max (5)": {"connection.open", scripted.CloseConnection(amqp.NotAllowed,
+			"NOT_ALLOWED - connection refused: node connection limit (5) is reached")},
+		"channel_max_per_node (5)": {"channel.open", scripted.CloseConnection(amqp.NotAllowed,
+			"NOT_ALLOWED - number of channels opened on node 'n' has reached the maximum allowed limit of 5")},
+		"cluster_queue_limit (5)": {"queue.declare", scripted.CloseChannel(amqp.PreconditionFailed,
+			"PRECONDITION_FAILED - cannot declare queue 'q': queue limit in cluster (5) is reached")},
+		"max_prefetch": {"basic.consume", scripted.InTurn(scripted.Usual, scripted.CloseConnection(amqp.ConnectionForced,
+			"CONNECTION_FORCED - Too many unacked messages (max 1000)"))},
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			eu, us := scripted.Start(t, "4.3.5"), scripted.Start(t, "4.3.5")
+			eu.Queue("out", quorum)
+			eu.On(refusal.method, scripted.Always(refusal.answer))
+			run(t, eu.Cluster("app"), us.Cluster("app"), queueLink).says(want)
+		})
+	}
+}
