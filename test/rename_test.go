@@ -74,6 +74,17 @@ func (s *sites) wantIntact(queue string, ledger *lab.Ledger) {
 	ledger.WantInOrder(s.t)
 }
 
+// pauseCopy pauses copyLink, and waits for its consumer to go, which is a moment after the link says paused.
+func (s *sites) pauseCopy(running *sidecar.Sidecar) {
+	s.t.Helper()
+	wantSuccess(s.t, running.Run("pause", "copy"))
+	running.WaitState("copy", "paused")
+	lab.Eventually(s.t, "the consumer to go", func() bool {
+		queue, err := s.eu.Inspect("wanbridge.copy")
+		return err == nil && queue.Consumers == 0
+	})
+}
+
 func wantNoGap(t *testing.T, link bridge.LinkStatus) {
 	t.Helper()
 	if link.Gaps > 0 {
@@ -118,8 +129,7 @@ func TestRenameCarriesTheBacklogThePauseAndParkedMessagesThroughARestart(t *test
 	running := s.run(withKeys(copyLink, filter))
 	s.eu.Publish(parked, lab.Traffic{Exchange: "events", Key: "bad", Count: 5})
 	s.eu.WaitDepth("wanbridge.copy.parked", 5)
-	wantSuccess(t, running.Run("pause", "copy"))
-	running.WaitState("copy", "paused")
+	s.pauseCopy(running)
 	s.eu.Publish(ledger, someOrders(1000))
 
 	running.Reload(s.file(withKeys(copyAs("orders"), filter)))
@@ -145,8 +155,7 @@ func TestRenamesInARowKeepTheBacklogInOrder(t *testing.T) {
 	t.Parallel()
 	s, ledger := renameSites(t), lab.NewLedger()
 	running := s.run(copyLink)
-	wantSuccess(t, running.Run("pause", "copy"))
-	running.WaitState("copy", "paused")
+	s.pauseCopy(running)
 	for _, name := range []string{"second", "third", "copy"} {
 		s.eu.Publish(ledger, someOrders(100))
 		running.Reload(s.file(copyAs(name)))
@@ -171,8 +180,7 @@ func TestAChangeOfKindDeliversTheBufferFirst(t *testing.T) {
 			s, ledger := renameSites(t), lab.NewLedger()
 			s.eu.Queue("out", lab.Classic)
 			running := s.run(copyLink)
-			wantSuccess(t, running.Run("pause", "copy"))
-			running.WaitState("copy", "paused")
+			s.pauseCopy(running)
 			s.eu.Publish(ledger, someOrders(1000))
 			s.eu.Send(ledger, "out", 100)
 
