@@ -1,11 +1,13 @@
 package test
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -75,6 +77,43 @@ func TestAGapShowsOnAStandbyAndAfterEveryReplicaHasDied(t *testing.T) {
 	active.Restart()
 	if link := active.WaitState("fan", "running"); link.Health != "attention" || !link.Attention[0].Time.Before(killed) {
 		t.Errorf("after the restart the link is %s for %+v, want a gap before %v", link.Health, link.Attention, killed)
+	}
+}
+
+func TestARecordedLossOutlastsAnExpiresPolicyAndIsPruned(t *testing.T) {
+	t.Parallel()
+	// A broker's refusal has no room for the time beside the longer name.
+	for _, name := range []string{"move", strings.Repeat("m", 150)} {
+		t.Run(fmt.Sprint(len(name)), func(t *testing.T) {
+			t.Parallel()
+			s, record := fanSites(t, atSource), "wanbridge."+name+".events"
+			s.eu.Queue("out", lab.Classic)
+			s.eu.Put("policies", "all", lab.Object{"pattern": `\.events$`, "definition": lab.Object{"expires": 1000}})
+			running := s.run(fmt.Sprintf(`{name: %s, from: {cluster: eu, queue: out}, to: {cluster: us, exchange: x}, on_unroutable: drop}`, name))
+			s.eu.Post("", "out", amqp.Publishing{})
+			held := func() error {
+				queue, err := s.eu.Inspect(record)
+				if err == nil && queue.Consumers == 0 {
+					err = errors.New("the record has no consumer")
+				}
+				return err
+			}
+			lab.Until(t, "the record", held)
+			lab.Pause(t, 2*time.Second) // with no look, which could itself keep the queue
+			lab.Until(t, "the record", held)
+
+			s.eu.Delete("policies", "all")
+			running.Stop()
+			running.Restart()
+			waitHealth(running, name, "attention", "discarding")
+			running.Stop()
+			running.Rewrite(s.file(fanLink))
+			lab.Eventually(t, "prune to delete the record", func() bool {
+				running.Run("prune", name, "--cluster", "eu")
+				_, err := s.eu.Inspect(record)
+				return err != nil
+			})
+		})
 	}
 }
 

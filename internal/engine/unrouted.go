@@ -28,7 +28,7 @@ const (
 )
 
 var errNoRoute = fault.With(errors.New("the exchange routes none of the link's messages, so they wait for a binding"),
-	"Bind a queue at the destination, or they are parked after stall_timeout. Set `on_unroutable: drop` if it is normal to have no subscriber.")
+	"Bind a queue at the destination, or they are parked after stall_timeout. If it is normal to have no subscriber, use `bindings: follow`.")
 
 // routeVerdict is what the link has concluded about the destination's bindings.
 type routeVerdict int

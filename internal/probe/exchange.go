@@ -64,7 +64,7 @@ func readExchange(ctx context.Context, conn *broker.Conn, name string) (traits E
 	flags := map[string]bool{"durable": true, "auto_delete": false, "internal": false}
 	for range 2 + len(flags) {
 		kind := cmp.Or(traits.Type, amqp.ExchangeTopic)
-		setting, value := difference(conn.Ask(ctx, name, func(ch *amqp.Channel) error {
+		setting, value := Difference(conn.Ask(ctx, name, func(ch *amqp.Channel) error {
 			return ch.ExchangeDeclare(name, kind, flags["durable"], flags["auto_delete"], flags["internal"], false, amqp.Table{alternateArgument: int32(0)})
 		}))
 		switch _, isFlag := flags[setting]; {

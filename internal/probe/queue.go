@@ -161,7 +161,7 @@ func readDeclaration(ctx context.Context, conn *broker.Conn, queue *management.Q
 			_, err := ch.QueueDeclare(queue.Name, durable, false, false, false, arguments)
 			return err
 		})
-		setting, value := difference(err)
+		setting, value := Difference(err)
 		switch {
 		case setting == "durable" && durable:
 			durable = false
@@ -179,8 +179,8 @@ func readDeclaration(ctx context.Context, conn *broker.Conn, queue *management.Q
 
 var inequivalent = regexp.MustCompile(`^PRECONDITION_FAILED - inequivalent arg '([^']+)'(?s:.*current is (?:the value '([^']*)'|'+([^']+)'))?`)
 
-// difference returns the setting for which a broker refused a declaration, and its present value if that is shown.
-func difference(err error) (setting, value string) {
+// Difference returns the setting for which a broker refused a declaration, and its present value if that is shown.
+func Difference(err error) (setting, value string) {
 	if match := inequivalent.FindStringSubmatch(reason(err)); match != nil {
 		return match[1], match[2] + match[3]
 	}
