@@ -84,7 +84,7 @@ func TestLoginThatFailsForEveryMessageSetsNoneAside(t *testing.T) {
 // rabbit_exchange_type_delayed_message.erl, route.
 func TestDelayedMessageIsNotTakenForUnroutable(t *testing.T) {
 	t.Parallel()
-	begin := func(t *testing.T, s *sites, link string) *sidecar.Sidecar {
+	begin := func(s *sites, link string) *sidecar.Sidecar {
 		s.routeInto()
 		s.eu.Post("any", "ok", amqp.Publishing{Headers: amqp.Table{"x-delay": int32(5000)}}, amqp.Publishing{})
 		return s.start(link)
@@ -102,15 +102,15 @@ func TestDelayedMessageIsNotTakenForUnroutable(t *testing.T) {
 		t.Cleanup(api.Close)
 		s := newSites(t, atSource)
 		s.us.more = append(s.us.more, fmt.Sprintf("management: %q", api.URL))
-		wait(begin(t, s, routedLink), 1, 1) // the one with no delay is routed at once, and so is unroutable
+		wait(begin(s, routedLink), 1, 1) // the one with no delay is routed at once, and so is unroutable
 	})
 	t.Run("not shown", func(t *testing.T) {
 		t.Parallel()
-		begin(t, newSites(t, atSource), routedLink).WaitLog("mandatory: false")
+		begin(newSites(t, atSource), routedLink).WaitLog("mandatory: false")
 	})
 	t.Run("by the key", func(t *testing.T) {
 		t.Parallel()
-		wait(begin(t, newSites(t, atSource), strings.Replace(routedLink, "routed", "routed, mandatory: false", 1)), 2, 0)
+		wait(begin(newSites(t, atSource), strings.Replace(routedLink, "routed", "routed, mandatory: false", 1)), 2, 0)
 	})
 }
 

@@ -221,7 +221,7 @@ func TestCrashOfAnUnknownKindIsParkedOnceAnotherMessageGetsThrough(t *testing.T)
 	s.routeOK()
 	s.eu.Publish(odd, lab.Traffic{Exchange: "any", Key: strings.Repeat("队", 80), Count: 2})
 	s.eu.Publish(good, lab.Traffic{Exchange: "any", Key: "ok", Count: 20})
-	running := s.start(withKeys(routedLink, "reconnect_delay: 200ms"))
+	running := s.start(withKeys(routedLink, "prefetch: 1, reconnect_delay: 200ms")) // the suspects fill the prefetch
 	s.eu.TakeParked("move", odd, 2)
 	s.drain(running, "move", good)
 	good.WantInOrder(t)

@@ -1,6 +1,10 @@
 package broker
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
 
 // The library takes priority 0 for none, as it reads and as it writes. They differ: from RabbitMQ 4.3,
 // a quorum queue ranks a message that has none at 4. So the socket reads and writes the 0.
@@ -17,19 +21,26 @@ func findPriority(frame []byte) (at int, ok bool) {
 	return at, ok && flags&flagPriority != 0 && at < len(frame)-1
 }
 
-// ZeroPriority sets to 0 the priority of the one message that publish sends, which must have another.
-func (c *Conn) ZeroPriority(publish func()) {
-	s := c.socket
-	s.writeMu.Lock()
-	s.zeroing = &priorityEraser{}
-	s.writeMu.Unlock()
+// Publish sends a message on the connection's one publishing channel. With zeroPriority, it has a priority of 0.
+func (c *Conn) Publish(ch *amqp.Channel, exchange, key string, mandatory bool, m amqp.Publishing, zeroPriority bool) (*amqp.DeferredConfirmation, error) {
+	if zeroPriority {
+		m.Priority = 1 // so that the library writes one
+		defer c.socket.erasePriority()()
+	}
+	return ch.PublishWithDeferredConfirm(exchange, key, mandatory, false, m)
+}
 
-	publish()
-
+// erasePriority zeroes the priority of the next message that is written.
+func (s *socket) erasePriority() (stop func()) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	s.write(s.zeroing.held)
-	s.zeroing = nil
+	s.zeroing = &priorityEraser{}
+	return func() {
+		s.writeMu.Lock()
+		defer s.writeMu.Unlock()
+		s.write(s.zeroing.held)
+		s.zeroing = nil
+	}
 }
 
 // priorityEraser rewrites the next header frame. It relies on the library starting a message with a new write.

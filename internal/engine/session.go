@@ -143,6 +143,9 @@ func (s *session) prefetch() int {
 	if s.limit.oneAtATime() {
 		want = 1
 	}
+	for _, l := range s.lanes {
+		want = max(want, l.prefetch)
+	}
 	if s.ration != nil {
 		return min(want, s.ration.prefetch())
 	}

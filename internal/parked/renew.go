@@ -85,7 +85,7 @@ func (r *reader) renew(ctx context.Context, connector *broker.Connector) error {
 		if left > 0 && len(batch) < batchMessages && r.ready() {
 			continue
 		}
-		if err := conn.Call(ctx, func(ch *amqp.Channel) error { return r.replace(ch, batch) }); err != nil {
+		if err := conn.Call(ctx, func(ch *amqp.Channel) error { return r.replace(conn, ch, batch) }); err != nil {
 			return err
 		}
 		batch = batch[:0]
@@ -95,7 +95,7 @@ func (r *reader) renew(ctx context.Context, connector *broker.Connector) error {
 }
 
 // replace acks each message once its copy is confirmed. A crash in between leaves both, so the copy is flagged.
-func (r *reader) replace(ch *amqp.Channel, batch []delivery) (err error) {
+func (r *reader) replace(conn *broker.Conn, ch *amqp.Channel, batch []delivery) (err error) {
 	confirms := make([]*amqp.DeferredConfirmation, len(batch))
 	for i, d := range batch {
 		fresh := rabbit.Publishing(&d.Delivery)
@@ -103,7 +103,7 @@ func (r *reader) replace(ch *amqp.Channel, batch []delivery) (err error) {
 		maps.Copy(fresh.Headers, d.Headers)
 		maps.DeleteFunc(fresh.Headers, func(name string, _ any) bool { return rabbit.DescribesDelivery(name) })
 		fresh.Headers[rabbit.ResentHeader] = true
-		if confirms[i], err = ch.PublishWithDeferredConfirm("", r.queue, false, false, fresh); err != nil {
+		if confirms[i], err = conn.Publish(ch, "", r.queue, false, fresh, d.label.ZeroPriority); err != nil {
 			return err
 		}
 	}

@@ -113,7 +113,7 @@ func (p *publisher) send(next *publish) bool {
 	defer d.reset()
 	unfit := p.compose(d, next.Outgoing)
 	if unfit == nil {
-		confirm, err := p.write(d)
+		confirm, err := p.conn.Publish(p.ch, d.route.Exchange, d.route.Key, p.mandatory(d), d.Publishing, d.zeroPriority)
 		if err == nil {
 			next.confirm.Store(confirm)
 			return true
@@ -128,20 +128,6 @@ func (p *publisher) send(next *publish) bool {
 	refusal := unfit.Error()
 	next.refusal.Store(&refusal)
 	return true
-}
-
-func (p *publisher) write(d *draft) (confirm *amqp.DeferredConfirmation, err error) {
-	mandatory := p.mandatory(d)
-	publish := func() {
-		confirm, err = p.ch.PublishWithDeferredConfirm(d.route.Exchange, d.route.Key, mandatory, false, d.Publishing)
-	}
-	if d.zeroPriority {
-		d.Priority = 1
-		p.conn.ZeroPriority(publish)
-	} else {
-		publish()
-	}
-	return confirm, err
 }
 
 func (p *publisher) compose(d *draft, o engine.Outgoing) error {
