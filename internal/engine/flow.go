@@ -37,6 +37,7 @@ func newFlow(now time.Time, spec Spec) *flow {
 func (f *flow) arrived(now time.Time, size int) {
 	f.window.OnDelivery(now, size)
 	f.lag.OnDelivery(now)
+	f.throttle.arrived++
 	if f.meanSize == 0 {
 		f.meanSize = float64(size)
 	}

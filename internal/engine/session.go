@@ -140,6 +140,9 @@ func (s *session) prefetch() int {
 		return 0
 	}
 	want := s.window.Prefetch()
+	if s.link.Prefetch == 0 {
+		want = min(want, s.throttle.enough(s.held, s.meanSize, s.window.RTT()))
+	}
 	if s.limit.oneAtATime() {
 		want = 1
 	}

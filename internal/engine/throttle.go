@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -15,6 +16,10 @@ const slack = 40 * time.Millisecond
 type throttle struct {
 	messages, bytes *rate.Limiter // nil for no limit
 	freeAt          time.Time
+
+	// Recent messages. Those that are dropped or parked arrive, but are not charged for.
+	arrived, charged int
+	prefetch         int
 }
 
 func newThrottle(limit config.RateLimit) throttle {
@@ -31,9 +36,38 @@ func newLimiter(perSecond float64) *rate.Limiter {
 func (t *throttle) allows(now time.Time) bool { return !now.Before(t.freeAt) }
 
 func (t *throttle) charge(now time.Time, size int) {
+	t.charged++
 	if debt := max(reserve(t.messages, now, 1), reserve(t.bytes, now, size)); debt > 0 {
 		t.freeAt = now.Add(debt)
 	}
+}
+
+// enough returns a prefetch that keeps the limit reached: what it lets pass in a second and two round
+// trips. Any more would only wait in memory, where a crash spends a delivery of each and no other consumer can take it.
+func (t *throttle) enough(held int, meanSize float64, rtt time.Duration) int {
+	perSecond := math.Inf(1)
+	if t.messages != nil {
+		perSecond = float64(t.messages.Limit())
+	}
+	if t.bytes != nil && meanSize > 0 {
+		perSecond = min(perSecond, float64(t.bytes.Limit())/meanSize)
+	}
+	if math.IsInf(perSecond, 1) {
+		return math.MaxUint16
+	}
+	const recent = 64
+	left := max(0, t.arrived-held)
+	if t.charged >= recent {
+		left, t.charged = left/2, t.charged/2
+		t.arrived = held + left
+	}
+	perCharge := max(1, float64(left)/float64(max(1, t.charged)))
+	need := int(math.Ceil(min(perSecond*perCharge*(time.Second+2*rtt).Seconds(), math.MaxUint16)))
+	// Each step costs a new consumer, so the next comes only when the need has doubled or halved.
+	if need > t.prefetch || 4*need <= t.prefetch {
+		t.prefetch = 2 * need
+	}
+	return t.prefetch
 }
 
 // binding reports whether the limit has held a message back lately.
