@@ -79,18 +79,19 @@ func (l *lane) hasOlder(e *entry) bool {
 	return len(l.again) > 0 && l.again[0].tag < e.tag
 }
 
-// takeWitness removes an unsent message, of which there must be one. They take turns, so that no few
-// that fail, or are routed nowhere, keep the others from being tried.
+// takeWitness removes an unsent message, of which there must be one. It is the oldest with nothing against
+// it, which overtakes only suspects. If there is none they take turns, so that no few keep the others back.
 func (l *lane) takeWitness() *entry {
 	l.wantWitness = false
-	if len(l.again) == 0 {
+	i := slices.IndexFunc(l.again, func(e *entry) bool { return e.failures == 0 && !e.returned })
+	switch {
+	case i < 0 && l.waiting.Len() > 0:
 		return l.waiting.Pop()
+	case i < 0:
+		i = slices.Index(l.again, slices.MinFunc(l.again, byLastTry))
 	}
-	next := slices.MinFunc(l.again, byLastTry)
-	if (next.failures > 0 || next.returned) && l.waiting.Len() > 0 {
-		return l.waiting.Pop()
-	}
-	l.again = slices.DeleteFunc(l.again, func(e *entry) bool { return e == next })
+	next := l.again[i]
+	l.again = slices.Delete(l.again, i, i+1)
 	return next
 }
 

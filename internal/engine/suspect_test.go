@@ -2,10 +2,13 @@ package engine
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
 )
 
 // crash is the end of a connection over a publish, with no sign of whose fault it was.
@@ -21,7 +24,7 @@ func TestOnlyTheMessageThatEndsConnectionsIsBlamed(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t)
 		w.unbound = false
-		outageFrom, outageLength := rapid.IntRange(0, 20).Draw(t, "outage from"), rapid.IntRange(0, 150).Draw(t, "outage length")
+		outageFrom, outageLength := rapid.IntRange(0, 20).Draw(t, "outage from"), max(0, rapid.IntRange(-150, 150).Draw(t, "outage length"))
 		for step := range 2000 {
 			broken := step >= outageFrom && step < outageFrom+outageLength
 			for len(w.ready) > 0 {
@@ -47,6 +50,10 @@ func TestOnlyTheMessageThatEndsConnectionsIsBlamed(t *testing.T) {
 			if w.tick(time.Second); len(w.unacked) == 0 {
 				break
 			}
+		}
+		inOrder := slices.IsSortedFunc(w.arrivals, func(a, b numbered) int { return a.n - b.n })
+		if link := w.flow.link; !inOrder && outageLength == 0 && link.Lanes == 1 && link.OnUnroutable != config.Auto {
+			t.Fatalf("good messages overtook each other: %v", w.arrivals)
 		}
 		for _, m := range w.all {
 			if m.fate == good && (!w.stored[m.n] || w.rejected[m.n] || w.parked[m.n]) {

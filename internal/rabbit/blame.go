@@ -1,8 +1,10 @@
 package rabbit
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -112,6 +114,15 @@ func (p *publisher) suspect(err error) error {
 	return s
 }
 
+func isFalseUUID(id string) bool {
+	const length = 36
+	uuid, isURN := strings.CutPrefix(id, "urn:uuid:")
+	return isURN && len(uuid) == length && slices.ContainsFunc(strings.Split(uuid, "-"), func(part string) bool {
+		_, err := hex.DecodeString(part)
+		return err != nil
+	})
+}
+
 // unconvertible names what a broker is known to crash on as it converts a message to AMQP 1.0, if the
 // message has any. It only spares the wait for a witness: the same message is fine where no stream is bound.
 func unconvertible(m *amqp.Publishing) string {
@@ -122,6 +133,8 @@ func unconvertible(m *amqp.Publishing) string {
 		return "its type says that its body is AMQP 1.0"
 	case !utf8.ValidString(m.ReplyTo):
 		return "its reply_to is not UTF-8"
+	case isFalseUUID(m.MessageId), isFalseUUID(m.CorrelationId):
+		return "an id has the shape of a UUID's URN, but not its digits"
 	}
 	for name := range m.Headers {
 		if strings.HasPrefix(name, "x-amqp-1.0-") {
