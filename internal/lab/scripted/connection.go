@@ -18,6 +18,7 @@ const (
 	channelOpen       method = 20<<16 | 10
 	channelClose      method = 20<<16 | 40
 	exchangeDeclare   method = 40<<16 | 10
+	exchangeDelete    method = 40<<16 | 20
 	queueDeclare      method = 50<<16 | 10
 	queueBind         method = 50<<16 | 20
 	queuePurge        method = 50<<16 | 30

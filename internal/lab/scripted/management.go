@@ -100,6 +100,7 @@ func (q *queue) show(stats bool) Table {
 		}
 	}
 	if stats {
+		shown["messages_delayed"] = len(q.hidden)
 		details := []Table{}
 		for _, c := range q.consumers {
 			details = append(details, Table{"consumer_tag": c.tag, "arguments": c.arguments, "prefetch_count": c.prefetch})

@@ -69,6 +69,13 @@ func (ch *channel) parseNamed(r *request, m method, d *decoder) {
 		kind := d.text(1)
 		flags, r.Arguments = d.number(1), d.table()
 		r.Method, r.usual = "exchange.declare", func() { ch.declareExchange(r.Name, kind) }
+	case exchangeDelete:
+		r.Method, r.usual = "exchange.delete", func() {
+			if ch.permits("configure", "exchange", r.Name) {
+				delete(ch.broker.exchanges, r.Name)
+				ch.send(m + 1)
+			}
+		}
 	case queueDeclare:
 		flags, r.Arguments = d.number(1), d.table()
 		r.Method, r.usual = "queue.declare", func() { ch.declareQueue(r.Name, flags, r.Arguments) }
@@ -236,7 +243,9 @@ func (ch *channel) get(q *queue, noAck bool) {
 
 func (ch *channel) acknowledge(m method, tag, flags int) {
 	multiple, requeue := m != basicReject && flags&1 != 0, m == basicReject && flags&1 != 0 || m == basicNack && flags&2 != 0
-	if !slices.ContainsFunc(ch.unacked, func(d *delivery) bool { return d.tag == tag }) {
+	if tag == 0 && multiple {
+		tag = ch.delivered
+	} else if !slices.ContainsFunc(ch.unacked, func(d *delivery) bool { return d.tag == tag }) {
 		ch.fail(406, fmt.Sprintf("PRECONDITION_FAILED - unknown delivery tag %d", tag))
 		return
 	}
