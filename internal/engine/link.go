@@ -136,7 +136,9 @@ func (l *Link) observe(sample Sample) {
 		if l.session.unwanted() {
 			sample.Ready = 0 // they are not late, and may well be meant for the source's own consumers
 		}
-		l.flow.lag.OnSample(now, sample.Ready)
+		if l.flow.lag.OnSample(now, sample.Ready); sample.Uncounted {
+			l.flow.lag.OnUnseen(now)
+		}
 	})
 }
 

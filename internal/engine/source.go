@@ -71,12 +71,13 @@ const (
 
 // Sample is one look at a source.
 type Sample struct {
-	Err      error         // the source could not be seen, and nothing else is set
-	Ready    int           // messages not yet delivered
-	Oldest   time.Time     // when the oldest unsettled message arrived, if the source keeps times
-	CallTime time.Duration // the round trip to the source
-	Parked   int
-	Paused   bool
+	Err       error         // the source could not be seen, and nothing else is set
+	Ready     int           // messages not yet delivered
+	Uncounted bool          // the source does not say how many those are
+	Oldest    time.Time     // when the oldest unsettled message arrived, if the source keeps times
+	CallTime  time.Duration // the round trip to the source
+	Parked    int
+	Paused    bool
 	// Upkeep, unless it is zero, is the condition of what fills the source: a buffer's bindings.
 	Upkeep Condition
 }

@@ -8,14 +8,19 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/management"
 	"github.com/wanbridge/wanbridge/internal/probe"
 	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
 
 // checkQueue reports a queue that could itself discard the messages that a link takes from it.
 func (e *end) checkQueue(ctx context.Context, name string) {
-	if _, err := e.conn.Queue(ctx, name); err != nil {
+	if probe.Find(ctx, e.conn, name) != nil {
 		return
+	}
+	if delay := probe.QueueDelays(ctx, e.conn, e.network.Dialer, e.Endpoint, name).Retry; delay > 0 {
+		e.warn(e.placed(fault.With(fmt.Errorf("queue %q hides a message that is given back for up to %v, and later ones overtake it", name, delay),
+			"Keep policies with delayed-retry-type off the queue, if order matters.")))
 	}
 	queue := probe.Queue(ctx, e.conn, e.network.Dialer, e.Endpoint, name)
 	if name == rabbit.SourceQueue(e.link) {
@@ -28,6 +33,9 @@ func (e *end) checkQueue(ctx context.Context, name string) {
 	switch limit := queue.DeliveryLimit; {
 	case limit != nil && queue.Sight == probe.WithPolicies:
 		e.warn(e.placed(fault.With(fmt.Errorf(risk, name, *limit, ""), raise)))
+	case limit != nil && management.Available(e.Cluster):
+		e.warn(e.placed(fault.With(fmt.Errorf(risk, name, *limit, ", unless a policy says otherwise"),
+			raise+" The management API did not show the queue's policy, as before RabbitMQ 4.2.5 with statistics off.")))
 	case limit != nil:
 		e.warn(e.placed(fault.With(fmt.Errorf(risk, name, *limit, ", unless a policy says otherwise"),
 			raise+" With management in the file, policies are checked too.")))

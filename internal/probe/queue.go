@@ -56,6 +56,9 @@ func Queue(ctx context.Context, conn *broker.Conn, dialer *dial.Dialer, at confi
 	if queue, ok := ask(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (management.Queue, error) {
 		return api.QueueSettings(ctx, at.VHost, name)
 	}); ok {
+		if !conn.AtLeast(4, 2, 5) && !queue.HasStatistics() && len(queue.EffectivePolicy) == 0 {
+			return traitsOf(queue, AsDeclared, modern)
+		}
 		return traitsOf(queue, WithPolicies, modern)
 	}
 	queue := management.Queue{Name: name, Type: queueType(ctx, conn, name), Arguments: management.Table{}}

@@ -47,14 +47,21 @@ func Declare(ctx context.Context, conn *broker.Conn, name string, arguments amqp
 		}
 		defer turns.Release(1)
 	}
-	err := conn.Call(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclare(name, true, false, false, false, arguments)
-		return err
-	})
+	err := declareExactly(ctx, conn, name, withNoDelays(name, arguments))
+	if lacksNoDelays(err) {
+		err = declareExactly(ctx, conn, name, arguments)
+	}
 	if err != nil {
 		return advise(fmt.Errorf("declare queue %q: %w", name, err), "configure")
 	}
 	return nil
+}
+
+func declareExactly(ctx context.Context, conn *broker.Conn, name string, arguments amqp.Table) error {
+	return conn.Call(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclare(name, true, false, false, false, arguments)
+		return err
+	})
 }
 
 // advise adds the remedy to a broker's refusal of the named permission.

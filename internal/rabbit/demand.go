@@ -2,6 +2,7 @@ package rabbit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +11,9 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/management"
+	"github.com/wanbridge/wanbridge/internal/probe"
 )
 
 const (
@@ -61,7 +64,7 @@ func (d *Demand) Close() {
 func (d *Demand) Look(ctx context.Context) (wanted bool, err error) {
 	if d.conn != nil {
 		if wanted, err = d.look(ctx); err == nil || broker.Code(err) != 0 && !d.ended() {
-			return wanted, advise(err, "read")
+			return wanted, d.advise(err)
 		}
 		d.Close() // a lost connection is no failure until a new one fails too
 	}
@@ -69,7 +72,14 @@ func (d *Demand) Look(ctx context.Context) (wanted bool, err error) {
 		return false, err
 	}
 	wanted, err = d.look(ctx)
-	return wanted, advise(err, "read")
+	return wanted, d.advise(err)
+}
+
+func (d *Demand) advise(err error) error {
+	if isRefused(err) {
+		return fault.With(err, probe.LookRemedy(d.conn))
+	}
+	return err
 }
 
 func (d *Demand) ended() bool {
@@ -123,6 +133,9 @@ func (d *Demand) hasOnlyLinks(ctx context.Context) bool {
 	defer cancel()
 	queue, err := d.api.Queue(asking, d.to.VHost, d.to.Name)
 	d.listDue = time.Now().Add(consumersPeriod)
+	if err == nil && !queue.HasStatistics() {
+		err = errors.New("the management API lists no consumers, since its statistics are turned off")
+	}
 	if err != nil && ctx.Err() == nil {
 		d.listDue = time.Now().Add(absentPeriod)
 		d.journal.Notice(fmt.Sprintf("a Federation link that consumes the destination would be taken for demand: %v", err))

@@ -13,6 +13,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/dial"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/probe"
 )
 
 // Destination is a queue, an exchange, or a stream that is written over AMQP 0-9-1.
@@ -22,7 +23,8 @@ type Destination struct {
 	composer   composer
 	journal    engine.Journal
 	existed    atomic.Bool
-	template   *template // nil unless the file leaves a missing queue's settings to the link
+	unseen     atomic.Bool // the user may not look at the queue
+	template   *template   // nil unless the file leaves a missing queue's settings to the link
 	onDemand   bool
 	dialer     *dial.Dialer
 	// lastExchange is the one that last took a message, where each message names its own.
@@ -66,7 +68,7 @@ func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, err
 func (d *Destination) ensure(ctx context.Context, conn *broker.Conn) (err error) {
 	switch {
 	case d.to.Kind != config.Exchange:
-		_, err = conn.Queue(ctx, d.to.Name)
+		err = d.findQueue(ctx, conn)
 	case d.to.Name != "" && !d.to.KeepExchange:
 		err = conn.Exchange(ctx, d.to.Name)
 	}
@@ -97,6 +99,26 @@ func (d *Destination) ensure(ctx context.Context, conn *broker.Conn) (err error)
 	d.reportDeleted("it has been declared again, but what it held is gone")
 	d.existed.Store(true)
 	return nil
+}
+
+// findQueue asks the management API if the user may not look, as one with only amq.default may not from RabbitMQ 4.2.6.
+func (d *Destination) findQueue(ctx context.Context, conn *broker.Conn) error {
+	_, err := conn.Queue(ctx, d.to.Name)
+	if d.unseen.Store(isRefused(err)); isRefused(err) {
+		if exists, known := probe.Listed(ctx, d.dialer, d.to.Endpoint); known && !exists {
+			return &amqp.Error{Code: amqp.NotFound, Server: true, Reason: fmt.Sprintf("NOT_FOUND - the management API lists no %s '%s'", d.to.Kind, d.to.Name)}
+		}
+	}
+	return err
+}
+
+// gone is what a return means where the destination is no exchange. The next connection declares it, if the user can see that it is missing.
+func (d *Destination) gone() error {
+	if d.unseen.Load() {
+		return fault.With(fmt.Errorf("%s %q does not exist", d.to.Kind, d.to.Name),
+			"Correct its name or vhost, or create it, or grant the user configure permission on it; messages wait until then.")
+	}
+	return fmt.Errorf("%s %q is gone", d.to.Kind, d.to.Name)
 }
 
 func (d *Destination) reportDeleted(consequence string) {

@@ -93,7 +93,7 @@ func peek(ctx context.Context, conn *broker.Conn, queue string) (message amqp.De
 		if err != nil {
 			return err
 		}
-		defer func() { _ = ch.Close() }() // which puts the message back
+		defer func() { _ = conn.GiveBack(ch) }()
 		message, ok, err = ch.Get(queue, false)
 		return err
 	})

@@ -3,7 +3,6 @@ package rabbit
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"reflect"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -30,7 +29,7 @@ func (p *publisher) drainReturns() error {
 
 func (p *publisher) noteReturn(r *amqp.Return) error {
 	if to := p.destination.to; to.Kind != config.Exchange {
-		return fmt.Errorf("%s %q is gone", to.Kind, to.Name) // the next connection declares it again
+		return p.destination.gone()
 	}
 	p.noticeDelay(r)
 	if i := p.markTwin(r, p.cursor); i >= 0 {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/probe"
 )
 
 // requeueTimeout bounds the wait for shed messages to show in the queue; other consumers may take them.
@@ -25,7 +26,7 @@ func (c caution) limit(want int, latest uint64) int {
 }
 
 // requeue gives back the deliveries that were shed, once all before them are acked. Closing the
-// channel returns them to the front of the queue; a nack would send them to the back of some quorum queues.
+// channel returns them to the front of the queue; before 4.3, a nack would send them to the back of some quorum queues.
 func (f *feed) requeue(ctx context.Context, shed excess) error {
 	link := f.source.link
 	f.source.journal.Notice(fmt.Sprintf(
@@ -35,9 +36,11 @@ func (f *feed) requeue(ctx context.Context, shed excess) error {
 		until:    f.tags.latest() + uint64(shed.count),
 	}
 	before, err := f.conn.Queue(ctx, f.source.queue)
-	if err != nil {
+	measured := err == nil
+	if !measured && !isRefused(err) {
 		return err
 	}
+	delay := probe.QueueDelays(ctx, f.conn, f.source.network.Dialer, link.From.Endpoint, f.source.queue).Retry
 	if err := f.call(f.closeChannel); err != nil {
 		return fmt.Errorf("close the channel: %w", err)
 	}
@@ -45,7 +48,11 @@ func (f *feed) requeue(ctx context.Context, shed excess) error {
 	if err := f.call(f.openChannel); err != nil {
 		return err
 	}
-	for began := time.Now(); time.Since(began) < requeueTimeout && backoff.Sleep(ctx, 20*time.Millisecond); {
+	patience := requeueTimeout + min(delay, link.StallTimeout/2)
+	for began := time.Now(); time.Since(began) < patience && backoff.Sleep(ctx, 20*time.Millisecond); {
+		if !measured {
+			continue
+		}
 		if queue, err := f.conn.Queue(ctx, f.source.queue); err != nil || queue.Messages >= before.Messages+shed.count {
 			return err
 		}
