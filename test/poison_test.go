@@ -153,9 +153,10 @@ func TestMessagesThatAStreamCannotStoreAreParked(t *testing.T) {
 		s.eu.Publish(odd, lab.Traffic{Exchange: "any", Key: "ok", Count: 1, Edit: spoil})
 	}
 	running := s.start(routedLink)
-	running.WaitLink("move", "two parked", func(l bridge.LinkStatus) bool { return l.ParkedMessages["refused"] == 2 })
-	wantText(t, fmt.Sprint(s.eu.TakeParked("move", odd, 2)[1].Headers), "closes the connection", "decimal")
-	s.us.Receive("in", good)
+	link := running.WaitLink("move", "all forwarded or parked", func(l bridge.LinkStatus) bool { return l.ForwardedMessages+parkedCount(l) == 200 })
+	parked := s.eu.TakeParked("move", odd, int(parkedCount(link))) // RabbitMQ 3.10 stores the first
+	wantText(t, fmt.Sprint(parked), "closes the connection", "decimal")
+	s.us.Receive("in", good, odd)
 	good.WantInOrder(t)
 	if tally := good.Tally(); tally.Duplicated > 2*198 {
 		t.Errorf("too many duplicates: %v", tally)
