@@ -43,6 +43,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newRun(),
 		newCheck(),
+		newSetup(),
 		newImport(),
 		newSchema(),
 		newStatus(),

@@ -19,6 +19,7 @@ type Queue struct {
 	Messages        int        `json:"messages"` // ready and unacknowledged
 	Consumers       int        `json:"consumers"`
 	Policy          string     `json:"policy"`
+	OperatorPolicy  string     `json:"operator_policy"`
 	EffectivePolicy Table      `json:"effective_policy_definition"` // with the operator policy merged in
 	ConsumerDetails []Consumer `json:"consumer_details"`            // from Client.Queue only
 }
@@ -41,10 +42,13 @@ type Exchange struct {
 	Policy     string `json:"policy"`
 }
 
-// Policy is a policy of a vhost.
+// Policy is a policy or an operator policy of a vhost.
 type Policy struct {
-	Name       string `json:"name"`
-	Definition Table  `json:"definition"`
+	Name       string  `json:"name"`
+	Pattern    string  `json:"pattern"`
+	ApplyTo    string  `json:"apply-to"`
+	Priority   float64 `json:"priority"`
+	Definition Table   `json:"definition"`
 }
 
 // Binding leads from an exchange to a queue or to another exchange.
@@ -58,7 +62,7 @@ type Binding struct {
 
 const (
 	declaredColumns = "columns=name,type,durable,auto_delete,exclusive,internal,arguments"
-	queueColumns    = declaredColumns + ",messages,consumers,policy,effective_policy_definition"
+	queueColumns    = declaredColumns + ",messages,consumers,policy,operator_policy,effective_policy_definition"
 	bindingColumns  = "columns=source,destination,destination_type,routing_key,arguments"
 	// declaredOnly is answered from the broker's metadata, so it is cheap and never out of date.
 	declaredOnly = "disable_stats=true&" + declaredColumns
@@ -102,6 +106,11 @@ func (c *Client) Exchange(ctx context.Context, vhost, name string) (Exchange, er
 // Policies lists the policies of a vhost. Reading one by its name would take the policymaker tag.
 func (c *Client) Policies(ctx context.Context, vhost string) ([]Policy, error) {
 	return get[[]Policy](ctx, c, fmt.Sprintf("the policies of vhost %q", vhost), "", "policies", vhost)
+}
+
+// OperatorPolicies lists the operator policies of a vhost.
+func (c *Client) OperatorPolicies(ctx context.Context, vhost string) ([]Policy, error) {
+	return get[[]Policy](ctx, c, fmt.Sprintf("the operator policies of vhost %q", vhost), "", "operator-policies", vhost)
 }
 
 // ExchangeBindings lists the bindings that lead from an exchange. One that does not exist has none.

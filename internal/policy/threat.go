@@ -1,0 +1,165 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// The keys by which a queue discards.
+const (
+	Expires        = "expires"
+	MessageTTL     = "message-ttl"
+	MaxLength      = "max-length"
+	MaxLengthBytes = "max-length-bytes"
+	Overflow       = "overflow"
+	DeliveryLimit  = "delivery-limit"
+)
+
+const (
+	// NoByteLimit is a max-length-bytes that no queue reaches, and the largest integer that JSON's readers keep exact.
+	NoByteLimit = 1<<53 - 1
+	// ShieldPriority is that of the policies that keep all others off wanbridge's queues.
+	ShieldPriority = 1000
+
+	dropHead, rejectPublish = "drop-head", "reject-publish"
+)
+
+// Role is what a queue is for, and so what it can bear.
+type Role int
+
+// The roles.
+const (
+	Record Role = iota // a few small messages of the link's own
+	Buffer             // applications publish to it, so a message that it rejects does not cross
+	Parked             // the link publishes to it, and keeps a message that it rejects
+)
+
+// harmless is, for each key, the value from which on a queue never comes to the limit.
+func (r Role) harmless() map[string]int64 {
+	limits := map[string]int64{
+		Expires: math.MaxInt64, MessageTTL: math.MaxInt64, MaxLength: math.MaxInt32, MaxLengthBytes: 1 << 50, DeliveryLimit: 100_000,
+	}
+	if r == Record {
+		limits[MaxLength], limits[MaxLengthBytes] = 1000, 64<<20
+	}
+	return limits
+}
+
+// Queue is one of a link's own queues.
+type Queue struct {
+	Name string
+	Role Role
+	// Arguments are those that the file asks for. Without a type among them, it may be classic or quorum.
+	Arguments amqp.Table
+}
+
+// Threat is a key of a policy by which a queue could discard.
+type Threat struct {
+	Policy Policy
+	Key    string
+	Queue  Queue
+	// Meant says that the operator wants the limit: the file asks for it too, or the policy is the buffer's own.
+	Meant bool
+}
+
+// Setting is the key with its value, and where the messages go.
+func (t Threat) Setting() string {
+	setting := fmt.Sprintf("%s: %v", t.Key, t.Policy.Definition[t.Key])
+	exchange, _ := t.Policy.Definition["dead-letter-exchange"].(string)
+	if exchange != "" && t.Key != Expires && t.Queue.Arguments["x-dead-letter-exchange"] == nil {
+		setting += fmt.Sprintf(" (dead-lettering to %q)", exchange)
+	}
+	return setting
+}
+
+// Limit is the key's value, if that is a number.
+func (t Threat) Limit() int64 {
+	n, _ := t.Policy.Definition[t.Key].(int64)
+	return n
+}
+
+// Threats returns the ways in which the policies could make a queue discard, on a broker of this version.
+func (s *Set) Threats(q Queue, version string) (threats []Threat) {
+	asked, _ := q.Arguments[amqp.QueueTypeArg].(string)
+	known := cmp.Or(s.types[q.Name], asked)
+	for _, queueType := range []string{amqp.QueueTypeQuorum, amqp.QueueTypeClassic} {
+		if known != "" && known != queueType {
+			continue
+		}
+		policies := slices.Concat(applying(s.ordinary, q.Name, queueType, version), applying(s.operator, q.Name, queueType, version))
+		for _, t := range q.threats(policies, queueType, version) {
+			if !slices.ContainsFunc(threats, func(o Threat) bool { return o.Key == t.Key && o.Policy.String() == t.Policy.String() }) {
+				threats = append(threats, t)
+			}
+		}
+	}
+	return threats
+}
+
+// threats relies on the lowest number winning, among policies and arguments alike.
+func (q Queue) threats(policies []Policy, queueType, version string) (threats []Threat) {
+	asked, _ := q.Arguments[amqp.QueueOverflowArg].(string)
+	overflow, overruler := cmp.Or(asked, dropHead), Policy{}
+	for _, p := range policies { // the operator's comes last, and wins
+		if set, ok := p.Definition[Overflow].(string); ok && (asked == "" || queueType == amqp.QueueTypeQuorum) {
+			overflow, overruler = set, p
+		}
+	}
+	if overflow == "reject-publish-dlx" && queueType == amqp.QueueTypeQuorum {
+		overflow = dropHead // which is what a quorum queue falls back to
+	}
+	// Of several policies that may apply, the one that rejects may not be the one.
+	rejects := strings.HasPrefix(overflow, rejectPublish) &&
+		(len(policies) < 2 || len(policies) == 2 && policies[0].Operator != policies[1].Operator)
+
+	harmless := q.Role.harmless()
+	for _, p := range policies {
+		for _, key := range []string{Expires, MessageTTL, MaxLength, MaxLengthBytes, DeliveryLimit} {
+			n, set := p.Definition[key].(int64)
+			switch {
+			case !set || n >= harmless[key]:
+			case key == DeliveryLimit && n < 0 && !before4(version): // no limit; before 4.0, no redelivery
+			case q.Role == Parked && rejects && (key == MaxLength || key == MaxLengthBytes):
+			default:
+				wanted, isAsked := q.Arguments["x-"+key].(int64)
+				threats = append(threats, Threat{p, key, q, q.Role == Buffer && (q.owns(p) || isAsked && wanted <= n)})
+			}
+		}
+	}
+	limited := q.Arguments[amqp.QueueMaxLenArg] != nil || q.Arguments[amqp.QueueMaxLenBytesArg] != nil
+	if limited && overruler.Definition != nil && overflow != cmp.Or(asked, dropHead) {
+		threats = append(threats, Threat{overruler, Overflow, q, q.owns(overruler)})
+	}
+	return threats
+}
+
+// owns reports whether a policy was written for a buffer: it names wanbridge, and passes over the parked queue.
+func (q Queue) owns(p Policy) bool {
+	return p.matches != nil && strings.Contains(p.Pattern, "wanbridge") && !p.matches(q.Name+".parked")
+}
+
+// Describe names each policy of the threats, with its settings and the queues that it threatens.
+func Describe(threats []Threat) string {
+	var names, sentences []string
+	settings, queues := map[string][]string{}, map[string][]string{}
+	add := func(list []string, item string) []string {
+		if slices.Contains(list, item) {
+			return list
+		}
+		return append(list, item)
+	}
+	for _, t := range threats {
+		name := t.Policy.String()
+		names, settings[name], queues[name] = add(names, name), add(settings[name], t.Setting()), add(queues[name], t.Queue.Name)
+	}
+	for _, name := range names {
+		sentences = append(sentences, fmt.Sprintf("the %s, with %s, could discard from %s",
+			name, strings.Join(settings[name], " and "), strings.Join(queues[name], ", ")))
+	}
+	return strings.Join(sentences, "; ")
+}
