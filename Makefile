@@ -10,7 +10,7 @@ TAGS    := slow,browser,versions,deploy,dist,upgrade
 UNIT     = $(shell go list ./... | grep -v '/test$$')
 SEEDED   = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/pgregory.net\/rapid/ {print $$1}')
 
-.PHONY: build dist test-dist test test-unit test-search test-browser test-deploy test-upgrade test-slow test-chaos test-versions lint demo chaos bench lab help
+.PHONY: build dist test-dist test test-unit test-search test-browser test-deploy test-upgrade test-slow test-chaos test-policies test-versions lint demo chaos bench lab help
 
 build: ## build bin/wanbridge
 	CGO_ENABLED=0 go build -trimpath -o bin/wanbridge ./cmd/wanbridge
@@ -45,6 +45,12 @@ test-upgrade: ## this checkout after and beside the released commit, and its Go 
 test-slow: ## faults that take minutes or a cluster, then all faults through the relay; needs HAProxy
 	go test -count=1 -timeout 40m -tags slow -run '^TestSlow' ./test
 	go test -count=1 -timeout 20m -run '^TestFault' ./test -relay
+
+test-policies: ## each key of a policy against a link's own queues, on each of VERSIONS
+	for version in $(VERSIONS); do \
+		echo "RabbitMQ $$version"; \
+		WANBRIDGE_LAB= WANBRIDGE_RABBITMQ=$$version go test -count=1 -timeout 20m -parallel 16 -tags versions -run '^TestPolicyMatrix' ./test || exit; \
+	done
 
 test-versions: ## the broker tests on each of VERSIONS, then links between the oldest and the newest
 	for version in $(VERSIONS); do \

@@ -61,7 +61,7 @@ func TestALinkThatReturnsAfterPruneReportsAGap(t *testing.T) {
 	if link := waitNotice(theirs, "copy", "possible gap"); link.Gaps != 1 {
 		t.Errorf("%d gaps, want 1", link.Gaps)
 	}
-	d.wantObjects(d.eu, "exchanges", "events")
+	d.wantObjects(d.eu, "exchanges", "events", "wanbridge.copy", "wanbridge.copy.bindings", "wanbridge.copy.unpaused")
 }
 
 func TestPruneSeesTheBufferOfALinkThatChangedItsKind(t *testing.T) {

@@ -66,7 +66,7 @@ func TestListingParkedMessagesLosesNothingAndKeepsOrder(t *testing.T) {
 	d.us.Receive("in", ledger)
 	ledger.WantExactlyOnce(t)
 	wantSuccess(t, s.Run("parked", "replay", "a"), "nothing is parked")
-	d.wantObjects(d.eu, "exchanges", "orders")
+	d.wantObjects(d.eu, "exchanges", "orders", "wanbridge.a", "wanbridge.a.bindings", "wanbridge.a.unpaused")
 }
 
 func TestParkedTextCannotActOnTheTerminal(t *testing.T) {

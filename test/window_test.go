@@ -86,7 +86,7 @@ func windowSizeJump(t *testing.T, arguments amqp.Table, outage time.Duration) {
 
 // windowConsumingConnection returns the broker's name for the connection that consumes and holds the lease.
 func windowConsumingConnection(t *testing.T, source *lab.VHost) (name string) {
-	lab.Eventually(t, "the broker shows the consumer", func() bool {
+	lab.Eventually(t, "the broker shows its consumers", func() bool {
 		var consumers []struct {
 			Channel json.RawMessage `json:"channel_details"` // an empty list until the statistics have it
 		}
@@ -94,7 +94,7 @@ func windowConsumingConnection(t *testing.T, source *lab.VHost) (name string) {
 		var channel struct {
 			Connection string `json:"connection_name"`
 		}
-		known := len(consumers) == 1 && json.Unmarshal(consumers[0].Channel, &channel) == nil
+		known := len(consumers) > 0 && json.Unmarshal(consumers[0].Channel, &channel) == nil
 		name = channel.Connection
 		return known && name != ""
 	})

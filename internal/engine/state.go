@@ -66,7 +66,8 @@ func (l *Link) assess(now time.Time) Condition {
 	switch {
 	case l.stopped || s != nil && s.closing:
 		return l.condition // connections that we are closing ourselves are no news
-	case l.sample.Paused && l.sampleError == nil && (standby || s != nil && !s.consuming): // until then, more may cross
+	case l.sample.Paused && l.sampleError == nil && (standby || s != nil && !s.consuming), // until then, more may cross
+		l.sample.Paused && s != nil && !s.consuming && l.sourceCondition(now, source).State == Running: // one failed look is no resume
 		return Condition{Paused, "paused by an operator", "Run `wanbridge resume " + link.ID + "` to continue."}
 	case standby:
 		return Condition{State: Standby, Reason: ErrStandby.Error()}

@@ -89,6 +89,13 @@ func (j Job) Run(ctx context.Context, network broker.Network, report func(Progre
 	if r.total = min(r.depth, cmp.Or(j.Count, r.depth)); err != nil || r.total == 0 {
 		return Result{}, err
 	}
+	if rabbit.IsWatched(link.From.Name) {
+		conn, err := r.announce(ctx)
+		if err != nil {
+			return Result{}, err
+		}
+		defer conn.Close()
+	}
 	if standIn != nil {
 		err = r.sendStandIn(ctx, standIn)
 	}
@@ -112,6 +119,23 @@ func (j Job) link() config.Link {
 	link := config.NewLink(name, j.From, j.To)
 	link.TrustUserID, link.StallTimeout = j.TrustUserID, j.Timeout
 	return link
+}
+
+// announce tells the link whose queue this is that the messages are not lost, for as long as the connection lasts.
+func (r *run) announce(ctx context.Context) (*broker.Conn, error) {
+	conn, err := r.network.Source(r.link, "announce").Connect(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("source: %w", err)
+	}
+	announced, err := rabbit.AnnounceTaking(ctx, conn, r.link.From.Name)
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	if !announced {
+		r.note("the queue's link may report the moved messages as a gap, since this user may not declare the queue that tells it")
+	}
+	return conn, nil
 }
 
 // survey looks at the source without taking anything, and returns the stand-in of its oldest message if there is one.

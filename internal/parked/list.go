@@ -16,6 +16,7 @@ func List(ctx context.Context, link config.Link, network broker.Network, limit i
 		return 0, err
 	}
 	defer func() { err = cmp.Or(err, r.close()) }()
+	r.looksOnly = true
 	for range min(r.depth, limit, r.reach) {
 		m, err := r.next(ctx)
 		if err != nil {

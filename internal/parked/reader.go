@@ -50,6 +50,9 @@ type reader struct {
 	unacked    int
 	acked      bool
 	ahead      []delivery // received, and next in turn
+
+	looksOnly bool      // whatever it removes, it writes again
+	showUntil time.Time // unless it could announce itself, so that the link sees why the queue has less
 }
 
 type delivery struct {
@@ -87,6 +90,18 @@ func depth(ctx context.Context, conn *broker.Conn, name string) (int, error) {
 	}
 }
 
+// announce keeps the link from taking what the reader removes for a gap.
+func (r *reader) announce(ctx context.Context) error {
+	if r.looksOnly {
+		return nil
+	}
+	announced, err := rabbit.AnnounceTaking(ctx, r.conn, r.queue)
+	if !announced {
+		r.showUntil = time.Now().Add(rabbit.ConsumerShow)
+	}
+	return err
+}
+
 func (r *reader) consume() (err error) {
 	if r.ch, err = r.conn.Channel(); err != nil {
 		return err
@@ -120,6 +135,9 @@ func (r *reader) receive(ctx context.Context) (d delivery, err error) {
 		return d, nil
 	}
 	if r.deliveries == nil {
+		if err := r.announce(ctx); err != nil {
+			return d, err
+		}
 		if err := r.conn.Guard(ctx, r.consume); err != nil {
 			return d, fmt.Errorf("consume queue %q: %w", r.queue, err)
 		}
@@ -177,6 +195,7 @@ func (r *reader) close() error {
 	if !r.acked {
 		return nil
 	}
+	time.Sleep(time.Until(r.showUntil))
 	return r.conn.Guard(context.Background(), func() error {
 		if err := r.awaitAcks(); err != nil {
 			return err

@@ -86,9 +86,8 @@ func (p Pruner) delete(ctx context.Context, q Queue, force bool) error {
 	if q.kept != nil || q.Messages > 0 && !force {
 		return errors.New("it has just come into use")
 	}
-	if q.is("") {
-		// A user who may delete only the queue still can.
-		if err := rabbit.MarkPruned(ctx, conn, q.Link); err != nil && broker.Code(err) != amqp.AccessRefused {
+	if q.Link != "" {
+		if err := rabbit.Pruned(ctx, conn, q.Link, q.Name); err != nil {
 			return err
 		}
 	}

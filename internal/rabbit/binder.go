@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,8 +26,7 @@ const (
 	rebindLimit = 100
 	// roundLimit keeps a new binding from waiting behind thousands of others.
 	roundLimit = 2000
-	// recordPeriod spaces out the looks at a record that nobody else should touch, and the attempts at
-	// one that is refused.
+	// recordPeriod spaces out the attempts at a record that is refused, or discarded as soon as it is written.
 	recordPeriod = 15 * time.Second
 )
 
@@ -43,6 +40,7 @@ type binder struct {
 	follower *follow.Follower // nil unless the link follows
 	wake     wake.Signal
 	emptied  atomic.Bool // the buffer has been declared anew
+	rewrite  atomic.Bool // the record is to be written although it has not changed
 	listing  atomic.Pointer[listing]
 	status   atomic.Pointer[engine.Condition]
 
@@ -53,6 +51,7 @@ type binder struct {
 	unread    bool      // the record has yet to be read
 	recordDue time.Time // of the next look, or of the next attempt if recordErr is set
 	recordErr error
+	forgotten bool // the record was lost while no replica ran, and no listing has made up for it
 	following follow.State
 	settled   bool // all that was wanted has once been in place
 	lockedOn  *broker.Conn
@@ -126,13 +125,14 @@ func (b *binder) round(ctx context.Context, conn *broker.Conn) (more bool, err e
 	if err := b.readRecord(ctx, conn); err != nil {
 		return false, err
 	}
+	b.recall()
 	wanted := b.listed
 	if b.follower != nil {
 		wanted, b.following = b.follower.Bindings()
 	}
 	if fresh := b.held.want(wanted); len(fresh) > 0 {
 		b.dirty = true
-		b.writeRecord(ctx) // the intent comes first, so that a crash leaves no binding unrecorded
+		b.writeRecord(ctx, conn) // the intent comes first, so that a crash leaves no binding unrecorded
 	}
 	if more, err = b.bind(ctx, conn); more || err != nil {
 		return more, err
@@ -140,7 +140,7 @@ func (b *binder) round(ctx context.Context, conn *broker.Conn) (more bool, err e
 	if more, err = b.unbind(ctx, conn); more || err != nil {
 		return more, err
 	}
-	b.writeRecord(ctx)
+	b.writeRecord(ctx, conn)
 	return false, nil
 }
 
@@ -154,9 +154,9 @@ func (b *binder) takeTurn(ctx context.Context, conn *broker.Conn) error {
 		return errOtherBinder
 	}
 	name := bindingLeaseQueue(b.link.Name)
-	spare, err := lockOrSpare(ctx, conn, name, errOtherBinder)
+	unlock, spare, err := lockOrSpare(ctx, conn, name, errOtherBinder)
 	if err == nil && !spare && spareHeld(ctx, conn, name) {
-		err = cmp.Or(unlock(ctx, conn, name), errOtherBinder)
+		err = cmp.Or(unlock(ctx), errOtherBinder)
 	}
 	if err == nil {
 		b.lockedOn = conn
@@ -224,54 +224,5 @@ func (b *binder) note(outcomes broker.Outcomes, done func(broker.Binding)) {
 		}
 		h.neverBound = h.wanted && (h.neverBound || h.boundAt.IsZero() && !h.inherited)
 		h.boundAt, h.refusal, h.refusedAt = time.Time{}, refusal, time.Now()
-	}
-}
-
-// readRecord takes over what others have bound. It fails only if the connection does.
-func (b *binder) readRecord(ctx context.Context, conn *broker.Conn) error {
-	if time.Now().Before(b.recordDue) {
-		return nil
-	}
-	recorded, err := b.record.read(ctx, conn)
-	b.inherit(recorded)
-	if err != nil && broker.Code(err) == 0 {
-		return err
-	}
-	b.unread = b.unread && err != nil
-	b.dirty = b.dirty || b.record.worn || b.record.depth > 1 && len(recorded) > 0
-	b.recordDue = time.Now().Add(recordPeriod)
-	b.recordFailed(err)
-	return nil
-}
-
-func (b *binder) inherit(bindings []broker.Binding) {
-	for _, binding := range bindings {
-		if b.held[binding] == nil {
-			b.held[binding] = &holding{inherited: true}
-			if b.follower != nil {
-				b.follower.Inherit(binding)
-			}
-		}
-	}
-}
-
-// writeRecord never fails the round: without a record, the link still binds what it is told to.
-func (b *binder) writeRecord(ctx context.Context) {
-	if !b.dirty || b.recordErr != nil {
-		return
-	}
-	err := b.record.write(ctx, slices.Collect(maps.Keys(b.held)))
-	if ctx.Err() == nil {
-		b.recordFailed(err)
-	}
-	if err == nil {
-		b.dirty, b.recordDue = false, time.Time{}
-	}
-}
-
-func (b *binder) recordFailed(err error) {
-	if b.recordErr = err; err != nil && b.warned.Swap(err.Error()) != err.Error() {
-		b.journal.Notice(fmt.Sprintf("the bindings cannot be recorded in %q, so one that is no longer wanted after a reload or restart "+
-			"may stay bound: %v. %s", b.record.queue, err, fault.Remedy(err)))
 	}
 }

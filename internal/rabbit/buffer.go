@@ -46,6 +46,9 @@ func (b *buffer) ensure(ctx context.Context, conn *broker.Conn) error {
 	case err == nil && !b.compared:
 		b.compare(ctx, conn)
 	}
+	if err == nil && !b.compared {
+		err = unlessRefused(SetMarker(ctx, conn, b.name))
+	}
 	if err != nil {
 		return err
 	}
@@ -61,8 +64,16 @@ func (b *buffer) keepBound(ctx context.Context, reported string, returning func(
 	b.binder.Store(binder)
 	defer b.binder.Store(nil)
 	binder.run(ctx)
+	binder.leaveRecord(ctx)
 	if b.unrecorded = nil; binder.dirty {
 		b.unrecorded = slices.Collect(maps.Keys(binder.held))
+	}
+}
+
+// rewriteRecord has the binder write the record of bindings afresh.
+func (b *buffer) rewriteRecord() {
+	if binder := b.binder.Load(); binder != nil {
+		binder.rewrite.Store(true)
 	}
 }
 
@@ -77,9 +88,15 @@ func (b *buffer) lend(conn *broker.Conn) {
 }
 
 func (b *buffer) create(ctx context.Context, conn *broker.Conn) error {
-	// The record of bindings is declared after the buffer, so it shows that there has been one.
+	// The marker and the record of bindings are declared after the buffer, so they show that there has been one.
+	marked, err := HasMarker(ctx, conn, b.name)
+	if err != nil {
+		return err
+	}
 	_, noRecord := conn.Queue(ctx, BindingsQueue(b.link.Name))
-	pruned := conn.Exchange(ctx, PrunedExchange(b.link.Name)) == nil
+	if _, err := conn.Queue(ctx, b.name); err == nil && !b.compared {
+		return nil // another replica has just made all three
+	}
 	if err := Declare(ctx, conn, b.name, b.arguments()); err != nil {
 		return err
 	}
@@ -87,13 +104,9 @@ func (b *buffer) create(ctx context.Context, conn *broker.Conn) error {
 		binder.emptied.Store(true)
 		binder.wake.Send()
 	}
-	if noRecord == nil || b.compared || pruned {
-		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted, and has been declared again; "+
+	if noRecord == nil || b.compared || marked {
+		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted, by hand or by a policy's `expires`, and has been declared again; "+
 			"what it held and what was published in between is not forwarded", b.name), 0)
-	}
-	if pruned {
-		// One that stays can only make a later gap certain.
-		_ = conn.Call(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(PrunedExchange(b.link.Name), false, false) })
 	}
 	return nil
 }

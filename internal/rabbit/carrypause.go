@@ -5,28 +5,22 @@ import (
 	"context"
 	"fmt"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/internal/fault"
 )
 
 // carryPause pauses the link under its new name before it lifts the pause of a former one.
 func (t *takeover) carryPause(ctx context.Context) (carried bool, err error) {
 	for _, name := range t.remains {
-		_, paused, err := peek(ctx, t.conn, PauseQueue(name))
-		if isMissing(err) || err == nil && !paused {
+		former := NewPauseSwitch(t.as(name), t.home.network, t.conn)
+		paused, err := former.isPaused(ctx)
+		if err == nil && !paused {
 			continue
 		}
 		if err == nil {
-			err = t.pause(ctx)
+			_, err = t.ownSwitch().Pause(ctx)
 		}
 		if err == nil {
-			_, err = Purge(ctx, t.conn, PauseQueue(name))
-		}
-		if isRefused(err) {
-			if queue, unseen := t.conn.Queue(ctx, PauseQueue(name)); unseen == nil && queue.Messages == 0 {
-				continue
-			}
+			_, err = former.Resume(ctx)
 		}
 		if err != nil {
 			return false, fault.With(fmt.Errorf("carry the pause over from queue %q: %w", PauseQueue(name), err),
@@ -37,25 +31,17 @@ func (t *takeover) carryPause(ctx context.Context) (carried bool, err error) {
 	return carried, nil
 }
 
-func (t *takeover) pause(ctx context.Context) error {
-	name := PauseQueue(t.own())
-	queue, err := t.conn.Queue(ctx, name)
-	if isMissing(err) {
-		err = Declare(ctx, t.conn, name, OwnArguments(t.home.link))
-	}
-	if err != nil || queue.Messages > 0 {
-		return err
-	}
-	return t.home.store(ctx, name, amqp.Publishing{DeliveryMode: amqp.Persistent})
+func (t *takeover) ownSwitch() PauseSwitch {
+	return NewPauseSwitch(t.home.link, t.home.network, t.conn)
 }
 
 // setPause does what the link's past asks, and has it look at its pause afresh.
 func (t *takeover) setPause(ctx context.Context) error {
 	err := t.connect(ctx)
 	if err == nil && t.past.Pause {
-		err = t.pause(ctx)
+		_, err = t.ownSwitch().Pause(ctx)
 	} else if err == nil {
-		_, err = Purge(ctx, t.conn, PauseQueue(t.own()))
+		_, err = t.ownSwitch().Resume(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("carry the pause over from the former source: %w", err)

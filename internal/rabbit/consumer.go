@@ -78,6 +78,8 @@ func (f *feed) adjust(ctx context.Context) (retry <-chan time.Time, err error) {
 
 // patiently runs calls whose replies may come behind any amount of deliveries.
 func (f *feed) patiently(ctx context.Context, calls func() error) error {
+	f.changing.Store(true)
+	defer f.changing.Store(false)
 	timer := time.AfterFunc(replyPatience, func() { f.intake.Hurry(true) })
 	err := calls()
 	if !timer.Stop() && ctx.Err() == nil {
@@ -149,6 +151,7 @@ func (f *feed) pass(d *amqp.Delivery) {
 			Message: newMessage(d, label, f.source.owner), Tag: tag, Redelivered: d.Redelivered, Undecodable: label.Undecodable,
 		}
 		delivery.Redelivered = delivery.Redelivered || f.source.resends
+		f.source.watch.note(d)
 		f.traits.describe(&delivery, d, &f.source.link)
 		f.inbox.Deliver(delivery)
 		if !f.sampled.Swap(true) {

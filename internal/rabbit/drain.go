@@ -180,7 +180,7 @@ func (t *takeover) drained(ctx context.Context, received *int64) (bool, error) {
 	queue, err := t.conn.Queue(ctx, BufferQueue(t.stage.former))
 	if isMissing(err) {
 		t.home.journal.Gap(fmt.Sprintf("the former buffer %q was deleted before the link had delivered it", BufferQueue(t.stage.former)), 0)
-		return true, nil
+		return true, unlessRefused(ClearMarkers(ctx, t.conn, BufferQueue(t.stage.former)))
 	}
 	f, before := t.drain.Load().active.Load(), *received
 	if *received = -1; err != nil || queue.Messages > 0 || f == nil || f.tags.unackedAfter(0)+f.setAside() > 0 {

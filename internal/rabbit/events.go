@@ -139,7 +139,7 @@ func (r *eventRecord) exchange(ctx context.Context) error {
 
 	standing := r.standing()
 	if exists && (len(standing) == 0 || r.outdated()) { // arguments cannot be changed
-		if err := unlock(ctx, r.conn, name); err != nil {
+		if err := deleteQueues(ctx, r.conn, name); err != nil {
 			return err
 		}
 		r.stored, exists = nil, false

@@ -50,6 +50,7 @@ type feed struct {
 	want     atomic.Int64
 	owesStop atomic.Bool              // the inbox is to hear of the next stop
 	sampled  atomic.Bool              // the engine has seen a delivery
+	changing atomic.Bool              // deliveries may be on their way to a consumer that is not the current one
 	current  atomic.Pointer[consumer] // nil while there is none
 	workers  sync.WaitGroup
 	passMu   sync.Mutex

@@ -29,6 +29,8 @@ type Home struct {
 	opened    wake.Signal  // tells Watch that the source is worth a look now
 	consumers atomic.Int64 // at the last look, of the queue that the holder of the lease consumes
 	paused    atomic.Bool
+	discards  atomic.Bool // the record of bindings has been seen to vanish, so a policy is at work on the link's queues
+	parked    parkedCounts
 	standby   atomic.Bool // another replica had the lease at the last try
 }
 

@@ -94,20 +94,18 @@ func (h *Home) awaitChance(ctx context.Context, conn *broker.Conn, changedAt *ti
 // tryLease takes a link's lease, or says who has it.
 func tryLease(ctx context.Context, conn *broker.Conn, link config.Link) error {
 	identity, name := identityQueue(link), leaseQueue(link.Name)
-	spare, err := lockOrSpare(ctx, conn, identity, engine.ErrStandby)
+	unlockIdentity, spare, err := lockOrSpare(ctx, conn, identity, engine.ErrStandby)
 	if err != nil {
 		return err
 	}
 	if spare {
 		identity, name = spareOf(identity), spareOf(name)
 	}
-	giveWay := func(reason error) error {
-		return cmp.Or(unlock(ctx, conn, name), unlock(ctx, conn, identity), reason)
-	}
-	err = lock(ctx, conn, name, errNamesake)
+	unlockName, err := lock(ctx, conn, name, errNamesake)
+	giveWay := func(reason error) error { return cmp.Or(unlockName(ctx), unlockIdentity(ctx), reason) }
 	switch {
 	case errors.Is(err, errNamesake):
-		return errors.Join(err, unlock(ctx, conn, identity))
+		return errors.Join(err, unlockIdentity(ctx))
 	case err != nil || spare:
 		return err
 	case spareHeld(ctx, conn, identity):

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/broker"
+	"github.com/wanbridge/wanbridge/internal/fault"
 )
 
 // strandedAfter is far longer than an empty queue on a live node takes to answer.
@@ -16,36 +17,49 @@ const strandedAfter = 6 * time.Second
 
 var errStranded = errors.New("the queue's node does not answer")
 
-// lock declares an exclusive queue, and returns taken if another connection has it.
-func lock(ctx context.Context, conn *broker.Conn, name string, taken error) error {
-	err := conn.Call(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclare(name, false, false, true, false, markedAsOurs())
+// unlock gives up a lock before its connection ends.
+type unlock func(context.Context) error
+
+// lock declares an exclusive queue, and returns taken if another connection has it. Being exclusive is no
+// protection from a policy's `expires`, so the connection consumes the queue, and ends if the queue is deleted.
+func lock(ctx context.Context, conn *broker.Conn, name string, taken error) (unlock, error) {
+	var queue amqp.Queue
+	err := conn.Call(ctx, func(ch *amqp.Channel) (err error) {
+		queue, err = ch.QueueDeclare(name, false, false, true, false, markedAsOurs())
 		return err
 	})
 	switch {
-	case err == nil:
-		return nil
 	case broker.Code(err) == amqp.ResourceLocked:
-		return taken
+		return nil, taken
+	case err != nil:
+		return nil, advise(fmt.Errorf("declare the lease %q: %w", name, err), "configure")
+	case queue.Consumers > 0: // an earlier call on this connection holds it
+		return func(context.Context) error { return nil }, nil
 	}
-	return advise(fmt.Errorf("declare the lease %q: %w", name, err), "configure")
-}
-
-func unlock(ctx context.Context, conn *broker.Conn, name string) error {
-	return conn.Call(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDelete(name, false, false, false)
-		return err
-	})
+	release, err := conn.Hold(ctx, name, fault.With(fmt.Errorf("the lease %q was deleted", name),
+		"Leave the link's queues alone; one of the replicas takes the lease again."))
+	if err != nil {
+		return nil, fmt.Errorf("consume the lease %q: %w", name, err)
+	}
+	return func(ctx context.Context) error {
+		if err := release(ctx); err != nil {
+			return err
+		}
+		return conn.Call(ctx, func(ch *amqp.Channel) error {
+			_, err := ch.QueueDelete(name, false, false, false)
+			return err
+		})
+	}, nil
 }
 
 // lockOrSpare is lock, or takes the queue's spare if its node is dead: from RabbitMQ 4.2 an exclusive
 // queue outlives its node, locked, until the node returns.
-func lockOrSpare(ctx context.Context, conn *broker.Conn, name string, taken error) (spare bool, err error) {
-	err = lock(ctx, conn, name, taken)
-	if errors.Is(err, taken) && errors.Is(askAfter(ctx, conn, name), errStranded) {
-		return true, lock(ctx, conn, spareOf(name), taken)
+func lockOrSpare(ctx context.Context, conn *broker.Conn, name string, taken error) (undo unlock, spare bool, err error) {
+	undo, err = lock(ctx, conn, name, taken)
+	if spare = errors.Is(err, taken) && errors.Is(askAfter(ctx, conn, name), errStranded); spare {
+		undo, err = lock(ctx, conn, spareOf(name), taken)
 	}
-	return false, err
+	return undo, spare, err
 }
 
 // spareHeld reports whether whoever has just locked a queue must give way to the holder of its spare.

@@ -21,9 +21,19 @@ func BufferQueue(link string) string { return Prefix + link }
 // ParkedQueue holds what a link could not deliver.
 func ParkedQueue(link string) string { return Prefix + link + ".parked" }
 
-// PauseQueue pauses a link for as long as it holds a message. It always exists, because looking for
-// a missing queue is an error in the broker's log.
+// PauseQueue holds a message while a link is paused. It always exists, because looking for a missing
+// queue is an error in the broker's log.
 func PauseQueue(link string) string { return Prefix + link + ".pause" }
+
+// WitnessQueue exists while a link is paused. Its name ends as the pause queue's does, so that a policy's
+// pattern is unlikely to match only one of them.
+func WitnessQueue(link string) string { return Prefix + link + ".witness.pause" }
+
+func pausedMarker(link string) string   { return Prefix + link + ".paused" }
+func unpausedMarker(link string) string { return Prefix + link + ".unpaused" }
+
+// takingQueue exists while a command takes messages from a buffer or a parked queue, and shortly after.
+func takingQueue(queue string) string { return queue + ".taking" }
 
 // BindingsQueue holds the record of what an exchange link's buffer is bound for.
 func BindingsQueue(link string) string { return Prefix + link + ".bindings" }
@@ -41,9 +51,6 @@ func LineageQueue(link string) string { return Prefix + link + ".lineage" }
 func SwitchExchanges(link string) (exchange, alternate string) {
 	return Prefix + link + ".switch", Prefix + link + ".switch.alternate"
 }
-
-// PrunedExchange is all that prune leaves of a buffer. It tells a link that returns of the gap.
-func PrunedExchange(link string) string { return Prefix + link + ".pruned" }
 
 // interimName names a link's queues while those of its own name are still another link's.
 func interimName(link string) string { return link + ".interim" }

@@ -21,8 +21,11 @@ func Purge(ctx context.Context, conn *broker.Conn, queue string) (purged int, er
 	return purged, nil
 }
 
-// deleteQueues deletes queues, which need not exist, in the order given.
+// deleteQueues deletes queues, which need not exist, in the order given. Their markers go first, since this is no loss.
 func deleteQueues(ctx context.Context, conn *broker.Conn, queues ...string) error {
+	if err := ClearMarkers(ctx, conn, queues...); unlessRefused(err) != nil {
+		return err
+	}
 	for _, queue := range queues {
 		if err := conn.Call(ctx, func(ch *amqp.Channel) error {
 			_, err := ch.QueueDelete(queue, false, false, false)
@@ -36,13 +39,6 @@ func deleteQueues(ctx context.Context, conn *broker.Conn, queues ...string) erro
 
 // RosterArguments are those of the RosterQueue.
 func RosterArguments() amqp.Table { return markedAsOurs() }
-
-// MarkPruned leaves word, for a link that may return, that its buffer is about to be deleted.
-func MarkPruned(ctx context.Context, conn *broker.Conn, link string) error {
-	return conn.Call(ctx, func(ch *amqp.Channel) error {
-		return ch.ExchangeDeclare(PrunedExchange(link), amqp.ExchangeFanout, true, false, true, false, amqp.Table{"x-internal-purpose": "wanbridge"})
-	})
-}
 
 func isRefused(err error) bool { return broker.Code(err) == amqp.AccessRefused }
 

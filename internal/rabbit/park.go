@@ -30,16 +30,17 @@ const (
 const frameReserve = 512
 
 // Parking returns the link's parked queue as a destination.
-func (h *Home) Parking() *Destination {
+func (h *Home) Parking() engine.Destination {
 	queue := ParkedQueue(h.link.Name)
 	to := config.Destination{Endpoint: h.link.From.Endpoint}
 	to.Kind, to.Name, to.Arguments = config.Queue, queue, config.Table(OwnArguments(h.link))
-	return &Destination{
+	destination := &Destination{
 		to:         to,
 		connectors: []*broker.Connector{h.Connector("park")},
 		composer:   parker{queue},
 		journal:    h.journal,
 	}
+	return countedParking{destination, queue, &h.parked}
 }
 
 // parker composes messages for the parked queue.

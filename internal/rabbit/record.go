@@ -20,6 +20,9 @@ type record struct {
 	messages map[string]bool // by id, those read or written: whether a later one has replaced it
 	depth    int             // what the queue should hold
 	worn     bool            // it is gone or has been read before, and a delivery limit might discard it
+	unseen   bool            // no look has found it since it was written
+	fleeting bool            // it went before the first look
+	marked   bool
 }
 
 func newRecord(home *Home, link string) *record {
@@ -32,10 +35,21 @@ func (r *record) read(ctx context.Context, conn *broker.Conn) ([]broker.Binding,
 	if isMissing(err) {
 		err = Declare(ctx, conn, r.queue, OwnArguments(r.link))
 	}
-	if err != nil || state.Messages == r.depth {
+	if err != nil {
 		return nil, err
 	}
-	r.worn = r.worn || state.Messages == 0
+	gone := state.Messages == 0 && r.depth > 0
+	if gone {
+		if _, found, err := peek(ctx, conn, r.queue); found || err != nil {
+			r.worn = r.worn || found
+			return nil, advise(err, "read")
+		}
+		r.worn = true
+		r.discards.Store(true)
+	}
+	if r.fleeting, r.unseen = gone && r.unseen, false; state.Messages == r.depth {
+		return nil, nil
+	}
 	var news []broker.Binding
 	err = conn.Guard(ctx, func() error {
 		ch, err := conn.Channel()
@@ -92,6 +106,6 @@ func (r *record) write(ctx context.Context, bindings []broker.Binding) error {
 		r.messages[earlier] = true
 	}
 	r.messages[id], r.worn = false, false
-	r.depth = 1
+	r.depth, r.unseen = 1, true
 	return nil
 }

@@ -47,7 +47,9 @@ func survey(ctx context.Context, conn *broker.Conn, name string) (r remnant, err
 			return r, err
 		}
 	}
-	return r, nil
+	marked, err := HasMarker(ctx, conn, pausedMarker(name))
+	r.exists, r.paused = r.exists || marked, r.paused || marked
+	return r, err
 }
 
 // tend works beside the flow of messages for as long as the lease lasts, and reports when the stage is over.
@@ -105,6 +107,10 @@ func (t *takeover) look(ctx context.Context, received *int64) (next Stage, due b
 
 // retry tries again what the broker refused, and reports whether the bindings have moved at last.
 func (t *takeover) retry(ctx context.Context) (moved bool) {
+	if t.known.Load() != nil && t.stored != nil && !t.unrecorded {
+		queue, err := t.conn.Queue(ctx, LineageQueue(t.own()))
+		t.unrecorded = isMissing(err) || err == nil && queue.Messages == 0 // a policy has taken it
+	}
 	if t.unrecorded {
 		t.unrecorded = t.write(ctx, *t.known.Load()) != nil
 	}
@@ -162,7 +168,10 @@ func (t *takeover) retire(ctx context.Context, name string) (found bool, err err
 	if _, err := t.carryPause(ctx); err != nil {
 		return true, err
 	}
-	err = deleteQueues(ctx, t.conn, OriginQueue(name), activeQueue(name), PauseQueue(name), parked)
+	err = deleteQueues(ctx, t.conn, OriginQueue(name), activeQueue(name), PauseQueue(name), WitnessQueue(name), parked)
+	if err == nil {
+		err = unlessRefused(ClearMarkers(ctx, t.conn, pausedMarker(name), unpausedMarker(name)))
+	}
 	return found && !t.past.Taken(name), err // its next link declares them again
 }
 

@@ -39,6 +39,7 @@ type Source struct {
 	resends bool                 // any of its messages may have been sent from another queue
 	buffer  *buffer              // nil for a queue link
 	active  atomic.Pointer[feed] // while one runs
+	watch   bufferWatch
 
 	wasAway bool   // the last Open failed
 	traits  traits // Open's, and copied to each feed
@@ -138,10 +139,13 @@ func (s *Source) probe(ctx context.Context, conn *broker.Conn) (engine.Sample, e
 		s.buffer.lend(conn)
 		upkeep = s.buffer.binder.Load().condition()
 	}
-	consuming, began := f.consuming(), time.Now()
+	consuming, before, began := f.consuming(), f.uptake(), time.Now()
 	queue, err := conn.Queue(ctx, s.queue)
 	if isMissing(err) && f != nil {
 		s.bufferMissing.Store(true)
+	}
+	if isAbsent(err) {
+		s.watch.loss.explain() // that is a gap of its own
 	}
 	if err != nil {
 		return engine.Sample{}, err
@@ -152,7 +156,11 @@ func (s *Source) probe(ctx context.Context, conn *broker.Conn) (engine.Sample, e
 	if queue.Messages == 0 && queue.Consumers == 0 && consuming && f.consuming() {
 		return engine.Sample{}, errLeaderless
 	}
-	return engine.Sample{Ready: queue.Messages + f.setAside(), CallTime: time.Since(began), Upkeep: upkeep}, nil
+	sample := engine.Sample{Ready: queue.Messages + f.setAside(), CallTime: time.Since(began), Upkeep: upkeep}
+	if s.link.From.Kind == config.Exchange {
+		err = s.auditBuffer(ctx, conn, f, before, queue)
+	}
+	return sample, err
 }
 
 func (s *Source) binds() bool { return s.buffer != nil && s.mayDeclare() }

@@ -60,7 +60,7 @@ func (t *takeover) begin(ctx context.Context) error {
 	if plain, err := t.isPlain(ctx); plain || err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{t.checkName, t.trace, t.claimFormers, t.findBuffers, t.findOverlap, t.record} {
+	for _, step := range []func(context.Context) error{t.checkName, t.trace, t.claimFormers, t.findBuffers, t.findLosses, t.findOverlap, t.record} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -146,12 +146,34 @@ func (t *takeover) leftUnder(ctx context.Context, name string) (remnant, error) 
 func (t *takeover) claim(ctx context.Context, name string, left remnant) error {
 	err := tryLease(ctx, t.lease, t.as(name))
 	if err == nil && left.buffer {
-		err = lock(ctx, t.lease, bindingLeaseQueue(name), engine.ErrStandby) // all that an unordered link holds
+		_, err = lock(ctx, t.lease, bindingLeaseQueue(name), engine.ErrStandby) // all that an unordered link holds
 	}
 	if errors.Is(err, errNamesake) {
 		return engine.ErrStandby // the file has changed the destination too, or only its cluster's name
 	}
 	return err
+}
+
+// findLosses reports the buffers of former names that went before they could be taken over.
+func (t *takeover) findLosses(ctx context.Context) error {
+	for _, name := range t.names {
+		if name == t.own() || t.past.Taken(name) || slices.Contains(t.buffers, name) {
+			continue
+		}
+		buffer := BufferQueue(name)
+		if marked, err := HasMarker(ctx, t.conn, buffer); err != nil {
+			return err
+		} else if !marked {
+			continue
+		}
+		if _, err := t.conn.Queue(ctx, buffer); isAbsent(err) {
+			t.home.journal.Gap(fmt.Sprintf("the former buffer %q was deleted before the link had delivered it", buffer), 0)
+			if err := ClearMarkers(ctx, t.conn, buffer); unlessRefused(err) != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // findBuffers lists the buffers to deliver. The link's own is among them if it holds messages older

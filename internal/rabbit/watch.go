@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
@@ -25,11 +27,13 @@ func (h *Home) Watch(ctx context.Context, probe Probe, report func(engine.Sample
 		home:      h,
 		connector: h.Connector("watch"),
 		events:    eventRecord{home: h},
-		parked:    ownQueue{name: ParkedQueue(h.link.Name)},
-		pause:     ownQueue{name: PauseQueue(h.link.Name)},
-		active:    ownQueue{name: activeQueue(h.link.Name)},
+		parked:    parkedWatch{home: h, queue: ownQueue{name: ParkedQueue(h.link.Name), arguments: OwnArguments(h.link)}},
+		pause:     newPauseWatch(h),
+		active:    ownQueue{name: activeQueue(h.link.Name), arguments: OwnArguments(h.link)},
+		sign:      ownQueue{name: SignQueue(SourceQueue(h.link)), arguments: signArguments()},
 	}
 	defer w.disconnect()
+	defer w.pause.renewal.close()
 	defer w.events.close(ctx)
 	retry := backoff.Backoff{Ceiling: max(h.link.ReconnectDelay, samplePeriod)}
 	for {
@@ -54,18 +58,22 @@ func (h *Home) Watch(ctx context.Context, probe Probe, report func(engine.Sample
 }
 
 type watcher struct {
-	home                  *Home
-	connector             *broker.Connector
-	conn                  *broker.Conn
-	events                eventRecord
-	parked, pause, active ownQueue
-	unpaused              int // looks in a row that found the pause queue empty
+	home         *Home
+	connector    *broker.Connector
+	conn         *broker.Conn
+	events       eventRecord
+	parked       parkedWatch
+	pause        pauseWatch
+	active, sign ownQueue
 }
 
 // ownQueue is the last look at one of the link's own queues.
 type ownQueue struct {
 	name             string
+	arguments        amqp.Table
+	looks            int
 	depth, consumers int
+	wasMissing       bool
 	due              time.Time
 }
 
@@ -84,7 +92,7 @@ func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, 
 	}
 	// The link's own queues come first, so that the depth is fresh when it is reported, but they are
 	// declared only beside a source that exists.
-	if w.pause.due.IsZero() {
+	if w.parked.queue.looks == 0 {
 		if _, err = probe(ctx, w.conn); err != nil {
 			return sample, err
 		}
@@ -92,50 +100,57 @@ func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, 
 	if err = w.events.sync(ctx, w.conn); err != nil {
 		return sample, err
 	}
-	if err = w.measure(ctx, &w.parked, 2*samplePeriod); err != nil {
+	if err = w.parked.look(ctx, w.conn); err != nil {
 		return sample, err
 	}
-	if err = w.measure(ctx, &w.pause, 0); err != nil {
+	if err = w.pause.look(ctx, w.conn); err != nil {
 		return sample, err
 	}
+	w.home.paused.Store(w.pause.paused)
 	if w.home.announces() {
-		if err = w.measure(ctx, &w.active, 0); err != nil {
+		if _, err = w.home.measure(ctx, w.conn, &w.active, 0); err != nil {
 			return sample, err
 		}
 		w.home.consumers.Store(int64(w.active.consumers))
 	}
-	// One empty look does not end a pause: a quorum queue looks empty while it elects a leader.
-	if w.unpaused++; w.pause.depth > 0 {
-		w.unpaused = 0
+	if w.home.link.OnDemand && w.home.mayDeclare() {
+		// The look keeps the sign from a policy's `expires` while it is down. Others look seldom for a missing one.
+		if _, err = w.home.measure(ctx, w.conn, &w.sign, 0); err != nil {
+			return sample, err
+		}
 	}
-	w.home.paused.Store(w.unpaused == 0 || w.unpaused == 1 && w.home.paused.Load())
 
 	sample, err = probe(ctx, w.conn)
-	sample.Parked, sample.Paused = w.parked.depth, w.home.paused.Load()
+	sample.Parked, sample.Paused = w.parked.queue.depth, w.pause.paused
 	return sample, err
 }
 
 // measure looks at one of the link's own queues if that is due, and declares it if it is missing.
-func (w *watcher) measure(ctx context.Context, q *ownQueue, period time.Duration) error {
+func (h *Home) measure(ctx context.Context, conn *broker.Conn, q *ownQueue, period time.Duration) (measured bool, err error) {
 	if time.Now().Before(q.due) {
-		return nil
+		return false, nil
 	}
-	state, err := w.conn.Queue(ctx, q.name)
-	if isMissing(err) && w.home.mayDeclare() {
-		err = Declare(ctx, w.conn, q.name, OwnArguments(w.home.link))
-		if broker.Code(err) != 0 {
-			w.home.journal.Notice(err.Error())
+	state, err := conn.Queue(ctx, q.name)
+	missing := isAbsent(err)
+	if missing && h.mayDeclare() {
+		if err = Declare(ctx, conn, q.name, q.arguments); broker.Code(err) != 0 {
+			h.journal.Notice(err.Error())
 		}
 	}
-	switch {
-	case err == nil:
-		q.depth, q.consumers, q.due = state.Messages, state.Consumers, time.Now().Add(period-samplePeriod/2)
-	case broker.Code(err) != 0: // the link can move messages without it
-		q.consumers, q.due = 0, time.Now().Add(absentPeriod)
-	default:
-		return err
+	if err != nil && broker.Code(err) == 0 {
+		return false, err
 	}
-	return nil
+	if err != nil {
+		period = absentPeriod // the link can move messages without it
+	}
+	q.due = time.Now().Add(period - samplePeriod/2)
+	if err != nil && !missing && !isRefused(err) {
+		q.consumers, q.due = 0, time.Now().Add(samplePeriod) // the queue is unavailable, which says nothing of its depth
+		return false, nil
+	}
+	q.looks++
+	q.depth, q.consumers, q.wasMissing = state.Messages, state.Consumers, missing
+	return true, nil
 }
 
 func (w *watcher) disconnect() {

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"fmt"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -30,7 +31,37 @@ func (s *Source) checkOrigin(ctx context.Context, conn *broker.Conn, now mark, a
 	}) == nil {
 		return recreated(s.endpoint, now, "")
 	}
-	name, arguments := rabbit.OriginQueue(s.link.Name), rabbit.OwnArguments(s.link)
+	name := rabbit.OriginQueue(s.link.Name)
+	expired, err := originExpired(ctx, conn, name)
+	if err != nil {
+		return err
+	}
+	if expired && !at.scanned && !accepts(s.link, now) {
+		s.journal.Gap(fmt.Sprintf("queue %q was deleted, as by a policy's `expires`, and the stream holds no position of the link's: "+
+			"if the stream was recreated meanwhile, what the link had not read of the old one is lost", name), 0)
+	}
+	if err := s.declareOrigin(ctx, conn, name, now); err != nil {
+		return err
+	}
+	// A consumer keeps the queue from expiring while the link runs. The link can do without either safeguard.
+	if err = rabbit.SetMarker(ctx, conn, name); err == nil {
+		_, err = conn.Attend(ctx, name, func() {})
+	}
+	if broker.Code(err) == amqp.AccessRefused {
+		return nil
+	}
+	return err
+}
+
+func originExpired(ctx context.Context, conn *broker.Conn, name string) (bool, error) {
+	if _, err := conn.Queue(ctx, name); broker.Code(err) != amqp.NotFound {
+		return false, nil // any other failure is the declaration's too
+	}
+	return rabbit.HasMarker(ctx, conn, name)
+}
+
+func (s *Source) declareOrigin(ctx context.Context, conn *broker.Conn, name string, now mark) error {
+	arguments := rabbit.OwnArguments(s.link)
 	arguments[amqp.QueueMaxLenBytesArg] = int64(now)
 	err := rabbit.Declare(ctx, conn, name, arguments)
 	switch {
@@ -52,6 +83,9 @@ func (s *Source) forgetOrigins(ctx context.Context, conn *broker.Conn, links ...
 	}
 	for _, link := range links {
 		err := conn.Call(ctx, func(ch *amqp.Channel) error {
+			if err := ch.ExchangeDelete(rabbit.OriginQueue(link), false, false); err != nil { // its marker
+				return err
+			}
 			_, err := ch.QueueDelete(rabbit.OriginQueue(link), false, false, false)
 			return err
 		})
