@@ -62,6 +62,8 @@ var faults = []fault{
 		defer w.us.Node.Alarm(w.t, lab.Memory)()
 		w.burst()
 	}},
+	{"a policy or an operator policy reaches the links' own queues", (*world).policyOnOwnQueues},
+	{"a policy would end a pause", (*world).policyOnPause},
 	{"links are renamed by a reload", (*world).renameByReload},
 	{"links are renamed across a restart, with renamed_from", (*world).renameAcrossRestart},
 	{"the destination binds its queue late", func(w *world) {
