@@ -83,9 +83,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func (c client) publish(key string, m amqp.Publishing) *amqp.DeferredConfirmation {
+func (c client) publish(key string) *amqp.DeferredConfirmation {
 	c.t.Helper()
-	confirm, err := c.PublishWithDeferredConfirm("", key, true, false, m)
+	confirm, err := c.PublishWithDeferredConfirm("", key, true, false, amqp.Publishing{})
 	must(c.t, err)
 	return confirm
 }
@@ -142,7 +142,7 @@ func TestLibraryReadsFourKiBAtATime(t *testing.T) {
 	c := newClient(t)
 	returns := c.NotifyReturn(make(chan amqp.Return, n))
 	for range n {
-		c.publish("", amqp.Publishing{})
+		c.publish("")
 	}
 	eventually(t, "all are returned", func() bool { return len(returns) == n })
 	c.socket.mu.Lock()
@@ -159,7 +159,7 @@ func TestLibraryHandsOverAReturnBeforeItsConfirm(t *testing.T) {
 	returns := c.NotifyReturn(make(chan amqp.Return, 500))
 	must(t, c.Confirm(false))
 	for i := range cap(returns) {
-		if acked := c.publish("nowhere", amqp.Publishing{}).Wait(); !acked || len(returns) != i+1 {
+		if acked := c.publish("nowhere").Wait(); !acked || len(returns) != i+1 {
 			t.Fatalf("confirm %d is %v, with %d returns at hand", i+1, acked, len(returns))
 		}
 	}
@@ -196,7 +196,7 @@ func TestLibraryKeepsANackThatALaterAckOfManyCovers(t *testing.T) {
 	answers := map[string]scripted.Answer{"1": scripted.Silence, "2": scripted.Nack, "3": scripted.Method(60, 80, 0, 0, 0, 0, 0, 0, 0, 3, 1)}
 	c.broker.On("basic.publish", func(call scripted.Call) scripted.Answer { return answers[call.Key] })
 	must(t, c.Confirm(false))
-	first, second, third := c.publish("1", amqp.Publishing{}), c.publish("2", amqp.Publishing{}), c.publish("3", amqp.Publishing{})
+	first, second, third := c.publish("1"), c.publish("2"), c.publish("3")
 	if !first.Wait() || second.Wait() || !third.Wait() {
 		t.Errorf("acked: %v, %v, %v", first.Acked(), second.Acked(), third.Acked())
 	}
@@ -315,7 +315,7 @@ func TestLibraryRefusesAHeaderWithoutCountingThePublish(t *testing.T) {
 	if _, err := c.PublishWithDeferredConfirm("", "q", true, false, amqp.Publishing{Headers: amqp.Table{"h": uint64(1)}}); err == nil {
 		t.Fatal("it took a uint64")
 	}
-	if confirm := c.publish("q", amqp.Publishing{}); !confirm.Wait() || confirm.DeliveryTag != 1 {
+	if confirm := c.publish("q"); !confirm.Wait() || confirm.DeliveryTag != 1 {
 		t.Errorf("the next publish has the number %d, and acked is %v", confirm.DeliveryTag, confirm.Acked())
 	}
 }
