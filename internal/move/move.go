@@ -145,11 +145,17 @@ func (r *run) survey(ctx context.Context) (*standIn, error) {
 		return nil, fmt.Errorf("source: %w", err)
 	}
 	defer conn.Close()
+	hidden := probe.AwaitRetries(ctx, conn, r.network.Dialer, r.link.From.Endpoint, r.link.From.Name)
 	queue, err := conn.Queue(ctx, r.link.From.Name)
-	if broker.Code(err) == amqp.NotFound {
+	switch {
+	case broker.Code(err) == amqp.NotFound:
 		return nil, fault.With(err, "Correct the queue's name, or the vhost in the URI.")
-	} else if err != nil {
-		return nil, err
+	case broker.Code(err) == amqp.AccessRefused:
+		return nil, fault.With(err, probe.LookRemedy(conn))
+	case err != nil, hidden != nil && queue.Messages == 0:
+		return nil, cmp.Or(err, hidden)
+	case hidden != nil:
+		r.note("%v", hidden)
 	}
 	traits := probe.Queue(ctx, conn, r.network.Dialer, r.link.From.Endpoint, queue.Name)
 	switch {

@@ -12,6 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/probe"
 	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
 
@@ -32,6 +33,8 @@ const (
 	// heartbeats is more bytes than an idle connection carries within patience.
 	heartbeats = 1 << 10
 )
+
+const consumerTag = "wanbridge-parked"
 
 var errInterrupted = errors.New("interrupted")
 
@@ -67,7 +70,10 @@ func open(ctx context.Context, link config.Link, network broker.Network) (r *rea
 	if r.conn, err = network.Source(link, "parked").ConnectWithin(ctx, r.intake); err != nil {
 		return nil, err
 	}
-	if r.depth, err = depth(ctx, r.conn, r.queue); err != nil {
+	if err = probe.AwaitRetries(ctx, r.conn, network.Dialer, link.From.Endpoint, r.queue); err == nil {
+		r.depth, err = depth(ctx, r.conn, r.queue)
+	}
+	if err != nil {
 		r.conn.Close()
 		return nil, err
 	}
@@ -109,7 +115,7 @@ func (r *reader) consume() (err error) {
 	if err = r.ch.Qos(r.reach, 0, false); err != nil {
 		return err
 	}
-	r.deliveries, err = r.ch.Consume(r.queue, "", false, false, false, false, nil)
+	r.deliveries, err = r.ch.Consume(r.queue, consumerTag, false, false, false, false, nil)
 	return err
 }
 
@@ -192,7 +198,7 @@ func (r *reader) remove(tag uint64, size int) error {
 func (r *reader) close() error {
 	defer r.conn.Close()
 	r.intake.Hurry(true) // replies wait behind the deliveries
-	if !r.acked {
+	if !r.acked && (r.deliveries == nil || !r.conn.NacksAreFree()) {
 		return nil
 	}
 	time.Sleep(time.Until(r.showUntil))
@@ -200,7 +206,13 @@ func (r *reader) close() error {
 		if err := r.awaitAcks(); err != nil {
 			return err
 		}
-		return r.ch.Close()
+		// Nothing is on its way by now, so a cancel puts no message back ahead of the others.
+		if r.conn.NacksAreFree() {
+			if err := r.ch.Cancel(consumerTag, false); err != nil {
+				return err
+			}
+		}
+		return r.conn.GiveBack(r.ch)
 	})
 }
 

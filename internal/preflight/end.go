@@ -155,8 +155,18 @@ func (e *end) write(ctx context.Context, exchange string) error {
 }
 
 func (e *end) missing(ctx context.Context, queue string) bool {
-	_, err := e.conn.Queue(ctx, queue)
-	return e.notFound(err)
+	err := probe.Find(ctx, e.conn, queue)
+	if broker.Code(err) != amqp.AccessRefused {
+		return e.notFound(err)
+	}
+	at := e.Endpoint
+	at.Name = queue
+	exists, known := probe.Listed(ctx, e.network.Dialer, at)
+	if !known {
+		e.warn(e.placed(fault.With(fmt.Errorf("this user cannot see whether queue %q exists", queue),
+			"Grant the user any permission on it, or check once with management in the file.")))
+	}
+	return known && !exists
 }
 
 func (e *end) exchangeMissing(ctx context.Context) bool {

@@ -12,6 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/probe"
 	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
 
@@ -79,6 +80,12 @@ func (p Pruner) delete(ctx context.Context, q Queue, force bool) error {
 		return err
 	}
 	defer conn.Close()
+	if !force && !q.isRecord() {
+		at := config.Endpoint{Cluster: q.Place.Cluster, VHost: q.Place.VHost}
+		if err := probe.AwaitRetries(ctx, conn, p.Network.Dialer, at, q.Name); err != nil {
+			return err
+		}
+	}
 	// Only a classic queue can be deleted on a condition, so the others get a last look.
 	if err := q.measure(ctx, conn); err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/follow"
 	"github.com/wanbridge/wanbridge/internal/management"
+	"github.com/wanbridge/wanbridge/internal/probe"
 	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
@@ -187,7 +188,11 @@ func (b *binder) bind(ctx context.Context, conn *broker.Conn) (more bool, err er
 // missing explains why the broker found nothing to bind.
 func (b *binder) missing(ctx context.Context, conn *broker.Conn, err error) error {
 	wasBound := b.held.doubt()
-	if !isMissing(conn.Exchange(ctx, b.link.From.Name)) {
+	looked := conn.Exchange(ctx, b.link.From.Name)
+	if isRefused(looked) && probe.Find(ctx, conn, b.name) == nil {
+		looked = err // one of the two is missing, and it is not the buffer
+	}
+	if !isMissing(looked) {
 		return err // it is the buffer, which the source repairs and reports
 	}
 	if wasBound && b.settled {

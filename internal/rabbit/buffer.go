@@ -14,6 +14,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/probe"
 )
 
 // buffer is an exchange link's queue at the source. Only prune deletes it, or the link that has taken
@@ -35,7 +36,7 @@ func newBuffer(home *Home) *buffer {
 
 // ensure declares the buffer if it is missing.
 func (b *buffer) ensure(ctx context.Context, conn *broker.Conn) error {
-	_, err := conn.Queue(ctx, b.name)
+	err := probe.Find(ctx, conn, b.name)
 	switch {
 	case !b.mayDeclare() && isMissing(err):
 		return fault.With(err, "Ask the broker's owner to create it and bind it to the exchange, or remove `declare: false`.")

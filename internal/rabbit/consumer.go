@@ -1,6 +1,7 @@
 package rabbit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -47,7 +48,8 @@ func (f *feed) adjust(ctx context.Context) (retry <-chan time.Time, err error) {
 		if f.ch.IsClosed() {
 			return nil, closeError(<-f.closed)
 		}
-		return nil, errCancelled
+		// After a timeout, a quorum queue of 4.3 keeps the consumer, and would go on delivering what nobody reads.
+		return nil, cmp.Or(f.patiently(ctx, func() error { return f.cancel(c, false) }), errCancelled)
 	case c != nil && (want == 0 || excess.count > 0):
 		err = f.patiently(ctx, func() error { return f.stop(ctx, c) })
 	case excess.count > 0 && f.tags.unackedAfter(0) == 0:
@@ -178,7 +180,7 @@ func (f *feed) awaitQuiet(ctx context.Context, c *consumer) {
 	const patience = 2 * time.Second // a consumer that waits to be the single active one is never served
 	for began := time.Now(); !f.awaitExhausted(ctx, c) && ctx.Err() == nil && time.Since(began) < patience; {
 		asked := time.Now()
-		queue, err := f.ch.QueueDeclarePassive(f.source.queue, false, false, false, false, nil)
+		queue, err := f.look()
 		if busy := queue.Consumers == 0 && time.Since(asked) > lull; err != nil || queue.Messages == 0 && !busy {
 			return // the cancel reports an error
 		}

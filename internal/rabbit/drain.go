@@ -8,11 +8,14 @@ import (
 	"slices"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/probe"
 )
 
 // advance moves the bindings on, deletes the former buffers that are empty, and returns the stage that is due.
@@ -68,6 +71,10 @@ func (t *takeover) isEmpty(ctx context.Context, name string) (bool, error) {
 	if err != nil || queue.Messages+queue.Consumers > 0 {
 		return false, err
 	}
+	if err := probe.AwaitRetries(ctx, t.conn, t.home.network.Dialer, t.link.From.Endpoint, name); err != nil {
+		t.notice(t.home, "the link waits for the queue of its former name: %s", err)
+		return false, ctx.Err()
+	}
 	_, found, err := peek(ctx, t.conn, name)
 	if err != nil {
 		return false, advise(fmt.Errorf("read queue %q: %w", name, err), "read")
@@ -119,6 +126,7 @@ func (t *takeover) dropBuffer(ctx context.Context) error {
 	if name == t.own() && !t.hadBuffer() {
 		return t.record(ctx) // it is about to hold the newest messages
 	}
+	t.reportHidden(ctx, BufferQueue(name))
 	// A record without its buffer would pass for a gap, if the name returns.
 	err := deleteQueues(ctx, t.conn, BindingsQueue(name), BufferQueue(name))
 	if isRefused(err) {
@@ -126,6 +134,21 @@ func (t *takeover) dropBuffer(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+// reportHidden comes before the deletion of a queue that looks empty. Without the management API, only a purge shows
+// what delayed retry hides in a queue that was made without noDelays.
+func (t *takeover) reportHidden(ctx context.Context, name string) {
+	if !t.conn.AtLeast(4, 3) || probe.Configure(ctx, t.conn, name) != nil {
+		return
+	}
+	_ = t.conn.Call(ctx, func(ch *amqp.Channel) error {
+		hidden, err := ch.QueuePurge(name, false)
+		if hidden > 0 {
+			t.home.journal.Gap(fmt.Sprintf("delayed retry hid messages in the former buffer %q, and they were deleted with it", name), int64(hidden))
+		}
+		return err
+	})
 }
 
 // drainSource delivers a former buffer, while the link's own source waits.

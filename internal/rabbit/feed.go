@@ -31,7 +31,7 @@ const (
 )
 
 var errCancelled = fault.With(
-	errors.New("the broker cancelled the consumer: the queue was deleted, or its node is down"),
+	errors.New("the broker cancelled the consumer: the queue was deleted, its node is down, or a message was held beyond the consumer timeout"),
 	"Check the queue; the link consumes again as soon as it can.")
 
 // feed is the consuming connection. It never publishes, so an alarm at the source cannot freeze it.
@@ -202,16 +202,25 @@ func (f *feed) leave() {
 func (f *feed) closeChannel() error {
 	const poll = 20 * time.Millisecond
 	for none := 0; none < 2 && time.Since(f.tags.lastSent()) < ackPatience; {
-		queue, err := f.ch.QueueDeclarePassive(f.source.queue, false, false, false, false, nil)
-		if err != nil {
+		queue, err := f.look()
+		if err != nil && !errors.Is(err, errUncounted) {
 			return err
 		}
-		if none++; queue.Consumers > 0 {
+		if none++; err != nil || queue.Consumers > 0 {
 			none = 0
 			time.Sleep(poll)
 		}
 	}
-	return f.ch.Close()
+	if c := f.current.Load(); c != nil {
+		if !f.conn.NacksAreFree() || f.traits.maxDeliveries == 0 {
+			return f.ch.Close()
+		}
+		f.awaitQuiet(context.Background(), c)
+		if f.current.Store(nil); f.cancel(c, false) != nil {
+			return f.ch.Close()
+		}
+	}
+	return f.conn.GiveBack(f.ch)
 }
 
 // Left says, once Run has returned, why the broker may not have had every ack.

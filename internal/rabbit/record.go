@@ -56,7 +56,7 @@ func (r *record) read(ctx context.Context, conn *broker.Conn) ([]broker.Binding,
 		if err != nil {
 			return err
 		}
-		defer func() { _ = ch.Close() }() // which puts back what was not removed
+		defer func() { _ = conn.GiveBack(ch) }() // what was not removed
 		news, err = r.scan(ch, state.Messages)
 		return err
 	})

@@ -2,6 +2,7 @@ package rabbit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -66,8 +67,11 @@ func (f *feed) canHandOver(ctx context.Context, next *consumer) (bool, error) {
 	if f.source.buffer != nil || f.await(ctx, served) {
 		return true, nil
 	}
-	queue, err := f.ch.QueueDeclarePassive(f.source.queue, false, false, false, false, nil)
-	if err != nil {
+	queue, err := f.look()
+	if errors.Is(err, errUncounted) { // then the next consumer may be idle, or waiting for its turn behind others
+		f.resizing = resizing{0, time.Now().Add(resizeRetry)}
+		return false, nil
+	} else if err != nil {
 		return false, fmt.Errorf("look up queue %q: %w", f.source.queue, err)
 	}
 	// A classic queue counts the consumers that wait. A quorum queue hides them, but lets one with a higher

@@ -12,6 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/probe"
 )
 
 // How long a new holder of the lease waits for the old consumer to go. On a user's queue it cannot be
@@ -41,10 +42,12 @@ type Source struct {
 	active  atomic.Pointer[feed] // while one runs
 	watch   bufferWatch
 
-	wasAway bool   // the last Open failed
-	traits  traits // Open's, and copied to each feed
+	stranded stranded // Open's
+	wasAway  bool     // the last Open failed
+	traits   traits   // Open's, and copied to each feed
 
 	declareMu     sync.Mutex  // Open and Watch both declare
+	uncounted     atomic.Bool // the user may read the queue, but not look at it
 	bufferMissing atomic.Bool // at the last look
 }
 
@@ -72,7 +75,7 @@ func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 			return err
 		}
 		s.prepareSign(ctx, conn)
-		return s.awaitHandover(ctx, conn)
+		return s.awaitReturns(ctx, conn)
 	})
 	s.wasAway = err != nil && !errors.Is(err, engine.ErrStandby)
 	if err != nil {
@@ -88,7 +91,7 @@ func (s *Source) prepare(ctx context.Context, conn *broker.Conn) error {
 	if s.buffer != nil {
 		return s.buffer.ensure(ctx, conn)
 	}
-	_, err := conn.Queue(ctx, s.queue)
+	err := probe.Find(ctx, conn, s.queue)
 	switch {
 	case !isMissing(err):
 		return advise(err, "read")
@@ -124,7 +127,7 @@ func (s *Source) awaitHandover(ctx context.Context, conn *broker.Conn) error {
 
 // Watch implements engine.Source.
 func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
-	s.Home.Watch(ctx, s.probe, report)
+	s.Home.Watch(ctx, s.countingProbe(), report)
 }
 
 func (s *Source) probe(ctx context.Context, conn *broker.Conn) (engine.Sample, error) {
