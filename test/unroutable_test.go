@@ -44,6 +44,30 @@ func TestBacklogWaitsForADestinationThatBindsLate(t *testing.T) {
 	bindLate()
 }
 
+func TestLostBindingIsNoticedAlthoughNoKeyRepeats(t *testing.T) {
+	t.Parallel()
+	const orders = 20
+	d := newDesk(t)
+	running := d.runEvents(", stall_timeout: 5m")
+	publish := func(from int) {
+		for n := range orders {
+			d.eu.Post("x", fmt.Sprint("order.", from+n), amqp.Publishing{})
+		}
+	}
+	d.us.Bind("in", "x", "#")
+	publish(0)
+	waitForwarded(running, "a", orders)
+
+	d.us.Delete("exchanges", "x")
+	d.us.Exchange("x", "topic")
+	publish(orders)
+	wantNothingSetAside(t, running.WaitLink("a", "to wait or to drop", func(l bridge.LinkStatus) bool {
+		return l.State == "blocked" || l.DroppedMessages["unroutable"] > 0
+	}))
+	d.us.Bind("in", "x", "#")
+	d.us.WaitDepth("in", 2*orders)
+}
+
 func TestRoutableMessageEndsTheWaitForABinding(t *testing.T) {
 	t.Parallel()
 	d, wanted := newDesk(t), lab.NewLedger()

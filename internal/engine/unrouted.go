@@ -25,6 +25,8 @@ const (
 	retriedKinds = 16
 	// maxRoutedKeys bounds the memory of routed keys, which starts again when it is full.
 	maxRoutedKeys = 512
+	// variedKeys is how many routed keys show that the next may well be a new one, as where each names an order.
+	variedKeys = 8
 )
 
 var errNoRoute = fault.With(errors.New("the exchange routes none of the link's messages, so they wait for a binding"),
@@ -52,6 +54,8 @@ type unrouted struct {
 	verdicts int
 	// keys are those that have been routed: true if always, false if only with some headers.
 	keys map[string]bool
+	// A destination that has routed varied keys and left none out has lost a binding if it returns any.
+	varied, selective bool
 
 	since     time.Time // zero unless the link is waiting
 	kept      []*entry
@@ -61,6 +65,8 @@ type unrouted struct {
 }
 
 func (u *unrouted) waiting() bool { return !u.since.IsZero() }
+
+func (u *unrouted) takesAll() bool { return u.verdict == routes && u.varied && !u.selective }
 
 // reconnected forgets the verdict: the exchange may have been deleted, or its broker restarted.
 func (u *unrouted) reconnected(now time.Time) {
@@ -76,6 +82,7 @@ func (p *pipeline) routed(key string) {
 			clear(u.keys)
 		}
 		u.keys[key] = true
+		u.varied = u.varied || len(u.keys) >= variedKeys
 	}
 	if u.verdict != routes {
 		p.conclude(routes)
@@ -88,16 +95,18 @@ func (p *pipeline) conclude(verdict routeVerdict) {
 	for _, e := range u.kept {
 		p.laneOf(e.message).putBack(e)
 	}
-	*u = unrouted{verdict: verdict, verdicts: u.verdicts + 1, keys: u.keys}
+	*u = unrouted{verdict: verdict, verdicts: u.verdicts + 1, keys: u.keys, varied: u.varied, selective: u.selective}
 }
 
 // notRouted deals with a returned message.
 func (p *pipeline) notRouted(now time.Time, l *lane, e *entry) {
 	u, key := &p.unrouted, e.edit.Route.Key
-	if u.keys[key] && e.sentUnder == u.verdicts {
-		if u.keys[key] = false; !e.returned {
+	if _, known := u.keys[key]; e.sentUnder == u.verdicts && (u.keys[key] || !known && u.takesAll()) {
+		if !e.returned {
 			delete(u.keys, key) // its binding has gone, perhaps with all others
 			u.verdict = undecided
+		} else if known {
+			u.keys[key] = false
 		}
 	}
 	e.returned = true
@@ -107,9 +116,11 @@ func (p *pipeline) notRouted(now time.Time, l *lane, e *entry) {
 	case e.sentUnder != u.verdicts:
 		l.putBack(e)
 	case u.verdict == routes && !e.onlyCopy:
+		u.selective = true
 		p.journal.dropping(ReasonUnroutable, unroutable(e.edit.Route))
 		p.divert(now, e, Verdict{Action: config.Drop, Reason: ReasonUnroutable})
 	default:
+		u.selective = u.selective || u.verdict == routes
 		p.divert(now, e, Verdict{Action: config.Park, Reason: ReasonUnroutable, Detail: unroutable(e.edit.Route)})
 	}
 }
