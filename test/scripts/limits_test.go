@@ -47,7 +47,12 @@ func TestALimitOfANodeOrAHostIsTheLinksReason(t *testing.T) {
 			t.Parallel()
 			eu, us := scripted.Start(t, "4.3.5"), scripted.Start(t, "4.3.5")
 			eu.Queue("out", quorum)
-			eu.On(refusal.method, scripted.Always(refusal.answer))
+			eu.On(refusal.method, func(c scripted.Call) scripted.Answer {
+				if c.Method == "basic.consume" && c.Name != "out" {
+					return nil // the lease's consumer holds no message
+				}
+				return refusal.answer
+			})
 			run(t, eu.Cluster("app"), us.Cluster("app"), queueLink).says(want)
 		})
 	}
