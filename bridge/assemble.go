@@ -1,13 +1,9 @@
 package bridge
 
 import (
-	"context"
-
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/inspect"
-	"github.com/wanbridge/wanbridge/internal/management"
-	"github.com/wanbridge/wanbridge/internal/pattern"
 	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
 
@@ -56,27 +52,12 @@ func (b *Bridge) returning(link config.Link) (buffers []string) {
 }
 
 // lister returns the lister of a link that stands for several, or nil.
-func (b *Bridge) lister(link config.Link) lister {
+func (b *Bridge) lister(link config.Link, inherited []config.Link) lister {
 	if link.From.Kind == config.SuperStream {
 		return b.partitionLister(link, b.network(b.config.Site))
 	}
 	if link.From.Pattern != "" {
-		return func(ctx context.Context, report func([]config.Link, error)) {
-			pattern.Watch(ctx, management.New(b.dialer, link.From.Cluster), link, b.busy, report)
-		}
+		return b.patternLister(link, inherited)
 	}
 	return nil
-}
-
-// busy reports whether a link has messages that stopping it would strand or lose. Those of a deleted
-// queue exist only in the link's memory, while a buffer outlives its exchange.
-func (b *Bridge) busy(id string) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	r := b.links[id]
-	if r == nil {
-		return false
-	}
-	snap := r.snapshot()
-	return snap.Held > 0 || r.link.From.Kind == config.Exchange && snap.Backlog > 0
 }

@@ -35,7 +35,7 @@ func (s *supervisor) reconcileFamilies(ctx context.Context, links []config.Link)
 		f := previous[link.ID]
 		if f != nil && reflect.DeepEqual(f.link, link) {
 			delete(previous, link.ID)
-		} else if list := s.lister(link); list != nil {
+		} else if list := s.lister(link, inheritance(link, previous, links)); list != nil {
 			f = &family{link: link, state: engine.Condition{State: engine.Connecting}, since: time.Now()}
 			if changed := previous[link.ID]; changed != nil {
 				f.members = changed.membersOf(link) // they keep running until the new lister has reported

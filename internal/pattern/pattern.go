@@ -27,14 +27,18 @@ func Members(ctx context.Context, api *management.Client, link config.Link) ([]c
 	matches := link.From.Matcher()
 	for _, name := range names {
 		if matches(name) {
-			member := link.For(name)
-			if member.From.Declare == config.DeclareMissing {
-				member.From.Declare = config.DeclareDefault // or a deleted queue could never go
-			}
-			members = append(members, member)
+			members = append(members, memberFor(link, name))
 		}
 	}
 	return members, err
+}
+
+func memberFor(link config.Link, object string) config.Link {
+	member := link.For(object)
+	if member.From.Declare == config.DeclareMissing {
+		member.From.Declare = config.DeclareDefault // or a deleted queue could never go
+	}
+	return member
 }
 
 // candidates lists the objects that belong to applications and that a link can take messages from.
