@@ -16,8 +16,6 @@ import (
 	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
 
-const grant = "Grant it with rabbitmqctl set_permissions; docs/permissions.md has the least that a link needs."
-
 // end is one end of a link, being checked.
 type end struct {
 	*report
@@ -45,12 +43,16 @@ func (e *end) checkSource(ctx context.Context) {
 	switch {
 	case e.Kind == config.Exchange && declares:
 		e.checkBuffer(ctx)
+		e.checkDeadLettering(ctx)
 	case e.Kind == config.Stream:
 	case !e.missing(ctx, queue):
 	case e.Declare == config.DeclareMissing:
 		e.fail(e.lacks(probe.Configure(ctx, e.conn, queue), "configure permission on queue %q, which is missing", queue))
 	default:
 		e.fail(e.absent("queue", queue, "Correct its name or vhost, or have it created."))
+	}
+	if e.Kind == config.Exchange && !declares {
+		e.checkBindings(ctx, "")
 	}
 	if e.Kind != config.Stream {
 		e.fail(e.lacks(probe.Read(ctx, e.conn, queue), "read permission on queue %q", queue))
@@ -116,7 +118,7 @@ func (e *end) checkConfigure(ctx context.Context, queues []string) {
 	}
 	if denied != nil {
 		e.fail(fault.With(e.lacks(probe.ErrDenied, "configure permission on %s", strings.Join(denied, ", ")),
-			"Grant it, as in docs/permissions.md, or set `declare: false` under `from`."))
+			e.grant()+", or set `declare: false` under `from`."))
 	}
 }
 
@@ -189,9 +191,13 @@ func (e *end) absent(kind, name, remedy string) error {
 // lacks words the result of a probe.
 func (e *end) lacks(err error, format string, args ...any) error {
 	if errors.Is(err, probe.ErrDenied) {
-		err = fault.With(fmt.Errorf("the user lacks %s", fmt.Sprintf(format, args...)), grant)
+		err = fault.With(fmt.Errorf("the user lacks %s", fmt.Sprintf(format, args...)), e.grant()+".")
 	}
 	return e.placed(err)
+}
+
+func (e *end) grant() string {
+	return fmt.Sprintf("Apply the permissions that `wanbridge setup --site %s` prints", e.Cluster.Name)
 }
 
 func (e *end) placed(err error) error {

@@ -60,15 +60,17 @@ type place struct{ cluster, vhost string }
 
 func placeOf(e config.Endpoint) place { return place{e.Cluster.Name, e.VHost} }
 
-// Check returns the findings about the clusters, and then about the links, in the order of the file.
-func Check(ctx context.Context, links []config.Link, network broker.Network) []Finding {
+// Check returns the findings about the clusters, and then about the links that run at the file's site, in its order.
+func Check(ctx context.Context, file *config.Config, network broker.Network) []Finding {
+	links := file.Runs()
+	policies := policiesOf(ctx, links, network)
 	reached, findings := checkClusters(ctx, links, network)
 	reports, members := make([][]Finding, len(links)), make([][]config.Link, len(links))
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for i, link := range links {
 		group.Go(func() error {
-			reports[i], members[i] = checkLink(ctx, link, network, reached)
+			reports[i], members[i] = checkLink(ctx, file.Links, link, network, reached, policies)
 			return nil
 		})
 	}
@@ -135,7 +137,9 @@ func checkAPI(ctx context.Context, cluster config.Cluster, network broker.Networ
 	return err
 }
 
-func checkLink(ctx context.Context, link config.Link, network broker.Network, reached map[place]bool) (findings []Finding, members []config.Link) {
+func checkLink(
+	ctx context.Context, file []config.Link, link config.Link, network broker.Network, reached map[place]bool, policies vhostPolicies,
+) (findings []Finding, members []config.Link) {
 	whole, members := report{subject: "link " + link.ID}, []config.Link{link}
 	if fromStream(link) {
 		for _, err := range stream.Check(ctx, link, network) {
@@ -144,7 +148,7 @@ func checkLink(ctx context.Context, link config.Link, network broker.Network, re
 	}
 	if link.From.Pattern != "" || link.From.Kind == config.SuperStream {
 		var err error
-		if members, err = catalog.Members(ctx, link, network); len(whole.findings) == 0 {
+		if members, err = catalog.MembersIn(ctx, file, link, network); len(whole.findings) == 0 {
 			whole.fail(err)
 		}
 		if err == nil && len(members) == 0 {
@@ -154,7 +158,10 @@ func checkLink(ctx context.Context, link config.Link, network broker.Network, re
 	for _, member := range members {
 		r := &report{subject: "link " + member.ID}
 		if reached[placeOf(member.From.Endpoint)] {
-			visit(ctx, r, member, member.From.Endpoint, network, (*end).checkSource)
+			visit(ctx, r, member, member.From.Endpoint, network, func(e *end, ctx context.Context) {
+				e.checkSource(ctx)
+				e.checkPolicies(policies)
+			})
 		}
 		if reached[placeOf(member.To.Endpoint)] && !mirrors(link) {
 			visit(ctx, r, member, member.To.Endpoint, network, (*end).checkDestination)

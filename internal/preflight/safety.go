@@ -48,6 +48,7 @@ func (e *end) checkQueue(ctx context.Context, name string) {
 // checkExchange reports what the link's bindings would change for others.
 func (e *end) checkExchange(ctx context.Context) {
 	exchange := probe.Exchange(ctx, e.conn, e.network.Dialer, e.Endpoint)
+	e.checkBindings(ctx, exchange.Type)
 	switch {
 	case exchange.Missing:
 		e.fail(e.absent("exchange", e.Name, "Correct its name or vhost, or create it."))

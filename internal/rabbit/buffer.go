@@ -14,6 +14,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/policy"
 	"github.com/wanbridge/wanbridge/internal/probe"
 )
 
@@ -118,13 +119,10 @@ func (b *buffer) compare(ctx context.Context, conn *broker.Conn) {
 		return
 	}
 	text := fmt.Sprintf("the buffer %q was created with other settings than the file's, and is kept as it is.", b.name)
-	policy := amqp.Table{}
-	for argument, value := range b.limits() {
-		policy[strings.TrimPrefix(argument, "x-")] = value
-	}
-	if definition, err := json.Marshal(policy); err == nil && len(policy) > 0 {
-		text += fmt.Sprintf(" To apply the limits: rabbitmqctl set_policy -p %s --apply-to queues --priority 10 %s %s %s .",
-			shellQuote(b.link.From.VHost), b.name, shellQuote("^"+regexp.QuoteMeta(b.name)+"$"), shellQuote(string(definition)))
+	limits := BufferPolicy(b.link)
+	if definition, err := json.Marshal(limits); err == nil && len(limits) > 0 {
+		text += fmt.Sprintf(" To apply the limits: rabbitmqctl set_policy -p %s --apply-to queues --priority %d %s %s %s .",
+			shellQuote(b.link.From.VHost), policy.ShieldPriority+1, b.name, shellQuote("^"+regexp.QuoteMeta(b.name)+"$"), shellQuote(string(definition)))
 	}
 	b.journal.Notice(text + " A policy can add or lower a limit; for any other change, drain the link and prune the buffer.")
 }

@@ -23,20 +23,22 @@ type Home struct {
 
 	succession *Succession // nil where nothing is taken over
 
-	connector *broker.Connector
-	storing   *broker.Connector
-	lease     lease
-	opened    wake.Signal  // tells Watch that the source is worth a look now
-	consumers atomic.Int64 // at the last look, of the queue that the holder of the lease consumes
-	paused    atomic.Bool
-	discards  atomic.Bool // the record of bindings has been seen to vanish, so a policy is at work on the link's queues
-	parked    parkedCounts
-	standby   atomic.Bool // another replica had the lease at the last try
+	connector    *broker.Connector
+	storing      *broker.Connector
+	lease        lease
+	opened       wake.Signal  // tells Watch that the source is worth a look now
+	consumers    atomic.Int64 // at the last look, of the queue that the holder of the lease consumes
+	paused       atomic.Bool
+	exchangeType chan string              // the source exchange's, from Open to Watch
+	exposure     atomic.Pointer[Exposure] // nil until `management` has shown the policies
+	discards     atomic.Bool              // the record of bindings has been seen to vanish, so a policy is at work on the link's queues
+	parked       parkedCounts
+	standby      atomic.Bool // another replica had the lease at the last try
 }
 
 // NewHome returns a link's home.
 func NewHome(link config.Link, network broker.Network, journal engine.Journal) *Home {
-	h := &Home{link: link, network: network, journal: journal, opened: wake.New()}
+	h := &Home{link: link, network: network, journal: journal, opened: wake.New(), exchangeType: make(chan string, 1)}
 	h.connector, h.storing = h.Connector("consume"), h.Connector("store")
 	return h
 }

@@ -40,7 +40,7 @@ func (h *Home) Parking() engine.Destination {
 		composer:   parker{queue},
 		journal:    h.journal,
 	}
-	return countedParking{destination, queue, &h.parked}
+	return guardedParking{countedParking{destination, queue, &h.parked}, h}
 }
 
 // parker composes messages for the parked queue.

@@ -2,6 +2,7 @@ package rabbit
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -23,15 +24,20 @@ type Probe func(ctx context.Context, conn *broker.Conn) (engine.Sample, error)
 // Watch implements engine.Source.Watch around a probe. Its connection neither consumes nor
 // publishes, so nothing can pause or block it.
 func (h *Home) Watch(ctx context.Context, probe Probe, report func(engine.Sample)) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() { h.watchBindings(ctx) })
 	w := watcher{
 		home:      h,
 		connector: h.Connector("watch"),
+		policies:  h.watchPolicies(),
 		events:    eventRecord{home: h},
 		parked:    parkedWatch{home: h, queue: ownQueue{name: ParkedQueue(h.link.Name), arguments: OwnArguments(h.link)}},
 		pause:     newPauseWatch(h),
 		active:    ownQueue{name: activeQueue(h.link.Name), arguments: OwnArguments(h.link)},
 		sign:      ownQueue{name: SignQueue(SourceQueue(h.link)), arguments: signArguments()},
 	}
+	defer w.policies.close()
 	defer w.disconnect()
 	defer w.pause.renewal.close()
 	defer w.events.close(ctx)
@@ -62,6 +68,7 @@ type watcher struct {
 	connector    *broker.Connector
 	conn         *broker.Conn
 	events       eventRecord
+	policies     *policyWatch
 	parked       parkedWatch
 	pause        pauseWatch
 	active, sign ownQueue
@@ -90,6 +97,7 @@ func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, 
 			return sample, err
 		}
 	}
+	w.policies.review(ctx, w.conn.Version())
 	// The link's own queues come first, so that the depth is fresh when it is reported, but they are
 	// declared only beside a source that exists.
 	if w.parked.queue.looks == 0 {
@@ -120,7 +128,9 @@ func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, 
 		}
 	}
 
-	sample, err = probe(ctx, w.conn)
+	if sample, err = probe(ctx, w.conn); err == nil {
+		w.policies.gauge(sample.Ready)
+	}
 	sample.Parked, sample.Paused = w.parked.queue.depth, w.pause.paused
 	return sample, err
 }
