@@ -167,6 +167,7 @@ func surviveAPolicy(t *testing.T, c policyCase) {
 	active.Rewrite(d.file(fmt.Sprintf(ownLink, "new")))
 	active.Restart()
 	active.WaitState("a", "paused")
+	wantStaysPaused(t, active)
 	wantSuccess(t, active.Run("resume", "a"), "a resumed")
 	active.WaitState("a", "running")
 	if !c.discards() {

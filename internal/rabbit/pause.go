@@ -80,7 +80,7 @@ func (s PauseSwitch) Resume(ctx context.Context) (changed bool, err error) {
 	if err := s.unmark(ctx); err != nil && (!isRefused(err) || was.marked && !was.witnessed) {
 		return false, err
 	}
-	return purged > 0 || was.paused(), nil
+	return purged > 0 || was.marked, nil
 }
 
 // pauseState is one look at a switch.

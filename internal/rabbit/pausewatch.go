@@ -163,6 +163,10 @@ func (w *pauseWatch) awaitProof(ctx context.Context, s PauseSwitch) error {
 	if _, found, err := peek(ctx, s.conn, s.queue()); found || unlessRefused(err) != nil {
 		return err
 	}
+	// A depth can still count a message that has expired, which a get drops.
+	if _, found, err := peek(ctx, s.conn, s.witness()); !found && !isRefused(err) {
+		return unlessRefused(err)
+	}
 	if err := s.unmark(ctx); err != nil {
 		return unlessRefused(err)
 	}
