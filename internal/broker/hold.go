@@ -21,7 +21,7 @@ func (c *Conn) Hold(ctx context.Context, queue string, lost error) (release func
 	}
 	released, stop := context.WithCancel(context.Background())
 	c.workers.Go(func() {
-		for range strays {
+		for range strays { //nolint:revive // a stray message is discarded, and the loop ends with the consumer
 		}
 		// The library closes channels only after it has marked a failed connection as closed.
 		if released.Err() == nil && !c.client.IsClosed() {
