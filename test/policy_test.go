@@ -30,47 +30,54 @@ func waitNoConcern(s *sidecar.Sidecar, link, cause string) {
 
 func TestPolicyIsNamedBeforeItHarms(t *testing.T) {
 	t.Parallel()
+	eachKindOfPolicyIsNamed(t, euNode)
+}
+
+func eachKindOfPolicyIsNamed(t *testing.T, source *lab.Node) {
 	for kind, named := range map[string]string{"policies": `the policy "all"`, "operator-policies": `the operator policy "all"`} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			d := newDesk(t)
-			d.eu.Queue("out", nil)
-			d.us.Queue("in", nil)
-			const link = deskQueueLink + ", max_hops: 1"
-			set := func(key string) {
-				d.eu.Put(kind, "all", lab.Object{"pattern": `^(?!out)`, "apply-to": "queues", "definition": lab.Object{key: 50_000}})
-			}
-			set("message-ttl")
-			wantSuccess(t, d.checkOnline(link), named, "message-ttl: 50000", parkedOfA, "wanbridge setup --site eu")
-			d.wantObjects(d.eu, "queues", "out")
-
-			s := sidecar.Start(t, d.file(link))
-			d.eu.Post("", "out", overHopLimit)
-			s.WaitLink("a", "the message to be held", func(l bridge.LinkStatus) bool { return l.State == "blocked" && strings.Contains(l.Reason, named) })
-			ledger := lab.NewLedger()
-			d.eu.Send(ledger, "out", 100)
-			d.us.Receive("in", ledger)
-			ledger.WantExactlyOnce(t)
-			for _, key := range []string{"expires", "max-length", "max-length-bytes"} {
-				set(key)
-				waitConcern(s, "a", "policy", named, key+": 50000")
-			}
-			d.eu.WaitDepth(parkedOfA, 0)
-
-			d.eu.Delete(kind, "all")
-			waitNoConcern(s, "a", "policy")
-			d.eu.WaitDepth(parkedOfA, 1)
-
-			// The connection that parks is open now.
-			set("message-ttl")
-			waitConcern(s, "a", "policy", named)
-			d.eu.Post("", "out", overHopLimit)
-			s.WaitLink("a", "the message to be held", func(l bridge.LinkStatus) bool { return l.State == "blocked" && strings.Contains(l.Reason, named) })
-			set("delivery-limit")
-			waitConcern(s, "a", "policy", named, "delivery-limit: 50000")
-			d.eu.WaitDepth(parkedOfA, 2)
+			policyIsNamed(t, deskOn(t, source, usNode), kind, named)
 		})
 	}
+}
+
+func policyIsNamed(t *testing.T, d *desk, kind, named string) {
+	d.eu.Queue("out", nil)
+	d.us.Queue("in", nil)
+	const link = deskQueueLink + ", max_hops: 1"
+	set := func(key string) {
+		d.eu.Put(kind, "all", lab.Object{"pattern": `^(?!out)`, "apply-to": "queues", "definition": lab.Object{key: 50_000}})
+	}
+	set("message-ttl")
+	wantSuccess(t, d.checkOnline(link), named, "message-ttl: 50000", parkedOfA, "wanbridge setup --site eu")
+	d.wantObjects(d.eu, "queues", "out")
+
+	s := sidecar.Start(t, d.file(link))
+	d.eu.Post("", "out", overHopLimit)
+	s.WaitLink("a", "the message to be held", func(l bridge.LinkStatus) bool { return l.State == "blocked" && strings.Contains(l.Reason, named) })
+	ledger := lab.NewLedger()
+	d.eu.Send(ledger, "out", 100)
+	d.us.Receive("in", ledger)
+	ledger.WantExactlyOnce(t)
+	for _, key := range []string{"expires", "max-length", "max-length-bytes"} {
+		set(key)
+		waitConcern(s, "a", "policy", named, key+": 50000")
+	}
+	d.eu.WaitDepth(parkedOfA, 0)
+
+	d.eu.Delete(kind, "all")
+	waitNoConcern(s, "a", "policy")
+	d.eu.WaitDepth(parkedOfA, 1)
+
+	// The connection that parks is open now.
+	set("message-ttl")
+	waitConcern(s, "a", "policy", named)
+	d.eu.Post("", "out", overHopLimit)
+	s.WaitLink("a", "the message to be held", func(l bridge.LinkStatus) bool { return l.State == "blocked" && strings.Contains(l.Reason, named) })
+	set("delivery-limit")
+	waitConcern(s, "a", "policy", named, "delivery-limit: 50000")
+	d.eu.WaitDepth(parkedOfA, 2)
 }
 
 func TestBufferAtTheLimitOfItsOwnPolicyIsDiscarding(t *testing.T) {

@@ -58,7 +58,8 @@ func TestEveryKindOfLinkRunsWithWhatSetupPrints(t *testing.T) {
 	}
 }
 
-func runWithSetup(t *testing.T, format string) {
+// deskUnderPolicies has catch-all policies, users with no permission yet, and all that everyKindOfLink expects to find.
+func deskUnderPolicies(t *testing.T) *desk {
 	d := newDesk(t)
 	eu, us := d.eu, d.us
 	for v, access := range map[*lab.VHost]*string{eu: &d.euAccess, us: &d.usAccess} {
@@ -92,6 +93,12 @@ func runWithSetup(t *testing.T, format string) {
 		us.Exchange(name, "topic")
 		us.Bind(name+".in", name, "k")
 	}
+	return d
+}
+
+func runWithSetup(t *testing.T, format string) {
+	d := deskUnderPolicies(t)
+	eu, us := d.eu, d.us
 	var links []string
 	for _, l := range everyKindOfLink {
 		links = append(links, fmt.Sprintf("name: %s, from: {cluster: eu, %s}, to: {cluster: us, %s}, %s", l.name, l.from, l.to, l.settings))

@@ -101,18 +101,25 @@ func (s *Set) Threats(q Queue, version string) (threats []Threat) {
 	return threats
 }
 
-// threats relies on the lowest number winning, among policies and arguments alike.
-func (q Queue) threats(policies []Policy, queueType, version string) (threats []Threat) {
+// overflow returns what a full queue does, and the policy that decides it, if one does.
+func (q Queue) overflow(policies []Policy, queueType string) (overflow string, by Policy) {
 	asked, _ := q.Arguments[amqp.QueueOverflowArg].(string)
-	overflow, overruler := cmp.Or(asked, dropHead), Policy{}
+	overflow = cmp.Or(asked, dropHead)
 	for _, p := range policies { // the operator's comes last, and wins
 		if set, ok := p.Definition[Overflow].(string); ok && (asked == "" || queueType == amqp.QueueTypeQuorum) {
-			overflow, overruler = set, p
+			overflow, by = set, p
 		}
 	}
 	if overflow == "reject-publish-dlx" && queueType == amqp.QueueTypeQuorum {
 		overflow = dropHead // which is what a quorum queue falls back to
 	}
+	return overflow, by
+}
+
+// threats relies on the lowest number winning, among policies and arguments alike.
+func (q Queue) threats(policies []Policy, queueType, version string) (threats []Threat) {
+	asked, _ := q.overflow(nil, queueType)
+	overflow, overruler := q.overflow(policies, queueType)
 	// Of several policies that may apply, the one that rejects may not be the one.
 	rejects := strings.HasPrefix(overflow, rejectPublish) &&
 		(len(policies) < 2 || len(policies) == 2 && policies[0].Operator != policies[1].Operator)
@@ -132,7 +139,7 @@ func (q Queue) threats(policies []Policy, queueType, version string) (threats []
 		}
 	}
 	limited := q.Arguments[amqp.QueueMaxLenArg] != nil || q.Arguments[amqp.QueueMaxLenBytesArg] != nil
-	if limited && overruler.Definition != nil && overflow != cmp.Or(asked, dropHead) {
+	if limited && overflow != asked {
 		threats = append(threats, Threat{overruler, Overflow, q, q.owns(overruler)})
 	}
 	return threats
