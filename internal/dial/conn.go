@@ -1,6 +1,10 @@
 package dial
 
-import "net"
+import (
+	"errors"
+	"net"
+	"os"
+)
 
 // Conn is a connection to a broker. Close never blocks, and releases Read and Write.
 //
@@ -28,10 +32,22 @@ type direct struct {
 
 func (c *direct) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if err != nil && alertOf(err) != nil {
+	switch {
+	case err == nil:
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		c.discardOnClose()
+	case alertOf(err) != nil:
 		err = explain(c.address, err)
 	}
 	return n, err
+}
+
+// discardOnClose is for a peer that has gone silent. A kernel goes on sending for a closed socket, so once
+// the path healed, messages would arrive that the link has since sent again, or rejected as expired.
+func (c *direct) discardOnClose() {
+	if socket, ok := c.socket.(*net.TCPConn); ok {
+		_ = socket.SetLinger(0) // fails only on a closed socket
+	}
 }
 
 // Close skips TLS's farewell, which would wait for a peer that is not reading. Both broker protocols

@@ -181,6 +181,23 @@ func TestCloseReleasesAWriteToAStuckPeer(t *testing.T) {
 	}
 }
 
+func TestNothingMoreIsSentOnceASilentPeerIsGivenUp(t *testing.T) {
+	accepted := make(chan net.Conn)
+	address := serve(t, func(conn net.Conn) { accepted <- conn })
+	conn, err := New(nil).Dial(t.Context(), config.Cluster{AMQP: config.Service{Addresses: []config.Address{{HostPort: address}}}}, AMQP, 0)
+	lab.Must(t, err)
+	peer := <-accepted
+	lab.Must(t, conn.SetDeadline(time.Now().Add(200*time.Millisecond)))
+	written, _ := conn.Write(make([]byte, 32<<20)) // until the buffers are full
+	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatalf("the read ended with %v", err)
+	}
+	lab.Must(t, conn.Close())
+	if arrived, err := io.Copy(io.Discard, peer); err == nil {
+		t.Errorf("%d of %d bytes arrived, and no reset", arrived, written)
+	}
+}
+
 func write(t *testing.T, content string) string {
 	file := filepath.Join(t.TempDir(), "file")
 	lab.Must(t, os.WriteFile(file, []byte(content), 0o600))
