@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 )
@@ -67,6 +68,23 @@ func TestSourcesThatALinkWouldHarmAreRefused(t *testing.T) {
 		if _, err := d.eu.Inspect("wanbridge.shards"); err == nil {
 			t.Error("the link has a buffer, which would take a share of the messages")
 		}
+	})
+}
+
+func TestExchangeThatAppearsLaterIsRefusedToo(t *testing.T) {
+	t.Parallel()
+	withAndWithoutManagement(t, func(t *testing.T, d *desk) {
+		d.us.Queue("in", nil)
+		running := sidecar.Start(t, d.file(`name: a, from: {cluster: eu, exchange: events, bindings: ["1"]}, to: {cluster: us, queue: in}`))
+		waitReason(t, running, "a", "down", "NOT_FOUND")
+		d.eu.Exchange("events", "x-consistent-hash")
+		link := running.WaitLink("a", "to see the exchange", func(l bridge.LinkStatus) bool { return !strings.Contains(l.Reason, "NOT_FOUND") })
+		wantText(t, link.State+link.Reason+link.Remedy, "down", "x-consistent-hash", "in front of it")
+		lab.Must(t, boundExactly(t, d.eu)())
+
+		d.eu.Delete("exchanges", "events")
+		d.eu.Exchange("events", "topic")
+		running.WaitRunning()
 	})
 }
 

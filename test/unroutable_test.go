@@ -132,3 +132,21 @@ func TestWhatAnAlternateExchangeWouldHaveHadIsParked(t *testing.T) {
 		})
 	}
 }
+
+func TestAlternateExchangeIsSeenWhileTheLinkRuns(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	running := d.runEvents(", stall_timeout: 2s")
+	d.us.Bind("in", "x", "wanted")
+	d.eu.Put("policies", "ae", lab.Object{"pattern": "^x$", "definition": lab.Object{"alternate-exchange": "strays"}})
+	lab.Eventually(t, "a stray to be parked while others are routed", func() bool {
+		before := running.WaitIdle("a")
+		d.eu.Post("x", "wanted", amqp.Publishing{})
+		waitForwarded(running, "a", before.ForwardedMessages+1)
+		d.eu.Post("x", "other", amqp.Publishing{})
+		after := running.WaitLink("a", "to settle the stray", func(l bridge.LinkStatus) bool {
+			return l.DroppedMessages["unroutable"]+parkedCount(l) > before.ForwardedMessages
+		})
+		return parkedCount(after) > 0
+	})
+}

@@ -45,6 +45,7 @@ func (b *binder) review() (audited bool) {
 	if l.at.After(b.reviewed) {
 		b.reviewed = l.at
 		if restored := b.held.audit(l.at, l.bindings); len(restored) > 0 {
+			b.exchange.replaced = true // that is one way to lose them
 			b.journal.Gap(fmt.Sprintf("%d of the buffer's bindings had been deleted, such as that for key %q, and are bound again; "+
 				"what was published for them in between is not forwarded", len(restored), restored[0].Key), 0)
 		}

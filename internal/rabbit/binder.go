@@ -44,6 +44,7 @@ type binder struct {
 	rewrite  atomic.Bool // the record is to be written although it has not changed
 	listing  atomic.Pointer[listing]
 	status   atomic.Pointer[engine.Condition]
+	exchange exchangeWatch
 
 	// Only run's goroutine uses the rest.
 	held      holdings
@@ -86,7 +87,7 @@ func (b *binder) run(ctx context.Context) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	b.began = time.Now()
-	b.rebound = b.began
+	b.rebound, b.exchange.examined = b.began, b.began
 	if b.follower != nil {
 		group.Go(func() { b.follower.Run(ctx, func() { b.wake.Send() }) })
 	}
@@ -100,7 +101,7 @@ func (b *binder) run(ctx context.Context) {
 			switch {
 			case err == nil && more:
 				pause = 0
-			case broker.Code(err) != 0:
+			case broker.Code(err) != 0, b.exchange.unfit != nil:
 				pause, wake = rebindPeriod, nil // each attempt is an error in the broker's log
 			}
 			b.report(err)
@@ -169,6 +170,9 @@ func (b *binder) takeTurn(ctx context.Context, conn *broker.Conn) error {
 
 func (b *binder) bind(ctx context.Context, conn *broker.Conn) (more bool, err error) {
 	now, audited := time.Now(), b.review()
+	if err := b.reexamine(ctx, conn); err != nil {
+		return false, err
+	}
 	early := b.audits() && b.listing.Load() == nil && now.Sub(b.began) < auditPatience
 	due := b.held.due(now, roundLimit, func(h *holding) bool { return h.toBind() && (!early || !h.inherited) })
 	if !audited && now.Sub(b.rebound) > rebindPeriod-time.Second/2 {
@@ -195,11 +199,11 @@ func (b *binder) missing(ctx context.Context, conn *broker.Conn, err error) erro
 	if !isMissing(looked) {
 		return err // it is the buffer, which the source repairs and reports
 	}
-	if wasBound && b.settled {
+	if b.exchange.replaced = true; wasBound && b.settled {
 		b.journal.Gap(fmt.Sprintf("the exchange %q was deleted, and the buffer's bindings with it; "+
 			"what is published before they are bound again is not forwarded", b.link.From.Name), 0)
 	}
-	return fault.With(err, "Correct the exchange's name or vhost, or create it.")
+	return fault.With(err, remedyNoExchange)
 }
 
 // unbind removes what is no longer wanted, once all that replaces it is in place.

@@ -47,7 +47,7 @@ func (b *binder) assess(err error) engine.Condition {
 	switch {
 	case errors.Is(err, errOtherBinder):
 		return engine.Condition{}
-	case broker.Code(err) != 0:
+	case broker.Code(err) != 0, err != nil && errors.Is(err, b.exchange.unfit):
 		return trouble(failing, where, err)
 	case err != nil:
 		return b.condition() // the samples report a connection that fails

@@ -155,6 +155,7 @@ func (f *feed) pass(d *amqp.Delivery) {
 		delivery.Redelivered = delivery.Redelivered || f.source.resends
 		f.source.watch.note(d)
 		f.traits.describe(&delivery, d, &f.source.link)
+		delivery.OnlyCopy = delivery.OnlyCopy || f.source.buffer.gainedAlternate()
 		f.inbox.Deliver(delivery)
 		if !f.sampled.Swap(true) {
 			f.wake.Send()
