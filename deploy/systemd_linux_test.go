@@ -47,7 +47,7 @@ func TestReloadChecksTheFileWithTheVariablesThatTheSidecarHas(t *testing.T) {
 	// These commands are quoted so that a shell splits them as systemd does.
 	execute := func(key string, variables ...string) (string, error) {
 		cmd := exec.CommandContext(t.Context(), "sh", "-c", regexp.MustCompile(`(?m)^` + key + `=(.*)`).FindStringSubmatch(unit)[1])
-		cmd.Env = append(variables, "WANBRIDGE_SITE=eu")
+		cmd.Env = append([]string{"WANBRIDGE_SITE=eu"}, variables...)
 		output, err := cmd.CombinedOutput()
 		return string(output), err
 	}

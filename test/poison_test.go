@@ -61,7 +61,9 @@ var oddities = []oddity{
 	func(r *rand.Rand, m *amqp.Publishing) {
 		m.Timestamp, m.Priority = time.Unix(oneOf[int64](r, -1, 0, math.MaxInt64/2), 0), oneOf[uint8](r, 5, 255)
 	},
-	func(r *rand.Rand, m *amqp.Publishing) { m.Expiration = oneOf(r, "+600000", "4294967296", "315360000000") },
+	func(r *rand.Rand, m *amqp.Publishing) {
+		m.Expiration = oneOf(r, "+600000", "4294967296", "315360000000")
+	},
 }
 
 // oddTraffic has an oddity or two in every third message.

@@ -112,20 +112,7 @@ func runWithSetup(t *testing.T, format string) {
 		t.Errorf("check wants more:\n%s", checked.Stderr)
 	}
 	s := sidecar.StartFile(t, path)
-	waitHealthy := func() {
-		lab.Until(t, "every link to be ok", func() error {
-			status := s.Status()
-			for _, l := range status.Links {
-				// Where the link may declare nothing, it can have no lease.
-				leaseless := l.Name == "theirs" && len(l.Attention) == 1 && l.Attention[0].Cause == "unprotected"
-				if l.Health != "ok" && !leaseless || l.From.Name == "" || l.State == "connecting" {
-					return fmt.Errorf("%s is %s: %s %v", l.Name, l.State, l.Reason, l.Attention)
-				}
-			}
-			return nil
-		})
-	}
-	waitHealthy()
+	waitEveryLinkOK(t, s)
 
 	for from, to := range map[string]string{"jobß": "jobs.in", "super-0": "copy-0", "queue": "", "routed": "", "demand": "", "theirs": "", "kept": "", "mirror": "", "onward": "", "inward": ""} {
 		if to == "" {
@@ -172,11 +159,26 @@ func runWithSetup(t *testing.T, format string) {
 	for _, l := range everyKindOfLink {
 		wantSuccess(t, s.Run("resume", l.name))
 	}
-	waitHealthy()
+	waitEveryLinkOK(t, s)
 	if strings.Contains(s.Log(), "ACCESS_REFUSED") {
 		t.Errorf("a link was refused something:\n%s", s.Log())
 	}
 	wantShielded(t, eu, "wanbridge.queue.parked", "wanbridge.followed")
+}
+
+func waitEveryLinkOK(t *testing.T, s *sidecar.Sidecar) {
+	t.Helper()
+	lab.Until(t, "every link to be ok", func() error {
+		status := s.Status()
+		for _, l := range status.Links {
+			// Where the link may declare nothing, it can have no lease.
+			leaseless := l.Name == "theirs" && len(l.Attention) == 1 && l.Attention[0].Cause == "unprotected"
+			if l.Health != "ok" && !leaseless || l.From.Name == "" || l.State == "connecting" {
+				return fmt.Errorf("%s is %s: %s %v", l.Name, l.State, l.Reason, l.Attention)
+			}
+		}
+		return nil
+	})
 }
 
 func countLinks(s *sidecar.Sidecar, such func(bridge.LinkStatus) bool) (count int) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -44,6 +45,7 @@ It succeeds only when every message is confirmed and acked, and is safe to inter
 	flags.StringVar(&m.key, "to-routing-key", "", "the routing `key` for --to-exchange (default: each message's own)")
 	flags.IntVar(&m.Count, "count", 0, "move at most this `many` (default: all)")
 	flags.DurationVar(&m.Timeout, "timeout", 30*time.Second, "give up after this `long` in trouble with nothing moved")
+	flags.IntVar(&m.MaxPrefetch, "max-prefetch", 0, "take at most this `many` in one round, as max_prefetch does for a link (default: 10000)")
 	flags.BoolVar(&m.TrustUserID, "trust-user-id", false, "keep user ids, which needs the impersonator tag at the destination")
 	allowEmpty(flags, "to-exchange", "to-routing-key")
 	cobra.CheckErr(cmd.MarkFlagRequired("from-queue"))
@@ -88,6 +90,8 @@ func (m *moveCommand) resolve(given func(flag string) bool) (err error) {
 	switch {
 	case given("count") && m.Count < 1:
 		return errors.New("--count must be 1 or more")
+	case given("max-prefetch") && (m.MaxPrefetch < 1 || m.MaxPrefetch > math.MaxUint16):
+		return errors.New("--max-prefetch must be from 1 to 65535")
 	case m.Timeout < time.Second:
 		return errors.New("--timeout must be 1s or more")
 	case given("to-routing-key") && !given("to-exchange"):

@@ -71,7 +71,7 @@ var limits = []Limit{VHostConnections, VHostQueues, {
 }, {
 	// CloudAMQP's shared plans. While a prefetch changes, the old consumer's messages add to the new one's.
 	Unacked, "the broker's limit on a connection's unacked messages", regexp.MustCompile(`Too many unacked messages \(max (\d+)\)$`),
-	"Set the link's max_prefetch, and its prefetch if it has one, to at most half of that limit.",
+	"Set the link's max_prefetch, and its prefetch if it has one, to at most half of that limit; for `wanbridge move`, --max-prefetch.",
 }}
 
 // LimitError says that a limit is in the way.

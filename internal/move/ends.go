@@ -19,6 +19,7 @@ var errSilent = errors.New("it has messages waiting but delivers none")
 type source struct {
 	engine.Source
 	count, depth int
+	maxRound     int
 	leaving      func(*quota) // runs before the feed gives back what it holds
 	fail         context.CancelCauseFunc
 
@@ -35,7 +36,7 @@ func (s *source) Open(ctx context.Context) (engine.Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := newQuota(feed, s.count, s.depth, s.leaving)
+	q := newQuota(feed, s.count, s.depth, s.maxRound, s.leaving)
 	s.feed.Store(q)
 	return q, nil
 }

@@ -25,8 +25,9 @@ import (
 
 const (
 	// name is one that no link can have, so no link's pause applies.
-	name = "move.once"
-	tick = 50 * time.Millisecond
+	name            = "move.once"
+	tick            = 50 * time.Millisecond
+	defaultMaxRound = 10000
 	// startTime covers the logins and declarations that come first. Until one fails they are no trouble, however short the timeout.
 	startTime = 10 * time.Second
 )
@@ -39,6 +40,7 @@ type Job struct {
 	To          config.Destination
 	Count       int           // at most; 0 is all that the queue holds at the start
 	Timeout     time.Duration // of trouble with nothing moved
+	MaxPrefetch int           // bounds a round; 0 is defaultMaxRound
 	TrustUserID bool
 }
 
@@ -118,6 +120,7 @@ func (j Job) link() config.Link {
 	j.To.Declare = config.DeclareNothing   // the declarer does that, and only once
 	link := config.NewLink(name, j.From, j.To)
 	link.TrustUserID, link.StallTimeout = j.TrustUserID, j.Timeout
+	link.MaxPrefetch = cmp.Or(j.MaxPrefetch, defaultMaxRound)
 	return link
 }
 
@@ -175,7 +178,7 @@ func (r *run) survey(ctx context.Context) (*standIn, error) {
 }
 
 func (r *run) move(ctx context.Context) (Progress, error) {
-	from := &source{count: r.total, depth: r.depth, leaving: func(q *quota) { r.beforeGivingBack(ctx, q) }}
+	from := &source{count: r.total, depth: r.depth, maxRound: r.link.MaxPrefetch, leaving: func(q *quota) { r.beforeGivingBack(ctx, q) }}
 	watching, stopWatching := context.WithCancel(ctx)
 	var group sync.WaitGroup
 	group.Go(func() { r.anticipate(watching, from) })

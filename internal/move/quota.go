@@ -15,7 +15,6 @@ import (
 // costs the others no delivery.
 const (
 	growth     = 8
-	maxRound   = 10000
 	roundBytes = 16 << 20 // two rounds are held at a time, well within max_inflight_bytes
 )
 
@@ -26,11 +25,12 @@ const (
 // whose prefetch is its share, and holds a round's acks back until that consumer has been cancelled.
 type quota struct {
 	engine.Feed
-	count   int
-	depth   int // of the source, at the start
-	leaving func(*quota)
-	inbox   engine.Inbox
-	wake    wake.Signal
+	count    int
+	depth    int // of the source, at the start
+	maxRound int
+	leaving  func(*quota)
+	inbox    engine.Inbox
+	wake     wake.Signal
 
 	revoked, failure error // to be read once Run has returned
 
@@ -58,8 +58,8 @@ type settlement struct {
 	how engine.Settlement
 }
 
-func newQuota(feed engine.Feed, count, depth int, leaving func(*quota)) *quota {
-	return &quota{Feed: feed, count: count, depth: depth, leaving: leaving, wake: wake.New()}
+func newQuota(feed engine.Feed, count, depth, maxRound int, leaving func(*quota)) *quota {
+	return &quota{Feed: feed, count: count, depth: depth, maxRound: maxRound, leaving: leaving, wake: wake.New()}
 }
 
 // Run outlives ctx by the moment that it takes to pass on the last acks.
@@ -176,7 +176,7 @@ func (q *quota) nextRound() int {
 	case len(q.held) > q.round:
 		return 0
 	}
-	return min(growth*q.round, maxRound, max(1, roundBytes/max(1, q.largest)))
+	return min(growth*q.round, q.maxRound, max(1, roundBytes/max(1, q.largest)))
 }
 
 func (q *quota) Stopped() {

@@ -1,11 +1,13 @@
 package scripts
 
 import (
+	"slices"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
+	"github.com/wanbridge/wanbridge/internal/move"
 )
 
 // From 4.2.7, rabbit_stream_reader.erl refuses an Open beyond any connection limit with the code of a missing vhost.
@@ -55,5 +57,21 @@ func TestALimitOfANodeOrAHostIsTheLinksReason(t *testing.T) {
 			})
 			run(t, eu.Cluster("app"), us.Cluster("app"), queueLink).says(want)
 		})
+	}
+}
+
+func TestMoveKeepsItsRoundsWithinMaxPrefetch(t *testing.T) {
+	t.Parallel()
+	eu, us := scripted.Start(t, "4.3.5"), scripted.Start(t, "4.3.5")
+	eu.Queue("out", quorum)
+	sent := eu.Send("out", 100)
+	link := load(t, eu.Cluster("app"), us.Cluster("app"), queueLink).Links[0]
+	job := move.Job{From: link.From, To: link.To, Timeout: patience, MaxPrefetch: 20}
+	if result, err := job.Run(t.Context(), network(), func(move.Progress) {}); err != nil || !slices.Equal(us.Look("in").Bodies(), sent) {
+		t.Fatalf("moved %d: %v", result.Moved, err)
+	}
+	largest := slices.MaxFunc(eu.Calls("basic.qos"), func(a, b scripted.Call) int { return a.Count - b.Count })
+	if largest.Count != job.MaxPrefetch {
+		t.Errorf("the largest prefetch was %d, want %d", largest.Count, job.MaxPrefetch)
 	}
 }

@@ -21,7 +21,7 @@ func network() broker.Network { return broker.Network{Dialer: dial.New(nil)} }
 
 // check returns what `check --online` would print.
 func check(t *testing.T, cfg *config.Config) string {
-	return fmt.Sprint(preflight.Check(t.Context(), cfg.Links, network()))
+	return fmt.Sprint(preflight.Check(t.Context(), cfg, network()))
 }
 
 func wantText(t *testing.T, got, want string) {
