@@ -98,3 +98,58 @@ func TestFaultCancelledConsumerDeliversWhatItHeld(t *testing.T) {
 	s.drain(running, "move", ledger)
 	ledger.WantExactlyOnce(t)
 }
+
+// What is published between the exchange's return and the link's next attempt to bind it goes nowhere.
+func TestFaultDeletedSourceExchangeIsAGap(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ managed, inOutage bool }{
+		"unmanaged": {}, "managed": {managed: true}, "unmanaged, in an outage": {inOutage: true}, "managed, in an outage": {true, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSites(t, atDestination)
+			s.eu.Exchange("events", "topic")
+			if c.managed {
+				s.eu.more = append(s.eu.more, "management: "+s.eu.Node.ManagementURL())
+			}
+			running := s.run(withKeys(copyLink, "reconnect_delay: 200ms"))
+			if c.inOutage {
+				s.line.Cut()
+				running.WaitState("copy", "down")
+			}
+			s.eu.Delete("exchanges", "events")
+			s.line.Heal()
+			waitReason(t, running, "copy", "down", "no exchange")
+			s.eu.Exchange("events", "topic")
+			if link := running.WaitState("copy", "running"); link.Health != "attention" || link.Gaps != 1 {
+				t.Errorf("the link is %s with %d gaps, want one: %v", link.Health, link.Gaps, link.Notices)
+			}
+		})
+	}
+}
+
+func TestFaultDeletedQueueThatItsOwnerDeclaresAgainIsAGap(t *testing.T) {
+	t.Parallel()
+	const link = `{name: copy, from: {cluster: eu, exchange: events, declare: false}, to: {cluster: us, queue: in, declare: false}, reconnect_delay: 200ms}`
+	for _, queue := range []string{"wanbridge.copy", "in"} {
+		t.Run(queue, func(t *testing.T) {
+			t.Parallel()
+			s, ledger := newSites(t, atSource), lab.NewLedger()
+			s.eu.Exchange("events", "topic")
+			s.eu.Queue("wanbridge.copy", lab.Classic)
+			s.us.Queue("in", lab.Classic)
+			running := s.run(link)
+
+			at := map[string]*site{"wanbridge.copy": s.eu, "in": s.us}[queue]
+			if at.Delete("queues", queue); at == s.us {
+				s.eu.Send(ledger, "wanbridge.copy", 10)
+			}
+			waitReason(t, running, "copy", "down", "no queue")
+			at.Queue(queue, lab.Classic)
+			if link := running.WaitState("copy", "running"); link.Gaps != 1 {
+				t.Errorf("%d gaps, want one: %v", link.Gaps, link.Notices)
+			}
+			s.drain(running, "copy", ledger)
+		})
+	}
+}

@@ -191,7 +191,7 @@ func (b *binder) bind(ctx context.Context, conn *broker.Conn) (more bool, err er
 
 // missing explains why the broker found nothing to bind.
 func (b *binder) missing(ctx context.Context, conn *broker.Conn, err error) error {
-	wasBound := b.held.doubt()
+	b.held.doubt()
 	looked := conn.Exchange(ctx, b.link.From.Name)
 	if isRefused(looked) && probe.Find(ctx, conn, b.name) == nil {
 		looked = err // one of the two is missing, and it is not the buffer
@@ -199,7 +199,8 @@ func (b *binder) missing(ctx context.Context, conn *broker.Conn, err error) erro
 	if !isMissing(looked) {
 		return err // it is the buffer, which the source repairs and reports
 	}
-	if b.exchange.replaced = true; wasBound && b.settled {
+	if b.exchange.replaced = true; b.wasBound {
+		b.wasBound = false
 		b.journal.Gap(fmt.Sprintf("the exchange %q was deleted, and the buffer's bindings with it; "+
 			"what is published before they are bound again is not forwarded", b.link.From.Name), 0)
 	}

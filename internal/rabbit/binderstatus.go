@@ -35,6 +35,7 @@ func (b *binder) report(err error) {
 
 func (b *binder) assess(err error) engine.Condition {
 	t, api := b.held.tally(), b.following
+	b.wasBound = b.wasBound || t.bound > 0
 	trouble := func(state engine.State, what string, err error) engine.Condition {
 		return engine.Condition{State: state, Reason: fmt.Sprintf("%s: %v", what, err), Remedy: fault.Remedy(err)}
 	}

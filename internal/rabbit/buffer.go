@@ -25,6 +25,8 @@ type buffer struct {
 	name       string
 	compared   bool             // its arguments have been compared with the file's
 	unrecorded []broker.Binding // what the last binder may have bound, if it could not record that
+	wasBound   bool             // a binder has had a binding in place since the exchange was last missing
+	provided   bool             // the broker's owner declares it, and it was there at the last look
 
 	binder   atomic.Pointer[binder]      // while a feed runs
 	watching atomic.Pointer[broker.Conn] // the connection that it uses
@@ -39,10 +41,8 @@ func newBuffer(home *Home) *buffer {
 func (b *buffer) ensure(ctx context.Context, conn *broker.Conn) error {
 	err := probe.Find(ctx, conn, b.name)
 	switch {
-	case !b.mayDeclare() && isMissing(err):
-		return fault.With(err, "Ask the broker's owner to create it and bind it to the exchange, or remove `declare: false`.")
 	case !b.mayDeclare():
-		return err
+		return b.expect(err)
 	case isMissing(err):
 		err = b.create(ctx, conn)
 	case err == nil && !b.compared:
@@ -56,6 +56,19 @@ func (b *buffer) ensure(ctx context.Context, conn *broker.Conn) error {
 	}
 	b.compared = true
 	return nil
+}
+
+// expect takes in the look for a buffer that only the broker's owner may declare.
+func (b *buffer) expect(looked error) error {
+	if !isMissing(looked) {
+		b.provided = b.provided || looked == nil
+		return looked
+	}
+	if b.provided && isAbsent(looked) {
+		b.provided = false
+		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted; what it held, and what is published until it is bound again, is not forwarded", b.name), 0)
+	}
+	return fault.With(looked, "Ask the broker's owner to create it and bind it to the exchange, or remove `declare: false`.")
 }
 
 // keepBound runs a binder until ctx ends. The source reports the given cluster name.

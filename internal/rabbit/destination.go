@@ -86,6 +86,9 @@ func (d *Destination) ensure(ctx context.Context, conn *broker.Conn) (err error)
 		d.existed.Store(false)
 		return nil
 	case d.to.Declare == config.DeclareNothing:
+		if isAbsent(err) {
+			d.reportDeleted("what it held is gone")
+		}
 		return fault.With(err, "Ask the broker's owner to create the queue; messages wait until then.")
 	}
 	if d.template != nil {

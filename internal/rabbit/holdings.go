@@ -68,13 +68,11 @@ func (hs holdings) oldest(limit int) []broker.Binding {
 	return bound[:min(limit, len(bound))]
 }
 
-// doubt has everything bound again, and reports whether anything was thought to be bound.
-func (hs holdings) doubt() (was bool) {
+// doubt has everything bound again.
+func (hs holdings) doubt() {
 	for _, h := range hs {
-		was = was || h.wanted && (h.inherited || !h.boundAt.IsZero())
 		h.boundAt, h.inherited, h.lost = time.Time{}, false, false
 	}
-	return was
 }
 
 // audit compares the holdings with what the broker listed, no earlier than at. A binding that is
