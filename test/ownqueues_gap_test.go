@@ -180,3 +180,19 @@ func TestOwnersQueuesKeepAPauseAndShowTheirTrueFigures(t *testing.T) {
 		return l.GapMessages == 5 && l.ParkedDepth == 0 && l.State == "running"
 	})
 }
+
+func TestOwnExpirationFarBelowTheBuffersLengthLimitIsNoGap(t *testing.T) {
+	t.Parallel()
+	d := ownDesk(t, false)
+	s := sidecar.Start(t, d.file(fmt.Sprintf(ownLink, "old")+", buffer: {max_length: 100000, dead_letter_exchange: missing}"))
+	s.WaitRunning()
+	publish := func(ms string, count int) {
+		d.eu.Publish(lab.NewLedger(), lab.Traffic{Exchange: "events", Key: "a", Count: count, Edit: func(_ int, m *amqp.Publishing) { m.Expiration = ms }})
+	}
+	publish("600000", 1)
+	waitForwarded(s, "a", 1)
+	pauseLink(t, s)
+	publish("4000", 20)
+	d.eu.WaitDepth("wanbridge.a", 0)
+	wantNoFalseGap(t, s)
+}

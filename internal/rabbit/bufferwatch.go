@@ -84,7 +84,8 @@ func (s *Source) auditBuffer(ctx context.Context, conn *broker.Conn, f *feed, be
 func (s *Source) reportBufferLoss() {
 	const left = "at least %d messages have left the buffer %q undelivered"
 	w, limits := &s.watch, s.link.Buffer
-	limited := limits.MessageTTL > 0 || limits.MaxLength > 0 || limits.MaxBytes > 0 || s.discards.Load() || s.BufferDiscards()
+	// The file's max_length never lowers a depth, and a buffer that reaches it is reported as discarding.
+	limited := limits.MessageTTL > 0 || limits.MaxBytes > 0 || s.discards.Load() || s.BufferDiscards()
 	switch {
 	case w.expiring.Load() && !limited:
 		w.loss.proven = 0
