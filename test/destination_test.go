@@ -55,6 +55,9 @@ func TestLoginThatFailsForEveryMessageSetsNoneAside(t *testing.T) {
 		"routing_key": {strings.Replace(routedLink, "routed", "routed, routing_key: ok", 1), "access to topic", func(s *sites, user string) {
 			s.us.Put("topic-permissions", user, lab.Object{"exchange": "routed", "write": "^$", "read": ".*"})
 		}},
+		"no key allowed": {routedLink, "access to topic", func(s *sites, user string) {
+			s.us.Put("topic-permissions", user, lab.Object{"exchange": "routed", "write": "^$", "read": ".*"})
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -63,6 +63,16 @@ func Bind(ctx context.Context, conn *broker.Conn, queue, exchange, key string) e
 // Write asks whether the user may publish to an exchange. The message has an expiration for which it is
 // refused before it is routed. It has a connection of its own, which an alarm would block.
 func Write(ctx context.Context, connector *broker.Connector, exchange string) (alarm string, err error) {
+	return write(ctx, connector, exchange, invalid)
+}
+
+// WriteKey is Write with a routing key, which a topic permission may forbid.
+func WriteKey(ctx context.Context, connector *broker.Connector, exchange, key string) error {
+	_, err := write(ctx, connector, exchange, key)
+	return err
+}
+
+func write(ctx context.Context, connector *broker.Connector, exchange, key string) (alarm string, err error) {
 	conn, err := connector.Connect(ctx)
 	if err != nil {
 		return "", err
@@ -70,7 +80,7 @@ func Write(ctx context.Context, connector *broker.Connector, exchange string) (a
 	defer conn.Close()
 	err = conn.Call(ctx, func(ch *amqp.Channel) error {
 		closed := ch.NotifyClose(make(chan *amqp.Error, 1))
-		if err := ch.Publish(exchange, invalid, false, false, amqp.Publishing{Expiration: invalid}); err != nil {
+		if err := ch.Publish(exchange, key, false, false, amqp.Publishing{Expiration: invalid}); err != nil {
 			return err
 		}
 		if refusal := <-closed; refusal != nil {
@@ -78,7 +88,7 @@ func Write(ctx context.Context, connector *broker.Connector, exchange string) (a
 		}
 		return amqp.ErrClosed
 	})
-	if strings.Contains(reason(err), "access to topic") { // which is about the probe's key
+	if key == invalid && strings.Contains(reason(err), "access to topic") { // which is about the probe's key
 		err = nil
 	}
 	return conn.Blocked(), verdict(err)

@@ -58,8 +58,13 @@ func (p *publisher) explainAccess(err error, words string) error {
 	switch {
 	case topic && to.RoutingKey != nil && !to.KeepExchange:
 		return fault.With(err, "Grant the user topic permission for routing_key, or change the key; messages wait until then.")
-	case topic:
+	case topic && (p.unanswered() > 1 || p.mayStillUseKey()): // one of several is not blamed until it has gone alone
 		return &engine.Refusal{Detail: reason}
+	case topic:
+		return &engine.Suspicion{
+			Err:     fault.With(err, "Grant the user topic permission for the messages' keys; messages wait until one of them gets through."),
+			Outcome: engine.Outcome{Result: engine.Refused, Detail: reason},
+		}
 	case to.Kind != config.Exchange:
 		return fault.With(err, "Grant the user write permission on amq.default; messages wait until then.")
 	case !to.KeepExchange:
@@ -75,8 +80,20 @@ func (p *publisher) explainAccess(err error, words string) error {
 
 // mayStillWrite reports whether the login may publish to the exchange that last took a message.
 func (p *publisher) mayStillWrite() bool {
-	exchange := p.destination.lastExchange.Load()
-	return exchange != nil && p.takesProbe(*exchange)
+	route := p.destination.lastRoute.Load()
+	return route != nil && p.takesProbe(route.Exchange)
+}
+
+// mayStillUseKey reports whether the login's topic permission still allows the key of the last message that was taken.
+func (p *publisher) mayStillUseKey() bool {
+	route := p.destination.lastRoute.Load()
+	return route != nil && probe.WriteKey(p.open, p.connector, route.Exchange, route.Key) == nil
+}
+
+func (p *publisher) unanswered() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.pending.Len()
 }
 
 // takesProbe reports whether the broker gives the right answer to a message that is refused before it is routed.

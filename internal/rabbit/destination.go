@@ -27,8 +27,8 @@ type Destination struct {
 	template   *template   // nil unless the file leaves a missing queue's settings to the link
 	onDemand   bool
 	dialer     *dial.Dialer
-	// lastExchange is the one that last took a message, where each message names its own.
-	lastExchange atomic.Pointer[string]
+	// lastRoute is that of the last message that an exchange took, and so one that the login could use.
+	lastRoute atomic.Pointer[engine.Route]
 }
 
 // NewDestination returns a link's destination.

@@ -213,8 +213,9 @@ func (p *publisher) collect(outcomes []engine.Outcome) (_ []engine.Outcome, next
 			p.passReturnOn(oldest)
 		case oldest.returned != nil:
 			result = engine.Returned
-		case p.destination.to.KeepExchange:
-			p.destination.lastExchange.Store(&oldest.Edit.Route.Exchange)
+		}
+		if confirm.Acked() && p.destination.to.Kind == config.Exchange {
+			p.destination.lastRoute.Store(&oldest.Edit.Route)
 		}
 		outcomes = append(outcomes, engine.Outcome{Result: result, InDoubt: oldest.inDoubt})
 	}
