@@ -156,16 +156,19 @@ func TestQueueNameTooLongForTheBrokersErrorsWorks(t *testing.T) {
 func TestPriorityZeroIsNotTakenForNone(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		link string
-		want []any
+		link   string
+		source lab.Object
+		want   []any
 	}{
-		"kept": {moveLink, []any{0.0, nil, 3.0}},
-		"set":  {withKeys(moveLink, "set_properties: {priority: 0}"), []any{0.0, 0.0, 0.0}},
+		"kept":   {moveLink, lab.Classic, []any{0.0, nil, 3.0}},
+		"set":    {withKeys(moveLink, "set_properties: {priority: 0}"), lab.Classic, []any{0.0, 0.0, 0.0}},
+		"stream": {strings.Replace(moveLink, "queue: out", "stream: out, start: first", 1), lab.Stream, []any{0.0, nil, 3.0}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newSites(t, atSource)
-			s.eu.Queue("out", lab.Classic)
+			s.eu.more = append(s.eu.more, fmt.Sprintf("stream_uri: %q", s.eu.StreamURI()))
+			s.eu.Queue("out", c.source)
 			// The client library can neither write a 0 nor see one. The header makes a frame of several writes.
 			large := lab.Object{"large": strings.Repeat("h", 10_000)}
 			for _, properties := range []lab.Object{{"priority": 0, "delivery_mode": 2, "headers": large}, {}, {"priority": 3}} {

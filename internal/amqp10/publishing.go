@@ -98,14 +98,19 @@ func (m *Message) setDelivery(p *amqp.Publishing) {
 	default:
 		p.DeliveryMode = amqp.Transient
 	}
-	var ok bool
-	if p.Priority, ok = as[uint8](fields.at(fieldPriority)); !ok {
-		p.Priority, _ = as[uint8](m.named(basicPrefix + "priority"))
-	}
+	p.Priority, _ = m.Priority()
 	p.Expiration = short(m.named(basicPrefix + "expiration").text())
 	if ttl, ok := as[uint32](fields.at(fieldTTL)); ok {
 		p.Expiration = strconv.FormatUint(uint64(ttl), 10)
 	}
+}
+
+// Priority tells a priority of 0 from none, which a Publishing does not.
+func (m *Message) Priority() (priority uint8, set bool) {
+	if priority, set = as[uint8](m.members(header).at(fieldPriority)); set {
+		return priority, true
+	}
+	return as[uint8](m.named(basicPrefix + "priority"))
 }
 
 // setBody joins the data sections. Any other body stays encoded, with its footer, and is marked so.

@@ -71,6 +71,11 @@ func (m *message) Incarnations() (uint64, bool) { return uint64(m.mark), m.repla
 
 func (m *message) Header(name string) any { return m.content.Header(name) }
 
+func (m *message) ZeroPriority() bool {
+	priority, set := m.content.Priority()
+	return set && priority == 0
+}
+
 // Publishing gives the stored bytes of an unreadable message as its body, for parking.
 func (m *message) Publishing() (amqp.Publishing, error) {
 	if m.unreadable {
