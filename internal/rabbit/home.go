@@ -83,6 +83,9 @@ func (h *Home) Open(ctx context.Context, intake *broker.Intake, prepare func(*br
 	}
 	if err != nil {
 		conn.Close()
+		if ended := conn.Err(); broker.Code(ended) != 0 && broker.Code(err) == 0 && !errors.Is(err, engine.ErrStandby) {
+			err = ended // a call that comes after the broker's close is told only that the connection is closed
+		}
 		return nil, err
 	}
 	h.opened.Send()

@@ -2,11 +2,14 @@ package scripts
 
 import (
 	"slices"
+	"fmt"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
+	"github.com/wanbridge/wanbridge/internal/rabbit"
 	"github.com/wanbridge/wanbridge/internal/move"
 )
 
@@ -26,6 +29,18 @@ func TestAStreamLinkNamesTheConnectionLimitThatRefusedIt(t *testing.T) {
 			us.On("connection.open", scripted.Always(scripted.CloseConnection(amqp.NotAllowed, overAMQP)))
 			run(t, eu.Cluster("app"), us.Cluster("app"), streamLink).says(want)
 		})
+	}
+}
+
+func TestAConnectionClosedAtTheLeasesConsumerKeepsTheBrokersWords(t *testing.T) {
+	t.Parallel()
+	eu, us := scripted.Start(t, "4.3.5"), scripted.Start(t, "4.3.5")
+	eu.Queue("out", quorum)
+	eu.On("basic.consume", scripted.Always(scripted.InTurn(scripted.Usual, scripted.CloseConnection(amqp.ConnectionForced, "CONNECTION_FORCED - too many consumers"))))
+	home := rabbit.NewHome(load(t, eu.Cluster("app"), us.Cluster("app"), queueLink).Links[0], network(), nil)
+	for range 20 { // the close races with the link's next call
+		_, err := home.Open(t.Context(), nil, func(conn *broker.Conn) error { return conn.Exchange(t.Context(), "x") })
+		wantText(t, fmt.Sprint(err), "too many consumers")
 	}
 }
 
