@@ -137,19 +137,28 @@ func TestFaultDeletedQueueThatItsOwnerDeclaresAgainIsAGap(t *testing.T) {
 			s, ledger := newSites(t, atSource), lab.NewLedger()
 			s.eu.Exchange("events", "topic")
 			s.eu.Queue("wanbridge.copy", lab.Classic)
+			s.eu.Queue("wanbridge.copy.pause", lab.Classic)
 			s.us.Queue("in", lab.Classic)
 			running := s.run(link)
 
-			at := map[string]*site{"wanbridge.copy": s.eu, "in": s.us}[queue]
+			at, state := s.us, "running"
+			if queue != "in" { // a paused link has no consumer for the broker to cancel
+				at, state = s.eu, "paused"
+				wantSuccess(t, running.Run("pause", "copy"))
+				lab.Eventually(t, "the consumer to go", func() bool {
+					buffer, err := s.eu.Inspect(queue)
+					return err == nil && buffer.Consumers == 0 && running.Link("copy").State == state
+				})
+			}
 			if at.Delete("queues", queue); at == s.us {
 				s.eu.Send(ledger, "wanbridge.copy", 10)
 			}
-			waitReason(t, running, "copy", "down", "no queue")
+			waitGap(t, running, "copy", queue, "deleted")
 			at.Queue(queue, lab.Classic)
-			if link := running.WaitState("copy", "running"); link.Gaps != 1 {
+			if link := running.WaitState("copy", state); link.Gaps != 1 {
 				t.Errorf("%d gaps, want one: %v", link.Gaps, link.Notices)
 			}
-			s.drain(running, "copy", ledger)
+			s.us.Receive("in", ledger)
 		})
 	}
 }

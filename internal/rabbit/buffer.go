@@ -26,10 +26,10 @@ type buffer struct {
 	compared   bool             // its arguments have been compared with the file's
 	unrecorded []broker.Binding // what the last binder may have bound, if it could not record that
 	wasBound   bool             // a binder has had a binding in place since the exchange was last missing
-	provided   bool             // the broker's owner declares it, and it was there at the last look
 
 	binder   atomic.Pointer[binder]      // while a feed runs
 	watching atomic.Pointer[broker.Conn] // the connection that it uses
+	provided atomic.Bool                 // the broker's owner declares it, and it has been there since it was last missing
 	warned   atomic.Value                // the last trouble with its record that was told
 }
 
@@ -60,15 +60,21 @@ func (b *buffer) ensure(ctx context.Context, conn *broker.Conn) error {
 
 // expect takes in the look for a buffer that only the broker's owner may declare.
 func (b *buffer) expect(looked error) error {
-	if !isMissing(looked) {
-		b.provided = b.provided || looked == nil
-		return looked
+	switch {
+	case looked == nil:
+		b.provided.Store(true)
+	case isMissing(looked):
+		b.miss(looked)
+		return fault.With(looked, "Ask the broker's owner to create it and bind it to the exchange, or remove `declare: false`.")
 	}
-	if b.provided && isAbsent(looked) {
-		b.provided = false
+	return looked
+}
+
+// miss reports, once, a look that shows the owner's buffer to be deleted. There may be no buffer.
+func (b *buffer) miss(looked error) {
+	if b != nil && isAbsent(looked) && b.provided.Swap(false) {
 		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted; what it held, and what is published until it is bound again, is not forwarded", b.name), 0)
 	}
-	return fault.With(looked, "Ask the broker's owner to create it and bind it to the exchange, or remove `declare: false`.")
 }
 
 // keepBound runs a binder until ctx ends. The source reports the given cluster name.

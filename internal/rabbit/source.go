@@ -147,7 +147,7 @@ func (s *Source) probe(ctx context.Context, conn *broker.Conn) (engine.Sample, e
 	if isMissing(err) && f != nil {
 		s.bufferMissing.Store(true)
 	}
-	if isAbsent(err) {
+	if s.buffer.miss(err); isAbsent(err) {
 		s.watch.loss.explain() // that is a gap of its own
 	}
 	if err != nil {
