@@ -26,7 +26,7 @@ func (d deliveries) worn() bool { return d.most > 0 && d.count >= max(1, d.most/
 func (d deliveries) atRisk() bool { return d.most > 0 && d.count >= max(1, d.most*2/5) }
 
 // critical says to park the message untried: crash after crash has come before the destination's answer.
-func (d deliveries) critical() bool { return d.most > 0 && d.count >= max(8, d.most*3/4) }
+func (d deliveries) critical() bool { return d.most > 0 && d.count >= max(3, d.most*3/4) }
 
 // last says that the source will discard the message if it is given back even once.
 func (d deliveries) last() bool { return d.most > 0 && d.count+1 >= d.most }

@@ -54,9 +54,8 @@ func discarding(reason, remedy string) health.Concern {
 }
 
 // onlyCopies are the drops that are routine only while the source keeps a copy, as a queue does not.
+// An echo is routine from any source: the destination has had it.
 var onlyCopies = map[Reason]health.Concern{
-	ReasonCycle: discarding("dropped the only copy of a message that had passed the destination before",
-		"Set `on_cycle: park` to keep such messages, or `on_cycle: forward` to deliver them."),
 	ReasonHopLimit: discarding("dropped the only copy of a message that had crossed max_hops links",
 		"Raise `max_hops` if such messages should arrive."),
 	ReasonUnroutable: discarding("dropped the only copy of a message that the destination routes nowhere",

@@ -25,7 +25,7 @@ func linkFrom(kind config.Kind) config.Link {
 
 func TestADropIsRoutineOnlyIfNothingIsLost(t *testing.T) {
 	for kind, losses := range map[config.Kind]map[Reason]bool{
-		config.Queue:    {ReasonRejected: true, ReasonCycle: true, ReasonHopLimit: true, ReasonUnroutable: true},
+		config.Queue:    {ReasonRejected: true, ReasonHopLimit: true, ReasonUnroutable: true},
 		config.Exchange: {ReasonRejected: true},
 		config.Stream:   {ReasonRejected: true},
 	} {

@@ -31,6 +31,9 @@ func (p *pipeline) answer(now time.Time, l *lane, outcomes []Outcome) {
 	}
 	l.dialError = nil
 	l.progress.advance(now, l.publisher.Sent())
+	if l != p.parking && l.heldFor != nil {
+		p.rescue(now, l) // now, since a crash may come before the next tick
+	}
 	p.retryUnrouted(now)
 	p.flush()
 	p.nudgeLanes()
