@@ -136,6 +136,16 @@ func TestMissingDestinationIsDeclaredLikeTheSource(t *testing.T) {
 		}
 		running.WaitLog("only the source's type")
 	})
+	t.Run("and needs attention while its limits discard for want of a consumer", func(t *testing.T) {
+		d, running := begin(t, func(d *desk) {
+			d.eu.Delete("queues", "out")
+			d.eu.Queue("out", amqp.Table{"x-max-length": int64(50)})
+		})
+		wantText(t, waitHealth(running, "a", "attention", "discarding").Attention[0].Reason, "x-max-length")
+		_, err := d.us.Channel().Consume("in", "", true, false, false, false, nil)
+		lab.Must(t, err)
+		waitHealth(running, "a", "ok")
+	})
 	t.Run("or with a notice, without management", func(t *testing.T) {
 		_, running := begin(t, func(d *desk) { d.euAccess = fmt.Sprintf("uri: %q", d.eu.URI()) })
 		wantText(t, fmt.Sprint(running.Link("a").Notices), `declared the missing queue "in"`, "default type")

@@ -27,6 +27,8 @@ type Destination struct {
 	template   *template   // nil unless the file leaves a missing queue's settings to the link
 	onDemand   bool
 	dialer     *dial.Dialer
+	// unconsumed names an argument, copied from the source, by which the queue discards until it has a consumer.
+	unconsumed atomic.Pointer[string]
 	// lastRoute is that of the last message that an exchange took, and so one that the login could use.
 	lastRoute atomic.Pointer[engine.Route]
 }
@@ -60,6 +62,9 @@ func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, err
 	if err != nil {
 		p.Close()
 		return nil, err
+	}
+	if d.template != nil {
+		p.workers.Go(func() { d.awaitConsumer(p.open) })
 	}
 	return p, nil
 }

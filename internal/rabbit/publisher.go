@@ -26,6 +26,7 @@ type publisher struct {
 	conn        *broker.Conn
 	open        context.Context // ends with Close, and so cuts short the questions that Publish and Await ask
 	shut        context.CancelFunc
+	workers     sync.WaitGroup // which end with open
 	frameSize   int
 	ch          *amqp.Channel
 	returns     <-chan amqp.Return
@@ -85,6 +86,7 @@ func (p *publisher) Close() {
 	}
 	p.mu.Unlock()
 	p.conn.Close()
+	p.workers.Wait()
 }
 
 func (p *publisher) Publish(batch []engine.Outgoing) {

@@ -25,6 +25,7 @@ var errNoTemplate = errors.New("the source is no queue")
 // their queues alike at every site, and fail on one that differs.
 type template struct {
 	from    config.Endpoint
+	link    string
 	network broker.Network
 
 	mu       sync.Mutex // lanes connect together
@@ -35,7 +36,7 @@ func newTemplate(link config.Link, network broker.Network) *template {
 	if link.To.Kind != config.Queue || link.To.Arguments != nil {
 		return nil
 	}
-	return &template{from: link.From.Endpoint, network: network}
+	return &template{from: link.From.Endpoint, link: link.ID, network: network}
 }
 
 // read returns the source queue. If it cannot, wait says that another try may succeed.
@@ -81,6 +82,7 @@ func (d *Destination) declareLikeSource(ctx context.Context, conn *broker.Conn) 
 		err = Declare(ctx, conn, d.to.Name, arguments)
 	}
 	if err == nil {
+		d.unconsumed.Store(new(discardingArgument(arguments)))
 		shown, _ := json.Marshal(arguments) // they came from JSON
 		d.journal.Notice(fmt.Sprintf("declared the missing queue %q on %s %s; its arguments are %s. "+
 			"An application that declares it with others is refused; `to.arguments` chooses them.", d.to.Name, d.to.Cluster.Name, how, shown))
