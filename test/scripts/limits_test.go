@@ -1,16 +1,16 @@
 package scripts
 
 import (
-	"slices"
 	"fmt"
+	"slices"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
-	"github.com/wanbridge/wanbridge/internal/rabbit"
 	"github.com/wanbridge/wanbridge/internal/move"
+	"github.com/wanbridge/wanbridge/internal/rabbit"
 )
 
 // From 4.2.7, rabbit_stream_reader.erl refuses an Open beyond any connection limit with the code of a missing vhost.
