@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -175,6 +176,11 @@ func surviveAPolicy(t *testing.T, c policyCase) {
 	}
 	lab.Eventually(t, "the old key to be unbound, or a word that it may not be", func() bool {
 		return boundExactly(t, d.eu, "a", "new", "p")() == nil || !c.managed && c.discards() && strings.Contains(active.Log(), "still bound")
+	})
+	// Until it is consumed, the buffer can still expire, with its bindings. The link reports that as a gap.
+	lab.Eventually(t, "the buffer to be consumed and bound", func() bool {
+		buffer, err := d.eu.Inspect("wanbridge.a")
+		return err == nil && buffer.Consumers > 0 && slices.Contains(boundKeys(t, d.eu), "new")
 	})
 	moved := active.WaitIdle("a").ForwardedMessages
 	d.publish("new", 1)
