@@ -16,6 +16,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/dial"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/management"
+	"github.com/wanbridge/wanbridge/internal/policy"
 )
 
 const (
@@ -56,10 +57,14 @@ func Queue(ctx context.Context, conn *broker.Conn, dialer *dial.Dialer, at confi
 	if queue, ok := ask(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (management.Queue, error) {
 		return api.QueueSettings(ctx, at.VHost, name)
 	}); ok {
-		if !conn.AtLeast(4, 2, 5) && !queue.HasStatistics() && len(queue.EffectivePolicy) == 0 {
-			return traitsOf(queue, AsDeclared, modern)
+		sight := WithPolicies
+		if !conn.AtLeast(4, 2, 5) {
+			if !queue.HasStatistics() && len(queue.EffectivePolicy) == 0 {
+				sight = AsDeclared
+			}
+			applyListedLimit(ctx, dialer, at, conn.Version(), &queue)
 		}
-		return traitsOf(queue, WithPolicies, modern)
+		return traitsOf(queue, sight, modern)
 	}
 	queue := management.Queue{Name: name, Type: queueType(ctx, conn, name), Arguments: management.Table{}}
 	sight := TypeOnly
@@ -67,6 +72,30 @@ func Queue(ctx context.Context, conn *broker.Conn, dialer *dial.Dialer, at confi
 		sight = AsDeclared
 	}
 	return traitsOf(queue, sight, modern)
+}
+
+// applyListedLimit lowers a queue's delivery limit to what the vhost's policies say now. Before RabbitMQ 4.2.5,
+// a queue shows its policy among its statistics, which are some seconds old or turned off.
+func applyListedLimit(ctx context.Context, dialer *dial.Dialer, at config.Endpoint, version string, queue *management.Queue) {
+	if queue.Type != amqp.QueueTypeQuorum {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, apiPatience)
+	defer cancel()
+	policies := policy.Read(ctx, dialer, at).Set
+	if policies == nil {
+		return
+	}
+	for _, threat := range policies.Threats(policy.Queue{Name: queue.Name, Arguments: amqp.Table{amqp.QueueTypeArg: queue.Type}}, version) {
+		shown, set := queue.EffectivePolicy[policy.DeliveryLimit].(int64)
+		if threat.Key != policy.DeliveryLimit || set && shown >= 0 && shown <= threat.Limit() {
+			continue
+		}
+		if queue.EffectivePolicy == nil {
+			queue.EffectivePolicy = management.Table{}
+		}
+		queue.EffectivePolicy[policy.DeliveryLimit] = threat.Limit()
+	}
 }
 
 // MaxDeliveries is how many times the queue is taken to deliver a message before it discards it; 0 if for ever.
