@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -34,6 +35,10 @@ func (s *sites) drainWithParked(running *sidecar.Sidecar, ledger *lab.Ledger) (p
 
 func TestFaultRestartsInAnOutageNeverUseUpTheDeliveryLimit(t *testing.T) {
 	t.Parallel()
+	mostParked := 64 // the first prefetch
+	if strings.HasPrefix(euNode.Version(t), "3.") {
+		mostParked *= 3 // before 4.0 each start takes a whole prefetch, which is parked at every eighth
+	}
 	stop := func(_ *sites, running *sidecar.Sidecar, _ int) { running.Stop(); running.Restart() }
 	kill := func(_ *sites, running *sidecar.Sidecar, _ int) { running.Restart() }
 	reload := func(s *sites, running *sidecar.Sidecar, n int) {
@@ -63,8 +68,8 @@ func TestFaultRestartsInAnOutageNeverUseUpTheDeliveryLimit(t *testing.T) {
 				c.fault(s, running, n)
 			}
 			unblock()
-			if parked := s.drainWithParked(running, ledger); c.limit == 20 && parked > 64 {
-				t.Errorf("%d messages were parked, more than the link ever held", parked)
+			if parked := s.drainWithParked(running, ledger); c.limit == 20 && parked > mostParked {
+				t.Errorf("%d messages were parked, want at most %d", parked, mostParked)
 			}
 			ledger.WantAll(t)
 		})
