@@ -5,6 +5,9 @@ VERSIONS      ?= 3.10.8 3.13.7 4.2.5
 MESSAGES      ?= 1000000
 CHECKS        ?= 20000
 
+# The linter's cache holds absolute paths. If two checkouts share it, one gets findings in the other's files.
+export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
+
 MODULES := $(dir $(wildcard go.mod */go.mod))
 TAGS    := slow,browser,versions,deploy,dist,upgrade
 UNIT     = $(shell go list ./... | grep -v '/test$$')
