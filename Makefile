@@ -33,7 +33,7 @@ test-search: ## the property tests on CHECKS new cases each; a failure prints it
 	RAPID_SEED=0 RAPID_CHECKS=$(CHECKS) go test -count=1 -timeout 0 $(SEEDED)
 
 test-browser: ## the dashboard in headless Chromium
-	go test -count=1 -tags browser ./internal/web
+	go test -count=1 -tags browser ./internal/status/dashboard
 
 test-deploy: ## the chart, alerts and other files in deploy/; needs the tools that .ci/run installs
 	go test -C deploy -count=1 -timeout 20m ./...
@@ -78,8 +78,8 @@ chaos: test-chaos ## test-chaos, then test-slow
 	$(MAKE) test-slow
 
 bench: ## wanbridge beside Shovel and Federation, over 20 minutes; BENCH='-rows far -runs 1' for less
-	@go build -o bin/wanbridge-bench ./cmd/wanbridge-bench
-	@bin/wanbridge-bench $(BENCH)
+	@go build -o bin/bench ./internal/lab/cmd/bench
+	@bin/bench $(BENCH)
 
 lab: bin/brokers ## keep two brokers running for quick test runs
 	@bin/brokers

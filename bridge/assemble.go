@@ -3,8 +3,8 @@ package bridge
 import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
-	"github.com/wanbridge/wanbridge/internal/inspect"
-	"github.com/wanbridge/wanbridge/internal/rabbit"
+	"github.com/wanbridge/wanbridge/internal/engine/inspect"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 )
 
 // assemble chooses the parts of a link for a stage of its succession. It starts and dials nothing.

@@ -11,11 +11,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/broker"
-	"github.com/wanbridge/wanbridge/internal/dial"
-	"github.com/wanbridge/wanbridge/internal/inspect"
-	"github.com/wanbridge/wanbridge/internal/relay"
+	"github.com/wanbridge/wanbridge/internal/engine/inspect"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/transport/relay"
 	"github.com/wanbridge/wanbridge/internal/wake"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // Options are what a bridge reports to. Either may be nil.
@@ -111,8 +111,8 @@ func (b *Bridge) Run(ctx context.Context) {
 	}
 }
 
-func (b *Bridge) network(site string) broker.Network {
-	return broker.Network{Dialer: b.dialer, Site: site, Observe: b.names.Observe}
+func (b *Bridge) network(site string) amqp091.Network {
+	return amqp091.Network{Dialer: b.dialer, Site: site, Observe: b.names.Observe}
 }
 
 func (b *Bridge) lastLoad() time.Time {

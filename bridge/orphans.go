@@ -12,8 +12,8 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/health"
-	"github.com/wanbridge/wanbridge/internal/orphan"
-	"github.com/wanbridge/wanbridge/internal/rabbit"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/orphan"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 )
 
 const (

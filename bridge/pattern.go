@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/management"
 	"github.com/wanbridge/wanbridge/internal/pattern"
-	"github.com/wanbridge/wanbridge/internal/rabbit"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
 // patternLister makes a link of each queue or exchange that matches.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
-	"github.com/wanbridge/wanbridge/internal/rabbit"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 )
 
 // runner is one link through all its restarts, which leave its counts and notices as they are.

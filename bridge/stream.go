@@ -7,10 +7,10 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
-	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/engine"
-	"github.com/wanbridge/wanbridge/internal/rabbit"
-	"github.com/wanbridge/wanbridge/internal/stream"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // relistPartitions is how often a super stream is looked at again. Its partitions change only when
@@ -18,7 +18,7 @@ import (
 const relistPartitions = 15 * time.Second
 
 // readStream gives a link a stream as its source, and as its destination too if that is one.
-func (b *Bridge) readStream(spec *engine.Spec, network broker.Network, home *rabbit.Home) {
+func (b *Bridge) readStream(spec *engine.Spec, network amqp091.Network, home *rabbit.Home) {
 	source := stream.NewSource(spec.Link, network, home, spec.Log, b.knownLinks)
 	spec.Source = source
 	if spec.Link.To.Kind == config.Stream {
@@ -40,7 +40,7 @@ func (b *Bridge) knownLinks() []config.Link {
 }
 
 // partitionLister makes a link of each partition of a super stream.
-func (b *Bridge) partitionLister(link config.Link, network broker.Network) lister {
+func (b *Bridge) partitionLister(link config.Link, network amqp091.Network) lister {
 	notice := func(text string) { b.log.Warn(text, "link", link.ID) }
 	return func(ctx context.Context, report func([]config.Link, error)) {
 		retry := backoff.Backoff{Ceiling: link.ReconnectDelay}

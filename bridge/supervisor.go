@@ -11,7 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/health"
-	"github.com/wanbridge/wanbridge/internal/relay"
+	"github.com/wanbridge/wanbridge/internal/transport/relay"
 )
 
 // supervisor is the state of Run: it starts and stops everything that a configuration asks for.

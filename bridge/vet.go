@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/render"
+	"github.com/wanbridge/wanbridge/internal/configfile/render"
 )
 
 // vet returns the configuration to run. One that did not come from a file as it is gets its defaults, and

@@ -6,12 +6,12 @@ import (
 	"testing"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/broker"
-	"github.com/wanbridge/wanbridge/internal/dial"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
-	"github.com/wanbridge/wanbridge/internal/rabbit"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // A burst of acks makes a channel hold the last of them back, and closing the channel too soon loses those.
@@ -44,7 +44,7 @@ func TestAFeedClosesOnlyOnceAQuorumQueueHasEveryAck(t *testing.T) {
 	cfg, err := config.Load(d.write("name: a, from: {cluster: eu, queue: out, declare: false}, to: {cluster: us}"), config.Options{})
 	lab.Must(t, err)
 	log := engine.NewLog(slog.New(slog.DiscardHandler), engine.NewMeter(func(float64) {}))
-	source := rabbit.NewSource(rabbit.NewHome(cfg.Links[0], broker.Network{Dialer: dial.New(nil)}, log))
+	source := rabbit.NewSource(rabbit.NewHome(cfg.Links[0], amqp091.Network{Dialer: dial.New(nil)}, log))
 	for range 3 {
 		d.eu.Send(lab.NewLedger(), "out", count)
 		ctx, stop := context.WithCancel(t.Context())

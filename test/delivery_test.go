@@ -13,7 +13,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
-	"github.com/wanbridge/wanbridge/internal/rabbit"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 )
 
 // copyLink copies all of the exchange "events" to the queue "in".

@@ -10,9 +10,9 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge"
-	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // documented adds a user with the patterns that the manual gives under a heading, for a link's name.
@@ -93,7 +93,7 @@ func TestOneSpokeCannotReadAnothersBuffer(t *testing.T) {
 		} {
 			ch, err := conn.Channel()
 			lab.Must(t, err)
-			if err := attempt(ch); broker.Code(err) != amqp.AccessRefused {
+			if err := attempt(ch); amqp091.Code(err) != amqp.AccessRefused {
 				t.Errorf("%s %s: %v", name, queue, err)
 			}
 		}

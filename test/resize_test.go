@@ -14,11 +14,11 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/broker"
-	"github.com/wanbridge/wanbridge/internal/dial"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/lab"
-	"github.com/wanbridge/wanbridge/internal/rabbit"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // wantPrefetchGrown waits until the broker shows a consumer whose prefetch is well past the first.
@@ -159,7 +159,7 @@ func TestResizingOverAndOverKeepsOrder(t *testing.T) {
 	cfg, err := config.Parse(filepath.Join(t.TempDir(), "links.yaml"), []byte(s.file(moveLink)), config.Options{Site: "eu"})
 	lab.Must(t, err)
 	log := engine.NewLog(slog.New(slog.DiscardHandler), engine.NewMeter(func(float64) {}))
-	feed, err := rabbit.NewSource(rabbit.NewHome(cfg.Links[0], broker.Network{Dialer: dial.New(nil)}, log)).Open(t.Context())
+	feed, err := rabbit.NewSource(rabbit.NewHome(cfg.Links[0], amqp091.Network{Dialer: dial.New(nil)}, log)).Open(t.Context())
 	lab.Must(t, err)
 
 	ctx, stop := context.WithCancel(t.Context())

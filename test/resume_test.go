@@ -6,17 +6,17 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/broker"
-	"github.com/wanbridge/wanbridge/internal/dial"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 func TestReturnsThatNobodyTookDoNotHoldUpTheNextChannel(t *testing.T) {
 	t.Parallel()
 	file, err := config.Load(sidecar.WriteConfig(t, newDesk(t).file(deskQueueLink)), config.Options{})
 	lab.Must(t, err)
-	conn, err := broker.Network{Dialer: dial.New(nil)}.Source(file.Links[0], "test").Connect(t.Context())
+	conn, err := amqp091.Network{Dialer: dial.New(nil)}.Source(file.Links[0], "test").Connect(t.Context())
 	lab.Must(t, err)
 	defer conn.Close()
 	ch, returns, err := conn.PublishingChannel()

@@ -13,15 +13,15 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/broker"
-	"github.com/wanbridge/wanbridge/internal/dial"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/streams"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
-	streamlink "github.com/wanbridge/wanbridge/internal/stream"
-	"github.com/wanbridge/wanbridge/internal/streamwire"
+	streamlink "github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 )
 
 func TestStreamCopiesExactlyOnceThroughEveryFault(t *testing.T) {
@@ -319,7 +319,7 @@ func streamCheck(t *testing.T, file string) map[string]string {
 	lab.Must(t, err)
 	found := map[string]string{}
 	for _, link := range cfg.Links {
-		for _, problem := range streamlink.Check(t.Context(), link, broker.Network{Dialer: dial.New(nil)}) {
+		for _, problem := range streamlink.Check(t.Context(), link, amqp091.Network{Dialer: dial.New(nil)}) {
 			found[link.Name] += problem.Error() + " " + fault.Remedy(problem) + "\n"
 		}
 	}

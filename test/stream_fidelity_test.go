@@ -20,7 +20,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/streams"
-	"github.com/wanbridge/wanbridge/internal/streamwire"
+	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/streams"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
-	"github.com/wanbridge/wanbridge/internal/streamwire"
+	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 )
 
 // streamSites is a vhost at eu with the stream "audit", and an empty one at us, beyond a line.

@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/wanbridge/wanbridge/internal/form"
-	"github.com/wanbridge/wanbridge/internal/yamldoc"
+	"github.com/wanbridge/wanbridge/internal/configfile/form"
+	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 	"github.com/wanbridge/wanbridge/internal/loopback"
-	"github.com/wanbridge/wanbridge/internal/yamldoc"
 )
 
 // checkCleartext refuses what would send a secret unencrypted although the file asks for TLS. A file says

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/wanbridge/wanbridge/internal/form"
-	"github.com/wanbridge/wanbridge/internal/yamldoc"
+	"github.com/wanbridge/wanbridge/internal/configfile/form"
+	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
 // maxClusterName keeps hop headers, which name two clusters at each hop, small.

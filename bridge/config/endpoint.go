@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/wanbridge/wanbridge/internal/form"
-	"github.com/wanbridge/wanbridge/internal/yamldoc"
+	"github.com/wanbridge/wanbridge/internal/configfile/form"
+	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
 // endpointFields are the keys that from and to share. The cluster may be a list, so it is kept apart.

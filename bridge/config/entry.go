@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/wanbridge/wanbridge/internal/form"
-	"github.com/wanbridge/wanbridge/internal/yamldoc"
+	"github.com/wanbridge/wanbridge/internal/configfile/form"
+	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
 // maxLinks bounds what between and lists of clusters expand to.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/wanbridge/wanbridge/internal/topology"
-	"github.com/wanbridge/wanbridge/internal/yamldoc"
+	"github.com/wanbridge/wanbridge/internal/configfile/topology"
+	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
 // warnOfGraph reports what goes wrong only between links, once for each item of links.

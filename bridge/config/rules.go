@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/wanbridge/wanbridge/internal/yamldoc"
+	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
 // checkKeys reports the keys of from and to that mean nothing for the kind of object at that end.

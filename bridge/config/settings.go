@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wanbridge/wanbridge/internal/configfile/form"
+	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 	"github.com/wanbridge/wanbridge/internal/filter"
-	"github.com/wanbridge/wanbridge/internal/form"
-	"github.com/wanbridge/wanbridge/internal/yamldoc"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/wanbridge/wanbridge/internal/yamldoc"
+	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
 // checkSite makes sure that the site has work, and has the secrets for that work. It excuses all others.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wanbridge/wanbridge/internal/yamldoc"
+	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
 // protocol is a pair of URI schemes with their standard ports.

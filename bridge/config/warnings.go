@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wanbridge/wanbridge/internal/yamldoc"
+	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
 // Names that mean another cluster in each site's file.

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/preflight"
-	"github.com/wanbridge/wanbridge/internal/render"
+	"github.com/wanbridge/wanbridge/internal/configfile/render"
+	"github.com/wanbridge/wanbridge/internal/ops/preflight"
 )
 
 func newCheck() *cobra.Command {

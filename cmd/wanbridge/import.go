@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/wanbridge/wanbridge/internal/importer"
+	"github.com/wanbridge/wanbridge/internal/configfile/importer"
 )
 
 // maxExport is several times the export of a cluster with a million bindings.

@@ -7,13 +7,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/catalog"
-	"github.com/wanbridge/wanbridge/internal/dial"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // linkAction is what a command does to one link.
-type linkAction func(cmd *cobra.Command, link config.Link, network broker.Network) error
+type linkAction func(cmd *cobra.Command, link config.Link, network amqp091.Network) error
 
 // onLink makes cmd take the name of a link, and act on each link that the name stands for.
 func (f *configFlags) onLink(cmd *cobra.Command, act linkAction) *cobra.Command {
@@ -47,4 +47,6 @@ func (f *configFlags) onLink(cmd *cobra.Command, act linkAction) *cobra.Command 
 	return cmd
 }
 
-func networkAt(site string) broker.Network { return broker.Network{Dialer: dial.New(nil), Site: site} }
+func networkAt(site string) amqp091.Network {
+	return amqp091.Network{Dialer: dial.New(nil), Site: site}
+}

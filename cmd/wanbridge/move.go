@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/move"
+	"github.com/wanbridge/wanbridge/internal/ops/move"
 	"github.com/wanbridge/wanbridge/internal/terminal"
 )
 

@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/fault"
-	"github.com/wanbridge/wanbridge/internal/parked"
+	"github.com/wanbridge/wanbridge/internal/ops/parked"
 	"github.com/wanbridge/wanbridge/internal/terminal"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 func newParked() *cobra.Command {
@@ -35,7 +35,7 @@ func newParkedList(file *configFlags) *cobra.Command {
 	cmd := &cobra.Command{Use: "list LINK", Short: "Show the parked messages, oldest first, and leave them parked"}
 	cmd.Flags().Uint16Var(&limit, "limit", parked.Reach, "show at most this `many`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each message whole, as a line of JSON")
-	return file.onLink(cmd, func(cmd *cobra.Command, link config.Link, network broker.Network) error {
+	return file.onLink(cmd, func(cmd *cobra.Command, link config.Link, network amqp091.Network) error {
 		rows, shown := [][]string{parked.Columns}, 0
 		total, err := parked.List(cmd.Context(), link, network, int(limit), func(m *parked.Message) error {
 			if shown++; asJSON {
@@ -64,7 +64,7 @@ func newParkedReplay(file *configFlags) *cobra.Command {
 		Short: "Give the parked messages another try",
 		Long: `Put the messages that are parked now back into the link's source queue, with their routing and a fresh hop trail.
 Those of a stream go straight to the destination. It is safe to interrupt.`,
-	}, func(cmd *cobra.Command, link config.Link, network broker.Network) error {
+	}, func(cmd *cobra.Command, link config.Link, network amqp091.Network) error {
 		result, err := parked.Replay(cmd.Context(), link, network, func(m *parked.Message, why string) {
 			cmd.PrintErrf("%s: message %d stays parked: %s\n", link.ID, m.Position, terminal.Printable(why))
 		})
@@ -86,7 +86,7 @@ func newParkedPurge(file *configFlags) *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{Use: "purge LINK", Short: "Discard the parked messages, after asking"}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	return file.onLink(cmd, func(cmd *cobra.Command, link config.Link, network broker.Network) error {
+	return file.onLink(cmd, func(cmd *cobra.Command, link config.Link, network amqp091.Network) error {
 		purged, err := parked.Purge(cmd.Context(), link, network, func(count int) error {
 			switch {
 			case yes:

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/broker"
-	"github.com/wanbridge/wanbridge/internal/pause"
+	"github.com/wanbridge/wanbridge/internal/ops/pause"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 func newPause() *cobra.Command {
@@ -26,10 +26,10 @@ func newResume() *cobra.Command {
 	})
 }
 
-func newSwitch(flip func(context.Context, config.Link, broker.Network) (bool, error), changed, unchanged string, cmd *cobra.Command) *cobra.Command {
+func newSwitch(flip func(context.Context, config.Link, amqp091.Network) (bool, error), changed, unchanged string, cmd *cobra.Command) *cobra.Command {
 	var file configFlags
 	file.register(cmd)
-	return file.onLink(cmd, func(cmd *cobra.Command, link config.Link, network broker.Network) error {
+	return file.onLink(cmd, func(cmd *cobra.Command, link config.Link, network amqp091.Network) error {
 		switch flipped, err := flip(cmd.Context(), link, network); {
 		case err != nil:
 			return err

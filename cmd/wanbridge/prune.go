@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wanbridge/wanbridge/internal/prune"
+	"github.com/wanbridge/wanbridge/internal/ops/prune"
 	"github.com/wanbridge/wanbridge/internal/terminal"
 )
 

@@ -14,14 +14,14 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/build"
-	"github.com/wanbridge/wanbridge/internal/reload"
-	"github.com/wanbridge/wanbridge/internal/web"
+	"github.com/wanbridge/wanbridge/internal/configfile/reload"
+	"github.com/wanbridge/wanbridge/internal/status/dashboard"
 )
 
 type runFlags struct {
 	file          configFlags
 	log           logFlags
-	web           web.Options
+	web           dashboard.Options
 	waitForConfig bool
 }
 
@@ -77,7 +77,7 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger, logMetrics prometh
 	f.web.Ready = func() bool { return ctx.Err() == nil && links.Status().ConfigHash != "" }
 	// The dashboard and metrics stay up until the links have stopped.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
-	group.Go(func() error { return web.Serve(serving, f.web) })
+	group.Go(func() error { return dashboard.Serve(serving, f.web) })
 	group.Go(func() error {
 		reloader.Run(ctx, hangups)
 		return nil

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wanbridge/wanbridge/internal/policy"
-	"github.com/wanbridge/wanbridge/internal/setup"
+	"github.com/wanbridge/wanbridge/internal/ops/setup"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
 )
 
 func newSetup() *cobra.Command {

@@ -13,12 +13,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/wanbridge/wanbridge/internal/fleet"
+	"github.com/wanbridge/wanbridge/internal/status/table"
 )
 
 type statusCommand struct {
-	fleet.Options
-	fleet.Limits
+	table.Options
+	table.Limits
 	watch, json bool
 	interval    time.Duration
 }
@@ -63,7 +63,7 @@ func (s *statusCommand) run(cmd *cobra.Command, addresses []string) error {
 	if len(addresses) == 0 {
 		addresses = []string{"127.0.0.1:9720"}
 	}
-	sidecars, err := fleet.New(addresses, s.Options)
+	sidecars, err := table.New(addresses, s.Options)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (s *statusCommand) run(cmd *cobra.Command, addresses []string) error {
 			return err
 		}
 		if !s.watch {
-			return fleet.Verdict(answers, s.Limits)
+			return table.Verdict(answers, s.Limits)
 		}
 		select {
 		case <-tick:
@@ -88,14 +88,14 @@ func (s *statusCommand) run(cmd *cobra.Command, addresses []string) error {
 	}
 }
 
-func (s *statusCommand) print(out io.Writer, answers []fleet.Answer) error {
+func (s *statusCommand) print(out io.Writer, answers []table.Answer) error {
 	if s.json {
 		return json.NewEncoder(out).Encode(answers)
 	}
-	report := fleet.Table(answers)
+	report := table.Table(answers)
 	if s.watch {
 		verdict := "healthy"
-		if err := fleet.Verdict(answers, fleet.Limits{MaxLag: s.MaxLag, Strict: true}); err != nil {
+		if err := table.Verdict(answers, table.Limits{MaxLag: s.MaxLag, Strict: true}); err != nil {
 			verdict = err.Error()
 		}
 		report = inPlace(out, fmt.Sprintf("%s  %s\n%s\n", time.Now().Format(time.TimeOnly), verdict, report))

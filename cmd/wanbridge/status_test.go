@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge"
-	"github.com/wanbridge/wanbridge/internal/fleet"
+	"github.com/wanbridge/wanbridge/internal/status/table"
 )
 
 // invoke runs a command in this process, and returns its output and the text of its error.
@@ -147,13 +147,13 @@ func TestStatusReportsTheOtherSidecarsWhenOneIsGone(t *testing.T) {
 	alive := sidecarWith(t, linkIn("running", "orders"))
 	gone := sidecarThat(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 
-	table, failure := invoke(t.Context(), "status", gone, alive)
-	if !strings.Contains(table, alive+"\n") || !strings.Contains(table, gone+": ") || failure != "1 sidecar not reached" {
-		t.Errorf("failure %q, output:\n%s", failure, table)
+	printed, failure := invoke(t.Context(), "status", gone, alive)
+	if !strings.Contains(printed, alive+"\n") || !strings.Contains(printed, gone+": ") || failure != "1 sidecar not reached" {
+		t.Errorf("failure %q, output:\n%s", failure, printed)
 	}
 
 	text, failure := invoke(t.Context(), "status", "--json", gone, alive)
-	var answers []fleet.Answer
+	var answers []table.Answer
 	if err := json.Unmarshal([]byte(text), &answers); err != nil || len(answers) != 2 || failure == "" {
 		t.Fatalf("failure %q, output %s (%v)", failure, text, err)
 	}

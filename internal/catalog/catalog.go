@@ -8,13 +8,13 @@ import (
 	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // Find returns the link with an ID or an unambiguous name. For a pattern or a super stream it
 // returns all the links that this stands for now.
-func Find(ctx context.Context, links []config.Link, network broker.Network, name string) ([]config.Link, error) {
+func Find(ctx context.Context, links []config.Link, network amqp091.Network, name string) ([]config.Link, error) {
 	found := named(links, name)
 	if len(found) == 0 {
 		var err error
@@ -37,7 +37,7 @@ func Find(ctx context.Context, links []config.Link, network broker.Network, name
 }
 
 // generated asks the brokers only about links whose members could have the name.
-func generated(ctx context.Context, links []config.Link, network broker.Network, name string) (found []config.Link, err error) {
+func generated(ctx context.Context, links []config.Link, network amqp091.Network, name string) (found []config.Link, err error) {
 	const kept = 100 // of a long name, in the names of its members
 	for _, link := range links {
 		if !strings.HasPrefix(name, link.Name[:min(len(link.Name), kept)]) {
@@ -53,7 +53,7 @@ func generated(ctx context.Context, links []config.Link, network broker.Network,
 }
 
 // MembersIn is Members under the names that they have beside the links of a file.
-func MembersIn(ctx context.Context, file []config.Link, link config.Link, network broker.Network) ([]config.Link, error) {
+func MembersIn(ctx context.Context, file []config.Link, link config.Link, network amqp091.Network) ([]config.Link, error) {
 	members, err := Members(ctx, link, network)
 	if link.From.Pattern != "" || link.From.Kind == config.SuperStream {
 		members, _ = config.Members(members, file)

@@ -5,15 +5,15 @@ import (
 	"fmt"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/broker"
-	"github.com/wanbridge/wanbridge/internal/management"
 	"github.com/wanbridge/wanbridge/internal/pattern"
-	"github.com/wanbridge/wanbridge/internal/stream"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
 // Members returns the links that a link of the file stands for now, which for most is that link.
 // It creates nothing.
-func Members(ctx context.Context, link config.Link, network broker.Network) (members []config.Link, err error) {
+func Members(ctx context.Context, link config.Link, network amqp091.Network) (members []config.Link, err error) {
 	switch {
 	case link.From.Kind == config.SuperStream:
 		members, err = partitions(ctx, link, network)
@@ -32,7 +32,7 @@ func Members(ctx context.Context, link config.Link, network broker.Network) (mem
 
 // partitions does without a destination that is missing or out of reach, which is when a link is most
 // likely to be paused. The members then keep the whole super stream as their destination.
-func partitions(ctx context.Context, link config.Link, network broker.Network) ([]config.Link, error) {
+func partitions(ctx context.Context, link config.Link, network amqp091.Network) ([]config.Link, error) {
 	probe := link
 	probe.To.Declare = config.DeclareNothing
 	members, err := stream.Partitions(ctx, probe, network, nil)

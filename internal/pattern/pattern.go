@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/management"
-	"github.com/wanbridge/wanbridge/internal/probe"
-	"github.com/wanbridge/wanbridge/internal/rabbit"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
 // The starts of the names that wanbridge, the broker and its plugins give to their own objects.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/management"
+	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
 const period = 2 * time.Second

@@ -14,11 +14,11 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// These tests hold amqp091-go to what internal/broker and internal/rabbit assume of its internals. They follow
+// These tests hold amqp091-go to what internal/wire/amqp091 and internal/rabbitmq assume of its internals. They follow
 // its connection.go, channel.go, confirms.go, read.go and write.go at v1.17.0. Each names the code that relies on it.
 
 // tap is the socket of a client, which notes how it is used.
@@ -301,7 +301,7 @@ func TestLibraryDecodesHeadersUpToItsLimits(t *testing.T) {
 		c, headers := newClient(t), sized("", append([]byte("\x01h"), value...))
 		c.broker.Publish(scripted.Message{Key: "q", Properties: append([]byte{0x20, 0}, headers...)})
 		_, _, library := c.Get("q", true)
-		if _, screen := broker.ParseTable(headers); (library == nil) != (screen == nil) {
+		if _, screen := amqp091.ParseTable(headers); (library == nil) != (screen == nil) {
 			t.Errorf("%s: the library says %v, and the screen %v", name, library, screen)
 		}
 	}

@@ -7,10 +7,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/wanbridge/wanbridge/internal/broker"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
-	"github.com/wanbridge/wanbridge/internal/move"
-	"github.com/wanbridge/wanbridge/internal/rabbit"
+	"github.com/wanbridge/wanbridge/internal/ops/move"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // From 4.2.7, rabbit_stream_reader.erl refuses an Open beyond any connection limit with the code of a missing vhost.
@@ -39,7 +39,7 @@ func TestAConnectionClosedAtTheLeasesConsumerKeepsTheBrokersWords(t *testing.T) 
 	eu.On("basic.consume", scripted.Always(scripted.InTurn(scripted.Usual, scripted.CloseConnection(amqp.ConnectionForced, "CONNECTION_FORCED - too many consumers"))))
 	home := rabbit.NewHome(load(t, eu.Cluster("app"), us.Cluster("app"), queueLink).Links[0], network(), nil)
 	for range 20 { // the close races with the link's next call
-		_, err := home.Open(t.Context(), nil, func(conn *broker.Conn) error { return conn.Exchange(t.Context(), "x") })
+		_, err := home.Open(t.Context(), nil, func(conn *amqp091.Conn) error { return conn.Exchange(t.Context(), "x") })
 		wantText(t, fmt.Sprint(err), "too many consumers")
 	}
 }

@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/broker"
-	"github.com/wanbridge/wanbridge/internal/dial"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
-	"github.com/wanbridge/wanbridge/internal/preflight"
+	"github.com/wanbridge/wanbridge/internal/ops/preflight"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // The scripts here follow the passive declares of rabbit_channel.erl, at the tag of each version.
@@ -17,7 +17,7 @@ import (
 // publisher has what docs/permissions.md asks for at a destination.
 var publisher = scripted.Permissions{Write: `^amq\.default$`}
 
-func network() broker.Network { return broker.Network{Dialer: dial.New(nil)} }
+func network() amqp091.Network { return amqp091.Network{Dialer: dial.New(nil)} }
 
 // check returns what `check --online` would print.
 func check(t *testing.T, cfg *config.Config) string {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
-	"github.com/wanbridge/wanbridge/internal/move"
-	"github.com/wanbridge/wanbridge/internal/prune"
+	"github.com/wanbridge/wanbridge/internal/ops/move"
+	"github.com/wanbridge/wanbridge/internal/ops/prune"
 )
 
 // The scripts here follow rabbit_fifo.erl, and handle_queue_actions in rabbit_channel.erl, at v4.3.5.

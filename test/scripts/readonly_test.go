@@ -7,7 +7,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
-	"github.com/wanbridge/wanbridge/internal/move"
+	"github.com/wanbridge/wanbridge/internal/ops/move"
 )
 
 // The scripts here follow the passive declares of rabbit_channel.erl, at the tag of each version.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
-	"github.com/wanbridge/wanbridge/internal/parked"
+	"github.com/wanbridge/wanbridge/internal/ops/parked"
 )
 
 // The scripts here follow should_delay and return_one in rabbit_fifo.erl, and get_delayed_retry_config in

@@ -1,0 +1,153 @@
+// Package importer turns the Shovel and Federation definitions in RabbitMQ's exports into a wanbridge
+// file, and says of everything in them what changes and what is left out.
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/configfile/render"
+)
+
+// Input is a definitions export.
+type Input struct {
+	Path    string
+	Data    []byte
+	Cluster string // the name for the cluster that it came from; the default is in the export, or its file's
+	VHost   string // for an export of one vhost that does not say which
+}
+
+// Options hold what exports do not say. The maps are by cluster name, and "" stands for the only exported cluster.
+type Options struct {
+	URIs       map[string][]string
+	Management map[string][]string
+	Expand     bool // a link for each object that a policy matches today, and no patterns
+}
+
+// Result is a converted estate. Nothing in it holds a password.
+type Result struct {
+	YAML  []byte // nil if there was nothing to convert
+	Links int
+	Notes []Note
+}
+
+// Note is something that the user must know about the conversion.
+type Note struct {
+	Kind    NoteKind
+	Subject string
+	Text    string
+}
+
+// NoteKind says how much a note matters.
+type NoteKind string
+
+// The kinds of note, in the order in which they are listed.
+const (
+	NotConverted NoteKind = "not converted"
+	ToDo         NoteKind = "to do"
+	Changed      NoteKind = "changed"
+)
+
+var noteOrder = []NoteKind{NotConverted, ToDo, Changed}
+
+func (n Note) String() string {
+	return oneLine(render.Written(fmt.Sprintf("%s: %s: %s", n.Kind, n.Subject, n.Text)))
+}
+
+// Import converts exports of one or several clusters.
+func Import(inputs []Input, opts Options) (Result, error) {
+	c := &conversion{expand: opts.Expand, noted: map[Note]bool{}, names: taken{}, variables: map[string]string{}}
+	exports, err := c.readExports(inputs)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := c.locate(opts); err != nil {
+		return Result{}, err
+	}
+	for _, e := range exports {
+		for _, v := range e.vhosts() {
+			c.convertShovels(v)
+			c.convertFederation(v)
+		}
+	}
+	c.note(NotConverted, "static shovels", "those in advanced.config are in no export; write their links by hand")
+	var result Result
+	if result.YAML, err = c.write(); err != nil {
+		return Result{}, err
+	}
+	slices.SortStableFunc(c.notes, func(a, b Note) int {
+		return slices.Index(noteOrder, a.Kind) - slices.Index(noteOrder, b.Kind)
+	})
+	result.Links, result.Notes = len(c.links), c.notes
+	return result, nil
+}
+
+// conversion is an import in progress.
+type conversion struct {
+	expand    bool
+	clusters  []*cluster
+	links     []*link
+	names     taken             // of links
+	variables map[string]string // what each one that the file names must hold
+	notes     []Note
+	noted     map[Note]bool
+}
+
+// link is a converted link, with where it came from.
+type link struct {
+	config.Link
+	origin       *subject
+	source, dest *cluster
+}
+
+// subject is a definition, with what has been said of it.
+type subject struct {
+	c     *conversion
+	name  string
+	notes []Note
+}
+
+func (c *conversion) note(kind NoteKind, subject, format string, args ...any) (n Note, fresh bool) {
+	n = Note{kind, subject, fmt.Sprintf(format, args...)}
+	if fresh = !c.noted[n]; fresh {
+		c.noted[n], c.notes = true, append(c.notes, n)
+	}
+	return n, fresh
+}
+
+func (s *subject) note(kind NoteKind, format string, args ...any) {
+	if n, fresh := s.c.note(kind, s.name, format, args...); fresh {
+		s.notes = append(s.notes, n)
+	}
+}
+
+// add names a link after hint and keeps it.
+func (c *conversion) add(hint string, l link) {
+	const longest = 160 // leaves room for a number, within the 180 of a link's name
+	name := cmp.Or(slug(hint), "link")
+	l.Name = c.names.claim(name[:min(len(name), longest)], "-")
+	c.links = append(c.links, &l)
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9_]+`)
+
+func slug(text string) string { return strings.Trim(notInName.ReplaceAllString(text, "-"), "-") }
+
+// taken counts the claims to each name.
+type taken map[string]int
+
+// claim returns name, with a number if it is not the first.
+func (t taken) claim(name, separator string) string {
+	if t[name]++; t[name] == 1 {
+		return name
+	}
+	return t.claim(fmt.Sprintf("%s%s%d", name, separator, t[name]), separator)
+}
+
+// errNotAMQP is for a URI of which no part can be trusted not to be a password.
+var errNotAMQP = errors.New("not an AMQP URI that can be read")

@@ -1,0 +1,164 @@
+package importer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/configfile/render"
+)
+
+var linkKey = regexp.MustCompile(`^links\[(\d+)\]`)
+
+// write returns the file. The loader has the last word: a link that it refuses is left out, with its reason.
+func (c *conversion) write() ([]byte, error) {
+	for len(c.links) > 0 {
+		file, err := c.compose()
+		if err != nil {
+			return nil, err
+		}
+		_, err = config.Parse("the converted file", file, config.Options{
+			WithoutSecrets: true, LookupEnv: func(string) (string, bool) { return "", false },
+		})
+		problems, refused := errors.AsType[config.Problems](err)
+		if !refused {
+			return file, err
+		}
+		bad := map[*link]bool{}
+		for _, p := range problems {
+			spoilt := c.spoiltBy(p)
+			if spoilt == nil {
+				return nil, fmt.Errorf("cannot convert: %s: %s", p.Key, p.Message)
+			}
+			for _, l := range spoilt {
+				bad[l] = true
+				l.origin.note(NotConverted, "the link %s would not be valid: %s: %s", l.Name, linkKey.ReplaceAllString(p.Key, "link"), p.Message)
+			}
+		}
+		c.links = slices.DeleteFunc(c.links, func(l *link) bool { return bad[l] })
+	}
+	return nil, nil
+}
+
+// spoiltBy returns the link that has a problem, or the links of the cluster that has it.
+func (c *conversion) spoiltBy(p config.Problem) (spoilt []*link) {
+	if m := linkKey.FindStringSubmatch(p.Key); m != nil {
+		i, _ := strconv.Atoi(m[1]) // digits, and an index of the file just written
+		return c.links[i : i+1]
+	}
+	name, _, _ := strings.Cut(strings.TrimPrefix(p.Key, "clusters."), ".")
+	for _, l := range c.links {
+		if l.source.name == name || l.dest.name == name {
+			spoilt = append(spoilt, l)
+		}
+	}
+	return spoilt
+}
+
+func (c *conversion) compose() ([]byte, error) {
+	links := &yaml.Node{Kind: yaml.SequenceNode}
+	linked, managed := map[*cluster]bool{}, map[*cluster]bool{}
+	for i, l := range c.links {
+		linked[l.source], linked[l.dest] = true, true
+		managed[l.dest] = managed[l.dest] || l.From.FollowBindings
+		managed[l.source] = managed[l.source] || l.From.Pattern != ""
+		item := render.Link(l.placed())
+		if i == 0 || l.origin != c.links[i-1].origin {
+			item.HeadComment = l.origin.comment()
+		}
+		links.Content = append(links.Content, item)
+	}
+	clusters, prefixes := render.Block(), taken{}
+	for _, k := range c.clusters {
+		if linked[k] {
+			clusters.Set(k.name, c.writeCluster(k, prefixes.claim(variableName(k.name), "_"), managed[k]))
+		} else if !k.exported && (k.given || k.management != nil) {
+			c.note(ToDo, k.subject(), "a flag names it, but no export has that name and no link uses its address; check the spelling")
+		}
+	}
+	c.noteStrangers(linked)
+
+	file := render.Block()
+	file.Set("clusters", clusters.Node)
+	file.Set("links", links)
+	var body bytes.Buffer
+	if err := file.Write(&body); err != nil {
+		return nil, fmt.Errorf("write YAML: %w", err)
+	}
+	return append([]byte(c.header(body.String())), itemStart.ReplaceAll(body.Bytes(), []byte("\n$0"))...), nil
+}
+
+// Where a blank line goes: before the links, and before each definition's.
+var itemStart = regexp.MustCompile(`(?m)^links:\n(  # From )?|^  # From `)
+
+// placed names both vhosts outright where a variable holds the cluster's URI, which may have a path.
+func (l *link) placed() config.Link {
+	placed := l.Link
+	if len(l.source.uris) == 0 {
+		placed.From.Cluster.VHost = ""
+	}
+	if len(l.dest.uris) == 0 {
+		placed.To.Cluster.VHost = ""
+	}
+	return placed
+}
+
+func (s *subject) comment() string {
+	lines := []string{"# From the " + s.name + "."}
+	for _, n := range s.notes {
+		lines = append(lines, fmt.Sprintf("#   %s: %s", n.Kind, n.Text))
+	}
+	for i, line := range lines {
+		lines[i] = oneLine(render.Written(line))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// oneLine keeps a name from ending a comment or a note.
+func oneLine(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !strconv.IsPrint(r) {
+			return '?'
+		}
+		return r
+	}, text)
+}
+
+// noteStrangers warns that an exported cluster may be in the file twice: under its own name, and under its address.
+func (c *conversion) noteStrangers(linked map[*cluster]bool) {
+	var unlocated []string
+	for _, k := range c.clusters {
+		if k.exported && !k.given {
+			unlocated = append(unlocated, k.name)
+		}
+	}
+	exports := slices.IndexFunc(c.clusters, func(k *cluster) bool { return !k.exported })
+	for _, k := range c.clusters {
+		if linked[k] && !k.exported && !k.given && unlocated != nil && exports > 1 {
+			c.note(ToDo, k.subject(), "if it is one of the exported clusters (%s), pass --uri NAME=%s, since each cluster must have one name",
+				strings.Join(unlocated, ", "), k.uris[0].address())
+		}
+	}
+}
+
+func (c *conversion) header(body string) string {
+	var text strings.Builder
+	text.WriteString("# Converted from Shovel and Federation definitions by wanbridge import.\n")
+	text.WriteString("# The cut-over steps are in wanbridge's docs/migrating.md.\n")
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(c.variables)), func(name string) bool { return !strings.Contains(body, "${"+name+"}") })
+	if len(names) > 0 {
+		text.WriteString("#\n# Variables to set:\n")
+	}
+	for _, name := range names {
+		text.WriteString(oneLine(fmt.Sprintf("#   %s: %s", name, c.variables[name])) + "\n")
+	}
+	return text.String() + "\n"
+}

@@ -1,0 +1,65 @@
+package move
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// declarer declares a destination queue that is missing when the move first reaches it.
+type declarer struct {
+	connector *amqp091.Connector // nil if there is nothing to do
+	queue     string
+	choices   []amqp.Table // of arguments: the first that the broker allows
+	declared  string       // what it did, in words
+}
+
+// plan gives a queue of the source's name the source's arguments, since applications declare it alike at
+// every site. Another name has another role, and gets only the type: a TTL or a length would discard what is moved.
+func (d *declarer) plan(link config.Link, network amqp091.Network, source probe.QueueTraits) {
+	if link.To.Kind != config.Queue {
+		return
+	}
+	typeOnly := amqp.Table{}
+	if source.Type == amqp.QueueTypeQuorum { // an old broker tells "classic" from no type
+		typeOnly[amqp.QueueTypeArg] = source.Type
+	}
+	d.connector, d.queue = network.Connector(link.To.Cluster, link.To.VHost, link.ID, "declare"), link.To.Name
+	d.choices = []amqp.Table{typeOnly}
+	if link.To.Name == link.From.Name && len(source.Arguments) > 0 {
+		alike := amqp091.Table(config.Table(source.Arguments))
+		maps.Copy(alike, typeOnly)
+		d.choices = []amqp.Table{alike, typeOnly}
+	}
+}
+
+func (d *declarer) ensure(ctx context.Context) error {
+	if d.connector == nil {
+		return nil
+	}
+	conn, err := d.connector.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if _, err := conn.Queue(ctx, d.queue); amqp091.Code(err) != amqp.NotFound {
+		d.connector = nil
+		return nil // the publisher finds any other trouble
+	}
+	for _, arguments := range d.choices {
+		if err = rabbit.Declare(ctx, conn, d.queue, arguments); err == nil {
+			shown, _ := json.Marshal(arguments) // text, numbers and flags
+			d.connector, d.declared = nil, fmt.Sprintf("declared the missing queue %q, durable, with the arguments %s", d.queue, shown)
+			break
+		}
+	}
+	return err
+}

@@ -1,0 +1,109 @@
+// Package parked lists, replays and purges the messages that a link could not deliver.
+package parked
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/engine"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+const annotationPrefix = "x-wanbridge-parked-"
+
+// Message is a parked message, as it was before it was parked.
+type Message struct {
+	Position int // in the parked queue, from 1
+	At       time.Time
+	Reason   string
+	Detail   string
+	Route    engine.Route
+	amqp.Publishing
+	// Damage says why the message cannot be restored. Its headers and body are then as the queue holds them.
+	Damage error
+
+	tag          uint64
+	size         int
+	redelivered  bool
+	zeroPriority bool
+}
+
+// unpack undoes what parking did.
+func unpack(d *amqp.Delivery, label amqp091.Label, position int) *Message {
+	text := func(name string) string {
+		s, _ := d.Headers[name].(string)
+		return s
+	}
+	m := &Message{
+		Position:     position,
+		Reason:       text(engine.ParkedReasonHeader),
+		Detail:       text(engine.ParkedDetailHeader),
+		Route:        engine.Route{Exchange: text(rabbit.ParkedExchangeHeader), Key: text(rabbit.ParkedKeyHeader)},
+		Publishing:   rabbit.Publishing(d),
+		tag:          d.DeliveryTag,
+		size:         label.Size,
+		redelivered:  d.Redelivered,
+		zeroPriority: label.ZeroPriority,
+	}
+	m.At, _ = d.Headers[engine.ParkedAtHeader].(time.Time)
+	if m.Damage = cmp.Or(label.Undecodable, checkFormat(d.Headers[rabbit.ParkedFormatHeader])); m.Damage != nil {
+		return m
+	}
+
+	headers := maps.Clone(d.Headers)
+	if length, inBody := d.Headers[rabbit.ParkedHeaderBytesHeader]; inBody {
+		own, body, err := splitBody(d.Body, length)
+		if err != nil {
+			m.Damage = fmt.Errorf("its headers are kept at the start of its body, and cannot be restored: %w", err)
+			return m
+		}
+		maps.Copy(own, headers)
+		headers, m.Body = own, body
+	}
+	for name, parkedAs := range map[string]string{"CC": rabbit.ParkedCCHeader, "BCC": rabbit.ParkedBCCHeader} {
+		if keys, ok := d.Headers[parkedAs]; ok {
+			headers[name] = keys
+		}
+	}
+	m.ReplyTo = cmp.Or(m.ReplyTo, text(rabbit.ParkedReplyToHeader))
+	maps.DeleteFunc(headers, func(name string, _ any) bool {
+		return strings.HasPrefix(name, annotationPrefix) || rabbit.DescribesDelivery(name)
+	})
+	m.Headers, m.Expiration, m.UserId = headers, text(rabbit.ParkedExpirationHeader), text(rabbit.ParkedUserIDHeader)
+	return m
+}
+
+func checkFormat(version any) error {
+	switch version, ok := version.(int32); {
+	case !ok:
+		return errors.New("wanbridge did not park it")
+	case version != rabbit.ParkedFormat:
+		return fmt.Errorf("it is in format %d, which needs a later release of wanbridge", version)
+	}
+	return nil
+}
+
+func splitBody(whole []byte, length any) (headers amqp.Table, body []byte, err error) {
+	n, _ := length.(int64)
+	if n <= 0 || n > int64(len(whole)) {
+		return nil, nil, errors.New("their length is wrong")
+	}
+	headers, err = amqp091.ParseTable(whole[:n])
+	return headers, whole[n:], err
+}
+
+// restored is a Message as an engine.Message.
+type restored struct{ m *Message }
+
+func (r restored) Size() int                            { return r.m.size }
+func (r restored) ZeroPriority() bool                   { return r.m.zeroPriority }
+func (r restored) Route() engine.Route                  { return r.m.Route }
+func (r restored) Header(name string) any               { return r.m.Headers[name] }
+func (r restored) Publishing() (amqp.Publishing, error) { return r.m.Publishing, nil }

@@ -1,0 +1,172 @@
+// Package preflight asks the brokers whether a file's links can run. It changes nothing on them, and
+// publishes nothing that a queue could receive.
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/catalog"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
+	"github.com/wanbridge/wanbridge/internal/terminal"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	"github.com/wanbridge/wanbridge/internal/wire/management"
+)
+
+// atOnce hides the WAN's round trips without troubling a broker.
+const atOnce = 8
+
+// Finding is something wrong or risky.
+type Finding struct {
+	Subject string // a link or a cluster
+	Warning bool   // messages flow in spite of it
+	Err     error
+}
+
+func (f Finding) String() string {
+	text := f.Subject + ": "
+	if f.Warning {
+		text += "warning: "
+	}
+	text = terminal.Printable(text + f.Err.Error())
+	if remedy := fault.Remedy(f.Err); remedy != "" {
+		text += "\n  " + terminal.Printable(remedy)
+	}
+	return text
+}
+
+// report collects the findings about one subject.
+type report struct {
+	subject  string
+	findings []Finding
+}
+
+func (r *report) fail(err error) { r.add(err, false) }
+func (r *report) warn(err error) { r.add(err, true) }
+
+func (r *report) add(err error, warning bool) {
+	if err != nil && !slices.ContainsFunc(r.findings, func(f Finding) bool { return f.Err.Error() == err.Error() }) {
+		r.findings = append(r.findings, Finding{r.subject, warning, err})
+	}
+}
+
+// place is a vhost of a cluster.
+type place struct{ cluster, vhost string }
+
+func placeOf(e config.Endpoint) place { return place{e.Cluster.Name, e.VHost} }
+
+// Check returns the findings about the clusters, and then about the links that run at the file's site, in its order.
+func Check(ctx context.Context, file *config.Config, network amqp091.Network) []Finding {
+	links := file.Runs()
+	policies := policiesOf(ctx, links, network)
+	reached, findings := checkClusters(ctx, links, network)
+	reports, members := make([][]Finding, len(links)), make([][]config.Link, len(links))
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, link := range links {
+		group.Go(func() error {
+			reports[i], members[i] = checkLink(ctx, file.Links, link, network, reached, policies)
+			return nil
+		})
+	}
+	_ = group.Wait() // none returns an error
+	return slices.Concat(findings, checkCapacity(ctx, slices.Concat(members...), network, reached), slices.Concat(reports...))
+}
+
+// checkClusters logs in to each vhost once, so that a cluster that is out of reach is one finding.
+func checkClusters(ctx context.Context, links []config.Link, network amqp091.Network) (reached map[place]bool, findings []Finding) {
+	reached = map[place]bool{}
+	reporters, seen := map[string]config.Cluster{}, map[string]bool{}
+	for _, end := range amqpEnds(links) {
+		if _, tried := reached[placeOf(end)]; tried {
+			continue
+		}
+		cluster, r := end.Cluster, report{subject: "cluster " + end.Cluster.Name}
+		conn, err := network.Connector(cluster, end.VHost, "", "check").Connect(ctx)
+		r.fail(err)
+		if reached[placeOf(end)] = err == nil; err == nil {
+			conn.Close()
+		}
+		if err == nil && !seen[cluster.Name] {
+			seen[cluster.Name] = true
+			if other, taken := reporters[conn.Name()]; taken && !slices.Equal(other.AMQP.Addresses, cluster.AMQP.Addresses) {
+				r.warn(fault.With(fmt.Errorf("its brokers report the cluster name %q, as those of %s do", conn.Name(), other.Name),
+					"If they are two clusters, give each its own cluster_name in rabbitmq.conf, or in the cluster operator's additionalConfig: "+
+						"Federation, and sidecars that do not see both, take them for one."))
+			}
+			reporters[conn.Name()] = cluster
+			r.add(checkAPI(ctx, cluster, network), !slices.ContainsFunc(links, func(l config.Link) bool { return needsAPI(l, cluster.Name) }))
+		}
+		findings = append(findings, r.findings...)
+	}
+	return reached, findings
+}
+
+func amqpEnds(links []config.Link) (ends []config.Endpoint) {
+	for _, link := range links {
+		if ends = append(ends, link.From.Endpoint); !mirrors(link) {
+			ends = append(ends, link.To.Endpoint)
+		}
+	}
+	return ends
+}
+
+func fromStream(link config.Link) bool {
+	return link.From.Kind == config.Stream || link.From.Kind == config.SuperStream
+}
+
+// mirrors reports whether a link writes its destination over the stream protocol.
+func mirrors(link config.Link) bool { return fromStream(link) && link.To.Kind == link.From.Kind }
+
+func needsAPI(link config.Link, cluster string) bool {
+	return link.To.Cluster.Name == cluster && link.From.FollowBindings
+}
+
+func checkAPI(ctx context.Context, cluster config.Cluster, network amqp091.Network) error {
+	if !management.Available(cluster) {
+		return nil
+	}
+	api := management.New(network.Dialer, cluster)
+	defer api.Close()
+	_, err := api.ClusterName(ctx)
+	return err
+}
+
+func checkLink(
+	ctx context.Context, file []config.Link, link config.Link, network amqp091.Network, reached map[place]bool, policies vhostPolicies,
+) (findings []Finding, members []config.Link) {
+	whole, members := report{subject: "link " + link.ID}, []config.Link{link}
+	if fromStream(link) {
+		for _, err := range stream.Check(ctx, link, network) {
+			whole.fail(err)
+		}
+	}
+	if link.From.Pattern != "" || link.From.Kind == config.SuperStream {
+		var err error
+		if members, err = catalog.MembersIn(ctx, file, link, network); len(whole.findings) == 0 {
+			whole.fail(err)
+		}
+		if err == nil && len(members) == 0 {
+			whole.warn(fmt.Errorf("no %s matches the pattern yet", link.From.Kind))
+		}
+	}
+	for _, member := range members {
+		r := &report{subject: "link " + member.ID}
+		if reached[placeOf(member.From.Endpoint)] {
+			visit(ctx, r, member, member.From.Endpoint, network, func(e *end, ctx context.Context) {
+				e.checkSource(ctx)
+				e.checkPolicies(policies)
+			})
+		}
+		if reached[placeOf(member.To.Endpoint)] && !mirrors(link) {
+			visit(ctx, r, member, member.To.Endpoint, network, (*end).checkDestination)
+		}
+		findings = append(findings, r.findings...)
+	}
+	return append(whole.findings, findings...), members
+}

@@ -1,0 +1,105 @@
+// Package prune finds and deletes the queues that removed links and the Federation plugin leave behind.
+package prune
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// Pruner looks in the vhosts that a file uses.
+type Pruner struct {
+	Config  *config.Config
+	Network amqp091.Network
+	Cluster string // if set, the only one to look in
+	VHost   string // the same
+	// Skipped is told of each vhost that no link reads from, and that the user cannot enter.
+	Skipped func(Place)
+}
+
+// List returns the queues that belong to no link of the file and are not in use. It goes on past a
+// vhost that it cannot read, so there may be both queues and an error.
+func (p Pruner) List(ctx context.Context) ([]Queue, error) {
+	queues, err := p.survey(ctx, nil)
+	return slices.DeleteFunc(queues, func(q Queue) bool { return q.kept != nil || q.is(lineageSuffix) }), err
+}
+
+// Delete deletes queues, each named by itself or by its link, and reports each as it goes. Unless
+// all of them can be deleted, it deletes none.
+func (p Pruner) Delete(ctx context.Context, names []string, force bool, deleted func(Queue)) error {
+	queues, unseen := p.survey(ctx, names)
+	if unseen != nil {
+		return unseen // the name might mean a queue there
+	}
+	for _, name := range names {
+		if err := vet(name, queues, force); err != nil {
+			return fmt.Errorf("%w; nothing was deleted", err)
+		}
+	}
+	for _, q := range queues {
+		if err := p.delete(ctx, q, force); err != nil {
+			return fmt.Errorf("delete %s: %w", q, err)
+		}
+		deleted(q)
+	}
+	return nil
+}
+
+func vet(name string, queues []Queue, force bool) error {
+	meant := slices.DeleteFunc(slices.Clone(queues), func(q Queue) bool { return !q.goesBy(name) })
+	if len(meant) == 0 {
+		return fault.With(fmt.Errorf("%q is neither a queue that a link or Federation has left behind, nor the link of one", name),
+			"Run `wanbridge prune` with no name for the list.")
+	}
+	for _, q := range meant {
+		switch {
+		case q.Place.String() != meant[0].Place.String():
+			return fault.With(fmt.Errorf("%q is both in %s and in %s", name, meant[0].Place, q.Place), "Choose with --cluster and --vhost.")
+		case q.kept != nil:
+			return fmt.Errorf("%s %w", q, q.kept)
+		case q.Messages > 0 && !force:
+			return fault.With(fmt.Errorf("%s is not empty: it holds %d", q, q.Messages),
+				"Save the messages with `wanbridge move`, or discard them with --force.")
+		}
+	}
+	return nil
+}
+
+func (p Pruner) delete(ctx context.Context, q Queue, force bool) error {
+	conn, err := q.Place.connect(ctx, p.Network)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if !force && !q.isRecord() {
+		at := config.Endpoint{Cluster: q.Place.Cluster, VHost: q.Place.VHost}
+		if err := probe.AwaitRetries(ctx, conn, p.Network.Dialer, at, q.Name); err != nil {
+			return err
+		}
+	}
+	// Only a classic queue can be deleted on a condition, so the others get a last look.
+	if err := q.measure(ctx, conn); err != nil {
+		return err
+	}
+	if q.kept != nil || q.Messages > 0 && !force {
+		return errors.New("it has just come into use")
+	}
+	if q.Link != "" {
+		if err := rabbit.Pruned(ctx, conn, q.Link, q.Name); err != nil {
+			return err
+		}
+	}
+	return conn.Call(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDelete(q.Name, q.classic, q.classic && !force && !q.isRecord(), false)
+		return err
+	})
+}

@@ -1,0 +1,82 @@
+package prune
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/wanbridge/wanbridge/internal/fault"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+const (
+	federationPrefix = "federation: "
+	recordSuffix     = ".bindings"
+	lineageSuffix    = ".lineage"
+)
+
+// suffixes tell a link's durable queues apart. Its leases go with their connection.
+var suffixes = []string{"", ".parked", ".pause", ".origin", ".active", ".events", recordSuffix, lineageSuffix}
+
+var (
+	errInFile   = fault.With(errors.New("belongs to a link of the file"), "Drain the link and remove it from the file first.")
+	errConsumed = fault.With(errors.New("has a consumer"), "Stop the link, or remove the federation policy, first.")
+	errLeased   = fault.With(errors.New("belongs to a link that is running"), "Stop the sidecar that runs it, which may read another file.")
+)
+
+// Queue is a queue of a link or of Federation.
+type Queue struct {
+	Place    Place
+	Name     string
+	Link     string // empty for Federation's
+	Messages int
+
+	classic bool
+	kept    error // why it may not be deleted
+}
+
+// recognize reports whether a queue has a name that wanbridge or Federation gives.
+func recognize(place Place, name string) (q Queue, ok bool) {
+	q = Queue{Place: place, Name: name}
+	rest, ours := strings.CutPrefix(name, rabbit.Prefix)
+	if !ours {
+		return q, strings.HasPrefix(name, federationPrefix)
+	}
+	q.Link, _, _ = strings.Cut(rest, ".")
+	return q, rabbit.IsLinkName(q.Link) && slices.Contains(suffixes, rest[len(q.Link):])
+}
+
+func (q Queue) String() string { return fmt.Sprintf("queue %q in %s", q.Name, q.Place) }
+
+func (q Queue) is(suffix string) bool { return q.Name == rabbit.BufferQueue(q.Link)+suffix }
+
+// isRecord reports whether the queue holds only a link's own notes, which are nobody's data.
+func (q Queue) isRecord() bool { return q.is(recordSuffix) || q.is(lineageSuffix) }
+
+// goesBy reports whether deleting the name deletes the queue.
+func (q Queue) goesBy(name string) bool {
+	return name == q.Name || name != "" && name == q.Link || q.is(recordSuffix) && name == rabbit.BufferQueue(q.Link)
+}
+
+// measure asks over AMQP, since the management API's figures are some seconds old.
+func (q *Queue) measure(ctx context.Context, conn *amqp091.Conn) error {
+	state, err := conn.Queue(ctx, q.Name)
+	if err != nil {
+		return err
+	}
+	if !q.isRecord() {
+		q.Messages = state.Messages
+	}
+	if state.Consumers > 0 {
+		q.kept = errConsumed
+	} else if q.Link != "" {
+		var leased bool
+		if leased, err = rabbit.Running(ctx, conn, q.Link); leased {
+			q.kept = errLeased
+		}
+	}
+	return err
+}

@@ -1,0 +1,215 @@
+package prune
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/catalog"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/orphan"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	"github.com/wanbridge/wanbridge/internal/wire/management"
+)
+
+// Place is a vhost of a cluster.
+type Place struct {
+	Cluster config.Cluster
+	VHost   string
+}
+
+func (p Place) String() string { return fmt.Sprintf("vhost %q of %s", p.VHost, p.Cluster.Name) }
+
+func (p Place) connect(ctx context.Context, network amqp091.Network) (*amqp091.Conn, error) {
+	return network.Connector(p.Cluster, p.VHost, "", "prune").Connect(ctx)
+}
+
+// holds reports whether an endpoint is here, even if the file has two names for the cluster.
+func (p Place) holds(e config.Endpoint) bool {
+	return e.Beside(config.Endpoint{Cluster: p.Cluster, VHost: p.VHost})
+}
+
+// places are the vhosts to look in. A site looks only where it keeps queues, and in its own cluster.
+func (p Pruner) places() (places []Place) {
+	add := func(cluster config.Cluster, vhost string) {
+		e := config.Endpoint{Cluster: cluster, VHost: cmp.Or(p.VHost, vhost)}
+		known := slices.ContainsFunc(places, func(p Place) bool { return p.holds(e) })
+		if !known && cmp.Or(p.Cluster, cluster.Name) == cluster.Name {
+			places = append(places, Place{cluster, e.VHost})
+		}
+	}
+	for _, link := range p.Config.Runs() {
+		add(link.From.Cluster, link.From.VHost)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Config.Clusters)) {
+		if cluster := p.Config.Clusters[name]; cmp.Or(p.Cluster, p.Config.Site, name) == name {
+			add(cluster, cluster.VHost)
+		}
+	}
+	return places
+}
+
+// survey returns the queues that go by the names, or with no names all that it recognizes.
+func (p Pruner) survey(ctx context.Context, names []string) (queues []Queue, err error) {
+	places := p.places()
+	if len(places) == 0 {
+		return nil, fmt.Errorf("--cluster %q names no cluster of the file", p.Cluster)
+	}
+	if names == nil && slices.ContainsFunc(places, func(place Place) bool { return management.Available(place.Cluster) || p.isSource(place) }) {
+		// Links keep nothing at a mere destination, so that needs no management API.
+		places = slices.DeleteFunc(places, func(place Place) bool {
+			return !management.Available(place.Cluster) && !p.isSource(place)
+		})
+	}
+	for _, place := range places {
+		found, failure := p.look(ctx, place, names)
+		if failure != nil && p.closed(ctx, place) {
+			p.Skipped(place)
+		} else if queues = append(queues, found...); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", place, failure))
+		}
+	}
+	return queues, err
+}
+
+// closed reports whether a vhost is one that nothing asks for, and that the user cannot enter. A URI
+// with no path names the vhost /, even if every link gives another.
+func (p Pruner) closed(ctx context.Context, place Place) bool {
+	if p.VHost != "" || p.isSource(place) {
+		return false
+	}
+	conn, err := place.connect(ctx, p.Network)
+	if err == nil {
+		conn.Close()
+	}
+	return amqp091.Code(err) == amqp.NotAllowed
+}
+
+func (p Pruner) isSource(place Place) bool {
+	return slices.ContainsFunc(p.Config.Links, func(l config.Link) bool { return place.holds(l.From.Endpoint) })
+}
+
+func (p Pruner) look(ctx context.Context, place Place, names []string) (found []Queue, err error) {
+	candidates, err := p.candidates(ctx, place, names)
+	if err != nil || len(candidates) == 0 {
+		return nil, err
+	}
+	owned, err := p.owned(ctx, place)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := place.connect(ctx, p.Network)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	consumed := map[string]bool{} // by link: one with `ordered: false` may hold no lease
+	for _, q := range candidates {
+		inFile := owned[q.Name]
+		if inFile && names == nil {
+			continue
+		}
+		if err := q.measure(ctx, conn); amqp091.Code(err) == amqp.NotFound {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		switch {
+		case inFile:
+			q.kept = errInFile
+		case consumed[q.Link]:
+			q.kept = errLeased
+		case q.Link != "" && errors.Is(q.kept, errConsumed):
+			consumed[q.Link] = true
+		}
+		if names == nil || slices.ContainsFunc(names, q.goesBy) {
+			found = append(found, q)
+		}
+	}
+	return found, nil
+}
+
+// candidates are in order of name, so a link's buffer comes before its other queues. AMQP cannot
+// list queues, but it can look for those that the names could mean.
+func (p Pruner) candidates(ctx context.Context, place Place, names []string) (queues []Queue, err error) {
+	listed := guess(names)
+	if management.Available(place.Cluster) || names == nil {
+		api := management.New(p.Network.Dialer, place.Cluster)
+		defer api.Close()
+		if listed, err = api.DeclaredQueues(ctx, place.VHost); err != nil && !management.Available(place.Cluster) {
+			roster := p.roster(ctx, place)
+			if len(roster) == 0 {
+				return nil, fault.With(err, "Add management: http://host:15672 to the cluster, or name the removed link.")
+			}
+			listed, err = guess(roster), nil
+		}
+	}
+	for _, declared := range listed {
+		if q, ok := recognize(place, declared.Name); ok && !declared.Exclusive {
+			q.classic = declared.Type == amqp.QueueTypeClassic
+			queues = append(queues, q)
+		}
+	}
+	slices.SortFunc(queues, func(a, b Queue) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(queues, func(a, b Queue) bool { return a.Name == b.Name }), err
+}
+
+// roster returns the names of the links that have left them in a vhost.
+func (p Pruner) roster(ctx context.Context, place Place) []string {
+	conn, err := place.connect(ctx, p.Network)
+	if err != nil {
+		return nil
+	}
+	defer conn.Close()
+	roster, _ := orphan.ReadRoster(ctx, conn) // without one, the advice is the same whatever the cause
+	return slices.Collect(maps.Keys(roster))
+}
+
+func guess(names []string) (queues []management.Queue) {
+	const maxName = 255 // a longer one would cost the connection
+	for _, name := range names {
+		q, _ := recognize(Place{}, name)
+		guesses := []string{name}
+		for _, suffix := range suffixes {
+			guesses = append(guesses, rabbit.BufferQueue(cmp.Or(q.Link, name))+suffix)
+		}
+		for _, name := range guesses {
+			if len(name) <= maxName {
+				queues = append(queues, management.Queue{Name: name})
+			}
+		}
+	}
+	return queues
+}
+
+// owned is the set of the queues of the file's links here, and of those that they consume. A buffer is
+// no longer a link's once that has changed its kind.
+func (p Pruner) owned(ctx context.Context, place Place) (map[string]bool, error) {
+	owned := map[string]bool{}
+	for _, link := range p.Config.Links {
+		if !place.holds(link.From.Endpoint) {
+			continue
+		}
+		members, err := catalog.MembersIn(ctx, p.Config.Links, link, p.Network)
+		if err != nil {
+			return nil, err
+		}
+		for _, member := range members {
+			owned[rabbit.SourceQueue(member)] = true
+			for _, suffix := range suffixes {
+				if member.From.Kind == config.Exchange || suffix != "" && suffix != recordSuffix {
+					owned[rabbit.BufferQueue(member.Name)+suffix] = true
+				}
+			}
+		}
+	}
+	return owned, nil
+}

@@ -1,0 +1,231 @@
+// Package setup works out what a broker needs for a file's links: the least permissions of each user, and
+// policies that keep all others off the links' own queues. It dials nothing, and reads no password.
+package setup
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/management"
+)
+
+// defaultAdministrator is the user of a URI that names none.
+const defaultAdministrator = "guest"
+
+// Options say which broker to plan for.
+type Options struct {
+	Site      string
+	Users     map[string]string // by site: as whom its sidecar logs in to this broker, where the file does not show it
+	Priority  int               // of the shields
+	OwnPolicy []string          // the IDs of links whose buffers the shields leave out
+}
+
+// Plan is what one broker needs.
+type Plan struct {
+	Site        string
+	Permissions []Permission
+	Tags        map[string][]string // by user
+	Policies    []Policy
+	Notes       []string // what applying it replaces, and what it leaves to do; each is one line
+}
+
+// Permission is what a user may do in a vhost.
+type Permission struct {
+	User      string `json:"user"`
+	VHost     string `json:"vhost"`
+	Configure string `json:"configure"`
+	Write     string `json:"write"`
+	Read      string `json:"read"`
+}
+
+type holder struct{ user, vhost string }
+
+type planner struct {
+	Options
+	*Plan
+	broker config.Cluster
+	grants map[holder]*grant
+	homes  map[string][]config.Link // by vhost, the links that keep their queues there
+}
+
+// New plans for the broker at one site of the file at path. It covers the sidecars of all sites, since a
+// user has one set of permissions in a vhost, whoever logs in with it.
+func New(path string, opts Options) (*Plan, error) {
+	source, err := readFile(path, opts.Site)
+	if err != nil {
+		return nil, err
+	}
+	file, err := source.view("")
+	if err != nil {
+		return nil, err
+	}
+	broker, defined := file.Clusters[opts.Site]
+	if !defined {
+		return nil, fmt.Errorf("--site %q names no cluster (defined: %s)", opts.Site, strings.Join(slices.Sorted(maps.Keys(file.Clusters)), ", "))
+	}
+	if err := vet(file, opts); err != nil {
+		return nil, err
+	}
+	p := planner{opts, &Plan{Site: opts.Site, Tags: map[string][]string{}}, broker, map[holder]*grant{}, map[string][]config.Link{}}
+	p.notef("The users and vhosts must exist. A user's permissions in a vhost are replaced, so let it serve only this file's links.")
+	sites := map[string]bool{}
+	for _, link := range file.Links {
+		if p.holds(link.From.Cluster) || p.holds(link.To.Cluster) {
+			sites[link.Site()] = true
+		}
+	}
+	if len(sites) == 0 {
+		return nil, fmt.Errorf("no link has an end at %q", opts.Site)
+	}
+	for _, site := range slices.Sorted(maps.Keys(sites)) {
+		// Each site has its own view of the logins.
+		view, err := source.view(site)
+		if err != nil {
+			return nil, err
+		}
+		for _, link := range view.Runs() {
+			if err := p.addLink(link); err != nil {
+				return nil, err
+			}
+		}
+	}
+	p.finish()
+	return p.Plan, nil
+}
+
+func vet(file *config.Config, opts Options) error {
+	for _, id := range opts.OwnPolicy {
+		if !slices.ContainsFunc(file.Links, func(l config.Link) bool { return l.ID == id && l.From.Kind == config.Exchange }) {
+			return fmt.Errorf("--own-policy %q names no link from an exchange", id)
+		}
+	}
+	for site, user := range opts.Users {
+		if _, defined := file.Clusters[site]; !defined || user == "" {
+			return fmt.Errorf("--user %q is not SITE=USER for a cluster of the file", site+"="+user)
+		}
+	}
+	return nil
+}
+
+// holds reports whether a cluster of the file is this broker, which the file may have under several names.
+func (p *planner) holds(cluster config.Cluster) bool {
+	return cluster.Name == p.broker.Name || addressed(cluster) && config.Endpoint{Cluster: cluster}.Beside(config.Endpoint{Cluster: p.broker})
+}
+
+func addressed(cluster config.Cluster) bool {
+	return len(cluster.AMQP.Addresses) > 0 && !slices.Contains(cluster.AMQP.Addresses, config.Address{})
+}
+
+func (p *planner) addLink(link config.Link) (err error) {
+	if p.holds(link.From.Cluster) {
+		p.homes[link.From.VHost] = append(p.homes[link.From.VHost], link)
+		err = p.addEnd(link, link.From.Endpoint, sourceNeeds(link))
+	}
+	if p.holds(link.To.Cluster) {
+		err = cmp.Or(err, p.addEnd(link, link.To.Endpoint, destinationNeeds(link)))
+		if link.To.KeepExchange {
+			p.notef("Link %q has keep_exchange, so its user may publish to every exchange of vhost %q.", link.ID, link.To.VHost)
+		}
+	}
+	return err
+}
+
+func (p *planner) addEnd(link config.Link, at config.Endpoint, n needs) error {
+	if !addressed(at.Cluster) {
+		return unset(fmt.Sprintf("the user and the vhost of cluster %q", at.Cluster.Name))
+	}
+	if hidden(at.VHost + n.amqp.expressions() + n.stream.expressions() + link.Name + link.RenamedFrom) {
+		return unset(fmt.Sprintf("a name in link %q", link.ID))
+	}
+	var tag string
+	if n.impersonator {
+		tag = "impersonator"
+	}
+	err := p.add(link.Site(), at.Cluster.AMQP.Login, at.VHost, n.amqp, tag)
+	if n.stream != nil {
+		err = cmp.Or(err, p.add(link.Site(), at.Cluster.Stream.Login, at.VHost, n.stream, ""))
+	}
+	if management.Available(at.Cluster) { // which shows only the vhosts in which the user has an entry, however empty
+		err = cmp.Or(err, p.add(link.Site(), at.Cluster.Management.Login, at.VHost, &grant{}, "management"))
+	}
+	return err
+}
+
+func (g *grant) expressions() string {
+	if g == nil {
+		return ""
+	}
+	return g.configure.String() + g.write.String() + g.read.String()
+}
+
+func (p *planner) add(site string, login config.Login, vhost string, g *grant, tag string) error {
+	if login.TokenFile != "" {
+		p.notef("The sidecar at %q logs in with a token, whose scopes must allow what docs/permissions.md lists; nothing here does.", site)
+		return nil
+	}
+	user, err := p.user(site, login)
+	if err != nil {
+		return err
+	}
+	if user == defaultAdministrator {
+		p.notef("The user %q is the broker's default administrator, and is left as it is. Give the sidecar at %q a user of its own.", user, site)
+		return nil
+	}
+	h := holder{user, vhost}
+	p.grants[h] = cmp.Or(p.grants[h], &grant{})
+	p.grants[h].merge(g)
+	if tag != "" && !slices.Contains(p.Tags[user], tag) {
+		p.Tags[user] = slices.Sorted(slices.Values(append(p.Tags[user], tag)))
+	}
+	return nil
+}
+
+func (p *planner) user(site string, login config.Login) (string, error) {
+	if login.Username != "" && !hidden(login.Username) {
+		return login.Username, nil
+	}
+	if user, given := p.Users[site]; given {
+		return user, nil
+	}
+	why := errors.New("it is in a certificate, or in a variable that is not set")
+	if login.UsernameFile != "" {
+		var user string
+		if user, _, why = dial.Credentials(config.Login{UsernameFile: login.UsernameFile}); why == nil {
+			p.notef("The sidecar at %q is taken to be the user %q, as in this machine's %q; --user says otherwise.", site, user, login.UsernameFile)
+			return user, nil
+		}
+	}
+	return "", fault.With(fmt.Errorf("the file does not show the user of the sidecar at %q: %w", site, why), fmt.Sprintf("Add --user %s=USER.", site))
+}
+
+func (p *planner) finish() {
+	for h, g := range p.grants {
+		p.Permissions = append(p.Permissions, Permission{h.user, h.vhost, g.configure.String(), g.write.String(), g.read.String()})
+	}
+	slices.SortFunc(p.Permissions, func(a, b Permission) int {
+		return cmp.Or(strings.Compare(a.User, b.User), strings.Compare(a.VHost, b.VHost))
+	})
+	if len(p.Tags) > 0 {
+		p.notef("set_user_tags replaces a user's tags, so add any others that it must keep.")
+	}
+	if len(p.homes) > 0 {
+		p.notef("The policy and the operator policy %q take all others up to priority %d off wanbridge's queues, limits and mirroring included. "+
+			"If you have given a buffer a policy, keep it with --own-policy LINK.", shieldName, p.Priority-1)
+	}
+	for _, vhost := range slices.Sorted(maps.Keys(p.homes)) {
+		p.shield(vhost, p.homes[vhost], p.Options)
+	}
+}
+
+func (p *Plan) notef(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(p.Notes, note) {
+		p.Notes = append(p.Notes, note)
+	}
+}

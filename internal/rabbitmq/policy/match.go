@@ -1,0 +1,117 @@
+// Package policy works out which of a vhost's policies apply to a queue, which need not exist, and
+// whether they could make it discard. It reads the policies themselves, so it needs no statistics.
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dlclark/regexp2"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/wire/management"
+)
+
+// matchTimeout bounds a pattern that backtracks without end.
+const matchTimeout = time.Second
+
+// Policy is a policy or an operator policy.
+type Policy struct {
+	management.Policy
+	Operator bool
+
+	matches func(name string) bool // nil if the pattern cannot be read
+}
+
+func (p Policy) String() string {
+	if p.Operator {
+		return fmt.Sprintf("operator policy %q", p.Name)
+	}
+	return fmt.Sprintf("policy %q", p.Name)
+}
+
+// Set is a vhost's policies at one moment. It is never changed.
+type Set struct {
+	ordinary, operator []Policy // the highest priority first
+	types              map[string]string
+}
+
+// NewSet returns the set of these policies. Types holds those of the queues that are known to exist.
+func NewSet(ordinary, operator []management.Policy, types map[string]string) *Set {
+	return &Set{ranked(ordinary, false), ranked(operator, true), types}
+}
+
+func ranked(listed []management.Policy, operator bool) (policies []Policy) {
+	for _, p := range listed {
+		policies = append(policies, Policy{p, operator, matcher(p.Pattern)})
+	}
+	slices.SortStableFunc(policies, func(a, b Policy) int { return cmp.Compare(b.Priority, a.Priority) })
+	return policies
+}
+
+// matcher reads a broker's pattern, which may look ahead, as ^(?!amq\.) does.
+func matcher(pattern string) func(string) bool {
+	if plain, err := regexp.Compile(pattern); err == nil {
+		return plain.MatchString
+	}
+	perl, err := regexp2.Compile(pattern, regexp2.RE2)
+	if err != nil {
+		return nil
+	}
+	perl.MatchTimeout = matchTimeout
+	return func(name string) bool {
+		matched, err := perl.MatchString(name)
+		return matched || err != nil
+	}
+}
+
+// applying returns the policy that a broker chooses. There are several where priorities are equal, since
+// the choice is then undefined, or where a pattern cannot be read.
+func applying(policies []Policy, name, queueType, version string) (chosen []Policy) {
+	var winner *Policy
+	for _, p := range policies {
+		switch {
+		case winner != nil && p.Priority < winner.Priority:
+			return chosen
+		case !p.suits(queueType, version):
+		case p.matches == nil:
+			chosen = append(chosen, p)
+		case p.matches(name):
+			chosen, winner = append(chosen, p), &p
+		}
+	}
+	return chosen
+}
+
+// suits reports whether a policy can apply to a type of queue. One key that the type lacks rules it out whole.
+func (p Policy) suits(queueType, version string) bool {
+	return slices.Contains([]string{"", "all", "queues", queueType + "_queues"}, p.ApplyTo) &&
+		!slices.ContainsFunc(unsupported(queueType, version), func(key string) bool { return p.Definition[key] != nil })
+}
+
+// unsupported follows capabilities() in rabbit_classic_queue.erl and rabbit_quorum_queue.erl, as of 3.10.8,
+// 3.13.7 and 4.2.5. A key that a version in between may accept is taken as accepted.
+func unsupported(queueType, version string) []string {
+	keys := []string{"max-age", "stream-max-segment-size-bytes", "initial-cluster-size"}
+	if queueType == amqp.QueueTypeQuorum {
+		return append(keys, "max-priority", "queue-mode", "queue-master-locator",
+			"ha-mode", "ha-params", "ha-sync-mode", "ha-promote-on-shutdown", "ha-promote-on-failure")
+	}
+	keys = append(keys, "delivery-limit", "dead-letter-strategy")
+	if before4(version) {
+		keys = append(keys, "queue-leader-locator")
+	}
+	if !before4(version) || strings.HasPrefix(version, "3.13.") {
+		keys = append(keys, "max-in-memory-length", "max-in-memory-bytes", "target-group-size")
+	}
+	return keys
+}
+
+func before4(version string) bool { return strings.HasPrefix(version, "3.") }
+
+// Lists reports whether a queue is known to exist.
+func (s *Set) Lists(queue string) bool { return s.types[queue] != "" }

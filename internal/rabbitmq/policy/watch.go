@@ -1,0 +1,180 @@
+package policy
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/management"
+)
+
+const (
+	period = 2 * time.Second
+	// A list of queues can be long. It is read for their types, which hardly change, and for the operator
+	// policies where those cannot be listed.
+	typesPeriod, hiddenPeriod = time.Minute, 10 * time.Second
+	ownPrefix                 = "wanbridge."
+)
+
+// Reading is the result of a look at a vhost's policies.
+type Reading struct {
+	Set *Set  // as last read; nil if it never was
+	Err error // why it is out of date
+	// Hidden is why the operator policies cannot be listed. Set then has those that existing queues show.
+	Hidden error
+}
+
+// Read looks at a vhost's policies once.
+func Read(ctx context.Context, dialer *dial.Dialer, at config.Endpoint) Reading {
+	r := reader{api: management.New(dialer, at.Cluster), vhost: at.VHost}
+	defer r.api.Close()
+	return r.read(ctx)
+}
+
+// reader returns the same Set for as long as nothing changes.
+type reader struct {
+	api   *management.Client
+	vhost string
+
+	set                       *Set
+	ordinary, operator, shown []management.Policy
+	types                     map[string]string
+	listedAt                  time.Time
+}
+
+func (r *reader) read(ctx context.Context) Reading {
+	ordinary, err := r.api.Policies(ctx, r.vhost)
+	if err != nil {
+		return Reading{Set: r.set, Err: err}
+	}
+	operator, hidden := r.api.OperatorPolicies(ctx, r.vhost)
+	if hidden != nil {
+		operator = r.operator // one failure must not clear a threat
+	}
+	changed := r.set == nil || !reflect.DeepEqual(ordinary, r.ordinary) || !reflect.DeepEqual(operator, r.operator)
+	r.ordinary, r.operator = ordinary, operator
+	switch age := time.Since(r.listedAt); {
+	case hidden != nil && (changed || age > hiddenPeriod):
+		changed = r.list(ctx, r.api.Queues) || changed
+	case hidden == nil && (r.shown != nil || len(ordinary)+len(operator) > 0 && (changed || age > typesPeriod)):
+		changed = r.list(ctx, r.api.DeclaredQueues) || changed
+	}
+	if hidden == nil {
+		changed, r.shown = changed || r.shown != nil, nil
+	}
+	if changed {
+		r.set = NewSet(ordinary, slices.Concat(operator, r.shown), r.types)
+	}
+	return Reading{Set: r.set, Hidden: hidden}
+}
+
+// list takes in what wanbridge's queues show, and reports whether that has changed.
+func (r *reader) list(ctx context.Context, queues func(context.Context, string) ([]management.Queue, error)) (changed bool) {
+	listed, err := queues(ctx, r.vhost)
+	if r.listedAt = time.Now(); err != nil {
+		return false
+	}
+	types, shown := map[string]string{}, []management.Policy(nil)
+	for _, q := range listed {
+		if !strings.HasPrefix(q.Name, ownPrefix) {
+			continue
+		}
+		if types[q.Name] = q.Type; q.OperatorPolicy != "" {
+			// The pattern does not spell the whole prefix, or it would pass for a buffer's own.
+			shown = append(shown, management.Policy{
+				Name: q.OperatorPolicy, Pattern: "^." + regexp.QuoteMeta(q.Name[1:]) + "$", Definition: r.beyondPolicy(q),
+			})
+		}
+	}
+	changed = !maps.Equal(types, r.types) || !reflect.DeepEqual(shown, r.shown)
+	r.types, r.shown = types, shown
+	return changed
+}
+
+// beyondPolicy returns the settings of a queue that its ordinary policy does not explain.
+func (r *reader) beyondPolicy(q management.Queue) management.Table {
+	settings := maps.Clone(q.EffectivePolicy)
+	for _, p := range r.ordinary {
+		if p.Name == q.Policy {
+			maps.DeleteFunc(settings, func(key string, value any) bool { return reflect.DeepEqual(p.Definition[key], value) })
+		}
+	}
+	return settings
+}
+
+// Watcher keeps reading a vhost's policies. All the links in a vhost share one, so they cost the broker what one does.
+type Watcher struct {
+	dialer *dial.Dialer
+	at     config.Endpoint
+	users  int // under the lock of watchers
+	stop   context.CancelFunc
+	done   chan struct{}
+
+	first  chan struct{} // closed once there is a reading
+	latest atomic.Pointer[Reading]
+}
+
+var watchers struct {
+	sync.Mutex
+	running []*Watcher
+}
+
+// Watch returns the watcher of an endpoint's vhost, which runs until each of its users has closed it.
+func Watch(dialer *dial.Dialer, at config.Endpoint) *Watcher {
+	watchers.Lock()
+	defer watchers.Unlock()
+	for _, w := range watchers.running {
+		if w.dialer == dialer && w.at.VHost == at.VHost && reflect.DeepEqual(w.at.Cluster, at.Cluster) {
+			w.users++
+			return w
+		}
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	w := &Watcher{dialer: dialer, at: at, users: 1, stop: stop, done: make(chan struct{}), first: make(chan struct{})}
+	watchers.running = append(watchers.running, w)
+	go w.run(ctx)
+	return w
+}
+
+func (w *Watcher) run(ctx context.Context) {
+	defer close(w.done)
+	r := reader{api: management.New(w.dialer, w.at.Cluster), vhost: w.at.VHost}
+	r.api.Poll(ctx, period, func() {
+		if w.latest.Swap(new(r.read(ctx))) == nil {
+			close(w.first)
+		}
+	})
+}
+
+// Latest returns the last reading. It waits for the first until ctx ends.
+func (w *Watcher) Latest(ctx context.Context) Reading {
+	select {
+	case <-w.first:
+	case <-ctx.Done():
+	}
+	if reading := w.latest.Load(); reading != nil {
+		return *reading
+	}
+	return Reading{}
+}
+
+// Close ends one use of the watcher.
+func (w *Watcher) Close() {
+	watchers.Lock()
+	w.users--
+	last := w.users == 0
+	watchers.running = slices.DeleteFunc(watchers.running, func(other *Watcher) bool { return other.users == 0 })
+	watchers.Unlock()
+	if last {
+		w.stop()
+		<-w.done
+	}
+}

@@ -1,0 +1,176 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// buffer is an exchange link's queue at the source. Only prune deletes it, or the link that has taken
+// it over and emptied it.
+type buffer struct {
+	*Home
+	name       string
+	compared   bool              // its arguments have been compared with the file's
+	unrecorded []amqp091.Binding // what the last binder may have bound, if it could not record that
+	wasBound   bool              // a binder has had a binding in place since the exchange was last missing
+
+	binder   atomic.Pointer[binder]       // while a feed runs
+	watching atomic.Pointer[amqp091.Conn] // the connection that it uses
+	provided atomic.Bool                  // the broker's owner declares it, and it has been there since it was last missing
+	warned   atomic.Value                 // the last trouble with its record that was told
+}
+
+func newBuffer(home *Home) *buffer {
+	return &buffer{Home: home, name: BufferQueue(home.link.Name)}
+}
+
+// ensure declares the buffer if it is missing.
+func (b *buffer) ensure(ctx context.Context, conn *amqp091.Conn) error {
+	err := probe.Find(ctx, conn, b.name)
+	switch {
+	case !b.mayDeclare():
+		return b.expect(err)
+	case isMissing(err):
+		err = b.create(ctx, conn)
+	case err == nil && !b.compared:
+		b.compare(ctx, conn)
+	}
+	if err == nil && !b.compared {
+		err = unlessRefused(SetMarker(ctx, conn, b.name))
+	}
+	if err != nil {
+		return err
+	}
+	b.compared = true
+	return nil
+}
+
+// expect takes in the look for a buffer that only the broker's owner may declare.
+func (b *buffer) expect(looked error) error {
+	switch {
+	case looked == nil:
+		b.provided.Store(true)
+	case isMissing(looked):
+		b.miss(looked)
+		return fault.With(looked, "Ask the broker's owner to create it and bind it to the exchange, or remove `declare: false`.")
+	}
+	return looked
+}
+
+// miss reports, once, a look that shows the owner's buffer to be deleted. There may be no buffer.
+func (b *buffer) miss(looked error) {
+	if b != nil && isAbsent(looked) && b.provided.Swap(false) {
+		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted; what it held, and what is published until it is bound again, is not forwarded", b.name), 0)
+	}
+}
+
+// keepBound runs a binder until ctx ends. The source reports the given cluster name.
+func (b *buffer) keepBound(ctx context.Context, reported string, returning func() []string) {
+	binder := newBinder(b, reported, returning)
+	binder.inherit(b.unrecorded)
+	binder.dirty = len(b.unrecorded) > 0
+	b.binder.Store(binder)
+	defer b.binder.Store(nil)
+	binder.run(ctx)
+	binder.leaveRecord(ctx)
+	if b.unrecorded = nil; binder.dirty {
+		b.unrecorded = slices.Collect(maps.Keys(binder.held))
+	}
+}
+
+// rewriteRecord has the binder write the record of bindings afresh.
+func (b *buffer) rewriteRecord() {
+	if binder := b.binder.Load(); binder != nil {
+		binder.rewrite.Store(true)
+	}
+}
+
+// lend gives the binder a connection that never publishes and carries no deliveries.
+func (b *buffer) lend(conn *amqp091.Conn) {
+	if b.watching.Swap(conn) == conn {
+		return
+	}
+	if binder := b.binder.Load(); binder != nil {
+		binder.wake.Send()
+	}
+}
+
+func (b *buffer) create(ctx context.Context, conn *amqp091.Conn) error {
+	// The marker and the record of bindings are declared after the buffer, so they show that there has been one.
+	marked, err := HasMarker(ctx, conn, b.name)
+	if err != nil {
+		return err
+	}
+	_, noRecord := conn.Queue(ctx, BindingsQueue(b.link.Name))
+	if _, err := conn.Queue(ctx, b.name); err == nil && !b.compared {
+		return nil // another replica has just made all three
+	}
+	if err := Declare(ctx, conn, b.name, b.arguments()); err != nil {
+		return err
+	}
+	if binder := b.binder.Load(); binder != nil {
+		binder.emptied.Store(true)
+		binder.wake.Send()
+	}
+	if noRecord == nil || b.compared || marked {
+		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted, by hand or by a policy's `expires`, and has been declared again; "+
+			"what it held and what was published in between is not forwarded", b.name), 0)
+	}
+	return nil
+}
+
+// compare reports limits in the file that the existing buffer does not have as arguments.
+func (b *buffer) compare(ctx context.Context, conn *amqp091.Conn) {
+	if amqp091.Code(Declare(ctx, conn, b.name, b.arguments())) != amqp.PreconditionFailed {
+		return
+	}
+	text := fmt.Sprintf("the buffer %q was created with other settings than the file's, and is kept as it is.", b.name)
+	limits := BufferPolicy(b.link)
+	if definition, err := json.Marshal(limits); err == nil && len(limits) > 0 {
+		text += fmt.Sprintf(" To apply the limits: rabbitmqctl set_policy -p %s --apply-to queues --priority %d %s %s %s .",
+			shellQuote(b.link.From.VHost), policy.ShieldPriority+1, b.name, shellQuote("^"+regexp.QuoteMeta(b.name)+"$"), shellQuote(string(definition)))
+	}
+	b.journal.Notice(text + " A policy can add or lower a limit; for any other change, drain the link and prune the buffer.")
+}
+
+func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+func (b *buffer) arguments() amqp.Table {
+	arguments := OwnArguments(b.link)
+	maps.Copy(arguments, b.limits())
+	maps.Copy(arguments, amqp091.Table(b.link.From.Arguments))
+	return arguments
+}
+
+func (b *buffer) limits() amqp.Table {
+	settings, limits := b.link.Buffer, amqp.Table{}
+	for argument, n := range map[string]int64{
+		amqp.QueueMessageTTLArg:  settings.MessageTTL.Milliseconds(),
+		amqp.QueueMaxLenArg:      settings.MaxLength,
+		amqp.QueueMaxLenBytesArg: settings.MaxBytes,
+	} {
+		if n > 0 {
+			limits[argument] = n
+		}
+	}
+	if settings.Overflow != "" {
+		limits[amqp.QueueOverflowArg] = settings.Overflow
+	}
+	if settings.DeadLetterExchange != nil {
+		limits["x-dead-letter-exchange"] = *settings.DeadLetterExchange
+	}
+	return limits
+}

@@ -1,0 +1,199 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// replyPatience is how long a reply may wait behind deliveries that the link has no room for.
+// After that, shedding them frees the broker sooner than working through them.
+const replyPatience = 20 * time.Second
+
+// consumer is one subscription. Its prefetch is fixed for life.
+type consumer struct {
+	tag      string
+	prefetch int
+	after    uint64        // its deliveries have higher tags than this
+	done     chan struct{} // closed once the last of them has been passed on
+}
+
+func (c *consumer) ended() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// adjust brings the consumer in line with what the engine wants. No ack is sent while it runs.
+// It may ask to be called again later.
+func (f *feed) adjust(ctx context.Context) (retry <-chan time.Time, err error) {
+	c, excess := f.current.Load(), f.tags.shed()
+	single := f.traits.openSingly && !f.sampled.Load() // read first: that delivery may have lowered the want
+	want := f.caution.limit(int(f.want.Load()), f.tags.latest())
+	if single {
+		want = min(want, 1)
+	}
+	switch {
+	case c != nil && c.ended():
+		f.current.Store(nil)
+		if f.ch.IsClosed() {
+			return nil, closeError(<-f.closed)
+		}
+		// After a timeout, a quorum queue of 4.3 keeps the consumer, and would go on delivering what nobody reads.
+		return nil, cmp.Or(f.patiently(ctx, func() error { return f.cancel(c, false) }), errCancelled)
+	case c != nil && (want == 0 || excess.count > 0):
+		err = f.patiently(ctx, func() error { return f.stop(ctx, c) })
+	case excess.count > 0 && f.tags.unackedAfter(0) == 0:
+		err = f.requeue(ctx, excess)
+	case c == nil && want == 0:
+		if f.owesStop.Swap(false) {
+			f.inbox.Stopped()
+		}
+		return nil, f.showSign(false)
+	case c == nil && excess.count == 0:
+		if err = f.showSign(true); err == nil {
+			err = f.call(func() error { return f.qos(want) })
+		}
+		if err == nil {
+			c, err = f.consume(want)
+			f.current.Store(c)
+		}
+	case c == nil || want == c.prefetch:
+		return nil, nil
+	case !f.resizing.due(want):
+		return time.After(time.Until(f.resizing.retryAt)), nil
+	default:
+		err = f.patiently(ctx, func() error { return f.resize(ctx, c, want) })
+	}
+	f.wake.Send() // there may be more to do
+	return nil, err
+}
+
+// patiently runs calls whose replies may come behind any amount of deliveries.
+func (f *feed) patiently(ctx context.Context, calls func() error) error {
+	f.changing.Store(true)
+	defer f.changing.Store(false)
+	timer := time.AfterFunc(replyPatience, func() { f.intake.Hurry(true) })
+	err := calls()
+	if !timer.Stop() && ctx.Err() == nil {
+		f.intake.Hurry(false)
+	}
+	return err
+}
+
+// qos sets the prefetch of the next consumer, and leaves the present one alone.
+func (f *feed) qos(prefetch int) error {
+	if err := f.ch.Qos(prefetch, 0, false); err != nil {
+		return fmt.Errorf("set the prefetch: %w", err)
+	}
+	return nil
+}
+
+func (f *feed) consume(prefetch int) (*consumer, error) {
+	link := f.source.link
+	f.consumers++
+	c := &consumer{
+		// Before 4.0, a quorum queue takes back a lost channel's messages in the order of its consumers' tags.
+		tag:      fmt.Sprintf("%s%s.%09d", Prefix, link.Name, f.consumers),
+		prefetch: prefetch,
+		after:    f.tags.latest(),
+		done:     make(chan struct{}),
+	}
+	deliveries, err := f.ch.Consume(f.source.queue, c.tag, false, false, false, false, f.consumerArguments())
+	if err != nil {
+		return nil, advise(fmt.Errorf("consume queue %q: %w", f.source.queue, err), "read")
+	}
+	f.workers.Go(func() {
+		defer f.wake.Send()
+		defer close(c.done)
+		for d := range deliveries {
+			f.pass(&d)
+		}
+	})
+	return c, nil
+}
+
+func (f *feed) consumerArguments() amqp.Table {
+	link := f.source.link
+	arguments := amqp091.Table(link.From.ConsumerArguments)
+	priority, set := arguments["x-priority"].(int64)
+	if link.OnDemand && !set {
+		priority = -1 // the source's own consumers come first
+	}
+	if f.jumpsLine {
+		priority++
+	}
+	if set || priority != 0 {
+		arguments["x-priority"] = priority
+	}
+	return arguments
+}
+
+// pass books a delivery and hands it on as one step, or a new consumer's first could overtake the old one's last.
+func (f *feed) pass(d *amqp.Delivery) {
+	f.passMu.Lock()
+	defer f.passMu.Unlock()
+	tag, label, err := f.tags.deliver(d.DeliveryTag, f.intake)
+	switch {
+	case err != nil:
+		f.conn.Abort(err)
+	case label.Shed:
+		f.wake.Send()
+	default:
+		delivery := engine.Delivery{
+			Message: newMessage(d, label, f.source.owner), Tag: tag, Redelivered: d.Redelivered, Undecodable: label.Undecodable,
+		}
+		delivery.Redelivered = delivery.Redelivered || f.source.resends
+		f.source.watch.note(d)
+		f.traits.describe(&delivery, d, &f.source.link)
+		delivery.OnlyCopy = delivery.OnlyCopy || f.source.buffer.gainedAlternate()
+		f.inbox.Deliver(delivery)
+		if !f.sampled.Swap(true) {
+			f.wake.Send()
+		}
+	}
+}
+
+// stop ends the consumer. Its deliveries stay ackable.
+func (f *feed) stop(ctx context.Context, c *consumer) error {
+	if f.tags.shed().count == 0 {
+		f.awaitQuiet(ctx, c)
+	}
+	if ctx.Err() != nil {
+		return nil // closing the channel gives everything back, in order
+	}
+	f.current.Store(nil)
+	return f.cancel(c, false)
+}
+
+// awaitQuiet waits until no delivery is on its way, which a cancel would make a quorum queue count as
+// failed. While messages are waiting, a lull shows only that the broker is busy.
+func (f *feed) awaitQuiet(ctx context.Context, c *consumer) {
+	const patience = 2 * time.Second // a consumer that waits to be the single active one is never served
+	for began := time.Now(); !f.awaitExhausted(ctx, c) && ctx.Err() == nil && time.Since(began) < patience; {
+		asked := time.Now()
+		queue, err := f.look()
+		if busy := queue.Consumers == 0 && time.Since(asked) > lull; err != nil || queue.Messages == 0 && !busy {
+			return // the cancel reports an error
+		}
+	}
+}
+
+// cancel ends a consumer, and returns once all that it was sent has been passed on. Only one that
+// has no credit may be cancelled without waiting for the reply: the library would drop what is on its way.
+func (f *feed) cancel(c *consumer, exhausted bool) error {
+	if err := f.ch.Cancel(c.tag, exhausted); err != nil {
+		return fmt.Errorf("cancel the consumer: %w", err)
+	}
+	<-c.done
+	return nil
+}

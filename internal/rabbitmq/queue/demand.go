@@ -1,0 +1,151 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	"github.com/wanbridge/wanbridge/internal/wire/management"
+)
+
+const (
+	// consumersPeriod is how often a broker renews the list of a queue's consumers.
+	consumersPeriod = 5 * time.Second
+	// consumersPatience keeps an API that does not answer from holding up the messages for long.
+	consumersPatience = 2 * time.Second
+	// signPeriod spaces out the looks for a sign that is missing, each an error in the broker's log.
+	signPeriod = 10 * time.Second
+)
+
+// Demand implements engine.Demand for a destination queue.
+type Demand struct {
+	to        config.Destination
+	connector *amqp091.Connector
+	api       *management.Client // nil if the cluster has none
+	journal   engine.Journal
+
+	conn      *amqp091.Conn
+	signDue   time.Time
+	lastLinks int
+	listDue   time.Time
+	onlyLinks bool // at the last listing
+}
+
+// NewDemand returns the demand at a link's destination.
+func NewDemand(link config.Link, network amqp091.Network, journal engine.Journal) *Demand {
+	to := link.To
+	d := &Demand{to: to, connector: network.Connector(to.Cluster, to.VHost, link.ID, "demand"), journal: journal}
+	if management.Available(to.Cluster) {
+		d.api = management.New(network.Dialer, to.Cluster)
+	}
+	return d
+}
+
+// Close implements engine.Demand.
+func (d *Demand) Close() {
+	if d.conn != nil {
+		d.conn.Close()
+		d.conn = nil
+	}
+	if d.api != nil {
+		d.api.Close()
+	}
+}
+
+// Look implements engine.Demand.
+func (d *Demand) Look(ctx context.Context) (wanted bool, err error) {
+	if d.conn != nil {
+		if wanted, err = d.look(ctx); err == nil || amqp091.Code(err) != 0 && !d.ended() {
+			return wanted, d.advise(err)
+		}
+		d.Close() // a lost connection is no failure until a new one fails too
+	}
+	if d.conn, err = d.connector.Connect(ctx); err != nil {
+		return false, err
+	}
+	wanted, err = d.look(ctx)
+	return wanted, d.advise(err)
+}
+
+func (d *Demand) advise(err error) error {
+	if isRefused(err) {
+		return fault.With(err, probe.LookRemedy(d.conn))
+	}
+	return err
+}
+
+func (d *Demand) ended() bool {
+	select {
+	case <-d.conn.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+func (d *Demand) look(ctx context.Context) (bool, error) {
+	queue, err := d.conn.Queue(ctx, d.to.Name)
+	if err != nil || queue.Messages > 0 || queue.Consumers == 0 {
+		if isMissing(err) {
+			err = nil // its consumers will declare it
+		}
+		return false, err
+	}
+	links, err := d.links(ctx)
+	if err != nil {
+		return false, err
+	}
+	// A link that left between the two calls is among the consumers, and only in the last look's count.
+	links, d.lastLinks = max(links, d.lastLinks), links
+	if queue.Consumers <= links {
+		return false, nil
+	}
+	return !d.hasOnlyLinks(ctx), nil
+}
+
+// links counts the on-demand links that consume the destination queue.
+func (d *Demand) links(ctx context.Context) (int, error) {
+	if time.Now().Before(d.signDue) {
+		return 0, nil
+	}
+	sign, err := d.conn.Queue(ctx, SignQueue(d.to.Name))
+	if amqp091.Code(err) != 0 {
+		d.signDue = time.Now().Add(signPeriod)
+		return 0, nil
+	}
+	return sign.Consumers, err
+}
+
+// hasOnlyLinks finds the consumers that put up no sign: Federation's, and any other of low priority.
+func (d *Demand) hasOnlyLinks(ctx context.Context) bool {
+	if d.api == nil || time.Now().Before(d.listDue) {
+		return d.onlyLinks
+	}
+	asking, cancel := context.WithTimeout(ctx, consumersPatience)
+	defer cancel()
+	queue, err := d.api.Queue(asking, d.to.VHost, d.to.Name)
+	d.listDue = time.Now().Add(consumersPeriod)
+	if err == nil && !queue.HasStatistics() {
+		err = errors.New("the management API lists no consumers, since its statistics are turned off")
+	}
+	if err != nil && ctx.Err() == nil {
+		d.listDue = time.Now().Add(absentPeriod)
+		d.journal.Notice(fmt.Sprintf("a Federation link that consumes the destination would be taken for demand: %v", err))
+	}
+	d.onlyLinks = len(queue.ConsumerDetails) > 0 && !slices.ContainsFunc(queue.ConsumerDetails, func(c management.Consumer) bool {
+		priority, _ := c.Arguments["x-priority"].(int64)
+		return priority >= 0 && !strings.HasPrefix(c.Tag, "federation-link-")
+	})
+	if d.onlyLinks {
+		d.listDue = time.Now().Add(samplePeriod) // a real consumer may be about to show
+	}
+	return d.onlyLinks
+}

@@ -1,0 +1,86 @@
+package queue
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	"github.com/wanbridge/wanbridge/internal/wire/management"
+)
+
+// Sweep deletes what a link that has stopped for good has left, unless any of it holds a message or a pause.
+// It is done once it finds nothing that it may delete: a replica that is still stopping can declare a queue again.
+func Sweep(ctx context.Context, link config.Link, network amqp091.Network) (done bool, err error) {
+	api := management.New(network.Dialer, link.From.Cluster)
+	defer api.Close()
+	buffer := BufferQueue(link.Name)
+	own := func(name string) bool { return name == buffer || strings.HasPrefix(name, buffer+".") }
+	listed, err := api.DeclaredQueues(ctx, link.From.VHost)
+	if err != nil {
+		return false, err
+	}
+	var queues, markers []string
+	for _, q := range listed {
+		if own(q.Name) && q.Exclusive {
+			return false, nil // a lease
+		} else if own(q.Name) {
+			queues = append(queues, q.Name)
+		}
+	}
+	exchanges, err := api.Exchanges(ctx, link.From.VHost)
+	if err != nil {
+		return false, err
+	}
+	for _, x := range exchanges {
+		if own(x.Name) {
+			markers = append(markers, x.Name)
+		}
+	}
+	if len(queues)+len(markers) == 0 || slices.Contains(markers, pausedMarker(link.Name)) {
+		return true, nil
+	}
+	if slices.Contains(queues, buffer) {
+		// A buffer that is bound can fill between the look and the deletion.
+		bindings, err := api.QueueBindings(ctx, link.From.VHost, buffer)
+		if err != nil || slices.ContainsFunc(bindings, func(b management.Binding) bool { return b.Source != "" }) {
+			return err == nil, err
+		}
+	}
+	conn, err := network.Source(link, "sweep").Connect(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Close()
+	done, err = sweepQueues(ctx, conn, link.Name, queues, markers)
+	return done || isRefused(err), err
+}
+
+func sweepQueues(ctx context.Context, conn *amqp091.Conn, link string, queues, markers []string) (kept bool, err error) {
+	for _, name := range queues {
+		queue, err := conn.Queue(ctx, name)
+		switch {
+		case err != nil || queue.Consumers > 0:
+			return false, err
+		case name == BindingsQueue(link) || name == LineageQueue(link): // the link's own notes
+		case queue.Messages > 0:
+			return true, nil
+		default: // a quorum queue without a leader reports no messages too
+			if _, found, err := peek(ctx, conn, name); found || err != nil {
+				return found, err
+			}
+		}
+	}
+	// The markers and the record go before the buffer, or a link that returned would take it for lost.
+	for _, name := range markers {
+		if err := conn.Call(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) }); err != nil {
+			return false, err
+		}
+	}
+	slices.Sort(queues)
+	slices.Reverse(queues)
+	return false, deleteQueues(ctx, conn, queues...)
+}

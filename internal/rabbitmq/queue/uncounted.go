@@ -1,0 +1,51 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// On RabbitMQ 4.2.6 and 4.3.0 a user who may only read a queue can consume it, but not count its messages
+// or consumers. The link then runs without those figures.
+
+var errUncounted = errors.New("the user may not look at the queue")
+
+// look is a passive declare on the feed's own channel, which a refusal would close.
+func (f *feed) look() (amqp.Queue, error) {
+	if f.source.uncounted.Load() {
+		return amqp.Queue{}, errUncounted
+	}
+	return f.ch.QueueDeclarePassive(f.source.queue, false, false, false, false, nil)
+}
+
+// countingProbe is probe for a queue that may be uncounted. Each refusal is an error in the broker's log, so it seldom asks again.
+func (s *Source) countingProbe() Probe {
+	var due time.Time
+	var told bool
+	return func(ctx context.Context, conn *amqp091.Conn) (engine.Sample, error) {
+		if time.Now().After(due) {
+			sample, err := s.probe(ctx, conn)
+			if !isRefused(err) {
+				return sample, err
+			}
+			if err := probe.Find(ctx, conn, s.queue); err != nil {
+				return sample, err
+			}
+			if due = time.Now().Add(absentPeriod); !told {
+				told = true
+				s.journal.Notice(fmt.Sprintf("the backlog and the lag leave out what waits in queue %q. %s", s.queue, probe.LookRemedy(conn)))
+			}
+		}
+		began := time.Now()
+		err := conn.Call(ctx, func(ch *amqp.Channel) error { return ch.Qos(0, 0, false) })
+		return engine.Sample{Uncounted: true, CallTime: time.Since(began)}, err
+	}
+}

@@ -1,0 +1,171 @@
+package queue
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+const (
+	samplePeriod = time.Second
+	// absentPeriod spaces out the looks for a queue that is missing and cannot be declared.
+	absentPeriod = 30 * time.Second
+)
+
+// Probe measures a source. It fills in all of a sample but Parked and Paused.
+type Probe func(ctx context.Context, conn *amqp091.Conn) (engine.Sample, error)
+
+// Watch implements engine.Source.Watch around a probe. Its connection neither consumes nor
+// publishes, so nothing can pause or block it.
+func (h *Home) Watch(ctx context.Context, probe Probe, report func(engine.Sample)) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() { h.watchBindings(ctx) })
+	w := watcher{
+		home:      h,
+		connector: h.Connector("watch"),
+		policies:  h.watchPolicies(),
+		events:    eventRecord{home: h},
+		parked:    parkedWatch{home: h, queue: ownQueue{name: ParkedQueue(h.link.Name), arguments: OwnArguments(h.link)}},
+		pause:     newPauseWatch(h),
+		active:    ownQueue{name: activeQueue(h.link.Name), arguments: OwnArguments(h.link)},
+		sign:      ownQueue{name: SignQueue(SourceQueue(h.link)), arguments: signArguments()},
+	}
+	defer w.policies.close()
+	defer w.disconnect()
+	defer w.pause.renewal.close()
+	defer w.events.close(ctx)
+	retry := backoff.Backoff{Ceiling: max(h.link.ReconnectDelay, samplePeriod)}
+	for {
+		next := time.Now().Add(samplePeriod)
+		sample, err := w.look(ctx, probe)
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil {
+			retry.Reset()
+		} else {
+			sample, next = engine.Sample{Err: err}, time.Now().Add(retry.Next())
+		}
+		report(sample)
+		select {
+		case <-time.After(time.Until(next)):
+		case <-h.opened:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+type watcher struct {
+	home         *Home
+	connector    *amqp091.Connector
+	conn         *amqp091.Conn
+	events       eventRecord
+	policies     *policyWatch
+	parked       parkedWatch
+	pause        pauseWatch
+	active, sign ownQueue
+}
+
+// ownQueue is the last look at one of the link's own queues.
+type ownQueue struct {
+	name             string
+	arguments        amqp.Table
+	looks            int
+	depth, consumers int
+	wasMissing       bool
+	due              time.Time
+}
+
+func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, err error) {
+	if w.conn != nil {
+		select {
+		case <-w.conn.Done():
+			w.disconnect()
+		default:
+		}
+	}
+	if w.conn == nil {
+		if w.conn, err = w.connector.Connect(ctx); err != nil {
+			return sample, err
+		}
+	}
+	w.policies.review(ctx, w.conn.Version())
+	// The link's own queues come first, so that the depth is fresh when it is reported, but they are
+	// declared only beside a source that exists.
+	if w.parked.queue.looks == 0 {
+		if _, err = probe(ctx, w.conn); err != nil {
+			return sample, err
+		}
+	}
+	if err = w.events.sync(ctx, w.conn); err != nil {
+		return sample, err
+	}
+	if err = w.parked.look(ctx, w.conn); err != nil {
+		return sample, err
+	}
+	if err = w.pause.look(ctx, w.conn); err != nil {
+		return sample, err
+	}
+	w.home.paused.Store(w.pause.paused)
+	if w.home.announces() {
+		if _, err = w.home.measure(ctx, w.conn, &w.active, 0); err != nil {
+			return sample, err
+		}
+		w.home.consumers.Store(int64(w.active.consumers))
+	}
+	if w.home.link.OnDemand && w.home.mayDeclare() {
+		// The look keeps the sign from a policy's `expires` while it is down. Others look seldom for a missing one.
+		if _, err = w.home.measure(ctx, w.conn, &w.sign, 0); err != nil {
+			return sample, err
+		}
+	}
+
+	if sample, err = probe(ctx, w.conn); err == nil {
+		w.policies.gauge(sample.Ready)
+	}
+	sample.Parked, sample.Paused = w.parked.queue.depth, w.pause.paused
+	return sample, err
+}
+
+// measure looks at one of the link's own queues if that is due, and declares it if it is missing.
+func (h *Home) measure(ctx context.Context, conn *amqp091.Conn, q *ownQueue, period time.Duration) (measured bool, err error) {
+	if time.Now().Before(q.due) {
+		return false, nil
+	}
+	state, err := conn.Queue(ctx, q.name)
+	missing := isAbsent(err)
+	if missing && h.mayDeclare() {
+		if err = Declare(ctx, conn, q.name, q.arguments); amqp091.Code(err) != 0 {
+			h.journal.Notice(err.Error())
+		}
+	}
+	if err != nil && amqp091.Code(err) == 0 {
+		return false, err
+	}
+	if err != nil {
+		period = absentPeriod // the link can move messages without it
+	}
+	q.due = time.Now().Add(period - samplePeriod/2)
+	if err != nil && !missing && !isRefused(err) {
+		q.consumers, q.due = 0, time.Now().Add(samplePeriod) // the queue is unavailable, which says nothing of its depth
+		return false, nil
+	}
+	q.looks++
+	q.depth, q.consumers, q.wasMissing = state.Messages, state.Consumers, missing
+	return true, nil
+}
+
+func (w *watcher) disconnect() {
+	if w.conn != nil {
+		w.conn.Close()
+		w.conn = nil
+	}
+}

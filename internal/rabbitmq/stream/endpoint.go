@@ -1,0 +1,187 @@
+// Package stream has the two ends of a link that speak RabbitMQ's stream protocol: a source, which can
+// feed any destination, and a destination that stores each message of such a source exactly once.
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
+)
+
+const (
+	// minChunkLimit is how large a chunk may be however small max_inflight_bytes is. The broker decides
+	// the size of chunks, and a link cannot get past one that it will not read.
+	minChunkLimit = 256 << 20
+	// initialFrame is about what fits in a frame before the login, by default, where a broker limits that.
+	initialFrame = 8000
+	// seekLeader is how many nodes are tried before one that is not the leader will do. Behind a balancer
+	// that takes them in turn, it covers a cluster of five.
+	seekLeader = 5
+	// seekMember is how many are tried for a node that holds the stream. With three replicas on nine nodes
+	// and a balancer that picks at random, one search in 650 fails and is repeated.
+	seekMember = 16
+)
+
+// role is what a connection is for. It is part of the connection's name.
+type role string
+
+const (
+	publishing role = "publish"
+	consuming  role = "consume"
+	tracking   role = "position"
+	watching   role = "watch"
+	listing    role = "list"
+)
+
+// endpoint opens connections to a stream, dialling only the addresses in the file.
+type endpoint struct {
+	config.Endpoint
+	network    amqp091.Network
+	link       string
+	chunkLimit int64
+	create     map[string]string // the arguments of the stream if it has to be created; nil if it may not be
+	model      *model            // what else it is created with; may be nil
+	patience   time.Duration     // with a broker that owes a chunk
+	turn       atomic.Int64      // of the address that served last
+	received   atomic.Int64
+}
+
+func sourceOf(link config.Link, network amqp091.Network) *endpoint {
+	e := newEndpoint(link, network, link.From.Endpoint)
+	if e.Declare == config.DeclareMissing {
+		e.create = arguments(config.Retention{}, e.Arguments)
+	}
+	return e
+}
+
+func destinationOf(link config.Link, network amqp091.Network) *endpoint {
+	e := newEndpoint(link, network, link.To.Endpoint)
+	if e.Declare != config.DeclareNothing {
+		e.create = arguments(link.To.Retention, e.Arguments)
+	}
+	return e
+}
+
+func newEndpoint(link config.Link, network amqp091.Network, at config.Endpoint) *endpoint {
+	return &endpoint{Endpoint: at, network: network, link: link.ID, chunkLimit: max(link.MaxInflightBytes, minChunkLimit), patience: link.StallTimeout}
+}
+
+func (e *endpoint) String() string {
+	return fmt.Sprintf("%s %q on %s", strings.ReplaceAll(string(e.Kind), "_", " "), e.Name, e.Cluster.Name)
+}
+
+// connect reaches any node, starting with the address that served last.
+func (e *endpoint) connect(ctx context.Context, r role) (*streamwire.Conn, error) {
+	first := int(e.turn.Load())
+	for turn := first; ; turn++ {
+		conn, err := e.login(ctx, r, turn)
+		if err == nil {
+			e.turn.Store(int64(turn))
+			return conn, nil
+		}
+		if ctx.Err() != nil || turn+1 >= first+dial.Addresses(e.Cluster, dial.Stream) {
+			return nil, err
+		}
+	}
+}
+
+func (e *endpoint) login(ctx context.Context, r role, turn int) (*streamwire.Conn, error) {
+	login := e.Cluster.Stream.Login
+	username, password, err := dial.Credentials(login)
+	if err != nil {
+		return nil, err
+	}
+	socket, err := e.network.Dialer.Dial(ctx, e.Cluster, dial.Stream, turn)
+	if failure, ok := errors.AsType[*dial.Error](err); ok && failure.Cause == dial.Refused {
+		return nil, fault.With(err, portRemedy)
+	} else if err != nil {
+		return nil, err
+	}
+	options := streamwire.Options{
+		Name:  strings.Join(strings.Fields("wanbridge "+e.network.Site+" "+e.link+" "+string(r)), " "),
+		VHost: e.VHost, Username: username, Password: password, External: login.External,
+		Heartbeat: e.Cluster.Heartbeat, MaxChunk: e.chunkLimit,
+	}
+	if r == consuming {
+		options.Received = &e.received
+	}
+	conn, err := streamwire.Open(ctx, socket, options)
+	if err != nil {
+		if errors.Is(err, streamwire.ErrVHost) {
+			return nil, cmp.Or(e.limitBehind(ctx, err), fault.With(e.explain("log in for", err), amqp091.VHostRemedy(e.VHost)))
+		}
+		err = e.explain("log in for", err)
+		if fault.Remedy(err) == "" && len(password.Reveal()) > initialFrame {
+			err = fault.With(err, "If the broker is RabbitMQ 4.3 or later, raise stream.initial_frame_max above the size of the token.")
+		} else if fault.Remedy(err) == "" {
+			err = fault.With(err, portRemedy)
+		}
+		return nil, err
+	}
+	socket.Compress()
+	if e.network.Observe != nil {
+		e.network.Observe(e.Cluster.Name, conn.Broker.Cluster)
+	}
+	return conn, nil
+}
+
+// open reaches a node that suits the role, creating the stream if it is missing and may be created.
+// The names that nodes advertise only tell them apart, so it dials again until the right one answers.
+func (e *endpoint) open(ctx context.Context, r role) (*streamwire.Conn, error) {
+	for try := 1; try <= seekMember; try++ {
+		conn, err := e.connect(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		topology, err := e.find(ctx, conn)
+		if err != nil {
+			conn.Close()
+			return nil, err
+		}
+		node := conn.Broker.Node
+		// Where all nodes advertise one name, such as a balancer's, that name proves nothing.
+		holds := (node == topology.Leader) != slices.Contains(topology.Replicas, node)
+		switch {
+		case r == publishing && (node == topology.Leader || try >= seekLeader), // any node passes messages on, at the cost of a hop
+			r != publishing && (holds || e.servedBy(ctx, conn)):
+			return conn, nil
+		}
+		conn.Close()
+		e.turn.Add(1)
+	}
+	return nil, fault.With(fmt.Errorf("none of %d connections reached a node that holds %s", seekMember, e),
+		"List every node in stream_uri, or a load balancer that spreads connections over them.")
+}
+
+// servedBy tries a node that the topology does not name. Before 4.1.4, a node gives one name in the login
+// over TLS and another in the topology.
+func (e *endpoint) servedBy(ctx context.Context, conn *streamwire.Conn) bool {
+	_, _, err := conn.Peek(ctx, e.Name, streamwire.Next)
+	return err == nil
+}
+
+func (e *endpoint) find(ctx context.Context, conn *streamwire.Conn) (streamwire.Topology, error) {
+	topology, err := conn.Topology(ctx, e.Name)
+	if errors.Is(err, streamwire.ErrNoStream) && e.create != nil {
+		if err = e.make(ctx, func(arguments map[string]string) error { return conn.Create(ctx, e.Name, arguments) }); err != nil {
+			return topology, err
+		}
+		topology, err = conn.Topology(ctx, e.Name)
+	}
+	// A leader on a node in maintenance is left out of the answer, and the replicas serve all the same.
+	if err == nil && topology.Leader == "" && len(topology.Replicas) == 0 {
+		err = streamwire.ErrUnavailable
+	}
+	return topology, e.explain("find", err)
+}

@@ -1,0 +1,98 @@
+package stream
+
+import (
+	"context"
+	"fmt"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// checkOrigin fails if the source is not the stream that a link to a queue or an exchange was reading,
+// until the operator accepts it.
+//
+// Such a destination cannot keep the source's mark, so an empty queue beside the source has it as an
+// argument. A broker refuses to declare a queue again with other arguments, which is the whole comparison.
+func (s *Source) checkOrigin(ctx context.Context, conn *amqp091.Conn, now mark, at position) error {
+	if s.link.From.Declare == config.DeclareNothing {
+		// With no queue of its own, the link knows only what this process has seen.
+		if before := s.latest.Load(); before != nil && before.book.mark != now && !accepts(s.link, now) {
+			return recreated(s.endpoint, now, "")
+		}
+		return nil
+	}
+	// A rename takes the former name's queue away, unless this stream has no position of that name.
+	if former := s.link.RenamedFrom; former != "" && former != s.link.Name && !at.scanned && !s.formerNameIsTaken() && !accepts(s.link, now) && conn.Call(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclarePassive(rabbit.OriginQueue(former), true, false, false, false, nil)
+		return err
+	}) == nil {
+		return recreated(s.endpoint, now, "")
+	}
+	name := rabbit.OriginQueue(s.link.Name)
+	expired, err := originExpired(ctx, conn, name)
+	if err != nil {
+		return err
+	}
+	if expired && !at.scanned && !accepts(s.link, now) {
+		s.journal.Gap(fmt.Sprintf("queue %q was deleted, as by a policy's `expires`, and the stream holds no position of the link's: "+
+			"if the stream was recreated meanwhile, what the link had not read of the old one is lost", name), 0)
+	}
+	if err := s.declareOrigin(ctx, conn, name, now); err != nil {
+		return err
+	}
+	// A consumer keeps the queue from expiring while the link runs. The link can do without either safeguard.
+	if err = rabbit.SetMarker(ctx, conn, name); err == nil {
+		_, err = conn.Attend(ctx, name, func() {})
+	}
+	if amqp091.Code(err) == amqp.AccessRefused {
+		return nil
+	}
+	return err
+}
+
+func originExpired(ctx context.Context, conn *amqp091.Conn, name string) (bool, error) {
+	if _, err := conn.Queue(ctx, name); amqp091.Code(err) != amqp.NotFound {
+		return false, nil // any other failure is the declaration's too
+	}
+	return rabbit.HasMarker(ctx, conn, name)
+}
+
+func (s *Source) declareOrigin(ctx context.Context, conn *amqp091.Conn, name string, now mark) error {
+	arguments := rabbit.OwnArguments(s.link)
+	arguments[amqp.QueueMaxLenBytesArg] = int64(now)
+	err := rabbit.Declare(ctx, conn, name, arguments)
+	switch {
+	case amqp091.Code(err) != amqp.PreconditionFailed:
+		return err
+	case !accepts(s.link, now):
+		return recreated(s.endpoint, now, "")
+	}
+	if err := s.forgetOrigins(ctx, conn, s.link.Name); err != nil {
+		return err
+	}
+	return rabbit.Declare(ctx, conn, name, arguments)
+}
+
+// forgetOrigins deletes the origin queues of some names, so that the next check takes the source as it finds it.
+func (s *Source) forgetOrigins(ctx context.Context, conn *amqp091.Conn, links ...string) error {
+	if s.mirrored() || s.link.From.Declare == config.DeclareNothing {
+		return nil
+	}
+	for _, link := range links {
+		err := conn.Call(ctx, func(ch *amqp.Channel) error {
+			if err := ch.ExchangeDelete(rabbit.OriginQueue(link), false, false); err != nil { // its marker
+				return err
+			}
+			_, err := ch.QueueDelete(rabbit.OriginQueue(link), false, false, false)
+			return err
+		})
+		// The user may have lost its permissions on a former name.
+		if err != nil && (link == s.link.Name || amqp091.Code(err) != amqp.AccessRefused) {
+			return s.endpoint.explain("forget the earlier", err)
+		}
+	}
+	return nil
+}

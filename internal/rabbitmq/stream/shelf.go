@@ -1,0 +1,105 @@
+package stream
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
+)
+
+const (
+	// bias is added to every stored number. A broker forgets a stored offset that is below the oldest one
+	// that retention has left, and no stream will ever be this long.
+	bias = 1 << 62
+	// unbounded is the highest number that can be stored.
+	unbounded = bias - 1
+	// wordSize is how many bytes of a text fit in one number.
+	wordSize = 7
+)
+
+// shelf is the numbers stored in one stream.
+type shelf struct {
+	conn   *streamwire.Conn
+	stream string
+}
+
+func (s shelf) load(ctx context.Context, name string) (n uint64, found bool, err error) {
+	stored, found, err := s.conn.Offset(ctx, s.stream, name)
+	return stored &^ bias, found, err
+}
+
+// send stores a number without waiting to hear that it arrived.
+func (s shelf) send(name string, n uint64) error { return s.conn.StoreOffset(s.stream, name, n|bias) }
+
+// store reads the number back, which shows that it arrived and so did all that were sent before it.
+func (s shelf) store(ctx context.Context, name string, n uint64) error {
+	if err := s.send(name, n); err != nil {
+		return err
+	}
+	stored, found, err := s.load(ctx, name)
+	if err == nil && (!found || stored != n) {
+		return errNotKept
+	}
+	return err
+}
+
+func wordName(text uint64, index int) string {
+	return storedName("@text", strconv.FormatUint(text, 16), strconv.Itoa(index))
+}
+
+// storeText stores a link's name. A stream keeps only numbers, so the text is spelled out under its digest
+// first, and then one store makes the entry point to it. The last word ends in a zero byte.
+func (s shelf) storeText(ctx context.Context, name, text string) error {
+	sum, index := digest(text), 0
+	for letters := range slices.Chunk([]byte(text+"\x00"), wordSize) {
+		var word [8]byte
+		copy(word[1:], letters)
+		if err := s.send(wordName(sum, index), binary.BigEndian.Uint64(word[:])); err != nil {
+			return err
+		}
+		index++
+	}
+	return s.store(ctx, name, sum)
+}
+
+// loadText returns usual where nothing is stored.
+func (s shelf) loadText(ctx context.Context, name, usual string) (string, error) {
+	sum, found, err := s.load(ctx, name)
+	if err != nil || !found || sum == digest(usual) {
+		return usual, err
+	}
+	var text []byte
+	for index := 0; len(text) <= maxName && !bytes.HasSuffix(text, []byte{0}); index++ {
+		word, _, err := s.load(ctx, wordName(sum, index))
+		if err != nil {
+			return "", err
+		}
+		text = append(text, binary.BigEndian.AppendUint64(nil, word)[1:]...)
+	}
+	if spelled := string(bytes.TrimRight(text, "\x00")); digest(spelled) == sum {
+		return spelled, nil
+	}
+	return "", fmt.Errorf("the stored offset %q points to a name that is not there", name)
+}
+
+// locate turns a place into an offset, which only the chunk found there reveals. Storing a number makes
+// sure that there is one, even at the end of a quiet stream.
+func (s shelf) locate(ctx context.Context, from streamwire.From, patience time.Duration) (uint64, error) {
+	chunks := make(chan streamwire.Chunk, 1)
+	if err := s.conn.Subscribe(ctx, s.stream, from, streamwire.Offer(chunks)); err != nil {
+		return 0, err
+	}
+	if err := errors.Join(s.conn.Credit(1), s.send(storedName("@probe"), 0)); err != nil {
+		return 0, s.conn.Err()
+	}
+	// A subscription that outlived a timeout would make the broker refuse every later one on this connection.
+	chunk, err := s.conn.Await(ctx, chunks, patience)
+	return chunk.First, cmp.Or(err, s.conn.Unsubscribe(ctx))
+}

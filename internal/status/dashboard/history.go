@@ -1,0 +1,98 @@
+package dashboard
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge"
+)
+
+const (
+	historyStep    = 3 * time.Second // about a point a pixel in a chart
+	historySamples = int(15 * time.Minute / historyStep)
+)
+
+// history keeps the last 15 minutes of every link, so that the charts are full when the page opens.
+// The oldest sample makes way for the newest, and a link that is removed is forgotten.
+type history struct {
+	mu   sync.Mutex
+	kept timeline
+}
+
+// timeline is the body of /api/history. A link's columns end with Times, and are shorter if the link is younger.
+type timeline struct {
+	Times []int64           `json:"times"` // Unix milliseconds
+	Links map[string]series `json:"links"`
+}
+
+// series are only ever appended to, so a view of one stays valid outside the lock.
+type series struct {
+	State   []string  `json:"state"`
+	Health  []string  `json:"health"`
+	Lag     []float32 `json:"lag"`
+	Backlog []float32 `json:"backlog"`
+	Rate    []float32 `json:"rate"`
+	Window  []float32 `json:"window"`
+	RTT     []float32 `json:"rtt"`
+	Parked  []float32 `json:"parked"`
+}
+
+func (h *history) follow(ctx context.Context, status func() bridge.Status) {
+	ticker := time.NewTicker(historyStep)
+	defer ticker.Stop()
+	for {
+		h.record(status())
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (h *history) record(status bridge.Status) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	links := make(map[string]series, len(status.Links))
+	for _, link := range status.Links {
+		links[link.Name] = h.kept.Links[link.Name].with(link).last(historySamples)
+	}
+	h.kept = timeline{last(append(h.kept.Times, status.Time.UnixMilli()), historySamples), links}
+}
+
+// since returns the samples that follow the one taken at the given time. If there is no such sample
+// (the page is new, the sidecar has restarted, the clock was set) it returns them all.
+func (h *history) since(milli int64) timeline {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	times := h.kept.Times[slices.Index(h.kept.Times, milli)+1:]
+	links := make(map[string]series, len(h.kept.Links))
+	for name, s := range h.kept.Links {
+		links[name] = s.last(len(times))
+	}
+	return timeline{times, links}
+}
+
+func (s series) with(link bridge.LinkStatus) series {
+	return series{
+		State:   append(s.State, link.State),
+		Health:  append(s.Health, link.Health),
+		Lag:     append(s.Lag, float32(link.LagSeconds)),
+		Backlog: append(s.Backlog, float32(link.BacklogMessages)),
+		Rate:    append(s.Rate, float32(link.MessagesPerSecond)),
+		Window:  append(s.Window, float32(link.WindowMessages)),
+		RTT:     append(s.RTT, float32(link.RTTSeconds)),
+		Parked:  append(s.Parked, float32(link.ParkedDepth)),
+	}
+}
+
+func (s series) last(n int) series {
+	return series{
+		last(s.State, n), last(s.Health, n), last(s.Lag, n), last(s.Backlog, n), last(s.Rate, n),
+		last(s.Window, n), last(s.RTT, n), last(s.Parked, n),
+	}
+}
+
+func last[T any](column []T, n int) []T { return column[max(0, len(column)-n):] }

@@ -1,0 +1,147 @@
+// Package table asks running sidecars how their links are, and reports on them.
+package table
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge"
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/loopback"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+)
+
+const maxReply = 64 << 20 // about 80,000 links; whatever sends more is not a sidecar
+
+// Options say how to reach sidecars that have a web config file.
+type Options struct {
+	TLS     config.TLS
+	Login   config.Login
+	Timeout time.Duration
+}
+
+// maxRedirects is the standard library's limit, which a CheckRedirect replaces.
+const maxRedirects = 10
+
+// Fleet is a set of sidecars.
+type Fleet struct {
+	sidecars []*url.URL
+	client   *http.Client
+}
+
+// Answer is what one sidecar said, or why it said nothing.
+type Answer struct {
+	Address string `json:"address"`
+	Error   string `json:"error,omitempty"`
+	*bridge.Status
+}
+
+// New takes each address as host:port or as a URL. A login in a URL wins over that of the options.
+func New(addresses []string, o Options) (*Fleet, error) {
+	tlsConfig, err := dial.TLSConfig(o.TLS, "")
+	if err != nil {
+		return nil, err
+	}
+	username, password, err := dial.Credentials(o.Login)
+	if err != nil {
+		return nil, err
+	}
+
+	f := &Fleet{client: &http.Client{
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig},
+		Timeout:   o.Timeout,
+		CheckRedirect: func(next *http.Request, via []*http.Request) error {
+			if via[0].URL.Scheme == "https" && next.URL.Scheme != "https" || len(via) >= maxRedirects {
+				return http.ErrUseLastResponse
+			}
+			return nil
+		},
+	}}
+	for i, address := range addresses {
+		sidecar, err := locate(address, o)
+		if err != nil {
+			return nil, fmt.Errorf("address %d %w", i+1, err) // not the address itself, which may hold a password
+		}
+		if sidecar.User == nil && username != "" {
+			sidecar.User = url.UserPassword(username, password.Reveal())
+		}
+		f.sidecars = append(f.sidecars, sidecar)
+	}
+	return f, nil
+}
+
+// locate completes an address. A password goes in clear only to this machine, or where the address says http://.
+func locate(address string, o Options) (*url.URL, error) {
+	bare, wantsTLS := !strings.Contains(address, "://"), o.TLS != config.TLS{}
+	if bare && wantsTLS {
+		address = "https://" + address
+	} else if bare {
+		address = "http://" + address
+	}
+	sidecar, err := url.Parse(address)
+	switch {
+	case err != nil || sidecar.Host == "" || sidecar.Scheme != "http" && sidecar.Scheme != "https":
+		return nil, errors.New("is neither host:port nor an http or https URL")
+	case bare && !wantsTLS && (o.Login.Username != "" || sidecar.User != nil) && !loopback.Is(sidecar.Host):
+		return nil, errors.New("would get the password in clear; start it with https://, or with http:// if that is meant")
+	}
+	return sidecar, nil
+}
+
+// Ask asks every sidecar at once. The answers are in the order of the addresses.
+func (f *Fleet) Ask(ctx context.Context) []Answer {
+	answers := make([]Answer, len(f.sidecars))
+	var group sync.WaitGroup
+	for i, sidecar := range f.sidecars {
+		group.Go(func() {
+			status, err := f.ask(ctx, sidecar)
+			answers[i] = Answer{Address: sidecar.Host + strings.TrimSuffix(sidecar.Path, "/"), Status: status}
+			if err != nil {
+				answers[i].Error = err.Error()
+			}
+		})
+	}
+	group.Wait()
+	return answers
+}
+
+func (f *Fleet) ask(ctx context.Context, sidecar *url.URL) (*bridge.Status, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, sidecar.JoinPath("api/links").String(), nil)
+	if err != nil {
+		return nil, errors.Unwrap(err) // without the URL
+	}
+	response, err := f.client.Do(request)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+
+	switch {
+	case response.StatusCode == http.StatusUnauthorized:
+		return nil, errors.New("the login was refused; give --username and --password-file")
+	case response.StatusCode == http.StatusBadRequest && sidecar.Scheme == "http":
+		return nil, errors.New("HTTP 400; if the sidecar serves TLS, start the address with https://")
+	case response.StatusCode == http.StatusMisdirectedRequest:
+		return nil, errors.New("the sidecar does not answer to this host name; start it with --allow-host")
+	case response.StatusCode != http.StatusOK:
+		return nil, fmt.Errorf("HTTP %s", response.Status)
+	}
+	var status bridge.Status
+	if err := json.NewDecoder(http.MaxBytesReader(nil, response.Body, maxReply)).Decode(&status); err != nil {
+		return nil, fmt.Errorf("not a sidecar's reply: %w", err)
+	}
+	if status.Time.IsZero() { // any other service's JSON would pass for a healthy sidecar with no links
+		return nil, errors.New("not a sidecar's reply")
+	}
+	for i := range status.Links {
+		assess(status.Time, &status.Links[i])
+	}
+	return &status, nil
+}

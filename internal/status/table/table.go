@@ -1,0 +1,152 @@
+package table
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/wanbridge/wanbridge/bridge"
+	"github.com/wanbridge/wanbridge/internal/terminal"
+)
+
+type row struct {
+	bridge.LinkStatus
+	sidecar string
+}
+
+// Table lays out the links of all the sidecars, worst first, and then what is wrong and what to do.
+func Table(answers []Answer) string {
+	var rows []row
+	var notes []string
+	for _, answer := range answers {
+		switch {
+		case answer.Status == nil:
+			notes = append(notes, answer.Address+": "+answer.Error)
+			continue
+		case answer.ConfigError != "":
+			notes = append(notes, answer.Address+": the config file was refused\n"+answer.ConfigError)
+		case len(answer.Links) == 0:
+			notes = append(notes, answer.Address+": no link runs here")
+		}
+		for _, link := range answer.Links {
+			rows = append(rows, row{link, answer.Address})
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b row) int { return worstFirst(a.LinkStatus, b.LinkStatus) })
+
+	var out strings.Builder
+	several := len(answers) > 1
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	line := func(sidecar string, cells ...string) {
+		if several {
+			cells = append(cells, sidecar)
+		}
+		for i, cell := range cells {
+			cells[i] = terminal.Printable(cell)
+		}
+		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	if len(rows) > 0 {
+		line("SIDECAR", "LINK", "FROM", "TO", "STATE", "LAG", "BACKLOG", "MSG/S", "WINDOW", "RTT", "PARKED", "HEALTH")
+	}
+	for _, r := range rows {
+		line(r.sidecar, r.cells()...)
+		notes = append(notes, r.notes(several)...)
+	}
+	_ = table.Flush()
+
+	for _, note := range notes {
+		if out.Len() > 0 {
+			out.WriteString("\n")
+		}
+		lines := strings.Split(strings.TrimSpace(note), "\n")
+		for i, text := range lines {
+			lines[i] = terminal.Printable(text)
+		}
+		out.WriteString(strings.Join(lines, "\n  ") + "\n")
+	}
+	return out.String()
+}
+
+func (r row) cells() []string {
+	figures := []string{"-", "-", "-", "-", "-"}
+	if r.State != "standby" {
+		lag := seconds(r.LagSeconds)
+		if !r.LagKnown {
+			lag = ">=" + lag
+		}
+		figures = []string{
+			lag, humanize.Comma(int64(r.BacklogMessages)), rate(r.MessagesPerSecond),
+			humanize.Comma(int64(r.WindowMessages)), seconds(r.RTTSeconds),
+		}
+	}
+	return slices.Concat([]string{r.Name, place(r.From), place(r.To), r.State}, figures, []string{humanize.Comma(int64(r.ParkedDepth)), r.Health})
+}
+
+func (r row) notes(several bool) []string {
+	name := r.Name
+	if several {
+		name += " at " + r.sidecar
+	}
+	var notes []string
+	if r.State != "standby" && cmp.Or(r.Reason, r.Remedy) != "" && !r.attends(r.Reason) {
+		notes = append(notes, fmt.Sprintf("%s is %s: %s\n%s", name, r.State, r.Reason, r.Remedy))
+	}
+	if r.AwaitingDemand > 0 {
+		notes = append(notes, fmt.Sprintf("%s has %s waiting for demand", name, humanize.Comma(int64(r.AwaitingDemand))))
+	}
+	for _, a := range r.Attention {
+		if !a.Time.IsZero() {
+			a.Cause += " at " + a.Time.Format(time.RFC3339)
+		}
+		notes = append(notes, fmt.Sprintf("%s needs attention (%s): %s\n%s", name, a.Cause, a.Reason, a.Remedy))
+	}
+	for _, notice := range r.Notices {
+		if !r.attends(notice.Text) {
+			notes = append(notes, fmt.Sprintf("%s, %s: %s", name, notice.Time.Format(time.RFC3339), notice.Text))
+		}
+	}
+	var drops []string
+	for _, reason := range slices.Sorted(maps.Keys(r.DroppedMessages)) {
+		if n := r.DroppedMessages[reason]; n > 0 {
+			drops = append(drops, humanize.Comma(n)+" as "+reason)
+		}
+	}
+	if drops != nil {
+		notes = append(notes, name+" has dropped "+strings.Join(drops, ", "))
+	}
+	return notes
+}
+
+// attends reports whether a text only repeats one of the link's reasons for attention.
+func (r row) attends(text string) bool {
+	return slices.ContainsFunc(r.Attention, func(a bridge.Attention) bool { return strings.HasSuffix(text, a.Reason) })
+}
+
+func place(p bridge.Place) string { return p.Cluster + ":" + p.Name }
+
+func seconds(s float64) string {
+	d := time.Duration(s * float64(time.Second))
+	switch {
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < 10*time.Second:
+		return d.Round(100 * time.Millisecond).String()
+	default:
+		return d.Round(time.Second).String()
+	}
+}
+
+// rate keeps a decimal where rounding would make a slow link look idle.
+func rate(perSecond float64) string {
+	if perSecond < 10 {
+		return humanize.FtoaWithDigits(perSecond, 1)
+	}
+	return humanize.Comma(int64(perSecond))
+}

@@ -1,0 +1,138 @@
+package amqp091
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// A broker stores each channel's bindings one at a time, but those of several channels together.
+	bindChannels = 32
+	// queue.unbind has no no-wait, so only more channels can hide its round trip.
+	unbindChannels = 128
+	bindBatch      = 32
+	// minShare is the bindings that make another channel worth its two round trips.
+	minShare = 8
+	// maxRefusals ends a call early, since each refusal is an error in the broker's log.
+	maxRefusals = 16
+	// bindOverhead is the most that a frame holds beside the arguments: three names and a few numbers.
+	bindOverhead = 800
+)
+
+var errTooLarge = errors.New("its arguments do not fit in a frame")
+
+// Outcomes holds the bindings that a call dealt with: nil for those done, else the broker's refusal.
+type Outcomes map[Binding]error
+
+// Bind binds a queue, in a number of round trips that hardly depends on the number of bindings.
+// One binding that is refused does not stop the others; an error does. The connection must be one
+// that never publishes, and that binds only through these methods.
+func (c *Conn) Bind(ctx context.Context, queue string, bindings []Binding) (Outcomes, error) {
+	return c.inBatches(ctx, bindings, min(bindChannels, 1+len(bindings)/bindBatch), func(ch *amqp.Channel, b Binding, last bool) error {
+		return ch.QueueBind(queue, b.Key, b.Exchange, !last, b.wrapped())
+	})
+}
+
+// BindExchange is Bind for an exchange as the destination.
+func (c *Conn) BindExchange(ctx context.Context, exchange string, bindings []Binding) (Outcomes, error) {
+	return c.inBatches(ctx, bindings, min(bindChannels, 1+len(bindings)/bindBatch), func(ch *amqp.Channel, b Binding, last bool) error {
+		return ch.ExchangeBind(exchange, b.Key, b.Exchange, !last, b.wrapped())
+	})
+}
+
+// Unbind is the reverse of Bind. A binding that does not exist is no error.
+func (c *Conn) Unbind(ctx context.Context, queue string, bindings []Binding) (Outcomes, error) {
+	return c.inBatches(ctx, bindings, min(unbindChannels, 1+len(bindings)/minShare), func(ch *amqp.Channel, b Binding, _ bool) error {
+		return ch.QueueUnbind(queue, b.Key, b.Exchange, b.wrapped())
+	})
+}
+
+// bindCall sends one binding of a batch. The reply to the last one vouches for the rest.
+type bindCall func(ch *amqp.Channel, b Binding, last bool) error
+
+func (c *Conn) inBatches(ctx context.Context, bindings []Binding, channels int, call bindCall) (Outcomes, error) {
+	c.socket.unwrapBindings()
+	var (
+		mu       sync.Mutex
+		outcomes = Outcomes{}
+		group    errgroup.Group
+	)
+	channels = max(1, min(channels, c.spareChannels()))
+	for share := range slices.Chunk(bindings, len(bindings)/channels+1) {
+		group.Go(func() error {
+			w := bindWorker{conn: c, call: call, outcomes: Outcomes{}, patience: max(1, maxRefusals/channels)}
+			err := w.run(ctx, share)
+			mu.Lock()
+			defer mu.Unlock()
+			maps.Copy(outcomes, w.outcomes)
+			return err
+		})
+	}
+	return outcomes, group.Wait()
+}
+
+// bindWorker is one channel's share of a call.
+type bindWorker struct {
+	conn     *Conn
+	call     bindCall
+	ch       *amqp.Channel
+	outcomes Outcomes
+	patience int // the refusals that it may yet meet
+}
+
+func (w *bindWorker) run(ctx context.Context, bindings []Binding) error {
+	defer func() {
+		if w.ch != nil {
+			_ = w.conn.Guard(ctx, w.ch.Close) // the outcomes stand, however this goes
+		}
+	}()
+	for batch := range slices.Chunk(bindings, bindBatch) {
+		if len(batch) > 1 && w.send(ctx, batch) == nil {
+			continue
+		}
+		// The broker does not say which binding of a batch it refused.
+		for i, b := range batch {
+			err := w.send(ctx, batch[i:i+1])
+			if code := Code(err); code == amqp.AccessRefused || code == amqp.PreconditionFailed || errors.Is(err, errTooLarge) {
+				w.outcomes[b] = fmt.Errorf("key %q: %w", b.Key, err)
+				if w.patience--; w.patience == 0 {
+					return nil
+				}
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *bindWorker) send(ctx context.Context, batch []Binding) error {
+	for _, b := range batch {
+		if limit := w.conn.FrameSize(); limit > 0 && len(b.Arguments)+bindOverhead > limit {
+			return errTooLarge
+		}
+	}
+	err := w.conn.Guard(ctx, func() (err error) {
+		if w.ch == nil || w.ch.IsClosed() {
+			w.ch, err = w.conn.Channel()
+		}
+		for i := 0; i < len(batch) && err == nil; i++ {
+			err = w.call(w.ch, batch[i], i == len(batch)-1)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, b := range batch {
+		w.outcomes[b] = nil
+	}
+	return nil
+}

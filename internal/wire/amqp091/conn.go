@@ -1,0 +1,177 @@
+// Package amqp091 opens AMQP 0-9-1 connections that cannot hang, and cannot be killed or flooded by
+// what the broker delivers.
+//
+// The client library has no timeouts on its calls, deadlocks behind a blocked broker, and buffers
+// deliveries without limit. All three are cured underneath it, in the socket that it is given.
+package amqp091
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/fault"
+)
+
+const (
+	// callTimeout is for a broker that sends heartbeats but no answer. Electing a quorum queue's
+	// leader is the slowest thing that it may honestly be doing.
+	callTimeout = 30 * time.Second
+	// closeTimeout covers a round trip on any WAN.
+	closeTimeout = 2 * time.Second
+)
+
+var (
+	errClosed   = errors.New("connection closed")
+	errNoAnswer = fault.With(errors.New("the broker does not answer"),
+		"Check the broker's load and log, and that most of its nodes are up.")
+)
+
+// Conn is a connection to a broker. Ending it releases every call that waits on it.
+type Conn struct {
+	origin  *Connector
+	client  *amqp.Connection
+	socket  *socket
+	blocked atomic.Pointer[string]
+
+	done    chan struct{}
+	err     error // set before done is closed
+	workers sync.WaitGroup
+
+	callMu sync.Mutex
+	calls  *amqp.Channel
+
+	standIn standIn
+}
+
+// watch follows the connection's notifications, which the library drops unless they are read.
+func (c *Conn) watch(blocks <-chan amqp.Blocking, closes <-chan *amqp.Error) {
+	defer close(c.done)
+	for block := range blocks {
+		if block.Active {
+			c.blocked.Store(&block.Reason)
+		} else {
+			c.blocked.Store(nil)
+		}
+	}
+	c.err = errClosed
+	if closed := <-closes; closed != nil {
+		c.err = c.Explain(closed)
+		c.learn(c.err)
+	}
+}
+
+// Name is the cluster name that the broker reports.
+func (c *Conn) Name() string {
+	name, _ := c.client.Properties["cluster_name"].(string)
+	return name
+}
+
+// Version is the broker's version.
+func (c *Conn) Version() string {
+	version, _ := c.client.Properties["version"].(string)
+	return version
+}
+
+// FrameSize is the largest frame allowed. A message's properties and headers must fit in one.
+func (c *Conn) FrameSize() int { return c.client.Config.FrameSize }
+
+// Blocked returns the broker's reason while it has stopped reading.
+func (c *Conn) Blocked() string {
+	if reason := c.blocked.Load(); reason != nil {
+		return *reason
+	}
+	return ""
+}
+
+// Sent counts the bytes that have left this machine.
+func (c *Conn) Sent() int64 { return c.socket.sent.Load() - int64(c.socket.conn.Unsent()) }
+
+// Received counts the bytes read.
+func (c *Conn) Received() int64 { return c.socket.received.Load() }
+
+// Batch gathers all that write sends into few writes to the network.
+func (c *Conn) Batch(write func()) { c.socket.batch(write) }
+
+// Done is closed when the connection has ended.
+func (c *Conn) Done() <-chan struct{} { return c.done }
+
+// Err says why the connection ended, once it has.
+func (c *Conn) Err() error {
+	<-c.done
+	return c.err
+}
+
+// Explain returns the real cause of an error from the library, which reports every failure of the
+// socket as a frame error or as "not open".
+func (c *Conn) Explain(err error) error {
+	if Code(err) == amqp.InternalError && c.needsLatin1(c.origin.vhost) {
+		return fault.With(err, "Upgrade RabbitMQ to 4.1, or use another vhost: this version fails on any error that names one outside Latin-1.")
+	}
+	if err == nil || Code(err) != 0 {
+		return nameLimit(err)
+	}
+	if cause := c.socket.cause(); cause != nil {
+		return cause
+	}
+	return err
+}
+
+// Channel opens a channel. Use it under Guard.
+func (c *Conn) Channel() (*amqp.Channel, error) {
+	ch, err := c.client.Channel()
+	return ch, c.Explain(err)
+}
+
+// Guard runs calls, and ends the connection if ctx ends first or the broker does not answer.
+func (c *Conn) Guard(ctx context.Context, calls func() error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, errNoAnswer)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { c.Abort(context.Cause(ctx)) })()
+	return c.Explain(calls())
+}
+
+// Call runs calls under Guard on a channel kept for the purpose, and opened again after a broker's
+// error has closed it. Callers take turns, because the library does not match replies to requests.
+func (c *Conn) Call(ctx context.Context, calls func(ch *amqp.Channel) error) error {
+	c.callMu.Lock()
+	defer c.callMu.Unlock()
+	return c.Guard(ctx, func() (err error) {
+		if c.calls == nil || c.calls.IsClosed() {
+			if c.calls, err = c.Channel(); err != nil {
+				return err
+			}
+		}
+		return calls(c.calls)
+	})
+}
+
+// Abort drops the connection without a word, for the given cause. It does not block.
+func (c *Conn) Abort(cause error) { c.socket.fail(cause) }
+
+// Close ends the connection, politely if the broker is listening, and waits for its goroutines.
+func (c *Conn) Close() {
+	if c.Blocked() == "" {
+		timer := time.AfterFunc(closeTimeout, func() { c.Abort(errClosed) })
+		_ = c.client.Close() // however it goes, the socket is closed next
+		timer.Stop()
+	}
+	c.Abort(errClosed)
+	c.standIn.close()
+	c.workers.Wait()
+}
+
+// Code returns the reply code of an error that a broker sent, or 0. Every limit has the code of a lack of resources.
+func Code(err error) int {
+	if Limited(err) != 0 {
+		return amqp.ResourceError
+	}
+	if reply, ok := errors.AsType[*amqp.Error](err); ok && reply.Server {
+		return reply.Code
+	}
+	return 0
+}

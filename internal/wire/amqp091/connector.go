@@ -1,0 +1,166 @@
+package amqp091
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/build"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+)
+
+// Network is what all the connections of a process share.
+type Network struct {
+	Dialer *dial.Dialer
+	Site   string
+	// Observe, if set, is told the name that each cluster reports.
+	Observe func(cluster, reported string)
+}
+
+// Connector opens one role's connections to a vhost.
+type Connector struct {
+	network Network
+	cluster config.Cluster
+	vhost   string
+	name    string
+	turn    atomic.Int64
+	spare   atomic.Int64 // the channels that a limit has left room for; 0 until one is met
+}
+
+// Connector returns a connector whose connections are named for the site, the link and the role.
+func (n Network) Connector(cluster config.Cluster, vhost, link, role string) *Connector {
+	name := strings.Fields(fmt.Sprint("wanbridge ", n.Site, " ", link, " ", role))
+	return &Connector{network: n, cluster: cluster, vhost: vhost, name: strings.Join(name, " ")}
+}
+
+// Source returns a connector to the vhost of a link's source.
+func (n Network) Source(link config.Link, role string) *Connector {
+	return n.Connector(link.From.Cluster, link.From.VHost, link.ID, role)
+}
+
+// Connect tries each of the cluster's addresses once. The context bounds only the attempt.
+func (c *Connector) Connect(ctx context.Context) (*Conn, error) { return c.ConnectWithin(ctx, nil) }
+
+// ConnectWithin is Connect for a consumer, whose deliveries pass through intake.
+func (c *Connector) ConnectWithin(ctx context.Context, intake *Intake) (*Conn, error) {
+	var worst error
+	for range dial.Addresses(c.cluster, dial.AMQP) {
+		// The turn moves on after a success too, so that a reconnect leaves a sick node.
+		conn, err := c.open(ctx, int(c.turn.Add(1)-1), intake)
+		if err == nil {
+			return conn, nil
+		}
+		// A node that refuses us says more than one that is away.
+		if _, away := errors.AsType[*dial.Error](worst); worst == nil || away {
+			worst = err
+		}
+	}
+	return nil, worst
+}
+
+func (c *Connector) open(ctx context.Context, turn int, intake *Intake) (*Conn, error) {
+	login := c.cluster.AMQP.Login
+	user, password, err := dial.Credentials(login)
+	if err != nil {
+		return nil, err
+	}
+	var auth amqp.Authentication = &amqp.PlainAuth{Username: user, Password: password.Reveal()}
+	if login.External {
+		auth = &amqp.ExternalAuth{}
+	}
+	raw, err := c.network.Dialer.Dial(ctx, c.cluster, dial.AMQP, turn)
+	if err != nil {
+		return nil, err
+	}
+
+	conn := &Conn{origin: c, socket: newSocket(raw, c.cluster.Heartbeat, intake), done: make(chan struct{})}
+	var handshake error
+	if err := conn.Guard(ctx, func() error {
+		conn.client, handshake = amqp.Open(conn.socket, amqp.Config{
+			SASL:       []amqp.Authentication{auth},
+			Vhost:      c.vhost,
+			Heartbeat:  c.cluster.Heartbeat,
+			Locale:     "en_US",
+			Properties: amqp.Table{"product": "wanbridge", "version": build.Version(), "connection_name": c.name},
+		})
+		return handshake
+	}); err != nil {
+		conn.Abort(err)
+		return nil, c.diagnose(handshake, err, user)
+	}
+	raw.Compress()
+	conn.socket.frameSize.Store(int64(conn.FrameSize()))
+
+	blocks := conn.client.NotifyBlocked(make(chan amqp.Blocking, 1))
+	closes := conn.client.NotifyClose(make(chan *amqp.Error, 1))
+	conn.workers.Go(func() { conn.watch(blocks, closes) })
+	if login.TokenFile != "" {
+		conn.workers.Go(func() { conn.refreshToken(login, password) })
+	}
+	if c.network.Observe != nil {
+		c.network.Observe(c.cluster.Name, conn.Name())
+	}
+	return conn, nil
+}
+
+// diagnose names the cause of a failed handshake. The library blames the password or the vhost for
+// whatever goes wrong at those steps, so the socket's own account comes first.
+func (c *Connector) diagnose(handshake, cause error, user string) error {
+	hungUp := errors.Is(cause, errHungUp)
+	switch {
+	case Limited(cause) != 0:
+		return fmt.Errorf("open vhost %q: %w", c.vhost, cause)
+	case errors.Is(handshake, amqp.ErrSASL):
+		return fault.With(errors.New("the broker does not offer this way to log in"),
+			"Add PLAIN or EXTERNAL to the broker's auth_mechanisms, or change the cluster's auth.")
+	case Code(cause) == amqp.AccessRefused, hungUp && errors.Is(handshake, amqp.ErrCredentials):
+		return fault.With(fmt.Errorf("login refused for user %q", user),
+			"Check the user name and the password, token or client certificate; files are read again at each attempt.")
+	case Code(cause) == amqp.NotAllowed:
+		return fault.With(fmt.Errorf("open vhost %q: %w", c.vhost, cause), VHostRemedy(c.vhost))
+	case hungUp, Code(cause) == 0 && fault.Remedy(cause) == "":
+		return fault.With(fmt.Errorf("AMQP handshake: %w", cause),
+			"Check that the broker is up, that this is its AMQP port, and that the URI says amqps:// if the port uses TLS.")
+	}
+	return fmt.Errorf("AMQP handshake: %w", cause)
+}
+
+// VHostRemedy is for a vhost that a user cannot enter. The slash after a URI's host is no part of the name.
+func VHostRemedy(vhost string) string {
+	const usual = "Create the vhost, or give the user permissions in it, or correct its name in the file."
+	if strings.HasPrefix(vhost, "/") {
+		return usual
+	}
+	return fmt.Sprintf("%s If it is called %q, write %s after the URI's slash.", usual, "/"+vhost, url.PathEscape("/"+vhost))
+}
+
+// tokenPoll is far shorter than any token's life.
+const tokenPoll = time.Second
+
+// refreshToken sends the token file to the broker whenever it changes, until the connection ends.
+func (c *Conn) refreshToken(login config.Login, sent config.Secret) {
+	ticker := time.NewTicker(tokenPoll)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-c.done:
+			return
+		case <-ticker.C:
+		}
+		_, token, err := dial.Credentials(login)
+		if err != nil || token.Reveal() == "" || token.Reveal() == sent.Reveal() {
+			continue // a file that is being replaced; one that stays unreadable fails the trial dial
+		}
+		sent = token
+		// A broker that refuses the token closes the connection, and so reports it.
+		_ = c.socket.conn.Private(func() error { return c.client.UpdateSecret(token.Reveal(), "token file changed") })
+	}
+}

@@ -1,0 +1,59 @@
+package amqp091
+
+import (
+	"context"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// holdPeriod is how often a user who may not consume a held queue looks at it instead.
+const holdPeriod = 500 * time.Millisecond
+
+// Hold keeps an empty classic queue from expiring, and ends the connection with lost if the queue goes
+// all the same. It does so until the connection ends or release returns.
+func (c *Conn) Hold(ctx context.Context, queue string, lost error) (release func(context.Context) error, err error) {
+	ch, strays, err := c.consumeAsBystander(ctx, queue)
+	if Code(err) == amqp.AccessRefused {
+		return c.holdByLooking(queue, lost), nil
+	} else if err != nil {
+		return nil, err
+	}
+	released, stop := context.WithCancel(context.Background())
+	c.workers.Go(func() {
+		for range strays { //nolint:revive // a stray message is discarded, and the loop ends with the consumer
+		}
+		// The library closes channels only after it has marked a failed connection as closed.
+		if released.Err() == nil && !c.client.IsClosed() {
+			c.Abort(lost)
+		}
+	})
+	return func(ctx context.Context) error {
+		stop()
+		return c.Guard(ctx, ch.Close)
+	}, nil
+}
+
+// holdByLooking rests on a passive declare, which restarts a classic queue's clock.
+func (c *Conn) holdByLooking(queue string, lost error) (release func(context.Context) error) {
+	released, stop := context.WithCancel(context.Background())
+	c.workers.Go(func() {
+		for {
+			select {
+			case <-time.After(holdPeriod):
+			case <-released.Done():
+				return
+			case <-c.done:
+				return
+			}
+			_, err := c.Queue(context.Background(), queue)
+			if code := Code(err); released.Err() == nil && (code == amqp.NotFound || code == amqp.ResourceLocked) {
+				c.Abort(lost)
+			}
+		}
+	})
+	return func(context.Context) error {
+		stop()
+		return nil
+	}
+}

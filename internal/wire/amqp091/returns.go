@@ -1,0 +1,36 @@
+package amqp091
+
+import (
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// returnsPerRead is more returned messages than fit in the 4 KiB that the library reads at a time.
+const returnsPerRead = 128
+
+// PublishingChannel opens the connection's one publishing channel, in place of any that has closed, and
+// subscribes to its returned messages. Use it under Guard.
+//
+// The library discards a return that it cannot hand over within 5 s, and then reports the message
+// as confirmed. So that not even a frozen process can bring that about, the socket is read only while
+// there is room for all the returns that the read could bring.
+func (c *Conn) PublishingChannel() (*amqp.Channel, <-chan amqp.Return, error) {
+	c.socket.returns.Store(nil) // nobody will make room among those of the last channel
+	ch, err := c.Channel()
+	if err != nil {
+		return nil, nil, err
+	}
+	returns := ch.NotifyReturn(make(chan amqp.Return, 2*returnsPerRead))
+	c.socket.returns.Store(&returns)
+	return ch, returns, nil
+}
+
+func (s *socket) awaitRoomForReturns() {
+	for s.cause() == nil {
+		if returns := s.returns.Load(); returns == nil || len(*returns) <= returnsPerRead {
+			return
+		}
+		time.Sleep(100 * time.Microsecond)
+	}
+}

@@ -1,0 +1,142 @@
+package amqp091
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+)
+
+const testFrameSize = 128 << 10
+
+func frame(kind byte, payload []byte) []byte {
+	return append(append(binary.BigEndian.AppendUint32([]byte{kind, 0, 1}, uint32(len(payload))), payload...), 0xCE)
+}
+
+// delivery has a content type before its header table, and a delivery mode after it.
+func delivery(table []byte, body string) []byte {
+	flags := uint16(flagContentType | 0x1000)
+	if table != nil {
+		flags |= flagHeaders
+	}
+	header := binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint64([]byte{0, 60, 0, 0}, uint64(len(body))), flags)
+	frames := slices.Concat(frame(frameMethod, basicDeliver), frame(frameHeader, slices.Concat(header, []byte{1, 'a'}, table, []byte{2})))
+	if body != "" {
+		frames = append(frames, frame(frameBody, []byte(body))...)
+	}
+	return frames
+}
+
+type closable struct{ dial.Conn }
+
+func (closable) Close() error { return net.ErrClosed }
+
+// screened returns what the client library would read in place of the frames.
+func screened(intake *Intake, frames []byte) []byte {
+	s := &socket{conn: closable{}, failed: make(chan struct{})}
+	s.frameSize.Store(testFrameSize)
+	out, _ := io.ReadAll(&screen{in: bufio.NewReader(bytes.NewReader(frames)), socket: s, intake: intake})
+	return out
+}
+
+func nested(depth int) amqp.Table {
+	if depth == 0 {
+		return amqp.Table{}
+	}
+	return amqp.Table{"in": nested(depth - 1)}
+}
+
+func TestScreenTakesOutOnlyHeadersThatTheLibraryCannotRead(t *testing.T) {
+	for name, c := range map[string]struct {
+		table []byte
+		cause string
+	}{
+		"no headers":       {},
+		"every type":       {table: AppendTable(nil, tableOfEveryType)},
+		"deepest allowed":  {table: AppendTable(nil, nested(32))},
+		"too deep":         {AppendTable(nil, nested(33)), "nested"},
+		"longest allowed":  {table: AppendTable(nil, amqp.Table{"a": make([]any, 8192)})},
+		"too long":         {AppendTable(nil, amqp.Table{"a": make([]any, 8193)}), "8192 elements"},
+		"unknown type":     {[]byte{0, 0, 0, 11, 1, 'n', 'L', 0, 0, 0, 0, 0, 0, 0, 1}, "type 'L'"},
+		"outgrown a frame": {AppendTable(nil, amqp.Table{"a": make([]byte, testFrameSize)}), "frames hold"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			intake, after := NewIntake(1<<20), delivery(nil, "next")
+			got, label := screened(intake, slices.Concat(delivery(c.table, "body"), after)), intake.Next()
+			want := delivery(c.table, "body")
+			if c.cause != "" {
+				want = delivery(nil, "body")
+				if label.Undecodable == nil || !strings.Contains(label.Undecodable.Error(), c.cause) || !bytes.Equal(label.RawHeaders, c.table) {
+					t.Errorf("the label says %v, and keeps %d of %d bytes", label.Undecodable, len(label.RawHeaders), len(c.table))
+				}
+			}
+			if !bytes.Equal(got, slices.Concat(want, after)) {
+				t.Errorf("the library would read %d bytes that are not the %d wanted", len(got), len(want)+len(after))
+			}
+		})
+	}
+}
+
+func TestBystandersDeliveryGetsNoLabel(t *testing.T) {
+	intake := NewIntake(10)
+	stray := bytes.Replace(delivery(nil, "stray"), frame(frameMethod, basicDeliver), frame(frameMethod, bystanderDeliver), 1)
+	frames := slices.Concat(stray, delivery(nil, "1"))
+	if got := screened(intake, frames); !bytes.Equal(got, frames) || intake.Pending() != 1 || intake.Next().Size != 1 {
+		t.Errorf("got %q, or other labels than the second delivery's", got)
+	}
+}
+
+func TestFullIntakePausesAndThenShedsAllThatFollows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		intake, began := NewIntake(10), time.Now()
+		got := screened(intake, slices.Concat(delivery(nil, "12345678"), delivery(nil, "12345"), delivery(nil, "1")))
+		if want := slices.Concat(delivery(nil, "12345678"), delivery(nil, ""), delivery(nil, "")); !bytes.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+		// The last would fit, but keeping it would put it ahead of the one before.
+		if shed := []bool{intake.Next().Shed, intake.Next().Shed, intake.Next().Shed}; !slices.Equal(shed, []bool{false, true, true}) {
+			t.Errorf("shed: %v", shed)
+		}
+		if paused := time.Since(began); paused != maxPause {
+			t.Errorf("paused for %v, want %v", paused, maxPause)
+		}
+	})
+}
+
+func TestMessageOverTheBoundPassesOnceItIsAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		intake, began := NewIntake(10), time.Now()
+		time.AfterFunc(time.Second, func() { intake.Release(1) })
+		frames := slices.Concat(delivery(nil, "1"), delivery(nil, strings.Repeat("x", 50)))
+		if got := screened(intake, frames); !bytes.Equal(got, frames) || time.Since(began) != time.Second {
+			t.Errorf("after %v, got %q", time.Since(began), got)
+		}
+	})
+}
+
+// FuzzScreen checks that no input panics, and that screening its own output changes nothing.
+func FuzzScreen(f *testing.F) {
+	f.Add(delivery(AppendTable(nil, tableOfEveryType), "body"))
+	f.Add(delivery(AppendTable(nil, nested(33)), ""))
+	f.Fuzz(func(t *testing.T, frames []byte) {
+		hurried := func() *Intake {
+			intake := NewIntake(1 << 20)
+			intake.Hurry(true)
+			return intake
+		}
+		once := screened(hurried(), frames)
+		if twice := screened(hurried(), once); !bytes.Equal(once, twice) {
+			t.Errorf("%q became %q", once, twice)
+		}
+	})
+}

@@ -1,0 +1,165 @@
+package amqp091
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+)
+
+// bufferSize makes one system call serve dozens of messages; the library's own buffers are 4 KiB.
+const bufferSize = 64 << 10
+
+var errHungUp = errors.New("the other end hung up")
+
+// Only a connection in the middle of a batch holds a write buffer.
+var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, bufferSize) }}
+
+// socket is what the client library reads and writes. It has no SetReadDeadline, because the
+// library's deadline moves once per frame and so takes a slow line for a dead one.
+type socket struct {
+	conn           dial.Conn
+	silence        time.Duration
+	reader         io.Reader
+	sent, received atomic.Int64
+	frameSize      atomic.Int64 // 0 during the handshake
+	returns        atomic.Pointer[chan amqp.Return]
+
+	writeMu   sync.Mutex
+	buffer    *bufio.Writer   // nil outside a batch
+	unwrapper *unwrapper      // nil unless the connection binds
+	zeroing   *priorityEraser // nil unless a message with priority 0 is being written
+
+	failed  chan struct{}
+	failure atomic.Pointer[error]
+}
+
+func newSocket(conn dial.Conn, heartbeat time.Duration, intake *Intake) *socket {
+	// A live broker sends something once in every heartbeat interval at the least.
+	s := &socket{conn: conn, silence: 2*heartbeat + time.Second, failed: make(chan struct{})}
+	s.reader = wire{s}
+	if intake != nil {
+		s.reader = &screen{in: bufio.NewReaderSize(wire{s}, bufferSize), socket: s, intake: intake}
+	}
+	return s
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	s.awaitRoomForReturns()
+	return s.reader.Read(p)
+}
+
+// Write never fails. A failure closes the socket, and the library hears of it by reading: it would
+// otherwise shut down on a second goroutine, and can then send on a closed channel and panic.
+func (s *socket) Write(p []byte) (int, error) {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if s.zeroing != nil {
+		s.write(s.zeroing.pass(p))
+	} else {
+		s.write(p)
+	}
+	return len(p), nil
+}
+
+// write is called with writeMu held.
+func (s *socket) write(p []byte) {
+	switch {
+	case s.buffer != nil:
+		_, _ = s.buffer.Write(p)
+	case s.unwrapper != nil:
+		_, _ = wire{s}.Write(s.unwrapper.pass(p))
+	default:
+		_, _ = wire{s}.Write(p)
+	}
+}
+
+func (s *socket) unwrapBindings() {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if s.unwrapper == nil {
+		s.unwrapper = &unwrapper{}
+	}
+}
+
+func (s *socket) Close() error {
+	s.fail(errClosed)
+	return nil
+}
+
+// batch buffers the writes made during write. Only one goroutine of a connection may use it.
+func (s *socket) batch(write func()) {
+	buffer, _ := writeBuffers.Get().(*bufio.Writer)
+	buffer.Reset(wire{s})
+	s.writeMu.Lock()
+	s.buffer = buffer
+	s.writeMu.Unlock()
+
+	write()
+
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	_ = buffer.Flush() // a failure has closed the socket, and the reader reports it
+	buffer.Reset(nil)
+	writeBuffers.Put(buffer)
+	s.buffer = nil
+}
+
+// fail closes the socket, which releases whoever is stuck on it. The first cause is the one kept.
+func (s *socket) fail(cause error) {
+	if s.failure.CompareAndSwap(nil, &cause) {
+		close(s.failed)
+		_ = s.conn.Close()
+	}
+}
+
+func (s *socket) cause() error {
+	if cause := s.failure.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
+
+// wire is the network side of a socket.
+type wire struct{ s *socket }
+
+func (w wire) Read(p []byte) (int, error) {
+	_ = w.s.conn.SetReadDeadline(time.Now().Add(w.s.silence)) // fails only where Read will
+	n, err := w.s.conn.Read(p)
+	w.s.received.Add(int64(n))
+	return n, w.check(err)
+}
+
+// Write has no deadline: a broker with an alarm stops reading for as long as it likes, and a dead
+// one is noticed by Read.
+func (w wire) Write(p []byte) (int, error) {
+	n, err := w.s.conn.Write(p)
+	w.s.sent.Add(int64(n))
+	return n, w.check(err)
+}
+
+// check closes the socket before the library hears of an error, since its shutdown waits for writers.
+func (w wire) check(err error) error {
+	switch {
+	case err == nil:
+	case fault.Remedy(err) != "":
+		w.s.fail(err)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		w.s.fail(fault.With(fmt.Errorf("nothing heard for %v", w.s.silence), "Check the network path to the broker."))
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		w.s.fail(errHungUp)
+	default:
+		w.s.fail(err)
+	}
+	return err
+}

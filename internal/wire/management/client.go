@@ -1,0 +1,151 @@
+// Package management reads RabbitMQ's HTTP API, for what AMQP cannot list.
+package management
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/build"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+)
+
+const (
+	// A broker builds the whole of a reply before it sends any, and a long list takes it seconds.
+	answerTimeout = 15 * time.Second
+	replyTimeout  = time.Minute
+	idleTimeout   = 30 * time.Second
+	// maxReply holds several hundred thousand bindings.
+	maxReply = 64 << 20
+)
+
+// ErrNotFound is the API's answer about a vhost, queue or exchange that does not exist.
+var ErrNotFound = errors.New("it does not exist")
+
+// Client reads one cluster's API. Any goroutine may use it.
+type Client struct {
+	cluster config.Cluster
+	nodes   []node
+	current atomic.Int64 // the node that answered last
+}
+
+// node is one address of the API. A bare transport follows no redirect and this one knows no proxy,
+// so the login goes to the address in the file and nowhere else.
+type node struct {
+	root      string
+	transport *http.Transport
+}
+
+// New returns a client for a cluster's API. It dials nothing yet.
+func New(dialer *dial.Dialer, cluster config.Cluster) *Client {
+	c := &Client{cluster: cluster}
+	for turn, address := range cluster.Management.Addresses {
+		connect := func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return dialer.Dial(ctx, cluster, dial.Management, turn)
+		}
+		scheme := "http://"
+		if address.TLS {
+			scheme = "https://"
+		}
+		c.nodes = append(c.nodes, node{
+			root: scheme + address.HostPort + strings.TrimSuffix(address.Path, "/"),
+			transport: &http.Transport{
+				DialContext:            connect,
+				DialTLSContext:         connect,
+				ResponseHeaderTimeout:  answerTimeout,
+				IdleConnTimeout:        idleTimeout,
+				MaxResponseHeaderBytes: 64 << 10,
+			},
+		})
+	}
+	return c
+}
+
+// Available reports whether the file says where a cluster's API is.
+func Available(cluster config.Cluster) bool { return len(cluster.Management.Addresses) > 0 }
+
+// Close ends the connections that are kept for the next request.
+func (c *Client) Close() {
+	for _, n := range c.nodes {
+		n.transport.CloseIdleConnections()
+	}
+}
+
+// get asks each address in turn, starting with the one that answered last. What says what is asked for.
+func get[T any](ctx context.Context, c *Client, what, query string, path ...string) (reply T, err error) {
+	target := "/api"
+	for _, segment := range path {
+		// Dots are escaped too: a name such as ".." must not be taken for part of the path.
+		target += "/" + strings.ReplaceAll(url.PathEscape(segment), ".", "%2E")
+	}
+	worst := fault.With(errors.New("it has no address in the file"), "Add management: http://host:15672 to the cluster.")
+	first := int(c.current.Load())
+	for i := range c.nodes {
+		turn := (first + i) % len(c.nodes)
+		var fresh T
+		err := c.nodes[turn].get(ctx, c.cluster.Management.Login, target+"?"+query, &fresh)
+		if err == nil {
+			c.current.Store(int64(turn))
+			return fresh, nil
+		}
+		// A node that refuses us says more than one that is away.
+		if _, away := errors.AsType[*dial.Error](worst); i == 0 || away {
+			worst = err
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return reply, fmt.Errorf("read %s from the management API of %s: %w", what, c.cluster.Name, worst)
+}
+
+func (n node) get(ctx context.Context, login config.Login, target string, reply any) error {
+	user, password, err := dial.Credentials(login)
+	if err != nil {
+		return err
+	}
+	limit := rateLimitOf(n.root)
+	if limit.holds(time.Now()) {
+		return fault.With(fmt.Errorf("%s answered 429 Too Many Requests, and is left alone for now", n.root), rateRemedy)
+	}
+	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, n.root+target, nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("User-Agent", "wanbridge/"+build.Version())
+	if login.TokenFile != "" {
+		request.Header.Set("Authorization", "Bearer "+password.Reveal())
+	} else {
+		request.SetBasicAuth(user, password.Reveal())
+	}
+	response, err := n.transport.RoundTrip(request)
+	if err != nil {
+		return n.unanswered(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	limit.observe(time.Now(), response)
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply+1))
+	switch {
+	case err != nil:
+		return n.unanswered(err)
+	case response.StatusCode != http.StatusOK:
+		return n.refusal(response.StatusCode, body, user)
+	case len(body) > maxReply:
+		return fault.With(fmt.Errorf("%s sent more than %d MiB", n.root, maxReply>>20), "Spread so many objects over several vhosts or exchanges.")
+	case json.Unmarshal(body, reply) != nil:
+		return fault.With(fmt.Errorf("%s sent something other than the API's JSON", n.root), checkURL)
+	}
+	return nil
+}

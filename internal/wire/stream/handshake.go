@@ -1,0 +1,111 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/build"
+)
+
+// handshakeSilence outlasts the three seconds that a broker waits before it refuses a login.
+const handshakeSilence = 6 * time.Second
+
+// ErrProtocol means that the peer is no stream listener, or a broken one.
+var ErrProtocol = errors.New("the peer does not speak the stream protocol")
+
+// Options say how to open a connection.
+type Options struct {
+	Name      string // shown by the broker's tools
+	VHost     string
+	Username  string
+	Password  config.Secret
+	External  bool // the client certificate is the identity
+	Heartbeat time.Duration
+	MaxChunk  int64         // the most bytes that a chunk, or a batch in it once decompressed, may take
+	Received  *atomic.Int64 // counts the bytes read, unless it is nil
+}
+
+// Broker is the node at the other end of a connection.
+type Broker struct {
+	Cluster  string
+	Version  string
+	Node     string // the host and port that it advertises: its name in a Topology, never an address to dial
+	MaxFrame int
+}
+
+// AtLeast compares the broker's version.
+func (b Broker) AtLeast(major, minor int) bool {
+	var have [2]int
+	_, _ = fmt.Sscanf(b.Version, "%d.%d", &have[0], &have[1]) // an unreadable version is an old one
+	return have[0] > major || have[0] == major && have[1] >= minor
+}
+
+// Open logs in. It owns the socket, whether or not it succeeds; the context bounds only the login.
+func Open(ctx context.Context, socket net.Conn, options Options) (*Conn, error) {
+	c := &Conn{socket: socket, options: options, calls: map[uint32]chan *fields{}, tuned: make(chan *fields, 1)}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.silence.Store(int64(handshakeSilence))
+	c.workers.Go(func() { _ = c.fail(c.read()) })
+	defer context.AfterFunc(ctx, func() { _ = c.fail(context.Cause(ctx)) })()
+	for _, step := range []func(context.Context) error{c.introduce, c.authenticate, c.tune} {
+		if err := step(ctx); err != nil {
+			c.Drop()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *Conn) introduce(ctx context.Context) error {
+	answer, err := c.ask(ctx, request(cmdPeerProperties).table(map[string]string{
+		"connection_name": c.options.Name, "product": "wanbridge", "version": build.Version(), "platform": "Go",
+	}))
+	if err != nil {
+		return err
+	}
+	properties := answer.table()
+	c.Broker.Cluster, c.Broker.Version = properties["cluster_name"], properties["version"]
+	return answer.err
+}
+
+func (c *Conn) authenticate(ctx context.Context) error {
+	if _, err := c.ask(ctx, request(cmdSASLHandshake)); err != nil {
+		return err
+	}
+	mechanism, proof := "PLAIN", "\x00"+c.options.Username+"\x00"+c.options.Password.Reveal()
+	if c.options.External {
+		mechanism, proof = "EXTERNAL", ""
+	}
+	_, err := c.ask(ctx, request(cmdSASLAuthenticate).text(mechanism).opaque(proof))
+	return err
+}
+
+// tune takes the broker's frame limit, sets the heartbeat and enters the vhost.
+func (c *Conn) tune(ctx context.Context) error {
+	offer, err := c.await(c.tuned)
+	if err != nil {
+		return err
+	}
+	maxFrame := offer.u32()
+	c.Broker.MaxFrame = int(min(cmp.Or(maxFrame, math.MaxInt32), math.MaxInt32))
+	heartbeat := max(c.options.Heartbeat.Round(time.Second), time.Second)
+	if err := c.send(newFrame(cmdTune).u32(maxFrame).u32(uint32(heartbeat / time.Second)).sealed()); err != nil {
+		return err
+	}
+	answer, err := c.ask(ctx, request(cmdOpen).text(c.options.VHost))
+	if err != nil {
+		return err
+	}
+	properties := answer.table()
+	c.Broker.Node = net.JoinHostPort(properties["advertised_host"], properties["advertised_port"])
+	c.silence.Store(int64(2 * heartbeat))
+	c.workers.Go(func() { c.beat(heartbeat / 2) })
+	return answer.err
+}
