@@ -9,11 +9,8 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/plan"
 )
-
-// lister runs until ctx ends, and reports the links that one link of the file stands for, as often
-// as it likes. After an error, the links that it last reported keep running.
-type lister func(ctx context.Context, report func(members []config.Link, err error))
 
 // family is a link of the file that stands for a changing set of links.
 type family struct {
@@ -35,14 +32,19 @@ func (s *supervisor) reconcileFamilies(ctx context.Context, links []config.Link)
 		f := previous[link.ID]
 		if f != nil && reflect.DeepEqual(f.link, link) {
 			delete(previous, link.ID)
-		} else if list := s.lister(link, inheritance(link, previous, links)); list != nil {
+		} else if p := plan.For(link); p.Expands {
 			f = &family{link: link, state: engine.Condition{State: engine.Connecting}, since: time.Now()}
 			if changed := previous[link.ID]; changed != nil {
 				f.members = changed.membersOf(link) // they keep running until the new lister has reported
 			}
-			f.task = s.replace(ctx, task{}, func(ctx context.Context) {
-				list(ctx, func(members []config.Link, err error) { s.listed(f, members, err) })
-			})
+			network, host := s.network(s.config.Site), plan.Host{
+				Inherited:    inheritance(link, previous, links),
+				Report:       func(members []config.Link, err error) { s.listed(f, members, err) },
+				Notice:       func(text string) { s.log.Warn(text, "link", link.ID) },
+				Busy:         s.busy,
+				DeleteQueues: s.sweep,
+			}
+			f.task = s.replace(ctx, task{}, func(ctx context.Context) { p.WatchMembers(ctx, network, host) })
 		} else {
 			plain = append(plain, link)
 			continue

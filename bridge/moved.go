@@ -7,6 +7,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/plan"
 )
 
 // movePoll is how often the links of a move are looked at.
@@ -37,7 +38,7 @@ func (s *supervisor) followMoves(cfg *config.Config, links []traced) (drains []t
 		}
 		paused := r.snapshot().State == engine.Paused
 		links[i].pause = paused
-		if was.From.Kind == config.Exchange && was.From.Declare != config.DeclareNothing {
+		if plan.For(was).Buffered && was.From.Declare != config.DeclareNothing {
 			was.ID = fmt.Sprintf("%s@%s:%s-draining", was.Name, was.From.Cluster.Name, was.From.VHost)
 			was.RenamedFrom, was.Draining = "", true
 			s.moves = append(s.moves, &move{drain: was, to: links[i].ID, wasPaused: paused, waiting: paused})

@@ -12,6 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/health"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/orphan"
 	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 )
@@ -89,8 +90,7 @@ func (b *Bridge) owner(at config.Endpoint) func(name string) bool {
 	}
 	var unlisted []string // families whose members are not known here
 	for _, link := range b.config.Links {
-		family := link.From.Pattern != "" || link.From.Kind == config.SuperStream
-		if f := b.families[link.ID]; family && link.From.Beside(at) && (f == nil || !f.listed) {
+		if f := b.families[link.ID]; plan.For(link).Expands && link.From.Beside(at) && (f == nil || !f.listed) {
 			unlisted = append(unlisted, link.Name)
 		}
 	}

@@ -5,18 +5,9 @@ import (
 	"slices"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/pattern"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
-	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
-
-// patternLister makes a link of each queue or exchange that matches.
-func (b *Bridge) patternLister(link config.Link, inherited []config.Link) lister {
-	return func(ctx context.Context, report func([]config.Link, error)) {
-		host := pattern.Host{Busy: b.busy, Report: report, Sweep: b.sweep}
-		pattern.Watch(ctx, management.New(b.dialer, link.From.Cluster), link, inherited, host)
-	}
-}
 
 // inheritance returns the members that a changed or renamed pattern link takes over. One whose exchange
 // has gone is in no listing, and may still have a buffer to deliver.
@@ -27,7 +18,7 @@ func inheritance(link config.Link, previous map[string]*family, file []config.Li
 	for id, f := range previous {
 		was := f.link
 		removed := !slices.ContainsFunc(file, func(l config.Link) bool { return l.ID == id })
-		renamed := removed && was.From.Kind == config.Exchange && (was.Name == link.RenamedFrom || was.To.Is(link.To.Endpoint))
+		renamed := removed && plan.For(was).Buffered && (was.Name == link.RenamedFrom || was.To.Is(link.To.Endpoint))
 		if (id == link.ID || renamed) && was.From.Kind == link.From.Kind && was.From.Beside(link.From.Endpoint) {
 			members = append(members, f.membersOf(link)...)
 		}
@@ -45,7 +36,7 @@ func (b *Bridge) busy(id string) bool {
 		return false
 	}
 	snap := r.snapshot()
-	return snap.Held > 0 || r.link.From.Kind == config.Exchange && snap.Backlog > 0
+	return snap.Held > 0 || plan.For(r.link).Buffered && snap.Backlog > 0
 }
 
 // sweep deletes the queues of a pattern's former member, and reports whether there is no more to do.

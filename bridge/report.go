@@ -8,6 +8,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/health"
+	"github.com/wanbridge/wanbridge/internal/plan"
 )
 
 // Status returns the state of every link, in order of name. It never waits for a broker.
@@ -100,7 +101,7 @@ func place(e config.Endpoint) Place {
 // bufferUsage is how much of its tighter limit a buffer uses. Brokers count only the messages that
 // wait, and AMQP does not tell their size, so that is taken from recent ones.
 func bufferUsage(link config.Link, snap engine.Snapshot) (ratio float64) {
-	if link.From.Kind != config.Exchange {
+	if !plan.For(link).Buffered {
 		return 0
 	}
 	waiting := float64(max(0, snap.Backlog-snap.Held))

@@ -3,12 +3,14 @@ package bridge
 import (
 	"context"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 )
 
@@ -65,7 +67,8 @@ func (r *runner) prepare(t traced, b *Bridge) func(context.Context) {
 
 // build makes the engine for a stage, or returns nil. The bridge's lock is held.
 func (r *runner) build(b *Bridge, succession *rabbit.Succession, stage rabbit.Stage) *engine.Link {
-	spec, err := b.assemble(succession, stage, r.log)
+	site := plan.Site{Network: b.network(b.config.Site), Names: b.names, File: b.fileLinks, Known: b.knownLinks}
+	spec, err := plan.Spec(site, succession, stage, r.log)
 	if r.next = nil; err != nil {
 		r.failure = engine.Snapshot{Condition: engine.Condition{State: engine.Down, Reason: err.Error()}, Since: time.Now()}
 		r.log.Notice("the link cannot start: " + err.Error())
@@ -94,4 +97,20 @@ func (r *runner) snapshot() engine.Snapshot {
 		return snap
 	}
 	return r.running.Load().Snapshot()
+}
+
+func (b *Bridge) fileLinks() []config.Link {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.config.Links
+}
+
+func (b *Bridge) knownLinks() []config.Link {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	links := slices.Clone(b.config.Links)
+	for _, r := range b.links {
+		links = append(links, r.link)
+	}
+	return links
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/catalog"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -24,7 +24,7 @@ func (f *configFlags) onLink(cmd *cobra.Command, act linkAction) *cobra.Command 
 			return err
 		}
 		network := networkAt(cfg.Site)
-		links, err := catalog.Find(cmd.Context(), cfg.Links, network, args[0])
+		links, err := plan.Find(cmd.Context(), cfg.Links, network, args[0])
 		for _, link := range links {
 			if failure := act(cmd, link, network); failure != nil {
 				err = errors.Join(err, fmt.Errorf("link %s: %w", link.ID, failure))

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/catalog"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
 	"github.com/wanbridge/wanbridge/internal/terminal"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -148,7 +148,7 @@ func checkLink(
 	}
 	if link.From.Pattern != "" || link.From.Kind == config.SuperStream {
 		var err error
-		if members, err = catalog.MembersIn(ctx, file, link, network); len(whole.findings) == 0 {
+		if members, err = plan.Members(ctx, file, link, network); len(whole.findings) == 0 {
 			whole.fail(err)
 		}
 		if err == nil && len(members) == 0 {

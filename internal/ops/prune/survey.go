@@ -12,8 +12,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/catalog"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/orphan"
 	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -198,7 +198,7 @@ func (p Pruner) owned(ctx context.Context, place Place) (map[string]bool, error)
 		if !place.holds(link.From.Endpoint) {
 			continue
 		}
-		members, err := catalog.MembersIn(ctx, p.Config.Links, link, p.Network)
+		members, err := plan.Members(ctx, p.Config.Links, link, p.Network)
 		if err != nil {
 			return nil, err
 		}

@@ -1,5 +1,4 @@
-// Package catalog finds the links of a file, those that patterns and super streams stand for included.
-package catalog
+package plan
 
 import (
 	"context"
@@ -18,7 +17,7 @@ func Find(ctx context.Context, links []config.Link, network amqp091.Network, nam
 	found := named(links, name)
 	if len(found) == 0 {
 		var err error
-		if found, err = generated(ctx, links, network, name); err != nil {
+		if found, err = membersNamed(ctx, links, network, name); err != nil {
 			return nil, err
 		}
 	}
@@ -27,7 +26,7 @@ func Find(ctx context.Context, links []config.Link, network amqp091.Network, nam
 		return nil, fault.With(fmt.Errorf("no link %q (defined: %s)", name, ids(links)),
 			"Name a link as `wanbridge status` does.")
 	case 1:
-		members, err := MembersIn(ctx, links, found[0], network)
+		members, err := Members(ctx, links, found[0], network)
 		if err == nil && len(members) == 0 {
 			err = fmt.Errorf("nothing matches the pattern of link %q", name)
 		}
@@ -36,29 +35,20 @@ func Find(ctx context.Context, links []config.Link, network amqp091.Network, nam
 	return nil, fault.With(fmt.Errorf("several links have the name %q", name), "Choose one of "+ids(found)+".")
 }
 
-// generated asks the brokers only about links whose members could have the name.
-func generated(ctx context.Context, links []config.Link, network amqp091.Network, name string) (found []config.Link, err error) {
-	const kept = 100 // of a long name, in the names of its members
+// membersNamed asks the brokers only about links whose members could have the name.
+func membersNamed(ctx context.Context, links []config.Link, network amqp091.Network, name string) (found []config.Link, err error) {
+	const kept = 100 // bytes of a long name that its members' names keep
 	for _, link := range links {
 		if !strings.HasPrefix(name, link.Name[:min(len(link.Name), kept)]) {
 			continue
 		}
-		members, err := MembersIn(ctx, links, link, network)
+		members, err := Members(ctx, links, link, network)
 		if err != nil {
 			return nil, err
 		}
 		found = append(found, named(members, name)...)
 	}
 	return found, nil
-}
-
-// MembersIn is Members under the names that they have beside the links of a file.
-func MembersIn(ctx context.Context, file []config.Link, link config.Link, network amqp091.Network) ([]config.Link, error) {
-	members, err := Members(ctx, link, network)
-	if link.From.Pattern != "" || link.From.Kind == config.SuperStream {
-		members, _ = config.Members(members, file)
-	}
-	return members, err
 }
 
 func named(links []config.Link, name string) []config.Link {

@@ -1,0 +1,58 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// expansion finds the members of a link that stands for several.
+type expansion interface {
+	// list returns the members as they are now, and creates nothing.
+	list(ctx context.Context) ([]config.Link, error)
+	// watch reports the members until ctx ends.
+	watch(ctx context.Context, host Host)
+}
+
+func (p Plan) expansion(network amqp091.Network) expansion {
+	if p.FromStream {
+		return partitions{p.Link, network}
+	}
+	return pattern{p, network}
+}
+
+// Host is what runs the members of a pattern or a super stream.
+type Host struct {
+	// Inherited are the members that ran before the pattern was changed or renamed.
+	Inherited []config.Link
+	// Report takes the members as they are now. After an error, those last reported keep running.
+	Report func(members []config.Link, err error)
+	// Notice takes a warning about the link.
+	Notice func(text string)
+	// Busy reports whether a member has messages to deliver.
+	Busy func(id string) bool
+	// DeleteQueues removes what a former member has left. It is called until it reports that there is no more to do.
+	DeleteQueues func(ctx context.Context, member config.Link) (done bool)
+}
+
+// WatchMembers reports the members of a link that expands, until ctx ends.
+func (p Plan) WatchMembers(ctx context.Context, network amqp091.Network, host Host) {
+	p.expansion(network).watch(ctx, host)
+}
+
+// Members returns the links that a link of the file stands for now, which for most is that link. They have
+// the names that they run under beside the file's other links. It creates nothing.
+func Members(ctx context.Context, file []config.Link, link config.Link, network amqp091.Network) ([]config.Link, error) {
+	p := For(link)
+	if !p.Expands {
+		return []config.Link{link}, nil
+	}
+	members, err := p.expansion(network).list(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list the links that %q stands for: %w", link.ID, err)
+	}
+	members, _ = config.Members(members, file)
+	return members, nil
+}

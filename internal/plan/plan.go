@@ -1,0 +1,44 @@
+// Package plan resolves a link of the file: which links it stands for, and which source, destination
+// and policies each of them runs with. It decides what follows from a link's kind, so that the packages
+// below it need not ask, and the running bridge and the one-off commands agree.
+package plan
+
+import (
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+)
+
+// Plan is a link with the decisions that follow from the kinds of its two ends.
+type Plan struct {
+	Link config.Link
+
+	// Expands is set for a pattern or a super stream. Such a link does not run itself: its members do.
+	Expands bool
+	// Buffered is set where the source is an exchange, so that the link consumes a buffer of its own.
+	Buffered bool
+	// FromStream is set where the source is read over the stream protocol.
+	FromStream bool
+	// Mirror is set where the destination is written over the stream protocol as well.
+	Mirror bool
+	// SourceQueue is the queue that the link consumes. A link from a stream has none.
+	SourceQueue string
+
+	ends func(*assembly) // makes the source and the destination
+}
+
+// For resolves a link. It is the one place that chooses a link's ends, and it asks no broker.
+func For(link config.Link) Plan {
+	p := Plan{Link: link, Expands: link.From.Pattern != "" || link.From.Kind == config.SuperStream}
+	switch link.From.Kind {
+	case config.Exchange:
+		p.Buffered, p.SourceQueue, p.ends = true, queue.BufferQueue(link.Name), (*assembly).fromQueue
+	case config.Stream, config.SuperStream:
+		p.FromStream, p.ends = true, (*assembly).fromStream
+		if link.To.Kind == link.From.Kind {
+			p.Mirror, p.ends = true, (*assembly).mirror
+		}
+	default:
+		p.SourceQueue, p.ends = link.From.Name, (*assembly).fromQueue
+	}
+	return p
+}

@@ -1,0 +1,88 @@
+package plan
+
+import (
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/engine/inspect"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// Site is what a running link shares with the other links of its process.
+type Site struct {
+	Network amqp091.Network
+	Names   *inspect.Names
+	// File returns the links of the file, as it is now.
+	File func() []config.Link
+	// Known returns those and the running links, which include partitions and know of renames by reload.
+	Known func() []config.Link
+}
+
+// assembly is an engine's specification while it is put together.
+type assembly struct {
+	plan       Plan
+	site       Site
+	succession *queue.Succession
+	home       *queue.Home
+	spec       engine.Spec
+}
+
+// Spec returns the parts with which the engine runs a link in one stage of a rename. It starts and dials nothing.
+func Spec(site Site, succession *queue.Succession, stage queue.Stage, log *engine.Log) (engine.Spec, error) {
+	link := succession.Link(stage)
+	inspector, err := inspect.New(link, site.Names, log)
+	if err != nil {
+		return engine.Spec{}, err
+	}
+	a := assembly{plan: For(link), site: site, succession: succession, home: succession.Home(stage, site.Network, log)}
+	a.home.Events = log
+	a.spec = engine.Spec{Link: link, Parking: a.home.Parking(), Inspector: inspector, Log: log}
+	if link.OnDemand {
+		a.spec.Demand = queue.NewDemand(link, site.Network, log)
+	}
+	a.plan.ends(&a)
+	return a.spec, nil
+}
+
+// fromQueue consumes a queue or a buffer, and publishes over AMQP.
+func (a *assembly) fromQueue() {
+	a.spec.Source = a.succession.Source(a.home, a.returnBuffers)
+	a.spec.Destination = a.amqpDestination()
+}
+
+// fromStream reads a stream, and publishes over AMQP.
+func (a *assembly) fromStream() {
+	source := a.streamSource()
+	a.spec.Source, a.spec.Destination = source, stream.NewOnward(source, a.amqpDestination())
+}
+
+// mirror copies a stream to a stream.
+func (a *assembly) mirror() {
+	source := a.streamSource()
+	a.spec.Source, a.spec.Destination = source, stream.NewDestination(source)
+}
+
+func (a *assembly) streamSource() *stream.Source {
+	return stream.NewSource(a.plan.Link, a.site.Network, a.home, a.spec.Log, a.site.Known)
+}
+
+func (a *assembly) amqpDestination() engine.Destination {
+	return queue.NewDestination(a.plan.Link, a.site.Network, a.spec.Log)
+}
+
+// returnBuffers names the buffers at the link's destination whose links lead straight back to its source.
+// Bindings that the file lists carry no trail that would say so.
+func (a *assembly) returnBuffers() (buffers []string) {
+	link := a.plan.Link
+	same := func(x, y config.Endpoint) bool { return x.Cluster.Name == y.Cluster.Name && x.Is(y) }
+	for _, back := range a.site.File() {
+		if back.From.Pattern != "" {
+			back = back.For(link.To.Name)
+		}
+		if same(back.From.Endpoint, link.To.Endpoint) && same(back.To.Endpoint, link.From.Endpoint) {
+			buffers = append(buffers, queue.BufferQueue(back.Name))
+		}
+	}
+	return buffers
+}
