@@ -24,7 +24,7 @@ var ErrDenied = errors.New("permission denied")
 // verdict turns the failure of a probe into nil, ErrDenied, or the trouble that prevented an answer.
 // A refusal that the broker fails to put into words could be either, and is no reason to hold a link back.
 func verdict(err error) error {
-	if errors.Is(err, amqp091.ErrUnworded) {
+	if errors.Is(err, amqp091.ErrRefusalNotEncoded) {
 		return nil
 	}
 	switch amqp091.Code(err) {

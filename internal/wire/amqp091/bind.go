@@ -18,8 +18,8 @@ const (
 	// queue.unbind has no no-wait, so only more channels can hide its round trip.
 	unbindChannels = 128
 	bindBatch      = 32
-	// minShare is the bindings that make another channel worth its two round trips.
-	minShare = 8
+	// unbindsPerChannel is the fewest that make another channel worth its two round trips.
+	unbindsPerChannel = 8
 	// maxRefusals ends a call early, since each refusal is an error in the broker's log.
 	maxRefusals = 16
 	// bindOverhead is the most that a frame holds beside the arguments: three names and a few numbers.
@@ -28,7 +28,7 @@ const (
 
 var errTooLarge = errors.New("its arguments do not fit in a frame")
 
-// Outcomes holds the bindings that a call dealt with: nil for those done, else the broker's refusal.
+// Outcomes holds the bindings that Bind or Unbind tried: nil for those done, else the broker's refusal.
 type Outcomes map[Binding]error
 
 // Bind binds a queue, in a number of round trips that hardly depends on the number of bindings.
@@ -49,12 +49,12 @@ func (c *Conn) BindExchange(ctx context.Context, exchange string, bindings []Bin
 
 // Unbind is the reverse of Bind. A binding that does not exist is no error.
 func (c *Conn) Unbind(ctx context.Context, queue string, bindings []Binding) (Outcomes, error) {
-	return c.inBatches(ctx, bindings, min(unbindChannels, 1+len(bindings)/minShare), func(ch *amqp.Channel, b Binding, _ bool) error {
+	return c.inBatches(ctx, bindings, min(unbindChannels, 1+len(bindings)/unbindsPerChannel), func(ch *amqp.Channel, b Binding, _ bool) error {
 		return ch.QueueUnbind(queue, b.Key, b.Exchange, b.wrapped())
 	})
 }
 
-// bindCall sends one binding of a batch. The reply to the last one vouches for the rest.
+// bindCall sends one binding of a batch. Only the last waits for a reply, which shows that the others succeeded too.
 type bindCall func(ch *amqp.Channel, b Binding, last bool) error
 
 func (c *Conn) inBatches(ctx context.Context, bindings []Binding, channels int, call bindCall) (Outcomes, error) {
@@ -67,7 +67,7 @@ func (c *Conn) inBatches(ctx context.Context, bindings []Binding, channels int, 
 	channels = max(1, min(channels, c.spareChannels()))
 	for share := range slices.Chunk(bindings, len(bindings)/channels+1) {
 		group.Go(func() error {
-			w := bindWorker{conn: c, call: call, outcomes: Outcomes{}, patience: max(1, maxRefusals/channels)}
+			w := bindWorker{conn: c, call: call, outcomes: Outcomes{}, refusalsLeft: max(1, maxRefusals/channels)}
 			err := w.run(ctx, share)
 			mu.Lock()
 			defer mu.Unlock()
@@ -80,11 +80,11 @@ func (c *Conn) inBatches(ctx context.Context, bindings []Binding, channels int, 
 
 // bindWorker is one channel's share of a call.
 type bindWorker struct {
-	conn     *Conn
-	call     bindCall
-	ch       *amqp.Channel
-	outcomes Outcomes
-	patience int // the refusals that it may yet meet
+	conn         *Conn
+	call         bindCall
+	ch           *amqp.Channel
+	outcomes     Outcomes
+	refusalsLeft int // before it gives up
 }
 
 func (w *bindWorker) run(ctx context.Context, bindings []Binding) error {
@@ -102,7 +102,7 @@ func (w *bindWorker) run(ctx context.Context, bindings []Binding) error {
 			err := w.send(ctx, batch[i:i+1])
 			if code := Code(err); code == amqp.AccessRefused || code == amqp.PreconditionFailed || errors.Is(err, errTooLarge) {
 				w.outcomes[b] = fmt.Errorf("key %q: %w", b.Key, err)
-				if w.patience--; w.patience == 0 {
+				if w.refusalsLeft--; w.refusalsLeft == 0 {
 					return nil
 				}
 			} else if err != nil {

@@ -2,14 +2,13 @@ package amqp091
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math"
 	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// Binding leads from an exchange to a queue. Two are equal exactly when a broker takes them for one.
+// Binding leads from an exchange to a queue. Two are equal exactly when a broker treats them as the same.
 type Binding struct {
 	Exchange, Key string
 	Arguments     string // as AppendTable encodes them
@@ -40,10 +39,10 @@ var (
 	exchangeBindMethod = []byte{0, 40, 0, 30}
 )
 
-// unwrapper rewrites the queue.bind, queue.unbind and exchange.bind frames of a connection. It relies on the
+// bindUnwrapper rewrites the queue.bind, queue.unbind and exchange.bind frames of a connection. It relies on the
 // library starting each frame with a new write, and would mistake a message body that looks like such a frame,
 // so it is only for a connection that does not publish.
-type unwrapper struct {
+type bindUnwrapper struct {
 	partial []byte // a frame that is longer than the library's buffer
 }
 
@@ -52,26 +51,25 @@ func isBinding(method []byte) bool {
 }
 
 // pass returns what to send in place of p.
-func (u *unwrapper) pass(p []byte) []byte {
-	const header = 7 // type, channel, size
-	if u.partial == nil && (len(p) < header || p[0] != 1 || !isBinding(p[header:])) {
+func (u *bindUnwrapper) pass(p []byte) []byte {
+	if u.partial == nil && (len(p) < framePrefix || p[0] != frameMethod || !isBinding(p[framePrefix:])) {
 		return p
 	}
 	frame := slices.Concat(u.partial, p)
-	size := binary.BigEndian.Uint32(frame[3:])
-	if len(frame) <= header+int(size) {
+	length := frameLength(frame)
+	if len(frame) < length {
 		u.partial = frame
 		return nil
 	}
 	u.partial = nil
 
-	at := header + len(bindMethod) + 2 // a reserved field
-	for range 3 {                      // queue, exchange, key
+	at := framePrefix + len(bindMethod) + 2 // a reserved field
+	for range 3 {                           // queue, exchange, key
 		at += 1 + int(frame[at])
 	}
-	if !bytes.HasPrefix(frame[header:], unbindMethod) {
+	if !bytes.HasPrefix(frame[framePrefix:], unbindMethod) {
 		at++ // no-wait
 	}
-	binary.BigEndian.PutUint32(frame[3:], size-wrapping)
+	setFrameLength(frame, length-wrapping)
 	return slices.Delete(frame, at, at+wrapping)
 }

@@ -2,7 +2,7 @@
 // what the broker delivers.
 //
 // The client library has no timeouts on its calls, deadlocks behind a blocked broker, and buffers
-// deliveries without limit. All three are cured underneath it, in the socket that it is given.
+// deliveries without limit. This package prevents all three in the socket that it gives the library.
 package amqp091
 
 import (
@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// callTimeout is for a broker that sends heartbeats but no answer. Electing a quorum queue's
-	// leader is the slowest thing that it may honestly be doing.
+	// callTimeout is for a broker that sends heartbeats but no answer. It allows for the slowest
+	// legitimate cause, the election of a quorum queue's leader.
 	callTimeout = 30 * time.Second
 	// closeTimeout covers a round trip on any WAN.
 	closeTimeout = 2 * time.Second
@@ -33,10 +33,10 @@ var (
 
 // Conn is a connection to a broker. Ending it releases every call that waits on it.
 type Conn struct {
-	origin  *Connector
-	client  *amqp.Connection
-	socket  *socket
-	blocked atomic.Pointer[string]
+	connector *Connector
+	client    *amqp.Connection
+	socket    *socket
+	blocked   atomic.Pointer[string]
 
 	done    chan struct{}
 	err     error // set before done is closed
@@ -45,7 +45,7 @@ type Conn struct {
 	callMu sync.Mutex
 	calls  *amqp.Channel
 
-	standIn standIn
+	side sideConn
 }
 
 // watch follows the connection's notifications, which the library drops unless they are read.
@@ -61,7 +61,7 @@ func (c *Conn) watch(blocks <-chan amqp.Blocking, closes <-chan *amqp.Error) {
 	c.err = errClosed
 	if closed := <-closes; closed != nil {
 		c.err = c.Explain(closed)
-		c.learn(c.err)
+		c.noteChannelLimit(c.err)
 	}
 }
 
@@ -106,21 +106,6 @@ func (c *Conn) Err() error {
 	return c.err
 }
 
-// Explain returns the real cause of an error from the library, which reports every failure of the
-// socket as a frame error or as "not open".
-func (c *Conn) Explain(err error) error {
-	if Code(err) == amqp.InternalError && c.needsLatin1(c.origin.vhost) {
-		return fault.With(err, "Upgrade RabbitMQ to 4.1, or use another vhost: this version fails on any error that names one outside Latin-1.")
-	}
-	if err == nil || Code(err) != 0 {
-		return nameLimit(err)
-	}
-	if cause := c.socket.cause(); cause != nil {
-		return cause
-	}
-	return err
-}
-
 // Channel opens a channel. Use it under Guard.
 func (c *Conn) Channel() (*amqp.Channel, error) {
 	ch, err := c.client.Channel()
@@ -150,10 +135,10 @@ func (c *Conn) Call(ctx context.Context, calls func(ch *amqp.Channel) error) err
 	})
 }
 
-// Abort drops the connection without a word, for the given cause. It does not block.
+// Abort closes the socket without a closing handshake, for the given cause. It does not block.
 func (c *Conn) Abort(cause error) { c.socket.fail(cause) }
 
-// Close ends the connection, politely if the broker is listening, and waits for its goroutines.
+// Close ends the connection, with a closing handshake if the broker is reading, and waits for its goroutines.
 func (c *Conn) Close() {
 	if c.Blocked() == "" {
 		timer := time.AfterFunc(closeTimeout, func() { c.Abort(errClosed) })
@@ -161,17 +146,6 @@ func (c *Conn) Close() {
 		timer.Stop()
 	}
 	c.Abort(errClosed)
-	c.standIn.close()
+	c.side.close()
 	c.workers.Wait()
-}
-
-// Code returns the reply code of an error that a broker sent, or 0. Every limit has the code of a lack of resources.
-func Code(err error) int {
-	if Limited(err) != 0 {
-		return amqp.ResourceError
-	}
-	if reply, ok := errors.AsType[*amqp.Error](err); ok && reply.Server {
-		return reply.Code
-	}
-	return 0
 }

@@ -31,7 +31,7 @@ type Connector struct {
 	cluster config.Cluster
 	vhost   string
 	name    string
-	turn    atomic.Int64
+	turn    atomic.Int64 // selects the next address to try
 	spare   atomic.Int64 // the channels that a limit has left room for; 0 until one is met
 }
 
@@ -49,16 +49,16 @@ func (n Network) Source(link config.Link, role string) *Connector {
 // Connect tries each of the cluster's addresses once. The context bounds only the attempt.
 func (c *Connector) Connect(ctx context.Context) (*Conn, error) { return c.ConnectWithin(ctx, nil) }
 
-// ConnectWithin is Connect for a consumer, whose deliveries pass through intake.
-func (c *Connector) ConnectWithin(ctx context.Context, intake *Intake) (*Conn, error) {
+// ConnectWithin is Connect for a consumer, whose deliveries stay within a limiter's bound.
+func (c *Connector) ConnectWithin(ctx context.Context, limiter *InflightLimiter) (*Conn, error) {
 	var worst error
 	for range dial.Addresses(c.cluster, dial.AMQP) {
 		// The turn moves on after a success too, so that a reconnect leaves a sick node.
-		conn, err := c.open(ctx, int(c.turn.Add(1)-1), intake)
+		conn, err := c.open(ctx, int(c.turn.Add(1)-1), limiter)
 		if err == nil {
 			return conn, nil
 		}
-		// A node that refuses us says more than one that is away.
+		// A node's refusal is more informative than another node being unreachable.
 		if _, away := errors.AsType[*dial.Error](worst); worst == nil || away {
 			worst = err
 		}
@@ -66,7 +66,7 @@ func (c *Connector) ConnectWithin(ctx context.Context, intake *Intake) (*Conn, e
 	return nil, worst
 }
 
-func (c *Connector) open(ctx context.Context, turn int, intake *Intake) (*Conn, error) {
+func (c *Connector) open(ctx context.Context, turn int, limiter *InflightLimiter) (*Conn, error) {
 	login := c.cluster.AMQP.Login
 	user, password, err := dial.Credentials(login)
 	if err != nil {
@@ -81,7 +81,7 @@ func (c *Connector) open(ctx context.Context, turn int, intake *Intake) (*Conn, 
 		return nil, err
 	}
 
-	conn := &Conn{origin: c, socket: newSocket(raw, c.cluster.Heartbeat, intake), done: make(chan struct{})}
+	conn := &Conn{connector: c, socket: newSocket(raw, c.cluster.Heartbeat, limiter), done: make(chan struct{})}
 	var handshake error
 	if err := conn.Guard(ctx, func() error {
 		conn.client, handshake = amqp.Open(conn.socket, amqp.Config{
@@ -112,7 +112,7 @@ func (c *Connector) open(ctx context.Context, turn int, intake *Intake) (*Conn, 
 }
 
 // diagnose names the cause of a failed handshake. The library blames the password or the vhost for
-// whatever goes wrong at those steps, so the socket's own account comes first.
+// whatever goes wrong at those steps, so the socket's own error takes precedence.
 func (c *Connector) diagnose(handshake, cause error, user string) error {
 	hungUp := errors.Is(cause, errHungUp)
 	switch {

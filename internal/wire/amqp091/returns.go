@@ -13,10 +13,10 @@ const returnsPerRead = 128
 // subscribes to its returned messages. Use it under Guard.
 //
 // The library discards a return that it cannot hand over within 5 s, and then reports the message
-// as confirmed. So that not even a frozen process can bring that about, the socket is read only while
+// as confirmed. To rule that out even in a process that was frozen, the socket is read only while
 // there is room for all the returns that the read could bring.
 func (c *Conn) PublishingChannel() (*amqp.Channel, <-chan amqp.Return, error) {
-	c.socket.returns.Store(nil) // nobody will make room among those of the last channel
+	c.socket.returns.Store(nil) // nobody reads the previous channel's returns any more
 	ch, err := c.Channel()
 	if err != nil {
 		return nil, nil, err

@@ -29,7 +29,7 @@ var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, b
 // library's deadline moves once per frame and so takes a slow line for a dead one.
 type socket struct {
 	conn           dial.Conn
-	silence        time.Duration
+	silence        time.Duration // after which the broker is given up
 	reader         io.Reader
 	sent, received atomic.Int64
 	frameSize      atomic.Int64 // 0 during the handshake
@@ -37,19 +37,19 @@ type socket struct {
 
 	writeMu   sync.Mutex
 	buffer    *bufio.Writer   // nil outside a batch
-	unwrapper *unwrapper      // nil unless the connection binds
+	unwrapper *bindUnwrapper  // nil unless the connection binds
 	zeroing   *priorityEraser // nil unless a message with priority 0 is being written
 
 	failed  chan struct{}
 	failure atomic.Pointer[error]
 }
 
-func newSocket(conn dial.Conn, heartbeat time.Duration, intake *Intake) *socket {
+func newSocket(conn dial.Conn, heartbeat time.Duration, limiter *InflightLimiter) *socket {
 	// A live broker sends something once in every heartbeat interval at the least.
 	s := &socket{conn: conn, silence: 2*heartbeat + time.Second, failed: make(chan struct{})}
-	s.reader = wire{s}
-	if intake != nil {
-		s.reader = &screen{in: bufio.NewReaderSize(wire{s}, bufferSize), socket: s, intake: intake}
+	s.reader = rawSocket{s}
+	if limiter != nil {
+		s.reader = &frameFilter{in: bufio.NewReaderSize(rawSocket{s}, bufferSize), socket: s, limiter: limiter}
 	}
 	return s
 }
@@ -78,9 +78,9 @@ func (s *socket) write(p []byte) {
 	case s.buffer != nil:
 		_, _ = s.buffer.Write(p)
 	case s.unwrapper != nil:
-		_, _ = wire{s}.Write(s.unwrapper.pass(p))
+		_, _ = rawSocket{s}.Write(s.unwrapper.pass(p))
 	default:
-		_, _ = wire{s}.Write(p)
+		_, _ = rawSocket{s}.Write(p)
 	}
 }
 
@@ -88,7 +88,7 @@ func (s *socket) unwrapBindings() {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	if s.unwrapper == nil {
-		s.unwrapper = &unwrapper{}
+		s.unwrapper = &bindUnwrapper{}
 	}
 }
 
@@ -100,7 +100,7 @@ func (s *socket) Close() error {
 // batch buffers the writes made during write. Only one goroutine of a connection may use it.
 func (s *socket) batch(write func()) {
 	buffer, _ := writeBuffers.Get().(*bufio.Writer)
-	buffer.Reset(wire{s})
+	buffer.Reset(rawSocket{s})
 	s.writeMu.Lock()
 	s.buffer = buffer
 	s.writeMu.Unlock()
@@ -130,10 +130,10 @@ func (s *socket) cause() error {
 	return nil
 }
 
-// wire is the network side of a socket.
-type wire struct{ s *socket }
+// rawSocket is the network side of a socket: it counts bytes, and closes the socket on an error.
+type rawSocket struct{ s *socket }
 
-func (w wire) Read(p []byte) (int, error) {
+func (w rawSocket) Read(p []byte) (int, error) {
 	_ = w.s.conn.SetReadDeadline(time.Now().Add(w.s.silence)) // fails only where Read will
 	n, err := w.s.conn.Read(p)
 	w.s.received.Add(int64(n))
@@ -142,14 +142,14 @@ func (w wire) Read(p []byte) (int, error) {
 
 // Write has no deadline: a broker with an alarm stops reading for as long as it likes, and a dead
 // one is noticed by Read.
-func (w wire) Write(p []byte) (int, error) {
+func (w rawSocket) Write(p []byte) (int, error) {
 	n, err := w.s.conn.Write(p)
 	w.s.sent.Add(int64(n))
 	return n, w.check(err)
 }
 
 // check closes the socket before the library hears of an error, since its shutdown waits for writers.
-func (w wire) check(err error) error {
+func (w rawSocket) check(err error) error {
 	switch {
 	case err == nil:
 	case fault.Remedy(err) != "":

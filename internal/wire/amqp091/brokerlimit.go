@@ -74,7 +74,7 @@ var limits = []Limit{VHostConnections, VHostQueues, {
 	"Set the link's max_prefetch, and its prefetch if it has one, to at most half of that limit; for `wanbridge move`, --max-prefetch.",
 }}
 
-// LimitError says that a limit is in the way.
+// LimitError says that a broker refused something because of a limit.
 type LimitError struct {
 	Resource Resource
 	Max      int
@@ -96,8 +96,8 @@ func Limited(err error) Resource {
 	return 0
 }
 
-// nameLimit replaces a broker's refusal by the limit that caused it. The reply's code goes with it,
-// since that would be taken for a missing vhost, or for a queue that has other arguments.
+// nameLimit replaces a broker's refusal by the LimitError that caused it. The reply's own code is dropped,
+// since it would be mistaken for a missing vhost, or for a queue that has other arguments.
 func nameLimit(err error) error {
 	if reply, ok := errors.AsType[*amqp.Error](err); ok && reply.Server {
 		for _, limit := range limits {
@@ -113,16 +113,16 @@ func nameLimit(err error) error {
 // spareChannels is how many channels a call may open only to be quicker.
 func (c *Conn) spareChannels() int {
 	spare := int(c.client.Config.ChannelMax) / 2
-	if learnt := int(c.origin.spare.Load()); learnt > 0 {
+	if learnt := int(c.connector.spare.Load()); learnt > 0 {
 		return min(spare, learnt)
 	}
 	return spare
 }
 
-// learn has later connections open fewer channels, if this one ended at a limit on them. No limit
+// noteChannelLimit makes later connections open fewer channels, if this one ended at a limit on them. No limit
 // but channel_max is announced, and other connections use up an unknown part of the rest.
-func (c *Conn) learn(err error) {
+func (c *Conn) noteChannelLimit(err error) {
 	if limit, ok := errors.AsType[*LimitError](err); ok && limit.Resource == Channels {
-		c.origin.spare.Store(int64(max(1, min(c.spareChannels(), limit.Max, unbindChannels)/4)))
+		c.connector.spare.Store(int64(max(1, min(c.spareChannels(), limit.Max, unbindChannels)/4)))
 	}
 }

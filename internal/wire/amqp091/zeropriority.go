@@ -1,25 +1,11 @@
 package amqp091
 
 import (
-	"encoding/binary"
-
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // The library takes priority 0 for none, as it reads and as it writes. They differ: from RabbitMQ 4.3,
 // a quorum queue ranks a message that has none at 4. So the socket reads and writes the 0.
-
-const flagDeliveryMode, flagPriority = 0x1000, 0x0800
-
-// findPriority locates the priority in a header frame.
-func findPriority(frame []byte) (at int, ok bool) {
-	_, at, ok = findTable(frame)
-	flags := binary.BigEndian.Uint16(frame[flagsAt:])
-	if flags&flagDeliveryMode != 0 {
-		at++
-	}
-	return at, ok && flags&flagPriority != 0 && at < len(frame)-1
-}
 
 // Publish sends a message on the connection's one publishing channel. With zeroPriority, it has a priority of 0.
 func (c *Conn) Publish(ch *amqp.Channel, exchange, key string, mandatory bool, m amqp.Publishing, zeroPriority bool) (*amqp.DeferredConfirmation, error) {
@@ -56,7 +42,7 @@ func (z *priorityEraser) pass(p []byte) []byte {
 	}
 	all, whole := append(z.held, p...), 0 //nolint:gocritic // held is cut from it below
 	for !z.done && len(all)-whole >= framePrefix {
-		end := whole + frameOverhead + int(binary.BigEndian.Uint32(all[whole+3:]))
+		end := whole + frameLength(all[whole:])
 		if end > len(all) {
 			break
 		}

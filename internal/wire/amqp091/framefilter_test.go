@@ -25,7 +25,7 @@ func frame(kind byte, payload []byte) []byte {
 
 // delivery has a content type before its header table, and a delivery mode after it.
 func delivery(table []byte, body string) []byte {
-	flags := uint16(flagContentType | 0x1000)
+	flags := uint16(flagContentType | flagDeliveryMode)
 	if table != nil {
 		flags |= flagHeaders
 	}
@@ -41,11 +41,11 @@ type closable struct{ dial.Conn }
 
 func (closable) Close() error { return net.ErrClosed }
 
-// screened returns what the client library would read in place of the frames.
-func screened(intake *Intake, frames []byte) []byte {
+// filtered returns what the client library would read in place of the frames.
+func filtered(limiter *InflightLimiter, frames []byte) []byte {
 	s := &socket{conn: closable{}, failed: make(chan struct{})}
 	s.frameSize.Store(testFrameSize)
-	out, _ := io.ReadAll(&screen{in: bufio.NewReader(bytes.NewReader(frames)), socket: s, intake: intake})
+	out, _ := io.ReadAll(&frameFilter{in: bufio.NewReader(bytes.NewReader(frames)), socket: s, limiter: limiter})
 	return out
 }
 
@@ -56,7 +56,7 @@ func nested(depth int) amqp.Table {
 	return amqp.Table{"in": nested(depth - 1)}
 }
 
-func TestScreenTakesOutOnlyHeadersThatTheLibraryCannotRead(t *testing.T) {
+func TestFrameFilterTakesOutOnlyHeadersThatTheLibraryCannotRead(t *testing.T) {
 	for name, c := range map[string]struct {
 		table []byte
 		cause string
@@ -71,13 +71,13 @@ func TestScreenTakesOutOnlyHeadersThatTheLibraryCannotRead(t *testing.T) {
 		"outgrown a frame": {AppendTable(nil, amqp.Table{"a": make([]byte, testFrameSize)}), "frames hold"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			intake, after := NewIntake(1<<20), delivery(nil, "next")
-			got, label := screened(intake, slices.Concat(delivery(c.table, "body"), after)), intake.Next()
+			limiter, after := NewInflightLimiter(1<<20), delivery(nil, "next")
+			got, info := filtered(limiter, slices.Concat(delivery(c.table, "body"), after)), limiter.Next()
 			want := delivery(c.table, "body")
 			if c.cause != "" {
 				want = delivery(nil, "body")
-				if label.Undecodable == nil || !strings.Contains(label.Undecodable.Error(), c.cause) || !bytes.Equal(label.RawHeaders, c.table) {
-					t.Errorf("the label says %v, and keeps %d of %d bytes", label.Undecodable, len(label.RawHeaders), len(c.table))
+				if info.Undecodable == nil || !strings.Contains(info.Undecodable.Error(), c.cause) || !bytes.Equal(info.RawHeaders, c.table) {
+					t.Errorf("the info says %v, and keeps %d of %d bytes", info.Undecodable, len(info.RawHeaders), len(c.table))
 				}
 			}
 			if !bytes.Equal(got, slices.Concat(want, after)) {
@@ -87,25 +87,25 @@ func TestScreenTakesOutOnlyHeadersThatTheLibraryCannotRead(t *testing.T) {
 	}
 }
 
-func TestBystandersDeliveryGetsNoLabel(t *testing.T) {
-	intake := NewIntake(10)
-	stray := bytes.Replace(delivery(nil, "stray"), frame(frameMethod, basicDeliver), frame(frameMethod, bystanderDeliver), 1)
+func TestMarkersDeliveryIsNotCounted(t *testing.T) {
+	limiter := NewInflightLimiter(10)
+	stray := bytes.Replace(delivery(nil, "stray"), frame(frameMethod, basicDeliver), frame(frameMethod, markerDeliver), 1)
 	frames := slices.Concat(stray, delivery(nil, "1"))
-	if got := screened(intake, frames); !bytes.Equal(got, frames) || intake.Pending() != 1 || intake.Next().Size != 1 {
-		t.Errorf("got %q, or other labels than the second delivery's", got)
+	if got := filtered(limiter, frames); !bytes.Equal(got, frames) || limiter.Pending() != 1 || limiter.Next().Size != 1 {
+		t.Errorf("got %q, or other infos than the second delivery's", got)
 	}
 }
 
-func TestFullIntakePausesAndThenShedsAllThatFollows(t *testing.T) {
+func TestFullLimiterPausesAndThenEmptiesAllThatFollows(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		intake, began := NewIntake(10), time.Now()
-		got := screened(intake, slices.Concat(delivery(nil, "12345678"), delivery(nil, "12345"), delivery(nil, "1")))
+		limiter, began := NewInflightLimiter(10), time.Now()
+		got := filtered(limiter, slices.Concat(delivery(nil, "12345678"), delivery(nil, "12345"), delivery(nil, "1")))
 		if want := slices.Concat(delivery(nil, "12345678"), delivery(nil, ""), delivery(nil, "")); !bytes.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 		// The last would fit, but keeping it would put it ahead of the one before.
-		if shed := []bool{intake.Next().Shed, intake.Next().Shed, intake.Next().Shed}; !slices.Equal(shed, []bool{false, true, true}) {
-			t.Errorf("shed: %v", shed)
+		if overflow := []bool{limiter.Next().Shed, limiter.Next().Shed, limiter.Next().Shed}; !slices.Equal(overflow, []bool{false, true, true}) {
+			t.Errorf("overflow: %v", overflow)
 		}
 		if paused := time.Since(began); paused != maxPause {
 			t.Errorf("paused for %v, want %v", paused, maxPause)
@@ -115,27 +115,27 @@ func TestFullIntakePausesAndThenShedsAllThatFollows(t *testing.T) {
 
 func TestMessageOverTheBoundPassesOnceItIsAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		intake, began := NewIntake(10), time.Now()
-		time.AfterFunc(time.Second, func() { intake.Release(1) })
+		limiter, began := NewInflightLimiter(10), time.Now()
+		time.AfterFunc(time.Second, func() { limiter.Release(1) })
 		frames := slices.Concat(delivery(nil, "1"), delivery(nil, strings.Repeat("x", 50)))
-		if got := screened(intake, frames); !bytes.Equal(got, frames) || time.Since(began) != time.Second {
+		if got := filtered(limiter, frames); !bytes.Equal(got, frames) || time.Since(began) != time.Second {
 			t.Errorf("after %v, got %q", time.Since(began), got)
 		}
 	})
 }
 
-// FuzzScreen checks that no input panics, and that screening its own output changes nothing.
-func FuzzScreen(f *testing.F) {
+// FuzzFrameFilter checks that no input panics, and that filtering its own output changes nothing.
+func FuzzFrameFilter(f *testing.F) {
 	f.Add(delivery(AppendTable(nil, tableOfEveryType), "body"))
 	f.Add(delivery(AppendTable(nil, nested(33)), ""))
 	f.Fuzz(func(t *testing.T, frames []byte) {
-		hurried := func() *Intake {
-			intake := NewIntake(1 << 20)
-			intake.Hurry(true)
-			return intake
+		unpaused := func() *InflightLimiter {
+			limiter := NewInflightLimiter(1 << 20)
+			limiter.NeverPause(true)
+			return limiter
 		}
-		once := screened(hurried(), frames)
-		if twice := screened(hurried(), once); !bytes.Equal(once, twice) {
+		once := filtered(unpaused(), frames)
+		if twice := filtered(unpaused(), once); !bytes.Equal(once, twice) {
 			t.Errorf("%q became %q", once, twice)
 		}
 	})

@@ -7,15 +7,15 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// holdPeriod is how often a user who may not consume a held queue looks at it instead.
-const holdPeriod = 500 * time.Millisecond
+// keepAlivePeriod is the time between passive declares, for a user who may not consume the queue.
+const keepAlivePeriod = 500 * time.Millisecond
 
-// Hold keeps an empty classic queue from expiring, and ends the connection with lost if the queue goes
-// all the same. It does so until the connection ends or release returns.
-func (c *Conn) Hold(ctx context.Context, queue string, lost error) (release func(context.Context) error, err error) {
-	ch, strays, err := c.consumeAsBystander(ctx, queue)
+// KeepAlive keeps an empty classic queue from expiring, and ends the connection with lost if the queue is
+// deleted anyway. It does so until the connection ends or release returns.
+func (c *Conn) KeepAlive(ctx context.Context, queue string, lost error) (release func(context.Context) error, err error) {
+	ch, strays, err := c.consumeMarker(ctx, queue)
 	if Code(err) == amqp.AccessRefused {
-		return c.holdByLooking(queue, lost), nil
+		return c.keepAliveByDeclaring(queue, lost), nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -34,13 +34,13 @@ func (c *Conn) Hold(ctx context.Context, queue string, lost error) (release func
 	}, nil
 }
 
-// holdByLooking rests on a passive declare, which restarts a classic queue's clock.
-func (c *Conn) holdByLooking(queue string, lost error) (release func(context.Context) error) {
+// keepAliveByDeclaring repeats a passive declare, which restarts a classic queue's expiry timer.
+func (c *Conn) keepAliveByDeclaring(queue string, lost error) (release func(context.Context) error) {
 	released, stop := context.WithCancel(context.Background())
 	c.workers.Go(func() {
 		for {
 			select {
-			case <-time.After(holdPeriod):
+			case <-time.After(keepAlivePeriod):
 			case <-released.Done():
 				return
 			case <-c.done:
