@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -84,7 +85,7 @@ func parseDefinitions(in Input) (d definitions, err error) {
 	const remedy = "export it again with rabbitmqctl export_definitions FILE"
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		read := data[:min(syntax.Offset, int64(len(data)))]
-		return d, fmt.Errorf("%s:%d: %s %s", in.Path, 1+bytes.Count(read, []byte("\n")), syntaxCause(syntax, read), remedy)
+		return d, fmt.Errorf("%s:%d: %s %s", in.Path, 1+bytes.Count(read, []byte("\n")), syntaxCause(data, read), remedy)
 	}
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return d, fmt.Errorf("%s: %s has a value of the wrong type; %s", in.Path, cmp.Or(mistyped.Field, "the file"), remedy)
@@ -95,14 +96,15 @@ func parseDefinitions(in Input) (d definitions, err error) {
 	return d, nil
 }
 
-// syntaxCause explains an error at the end of what was read. The decoder's own words can quote part of a password.
-func syntaxCause(err *json.SyntaxError, read []byte) string {
+// syntaxCause explains an error that comes after the part of data that was read. The decoder's own words
+// can quote part of a password.
+func syntaxCause(data, read []byte) string {
 	switch {
 	case len(bytes.TrimSpace(read)) == 0:
 		return "the file is empty;"
 	case bytes.HasSuffix(read, []byte("`")):
 		return "not valid JSON; remove the lines of ``` around it, which are Markdown, or"
-	case strings.HasPrefix(err.Error(), "unexpected end"):
+	case errors.Is(json.NewDecoder(bytes.NewReader(data)).Decode(new(json.RawMessage)), io.ErrUnexpectedEOF):
 		return "the file is cut short;"
 	}
 	return "not valid JSON, which allows no comments, trailing commas or unquoted placeholders; correct it, or"

@@ -261,6 +261,7 @@ func TestBadInputIsRefused(t *testing.T) {
 		"eu.json:2: not valid JSON":        {inputs: []importer.Input{eu("{\n\"password\": canary}")}},
 		"eu.json:1: the file is empty":     {inputs: []importer.Input{eu("")}},
 		"eu.json:2: the file is cut short": {inputs: []importer.Input{eu("{\n\"password\": \"canary")}},
+		"eu.json:1: not valid JSON":        {inputs: []importer.Input{eu(`{"queues": [],}`)}}, // wrong in its last byte, and not cut short
 		"which are Markdown":               {inputs: []importer.Input{eu("```json\n[]\n```\n")}},
 		"eu.json: not a definitions":       {inputs: []importer.Input{eu(`{"clusters": {}}`)}},
 		"parameters has a value of the":    {inputs: []importer.Input{eu(`{"parameters": "canary"}`)}},

@@ -3,7 +3,6 @@
 package yamldoc
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"slices"
@@ -37,14 +36,15 @@ func Parse(data []byte, lookup func(name string) (string, bool)) *Document {
 		return d
 	}
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	reader := &lineReader{data: data}
+	for decoder := yaml.NewDecoder(reader); ; {
 		var next yaml.Node
 		err := decoder.Decode(&next)
 		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err != nil {
-			d.syntaxError(data, err)
+			d.syntaxError(reader)
 			return d
 		}
 		switch content := next.Content[0]; {
