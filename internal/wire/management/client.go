@@ -81,7 +81,7 @@ func (c *Client) Close() {
 	}
 }
 
-// get asks each address in turn, starting with the one that answered last. What says what is asked for.
+// get asks each address in turn, starting with the one that answered last. The error names the object as what.
 func get[T any](ctx context.Context, c *Client, what, query string, path ...string) (reply T, err error) {
 	target := "/api"
 	for _, segment := range path {
@@ -115,7 +115,7 @@ func (n node) get(ctx context.Context, login config.Login, target string, reply 
 		return err
 	}
 	limit := rateLimitOf(n.root)
-	if limit.holds(time.Now()) {
+	if limit.paused(time.Now()) {
 		return fault.With(fmt.Errorf("%s answered 429 Too Many Requests, and is left alone for now", n.root), rateRemedy)
 	}
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
@@ -132,20 +132,20 @@ func (n node) get(ctx context.Context, login config.Login, target string, reply 
 	}
 	response, err := n.transport.RoundTrip(request)
 	if err != nil {
-		return n.unanswered(err)
+		return n.transportError(err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	limit.observe(time.Now(), response)
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply+1))
 	switch {
 	case err != nil:
-		return n.unanswered(err)
+		return n.transportError(err)
 	case response.StatusCode != http.StatusOK:
-		return n.refusal(response.StatusCode, body, user)
+		return n.statusError(response.StatusCode, body, user)
 	case len(body) > maxReply:
 		return fault.With(fmt.Errorf("%s sent more than %d MiB", n.root, maxReply>>20), "Spread so many objects over several vhosts or exchanges.")
 	case json.Unmarshal(body, reply) != nil:
-		return fault.With(fmt.Errorf("%s sent something other than the API's JSON", n.root), checkURL)
+		return fault.With(fmt.Errorf("%s sent something other than the API's JSON", n.root), urlRemedy)
 	}
 	return nil
 }

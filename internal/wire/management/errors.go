@@ -14,29 +14,35 @@ import (
 
 // No error here quotes a reply: a server that is not the broker might echo the request, login and all.
 
-const checkURL = "Check that the cluster's management is the URL of RabbitMQ's management plugin, with the right scheme, port and path prefix."
+const urlRemedy = "Check that the cluster's management is the URL of RabbitMQ's management plugin, with the right scheme, port and path prefix."
 
-func (n node) unanswered(err error) error {
+// transportError explains a request that got no whole response.
+func (n node) transportError(err error) error {
 	if _, dialling := errors.AsType[*dial.Error](err); dialling || fault.Remedy(err) != "" || errors.Is(err, context.Canceled) {
 		return err
 	}
 	if network, ok := errors.AsType[net.Error](err); ok && network.Timeout() {
 		return fault.With(fmt.Errorf("%s did not answer in time", n.root), "Check the broker's load, and the routes and firewalls on the way to it.")
 	}
-	return fault.With(fmt.Errorf("%s hung up, or does not speak HTTP", n.root), checkURL)
+	return fault.With(fmt.Errorf("%s hung up, or does not speak HTTP", n.root), urlRemedy)
 }
 
-func (n node) refusal(status int, body []byte, user string) error {
+// statusError explains a response other than 200.
+func (n node) statusError(status int, body []byte, user string) error {
 	answer := fmt.Errorf("%s answered %d %s", n.root, status, http.StatusText(status))
-	own := ownError(body)
+	// Three things answer 404, and only this field tells them apart: a closed vhost, a missing object, and a proxy, which sends none.
+	var reply struct {
+		Code string `json:"error"`
+	}
+	_ = json.Unmarshal(body, &reply)
 	switch {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return fault.With(fmt.Errorf("%w for user %q", answer, user),
 			"Check the password or token, and that the user has the management tag and permissions in the vhost.")
-	case status == http.StatusNotFound && own == "not_found": // from 4.2.9 and 4.3.3, in place of 401
+	case status == http.StatusNotFound && reply.Code == "not_found": // from 4.2.9 and 4.3.3, in place of 401
 		return fault.With(fmt.Errorf("%w for user %q, who may not enter the vhost", answer, user),
 			"Give the user permissions in the vhost, or correct its name.")
-	case status == http.StatusNotFound && (own == "Object Not Found" || own == "Not Found"): // Erlang's phrase, or HTTP's
+	case status == http.StatusNotFound && (reply.Code == "Object Not Found" || reply.Code == "Not Found"): // Erlang's phrase, or HTTP's
 		return fault.With(ErrNotFound, "Correct the name or the vhost, or create it.")
 	case status == http.StatusTooManyRequests:
 		return fault.With(answer, rateRemedy)
@@ -45,14 +51,5 @@ func (n node) refusal(status int, body []byte, user string) error {
 	case status >= http.StatusMultipleChoices && status < http.StatusBadRequest:
 		return fault.With(answer, "Put the final URL in the file: a redirect is not followed, since it would take the login along.")
 	}
-	return fault.With(answer, checkURL)
-}
-
-// ownError returns the name that the API gives to an error. A proxy's 404 has none.
-func ownError(body []byte) string {
-	var reply struct {
-		Error string `json:"error"`
-	}
-	_ = json.Unmarshal(body, &reply)
-	return reply.Error
+	return fault.With(answer, urlRemedy)
 }

@@ -9,13 +9,13 @@ import (
 
 const (
 	firstPause = time.Second
-	// maxPause keeps a wrong Retry-After from blinding the links for long.
+	// maxPause keeps a wrong Retry-After from cutting the links off from the API for long.
 	maxPause = 5 * time.Minute
 
 	rateRemedy = "Raise the rate limit of the proxy or host in front of the management API; the sidecar asks less often meanwhile."
 )
 
-// rateLimit leaves an address alone after a 429. RabbitMQ never sends one, but proxies and hosts do.
+// rateLimit pauses the requests to an address after a 429. RabbitMQ never sends one, but proxies and hosts do.
 type rateLimit struct {
 	mu    sync.Mutex
 	pause time.Duration // the last one; 0 after any other answer
@@ -31,7 +31,8 @@ func rateLimitOf(root string) *rateLimit {
 	return limit
 }
 
-func (l *rateLimit) holds(now time.Time) bool {
+// paused reports whether the address must not be asked yet.
+func (l *rateLimit) paused(now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return now.Before(l.until)

@@ -23,7 +23,7 @@ func TestPauseFollowsRetryAfterOrDoubles(t *testing.T) {
 		{429, "86400", maxPause},
 	} {
 		limit.observe(now, &http.Response{StatusCode: step.status, Header: http.Header{"Retry-After": {step.after}}})
-		if now = now.Add(step.pause); limit.holds(now) || step.pause > 0 && !limit.holds(now.Add(-time.Millisecond)) {
+		if now = now.Add(step.pause); limit.paused(now) || step.pause > 0 && !limit.paused(now.Add(-time.Millisecond)) {
 			t.Fatalf("step %d: the pause is %v, want %v", i, limit.pause, step.pause)
 		}
 	}
