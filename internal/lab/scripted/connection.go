@@ -19,6 +19,7 @@ const (
 	channelClose      method = 20<<16 | 40
 	exchangeDeclare   method = 40<<16 | 10
 	exchangeDelete    method = 40<<16 | 20
+	exchangeBind      method = 40<<16 | 30
 	queueDeclare      method = 50<<16 | 10
 	queueBind         method = 50<<16 | 20
 	queuePurge        method = 50<<16 | 30

@@ -35,11 +35,13 @@ func (m Message) hasValidExpiration() bool {
 }
 
 type exchange struct {
-	kind     string
-	bindings []binding
+	kind      string
+	alternate string
+	bindings  []binding
 }
 
-type binding struct{ queue, key string }
+// binding leads to a queue or to an exchange. Its arguments are ignored.
+type binding struct{ queue, exchange, key string }
 
 // Exchange declares an exchange. A kind other than direct and topic routes as fanout does.
 func (b *Broker) Exchange(name, kind string) {
@@ -48,7 +50,48 @@ func (b *Broker) Exchange(name, kind string) {
 
 // Bind binds a queue to an exchange that exists.
 func (b *Broker) Bind(queue, exchange, key string) {
-	b.locked(func() { b.exchanges[exchange].bindings = append(b.exchanges[exchange].bindings, binding{queue, key}) })
+	b.locked(func() {
+		b.exchanges[exchange].bindings = append(b.exchanges[exchange].bindings, binding{queue: queue, key: key})
+	})
+}
+
+// Unbind is the reverse of Bind.
+func (b *Broker) Unbind(queue, exchange, key string) {
+	b.locked(func() {
+		x := b.exchanges[exchange]
+		x.bindings = slices.DeleteFunc(x.bindings, func(to binding) bool { return to == binding{queue: queue, key: key} })
+	})
+}
+
+// Bindings lists what leads to a queue, each as an exchange and a key with a space between them, sorted.
+func (b *Broker) Bindings(queue string) (list []string) {
+	b.locked(func() {
+		for name, x := range b.exchanges {
+			for _, to := range x.bindings {
+				if to.queue == queue {
+					list = append(list, name+" "+to.key)
+				}
+			}
+		}
+	})
+	slices.Sort(list)
+	return list
+}
+
+// HasExchange reports whether an exchange exists.
+func (b *Broker) HasExchange(name string) (exists bool) {
+	b.locked(func() { exists = b.exchanges[name] != nil })
+	return exists
+}
+
+// DeleteExchange deletes an exchange, with the bindings that lead from it and to it.
+func (b *Broker) DeleteExchange(name string) { b.locked(func() { b.deleteExchange(name) }) }
+
+func (b *Broker) deleteExchange(name string) {
+	delete(b.exchanges, name)
+	for _, x := range b.exchanges {
+		x.bindings = slices.DeleteFunc(x.bindings, func(to binding) bool { return to.exchange == name })
+	}
 }
 
 // Publish routes messages.
@@ -75,7 +118,7 @@ func (b *Broker) Send(queue string, n int) (bodies []string) {
 func (b *Broker) route(m Message) (routed bool) {
 	names := []string{m.Key}
 	if m.Exchange != "" {
-		names = b.exchanges[m.Exchange].targets(m.Key)
+		names = b.targets(m.Exchange, m.Key)
 	}
 	for _, name := range names {
 		if q := b.queues[name]; q != nil {
@@ -86,14 +129,30 @@ func (b *Broker) route(m Message) (routed bool) {
 	return routed
 }
 
-func (x *exchange) targets(key string) (names []string) {
-	for _, b := range x.bindings {
-		missed := x.kind == "direct" && b.key != key || x.kind == "topic" && !matches(strings.Split(b.key, "."), strings.Split(key, "."))
-		if !missed && !slices.Contains(names, b.queue) {
-			names = append(names, b.queue)
+// targets follows route1 in rabbit_exchange.erl at v4.2.5: each exchange and queue is reached once, and
+// an exchange uses its alternate exchange only if none of its own bindings matches.
+func (b *Broker) targets(first, key string) (queues []string) {
+	add := func(list []string, name string) []string {
+		if name == "" || slices.Contains(list, name) {
+			return list
+		}
+		return append(list, name)
+	}
+	for reached, i := []string{first}, 0; i < len(reached); i++ {
+		x, matched := b.exchanges[reached[i]], false
+		if x == nil {
+			continue
+		}
+		for _, to := range x.bindings {
+			if missed := x.kind == "direct" && to.key != key || x.kind == "topic" && !matches(strings.Split(to.key, "."), strings.Split(key, ".")); !missed {
+				queues, reached, matched = add(queues, to.queue), add(reached, to.exchange), true
+			}
+		}
+		if !matched {
+			reached = add(reached, x.alternate)
 		}
 	}
-	return names
+	return queues
 }
 
 func matches(pattern, words []string) bool {

@@ -83,7 +83,11 @@ func (b *Broker) showBindings(end, name string) []Table {
 	list := []Table{}
 	for source, x := range b.exchanges {
 		for _, to := range x.bindings {
-			if shown := (Table{"source": source, "destination": to.queue, "destination_type": "queue", "routing_key": to.key}); shown[end] == name {
+			shown := Table{"source": source, "destination": to.queue, "destination_type": "queue", "routing_key": to.key}
+			if to.exchange != "" {
+				shown["destination"], shown["destination_type"] = to.exchange, "exchange"
+			}
+			if shown[end] == name {
 				list = append(list, shown)
 			}
 		}

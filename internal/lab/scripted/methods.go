@@ -68,12 +68,20 @@ func (ch *channel) parseNamed(r *request, m method, d *decoder) {
 	case exchangeDeclare:
 		kind := d.text(1)
 		flags, r.Arguments = d.number(1), d.table()
-		r.Method, r.usual = "exchange.declare", func() { ch.declareExchange(r.Name, kind) }
+		r.Method, r.usual = "exchange.declare", func() { ch.declareExchange(r.Name, kind, r.Arguments) }
 	case exchangeDelete:
 		r.Method, r.usual = "exchange.delete", func() {
 			if ch.permits("configure", "exchange", r.Name) {
-				delete(ch.broker.exchanges, r.Name)
+				ch.broker.deleteExchange(r.Name)
 				ch.send(m + 1)
+			}
+		}
+	case exchangeBind:
+		from := d.text(1)
+		r.Method, r.Key = "exchange.bind", d.text(1)
+		r.usual = func() {
+			if ch.permits("write", "exchange", r.Name) && ch.finds(r.Name) {
+				ch.bind(m, from, binding{exchange: r.Name, key: r.Key}, d.number(1) != 0)
 			}
 		}
 	case queueDeclare:
@@ -82,7 +90,9 @@ func (ch *channel) parseNamed(r *request, m method, d *decoder) {
 	case queueBind, queueUnbind:
 		from := d.text(1)
 		r.Method, r.Key = map[method]string{queueBind: "queue.bind", queueUnbind: "queue.unbind"}[m], d.text(1)
-		r.usual = onQueue("write", func(q *queue) { ch.bind(m, from, binding{q.name, r.Key}, m == queueBind && d.number(1) != 0) })
+		r.usual = onQueue("write", func(q *queue) {
+			ch.bind(m, from, binding{queue: q.name, key: r.Key}, m == queueBind && d.number(1) != 0)
+		})
 	case queuePurge:
 		r.Method, r.usual = "queue.purge", onQueue("read", func(q *queue) {
 			ch.send(m+1, uint32(len(q.ready)+len(q.hidden)))
@@ -148,12 +158,13 @@ func (ch *channel) describe(q *queue) {
 	ch.send(queueDeclare+1, text8(q.name), uint32(len(q.ready)), uint32(len(q.consumers)+q.stranded))
 }
 
-func (ch *channel) declareExchange(name, kind string) {
+func (ch *channel) declareExchange(name, kind string, arguments Table) {
 	if !ch.permits("configure", "exchange", name) {
 		return
 	}
 	if x := ch.broker.exchanges[name]; x == nil {
-		ch.broker.exchanges[name] = &exchange{kind: kind}
+		alternate, _ := arguments["alternate-exchange"].(string)
+		ch.broker.exchanges[name] = &exchange{kind: kind, alternate: alternate}
 	} else if x.kind != kind {
 		ch.fail(406, fmt.Sprintf("PRECONDITION_FAILED - inequivalent arg 'type' for exchange '%s' in vhost '/': received '%s' but current is '%s'", name, kind, x.kind))
 		return
@@ -204,7 +215,7 @@ func (ch *channel) bind(m method, from string, to binding, noWait bool) {
 		return
 	}
 	x := ch.broker.exchanges[from]
-	if x.bindings = slices.DeleteFunc(x.bindings, func(b binding) bool { return b == to }); m == queueBind {
+	if x.bindings = slices.DeleteFunc(x.bindings, func(b binding) bool { return b == to }); m != queueUnbind {
 		x.bindings = append(x.bindings, to)
 	}
 	if !noWait {

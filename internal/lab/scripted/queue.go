@@ -101,6 +101,9 @@ func (q *queue) add(m Message) {
 	q.added++
 	q.ready = append(q.ready, &stored{Message: m, position: q.added})
 	q.dispatch()
+	if limit, set := q.arguments["x-max-length"].(int64); set && q.arguments["x-overflow"] == nil && len(q.ready) > int(limit) {
+		q.ready = q.ready[1:]
+	}
 }
 
 func (q *queue) putBack(m *stored) {

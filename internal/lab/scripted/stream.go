@@ -266,7 +266,7 @@ func (c *streamConnection) create(r streamRequest, super bool) {
 		x := &exchange{kind: "direct"}
 		streams = r.list(1)
 		for i, key := range r.list(1) {
-			x.bindings = append(x.bindings, binding{streams[i], key})
+			x.bindings = append(x.bindings, binding{queue: streams[i], key: key})
 		}
 		b.exchanges[r.Name] = x
 	}
