@@ -13,8 +13,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/plan"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/orphan"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 )
 
 const (
@@ -139,7 +139,7 @@ func (b *Bridge) mostConcerned(at vhost, o orphan.Orphan) string {
 
 func describeOrphan(at vhost, o orphan.Orphan) health.Concern {
 	what := "parked messages wait in"
-	if o.Queue == rabbit.BufferQueue(o.Link) {
+	if o.Queue == control.BufferQueue(o.Link) {
 		what = "messages wait, and may go on arriving, in"
 	}
 	return health.Concern{

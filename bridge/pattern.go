@@ -6,7 +6,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/plan"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 )
 
 // inheritance returns the members that a changed or renamed pattern link takes over. One whose exchange
@@ -48,7 +48,7 @@ func (b *Bridge) sweep(ctx context.Context, member config.Link) (done bool) {
 	if len(named) == 0 || member.From.Declare == config.DeclareNothing {
 		return true // the queues are another link's, or the broker's owner's
 	}
-	done, err := rabbit.Sweep(ctx, named[0], b.network(cfg.Site))
+	done, err := queue.Sweep(ctx, named[0], b.network(cfg.Site))
 	if err != nil && done {
 		b.log.Warn("the queues of a pattern's former member stay until they are pruned", "link", named[0].ID, "error", err)
 	}

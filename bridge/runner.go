@@ -11,7 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/plan"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 )
 
 // runner is one link through all its restarts, which leave its counts and notices as they are.
@@ -50,8 +50,8 @@ func (r *runner) adopt(t traced) bool {
 func (r *runner) prepare(t traced, b *Bridge) func(context.Context) {
 	r.link, r.leaver = t.Link, t.leaverName()
 	taken := func(name string) bool { return b.taken(t.Link, name) }
-	succession := rabbit.NewSuccession(t.Link, rabbit.Past{Formers: t.formers, Leaver: t.leaver, Taken: taken, Pause: t.pause, Resume: t.resume})
-	next := r.build(b, succession, rabbit.Stage{})
+	succession := queue.NewSuccession(t.Link, queue.Past{Formers: t.formers, Leaver: t.leaver, Taken: taken, Pause: t.pause, Resume: t.resume})
+	next := r.build(b, succession, queue.Stage{})
 	return func(ctx context.Context) {
 		for next != nil {
 			r.running.Store(next)
@@ -66,7 +66,7 @@ func (r *runner) prepare(t traced, b *Bridge) func(context.Context) {
 }
 
 // build makes the engine for a stage, or returns nil. The bridge's lock is held.
-func (r *runner) build(b *Bridge, succession *rabbit.Succession, stage rabbit.Stage) *engine.Link {
+func (r *runner) build(b *Bridge, succession *queue.Succession, stage queue.Stage) *engine.Link {
 	site := plan.Site{Network: b.network(b.config.Site), Names: b.names, File: b.fileLinks, Known: b.knownLinks}
 	spec, err := plan.Spec(site, succession, stage, r.log)
 	if r.next = nil; err != nil {
@@ -81,7 +81,7 @@ func (r *runner) build(b *Bridge, succession *rabbit.Succession, stage rabbit.St
 }
 
 // runStage runs a link until ctx ends or another stage is due, and returns that once the link has stopped.
-func runStage(ctx context.Context, link *engine.Link, succession *rabbit.Succession) (next rabbit.Stage) {
+func runStage(ctx context.Context, link *engine.Link, succession *queue.Succession) (next queue.Stage) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	ctx, stop := context.WithCancel(ctx)

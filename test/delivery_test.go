@@ -13,7 +13,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 )
 
 // copyLink copies all of the exchange "events" to the queue "in".
@@ -62,7 +62,7 @@ func TestPropertiesAndHeadersArriveUnchanged(t *testing.T) {
 
 			arrived := s.us.Take("in", 2)
 			for i, want := range []amqp.Publishing{sent, {Headers: amqp.Table{}}} {
-				got := rabbit.Publishing(&arrived[i])
+				got := publish.FromDelivery(&arrived[i])
 				delete(got.Headers, "x-wanbridge-hops")
 				if len(got.Body) == 0 {
 					got.Body = nil

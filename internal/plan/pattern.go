@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -17,8 +17,8 @@ import (
 // The starts of the names that wanbridge, the broker and its plugins give to their own objects.
 // A queue whose name starts with "amq." was named by the broker, as a shovel's is.
 var (
-	reservedQueues    = []string{queue.Prefix, "federation: ", "amq.", "mqtt-subscription-", "stomp-subscription-"}
-	reservedExchanges = []string{queue.Prefix, "federation: ", "amq.rabbitmq."}
+	reservedQueues    = []string{control.Prefix, "federation: ", "amq.", "mqtt-subscription-", "stomp-subscription-"}
+	reservedExchanges = []string{control.Prefix, "federation: ", "amq.rabbitmq."}
 )
 
 const patternPeriod = 2 * time.Second

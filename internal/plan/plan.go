@@ -5,7 +5,7 @@ package plan
 
 import (
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 )
 
 // Plan is a link with the decisions that follow from the kinds of its two ends.
@@ -31,7 +31,7 @@ func For(link config.Link) Plan {
 	p := Plan{Link: link, Expands: link.From.Pattern != "" || link.From.Kind == config.SuperStream}
 	switch link.From.Kind {
 	case config.Exchange:
-		p.Buffered, p.SourceQueue, p.ends = true, queue.BufferQueue(link.Name), (*assembly).fromQueue
+		p.Buffered, p.SourceQueue, p.ends = true, control.BufferQueue(link.Name), (*assembly).fromQueue
 	case config.Stream, config.SuperStream:
 		p.FromStream, p.ends = true, (*assembly).fromStream
 		if link.To.Kind == link.From.Kind {

@@ -4,6 +4,8 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -24,7 +26,7 @@ type assembly struct {
 	plan       Plan
 	site       Site
 	succession *queue.Succession
-	home       *queue.Home
+	home       *control.ControlQueues
 	spec       engine.Spec
 }
 
@@ -35,7 +37,7 @@ func Spec(site Site, succession *queue.Succession, stage queue.Stage, log *engin
 	if err != nil {
 		return engine.Spec{}, err
 	}
-	a := assembly{plan: For(link), site: site, succession: succession, home: succession.Home(stage, site.Network, log)}
+	a := assembly{plan: For(link), site: site, succession: succession, home: succession.ControlQueues(stage, site.Network, log)}
 	a.home.Events = log
 	a.spec = engine.Spec{Link: link, Parking: a.home.Parking(), Inspector: inspector, Log: log}
 	if link.OnDemand {
@@ -68,7 +70,7 @@ func (a *assembly) streamSource() *stream.Source {
 }
 
 func (a *assembly) amqpDestination() engine.Destination {
-	return queue.NewDestination(a.plan.Link, a.site.Network, a.spec.Log)
+	return publish.NewDestination(a.plan.Link, a.site.Network, a.spec.Log)
 }
 
 // returnBuffers names the buffers at the link's destination whose links lead straight back to its source.
@@ -81,7 +83,7 @@ func (a *assembly) returnBuffers() (buffers []string) {
 			back = back.For(link.To.Name)
 		}
 		if same(back.From.Endpoint, link.To.Endpoint) && same(back.To.Endpoint, link.From.Endpoint) {
-			buffers = append(buffers, queue.BufferQueue(back.Name))
+			buffers = append(buffers, control.BufferQueue(back.Name))
 		}
 	}
 	return buffers

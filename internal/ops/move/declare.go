@@ -9,8 +9,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -55,7 +55,7 @@ func (d *declarer) ensure(ctx context.Context) error {
 		return nil // the publisher finds any other trouble
 	}
 	for _, arguments := range d.choices {
-		if err = rabbit.Declare(ctx, conn, d.queue, arguments); err == nil {
+		if err = control.Declare(ctx, conn, d.queue, arguments); err == nil {
 			shown, _ := json.Marshal(arguments) // text, numbers and flags
 			d.connector, d.declared = nil, fmt.Sprintf("declared the missing queue %q, durable, with the arguments %s", d.queue, shown)
 			break

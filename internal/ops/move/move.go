@@ -18,8 +18,10 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -91,7 +93,7 @@ func (j Job) Run(ctx context.Context, network amqp091.Network, report func(Progr
 	if r.total = min(r.depth, cmp.Or(j.Count, r.depth)); err != nil || r.total == 0 {
 		return Result{}, err
 	}
-	if rabbit.IsWatched(link.From.Name) {
+	if control.ReportsLosses(link.From.Name) {
 		conn, err := r.announce(ctx)
 		if err != nil {
 			return Result{}, err
@@ -130,7 +132,7 @@ func (r *run) announce(ctx context.Context) (*amqp091.Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("source: %w", err)
 	}
-	announced, err := rabbit.AnnounceTaking(ctx, conn, r.link.From.Name)
+	announced, err := control.AnnounceRemoval(ctx, conn, r.link.From.Name)
 	if err != nil {
 		conn.Close()
 		return nil, err
@@ -183,7 +185,7 @@ func (r *run) move(ctx context.Context) (Progress, error) {
 	var group sync.WaitGroup
 	group.Go(func() { r.anticipate(watching, from) })
 	progress, err := r.drive(ctx, &r.inspector, func(log *engine.Log, fail context.CancelCauseFunc) engine.Source {
-		from.Source, from.fail = rabbit.NewSource(rabbit.NewHome(r.link, r.network, log)), fail
+		from.Source, from.fail = queue.NewSource(control.New(r.link, r.network, log)), fail
 		return from
 	}, func(settled int, state engine.State) bool {
 		return settled == r.total || settled == from.taken() && from.dry.Load() && state == engine.Running
@@ -223,7 +225,7 @@ func (r *run) drive(ctx context.Context, inspector engine.Inspector,
 	log := engine.NewLog(slog.New(slog.DiscardHandler), engine.NewMeter(func(float64) {}))
 	mover := engine.New(engine.Spec{
 		Link: r.link, Source: newSource(log, end), Parking: noParking{fail: end}, Inspector: inspector, Log: log,
-		Destination: &destination{Destination: rabbit.NewDestination(r.link, r.network, log), declarer: &r.declarer, fail: end},
+		Destination: &destination{Destination: publish.NewDestination(r.link, r.network, log), declarer: &r.declarer, fail: end},
 	})
 	var group sync.WaitGroup
 	group.Go(func() { mover.Run(running) })

@@ -13,7 +13,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -36,7 +37,7 @@ func newStandIn(m engine.Message, depth int) *standIn {
 	publishing, _ := m.Publishing() // a delivery from a queue has this form already
 	headers := amqp.Table{}
 	maps.Copy(headers, publishing.Headers)
-	maps.DeleteFunc(headers, func(name string, _ any) bool { return rabbit.DescribesDelivery(name) })
+	maps.DeleteFunc(headers, func(name string, _ any) bool { return publish.IsDeliveryHeader(name) })
 	publishing.Headers = headers
 	return &standIn{publishing, m.Route(), depth}
 }
@@ -58,7 +59,7 @@ type standInStore struct {
 
 func standInQueue(source string) string {
 	sum := sha256.Sum256([]byte(source))
-	return fmt.Sprintf("%s@move.%x", rabbit.Prefix, sum[:8])
+	return fmt.Sprintf("%s@move.%x", control.Prefix, sum[:8])
 }
 
 // load returns the stand-in, or nil if there is none that can be read.
@@ -82,7 +83,7 @@ func (st standInStore) load(ctx context.Context, conn *amqp091.Conn) *standIn {
 		return nil
 	}
 	depth, _ := d.Headers["depth"].(int64)
-	s := &standIn{publishing: rabbit.Publishing(&d), depth: int(depth)}
+	s := &standIn{publishing: publish.FromDelivery(&d), depth: int(depth)}
 	s.publishing.Headers, s.publishing.Body = headers, d.Body[length:]
 	s.route.Exchange, _ = d.Headers["exchange"].(string)
 	s.route.Key, _ = d.Headers["routing-key"].(string)

@@ -12,7 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -45,20 +45,20 @@ func unpack(d *amqp.Delivery, label amqp091.Label, position int) *Message {
 		Position:     position,
 		Reason:       text(engine.ParkedReasonHeader),
 		Detail:       text(engine.ParkedDetailHeader),
-		Route:        engine.Route{Exchange: text(rabbit.ParkedExchangeHeader), Key: text(rabbit.ParkedKeyHeader)},
-		Publishing:   rabbit.Publishing(d),
+		Route:        engine.Route{Exchange: text(publish.ParkedExchangeHeader), Key: text(publish.ParkedKeyHeader)},
+		Publishing:   publish.FromDelivery(d),
 		tag:          d.DeliveryTag,
 		size:         label.Size,
 		redelivered:  d.Redelivered,
 		zeroPriority: label.ZeroPriority,
 	}
 	m.At, _ = d.Headers[engine.ParkedAtHeader].(time.Time)
-	if m.Damage = cmp.Or(label.Undecodable, checkFormat(d.Headers[rabbit.ParkedFormatHeader])); m.Damage != nil {
+	if m.Damage = cmp.Or(label.Undecodable, checkFormat(d.Headers[publish.ParkedFormatHeader])); m.Damage != nil {
 		return m
 	}
 
 	headers := maps.Clone(d.Headers)
-	if length, inBody := d.Headers[rabbit.ParkedHeaderBytesHeader]; inBody {
+	if length, inBody := d.Headers[publish.ParkedHeaderBytesHeader]; inBody {
 		own, body, err := splitBody(d.Body, length)
 		if err != nil {
 			m.Damage = fmt.Errorf("its headers are kept at the start of its body, and cannot be restored: %w", err)
@@ -67,16 +67,16 @@ func unpack(d *amqp.Delivery, label amqp091.Label, position int) *Message {
 		maps.Copy(own, headers)
 		headers, m.Body = own, body
 	}
-	for name, parkedAs := range map[string]string{"CC": rabbit.ParkedCCHeader, "BCC": rabbit.ParkedBCCHeader} {
+	for name, parkedAs := range map[string]string{"CC": publish.ParkedCCHeader, "BCC": publish.ParkedBCCHeader} {
 		if keys, ok := d.Headers[parkedAs]; ok {
 			headers[name] = keys
 		}
 	}
-	m.ReplyTo = cmp.Or(m.ReplyTo, text(rabbit.ParkedReplyToHeader))
+	m.ReplyTo = cmp.Or(m.ReplyTo, text(publish.ParkedReplyToHeader))
 	maps.DeleteFunc(headers, func(name string, _ any) bool {
-		return strings.HasPrefix(name, annotationPrefix) || rabbit.DescribesDelivery(name)
+		return strings.HasPrefix(name, annotationPrefix) || publish.IsDeliveryHeader(name)
 	})
-	m.Headers, m.Expiration, m.UserId = headers, text(rabbit.ParkedExpirationHeader), text(rabbit.ParkedUserIDHeader)
+	m.Headers, m.Expiration, m.UserId = headers, text(publish.ParkedExpirationHeader), text(publish.ParkedUserIDHeader)
 	return m
 }
 
@@ -84,7 +84,7 @@ func checkFormat(version any) error {
 	switch version, ok := version.(int32); {
 	case !ok:
 		return errors.New("wanbridge did not park it")
-	case version != rabbit.ParkedFormat:
+	case version != publish.ParkedFormat:
 		return fmt.Errorf("it is in format %d, which needs a later release of wanbridge", version)
 	}
 	return nil

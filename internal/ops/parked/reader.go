@@ -11,8 +11,8 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -64,7 +64,7 @@ type delivery struct {
 }
 
 func open(ctx context.Context, link config.Link, network amqp091.Network) (r *reader, err error) {
-	r = &reader{queue: rabbit.ParkedQueue(link.Name), intake: amqp091.NewIntake(link.MaxInflightBytes)}
+	r = &reader{queue: control.ParkedQueue(link.Name), intake: amqp091.NewIntake(link.MaxInflightBytes)}
 	r.reach = min(Reach, max(leastReach, link.MaxPrefetch))
 	r.guard = func(ctx context.Context) error { return r.guardLimit(ctx, link, network) }
 	if r.conn, err = network.Source(link, "parked").ConnectWithin(ctx, r.intake); err != nil {
@@ -101,9 +101,9 @@ func (r *reader) announce(ctx context.Context) error {
 	if r.looksOnly {
 		return nil
 	}
-	announced, err := rabbit.AnnounceTaking(ctx, r.conn, r.queue)
+	announced, err := control.AnnounceRemoval(ctx, r.conn, r.queue)
 	if !announced {
-		r.showUntil = time.Now().Add(rabbit.ConsumerShow)
+		r.showUntil = time.Now().Add(control.VisibleConsumerTime)
 	}
 	return err
 }

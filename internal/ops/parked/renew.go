@@ -11,7 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -98,11 +98,11 @@ func (r *reader) renew(ctx context.Context, connector *amqp091.Connector) error 
 func (r *reader) replace(conn *amqp091.Conn, ch *amqp.Channel, batch []delivery) (err error) {
 	confirms := make([]*amqp.DeferredConfirmation, len(batch))
 	for i, d := range batch {
-		fresh := rabbit.Publishing(&d.Delivery)
+		fresh := publish.FromDelivery(&d.Delivery)
 		fresh.Headers = amqp.Table{}
 		maps.Copy(fresh.Headers, d.Headers)
-		maps.DeleteFunc(fresh.Headers, func(name string, _ any) bool { return rabbit.DescribesDelivery(name) })
-		fresh.Headers[rabbit.ResentHeader] = true
+		maps.DeleteFunc(fresh.Headers, func(name string, _ any) bool { return publish.IsDeliveryHeader(name) })
+		fresh.Headers[publish.ResentHeader] = true
 		if confirms[i], err = conn.Publish(ch, "", r.queue, false, fresh, d.label.ZeroPriority); err != nil {
 			return err
 		}

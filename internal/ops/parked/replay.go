@@ -11,7 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/health"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -68,7 +68,7 @@ func (r *replay) run(ctx context.Context, link config.Link, network amqp091.Netw
 	}
 	defer r.way.close()
 	r.Into = r.way.description
-	r.destination = rabbit.NewDestination(r.way.link, network, silent{})
+	r.destination = publish.NewDestination(r.way.link, network, silent{})
 	if r.publisher, err = r.destination.Open(ctx, 0); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (r *replay) forward(ctx context.Context, batch []*Message) error {
 			continue
 		}
 		if m.UserId != "" && !r.impersonate {
-			m.Headers[rabbit.UserIDHeader], m.UserId = m.UserId, ""
+			m.Headers[engine.UserIDHeader], m.UserId = m.UserId, ""
 			if r.trusted {
 				r.Renamed++
 			}
@@ -153,7 +153,7 @@ func (r *replay) isolate(ctx context.Context, doubtful []*Message, failure error
 		return cmp.Or(r.settle(doubtful[0], suspicion.Outcome), r.reconnect(ctx))
 	case suspected:
 		err = r.reconnect(ctx)
-	case r.impersonate && errors.Is(failure, rabbit.ErrNotImpersonator) && r.way.link.SetProperties.UserID == nil:
+	case r.impersonate && errors.Is(failure, publish.ErrNotImpersonator) && r.way.link.SetProperties.UserID == nil:
 		r.impersonate, err = false, r.reconnect(ctx)
 	default:
 		return failure

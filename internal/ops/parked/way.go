@@ -12,7 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/fault"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -36,7 +36,7 @@ func findWay(ctx context.Context, link config.Link, network amqp091.Network) (*w
 	if link.From.Kind == config.Stream {
 		return pastStream(link)
 	}
-	queue := rabbit.SourceQueue(link)
+	queue := control.SourceQueue(link)
 	into := config.Endpoint{Cluster: link.From.Cluster, VHost: link.From.VHost, Kind: config.Queue, Name: queue, Declare: config.DeclareNothing}
 	w := &way{
 		description: fmt.Sprintf("queue %q at %s", queue, link.From.Cluster.Name),
@@ -47,7 +47,7 @@ func findWay(ctx context.Context, link config.Link, network amqp091.Network) (*w
 	if routes := link.To.Kind == config.Exchange || link.Filter != ""; routes || inspect.KeepsOriginalRoute(link) {
 		routed := *w
 		if err := routed.keepRouting(ctx, link, network); err == nil {
-			w, into.Kind, into.Name = &routed, config.Exchange, rabbit.ReplayExchange(link.Name)
+			w, into.Kind, into.Name = &routed, config.Exchange, control.ReplayExchange(link.Name)
 		} else if routes {
 			return nil, err
 		}
@@ -62,11 +62,11 @@ func findWay(ctx context.Context, link config.Link, network amqp091.Network) (*w
 // replace its key, and a header that the link took on trust would let any publisher choose a key or an
 // exchange that it may not use. So the messages go through an exchange that needs a permission of its own.
 func (w *way) keepRouting(ctx context.Context, link config.Link, network amqp091.Network) error {
-	exchange, queue := rabbit.ReplayExchange(link.Name), rabbit.SourceQueue(link)
+	exchange, queue := control.ReplayExchange(link.Name), control.SourceQueue(link)
 	w.route = func(m *Message) (*engine.Edit, error) {
 		return &engine.Edit{
 			Route:   engine.Route{Exchange: exchange, Key: m.Route.Key},
-			Headers: []engine.Header{{Name: rabbit.ReplayedFromHeader, Value: m.Route.Exchange}},
+			Headers: []engine.Header{{Name: control.ReplayedFromHeader, Value: m.Route.Exchange}},
 		}, nil
 	}
 	conn, err := network.Source(link, "replay").Connect(ctx)

@@ -5,27 +5,27 @@ import (
 	"context"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // Pause reports whether the link was running before.
 func Pause(ctx context.Context, link config.Link, network amqp091.Network) (changed bool, err error) {
-	return flip(ctx, link, network, "pause", rabbit.PauseSwitch.Pause)
+	return flip(ctx, link, network, "pause", control.PauseSwitch.Pause)
 }
 
 // Resume reports whether the link was paused before.
 func Resume(ctx context.Context, link config.Link, network amqp091.Network) (changed bool, err error) {
-	return flip(ctx, link, network, "resume", rabbit.PauseSwitch.Resume)
+	return flip(ctx, link, network, "resume", control.PauseSwitch.Resume)
 }
 
 func flip(ctx context.Context, link config.Link, network amqp091.Network, role string,
-	how func(rabbit.PauseSwitch, context.Context) (bool, error),
+	how func(control.PauseSwitch, context.Context) (bool, error),
 ) (changed bool, err error) {
 	conn, err := network.Source(link, role).Connect(ctx)
 	if err != nil {
 		return false, err
 	}
 	defer conn.Close()
-	return how(rabbit.NewPauseSwitch(link, network, conn), ctx)
+	return how(control.NewPauseSwitch(link, network, conn), ctx)
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -71,7 +71,7 @@ func (n *need) holds(e config.Endpoint) bool { return placeOf(e) == placeOf(n.En
 // queues returns the names that a link declares here if they are missing.
 func (n *need) queues(link config.Link) (names []string) {
 	if from := link.From; n.holds(from.Endpoint) && from.Declare != config.DeclareNothing {
-		if names = rabbit.OwnQueues(link); from.Declare == config.DeclareMissing && from.Kind != config.Exchange {
+		if names = control.OwnQueues(link); from.Declare == config.DeclareMissing && from.Kind != config.Exchange {
 			names = append(names, from.Name)
 		}
 	}
@@ -121,7 +121,7 @@ func (n *need) survey(ctx context.Context, running map[string]bool) int {
 		}
 		// A link that takes no lease shows only as a consumer.
 		if n.holds(link.From.Endpoint) && (!link.Ordered || link.From.Declare == config.DeclareNothing) {
-			source, _ := conn.Queue(ctx, rabbit.SourceQueue(link))
+			source, _ := conn.Queue(ctx, control.SourceQueue(link))
 			running[link.ID] = running[link.ID] || source.Consumers > 0
 		}
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -39,7 +39,7 @@ func visit(ctx context.Context, r *report, link config.Link, at config.Endpoint,
 
 func (e *end) checkSource(ctx context.Context) {
 	link := e.link
-	queue, declares := rabbit.SourceQueue(link), e.Declare != config.DeclareNothing
+	queue, declares := control.SourceQueue(link), e.Declare != config.DeclareNothing
 	switch {
 	case e.Kind == config.Exchange && declares:
 		e.checkBuffer(ctx)
@@ -59,20 +59,20 @@ func (e *end) checkSource(ctx context.Context) {
 		e.checkQueue(ctx, queue)
 	}
 	if declares {
-		e.checkConfigure(ctx, rabbit.OwnQueues(link))
+		e.checkConfigure(ctx, control.OwnQueues(link))
 		e.checkRename(ctx)
 		e.checkRoster(ctx)
 	}
 
-	if sign := rabbit.SignQueue(queue); declares && link.OnDemand {
+	if sign := control.DemandMarkerQueue(queue); declares && link.OnDemand {
 		err := cmp.Or(probe.Configure(ctx, e.conn, sign), probe.Read(ctx, e.conn, sign))
 		e.warn(e.lacks(err, "configure or read permission on queue %q, without which other links take this one for demand", sign))
 	}
 
 	var useful bool
 	for _, own := range []struct{ queue, command, without string }{
-		{rabbit.ParkedQueue(link.Name), "parked", "a message that must be parked stays unacked"},
-		{rabbit.PauseQueue(link.Name), "resume", "the link cannot be paused"},
+		{control.ParkedQueue(link.Name), "parked", "a message that must be parked stays unacked"},
+		{control.PauseQueue(link.Name), "resume", "the link cannot be paused"},
 	} {
 		if !declares && e.missing(ctx, own.queue) {
 			e.warn(e.absent("queue", own.queue, "Ask the broker's owner to create it; until then "+own.without+"."))
@@ -81,14 +81,14 @@ func (e *end) checkSource(ctx context.Context) {
 		useful = true
 		e.warn(e.lacks(probe.Read(ctx, e.conn, own.queue), "read permission on queue %q, for `wanbridge %s`", own.queue, own.command))
 	}
-	e.checkQueue(ctx, rabbit.ParkedQueue(link.Name))
+	e.checkQueue(ctx, control.ParkedQueue(link.Name))
 	if useful {
 		e.warn(e.lacks(e.write(ctx, ""), "write permission on amq.default, for parking and pausing"))
 	}
 }
 
 func (e *end) checkBuffer(ctx context.Context) {
-	buffer, record := rabbit.BufferQueue(e.link.Name), rabbit.BindingsQueue(e.link.Name)
+	buffer, record := control.BufferQueue(e.link.Name), control.BindingsQueue(e.link.Name)
 	e.checkExchange(ctx)
 	bindings := e.link.From.Bindings
 	if len(bindings) == 0 {

@@ -7,9 +7,10 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -41,12 +42,12 @@ func (e *end) checkPolicies(policies vhostPolicies) {
 	if reading.Hidden != nil {
 		e.warn(e.placed(fmt.Errorf("operator policies are checked only on the queues that exist: %w", reading.Hidden)))
 	}
-	e.warn(e.placed(rabbit.Expose(e.link, reading.Set, e.conn.Version()).Risk()))
+	e.warn(e.placed(control.AssessPolicies(e.link, reading.Set, e.conn.Version()).Risk()))
 }
 
 // checkDeadLettering reports a buffer whose dead letters would reach no queue.
 func (e *end) checkDeadLettering(ctx context.Context) {
-	name, _ := rabbit.BufferArguments(e.link)["x-dead-letter-exchange"].(string)
+	name, _ := control.BufferArguments(e.link)["x-dead-letter-exchange"].(string)
 	if name == "" {
 		return
 	}
@@ -69,6 +70,6 @@ func (e *end) checkDeadLettering(ctx context.Context) {
 
 // checkBindings reports bindings that cannot do what the file says.
 func (e *end) checkBindings(ctx context.Context, sourceType string) {
-	misfit, _ := rabbit.BindingMisfit(ctx, e.network.Dialer, e.link, sourceType) // an API that fails is a finding of its own
+	misfit, _ := queue.BindingMisfit(ctx, e.network.Dialer, e.link, sourceType) // an API that fails is a finding of its own
 	e.fail(e.placed(misfit))
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
@@ -18,13 +18,13 @@ func (e *end) checkRename(ctx context.Context) {
 	}
 	former := e.link
 	former.Name = e.link.RenamedFrom
-	lineages := []string{rabbit.LineageQueue(e.link.Name), rabbit.LineageQueue(former.Name)}
-	declared := slices.Concat(rabbit.OwnQueues(former), lineages)
-	read := slices.Concat(lineages, []string{rabbit.ParkedQueue(former.Name), rabbit.PauseQueue(former.Name)})
+	lineages := []string{control.LineageQueue(e.link.Name), control.LineageQueue(former.Name)}
+	declared := slices.Concat(control.OwnQueues(former), lineages)
+	read := slices.Concat(lineages, []string{control.ParkedQueue(former.Name), control.PauseQueue(former.Name)})
 	if e.Kind == config.Exchange {
-		buffer := rabbit.BufferQueue(former.Name)
-		exchange, alternate := rabbit.SwitchExchanges(e.link.Name)
-		declared, read = append(declared, exchange, alternate), append(read, buffer, rabbit.BindingsQueue(former.Name))
+		buffer := control.BufferQueue(former.Name)
+		exchange, alternate := control.SwitchExchanges(e.link.Name)
+		declared, read = append(declared, exchange, alternate), append(read, buffer, control.BindingsQueue(former.Name))
 		// Permissions go by name alone, so a queue's probe serves for an exchange.
 		for _, binding := range [][2]string{{buffer, exchange}, {exchange, e.Name}, {alternate, alternate}} {
 			e.fail(e.lacks(probe.Bind(ctx, e.conn, binding[0], binding[1], "#"),
@@ -40,7 +40,7 @@ func (e *end) checkRename(ctx context.Context) {
 // checkRoster warns where nothing would find the buffer of a link that is renamed across a restart.
 func (e *end) checkRoster(ctx context.Context) {
 	if e.Kind == config.Exchange && !management.Available(e.Cluster) {
-		err := cmp.Or(probe.Configure(ctx, e.conn, rabbit.RosterQueue), probe.Read(ctx, e.conn, rabbit.RosterQueue))
-		e.warn(e.lacks(err, "configure or read permission on queue %q, by which an abandoned buffer is found without `management`", rabbit.RosterQueue))
+		err := cmp.Or(probe.Configure(ctx, e.conn, control.RosterQueue), probe.Read(ctx, e.conn, control.RosterQueue))
+		e.warn(e.lacks(err, "configure or read permission on queue %q, by which an abandoned buffer is found without `management`", control.RosterQueue))
 	}
 }

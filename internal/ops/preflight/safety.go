@@ -8,8 +8,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
@@ -23,7 +23,7 @@ func (e *end) checkQueue(ctx context.Context, name string) {
 			"Keep policies with delayed-retry-type off the queue, if order matters.")))
 	}
 	queue := probe.Queue(ctx, e.conn, e.network.Dialer, e.Endpoint, name)
-	if name == rabbit.SourceQueue(e.link) {
+	if name == control.SourceQueue(e.link) {
 		e.fail(e.placed(queue.Unfit(e.link.From)))
 	}
 	const (
@@ -39,7 +39,7 @@ func (e *end) checkQueue(ctx context.Context, name string) {
 	case limit != nil:
 		e.warn(e.placed(fault.With(fmt.Errorf(risk, name, *limit, ", unless a policy says otherwise"),
 			raise+" With management in the file, policies are checked too.")))
-	case queue.Sight == probe.TypeOnly && queue.Type != amqp.QueueTypeQuorum && !strings.HasPrefix(name, rabbit.Prefix):
+	case queue.Sight == probe.TypeOnly && queue.Type != amqp.QueueTypeQuorum && !strings.HasPrefix(name, control.Prefix):
 		e.warn(e.placed(fault.With(fmt.Errorf("this user cannot see whether queue %q is auto-delete", name),
 			"Check once with management in the file.")))
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -94,7 +94,7 @@ func (p Pruner) delete(ctx context.Context, q Queue, force bool) error {
 		return errors.New("it has just come into use")
 	}
 	if q.Link != "" {
-		if err := rabbit.Pruned(ctx, conn, q.Link, q.Name); err != nil {
+		if err := control.PreparePrune(ctx, conn, q.Link, q.Name); err != nil {
 			return err
 		}
 	}

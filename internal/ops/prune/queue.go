@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -41,24 +41,24 @@ type Queue struct {
 // recognize reports whether a queue has a name that wanbridge or Federation gives.
 func recognize(place Place, name string) (q Queue, ok bool) {
 	q = Queue{Place: place, Name: name}
-	rest, ours := strings.CutPrefix(name, rabbit.Prefix)
+	rest, ours := strings.CutPrefix(name, control.Prefix)
 	if !ours {
 		return q, strings.HasPrefix(name, federationPrefix)
 	}
 	q.Link, _, _ = strings.Cut(rest, ".")
-	return q, rabbit.IsLinkName(q.Link) && slices.Contains(suffixes, rest[len(q.Link):])
+	return q, control.IsLinkName(q.Link) && slices.Contains(suffixes, rest[len(q.Link):])
 }
 
 func (q Queue) String() string { return fmt.Sprintf("queue %q in %s", q.Name, q.Place) }
 
-func (q Queue) is(suffix string) bool { return q.Name == rabbit.BufferQueue(q.Link)+suffix }
+func (q Queue) is(suffix string) bool { return q.Name == control.BufferQueue(q.Link)+suffix }
 
 // isRecord reports whether the queue holds only a link's own notes, which are nobody's data.
 func (q Queue) isRecord() bool { return q.is(recordSuffix) || q.is(lineageSuffix) }
 
 // goesBy reports whether deleting the name deletes the queue.
 func (q Queue) goesBy(name string) bool {
-	return name == q.Name || name != "" && name == q.Link || q.is(recordSuffix) && name == rabbit.BufferQueue(q.Link)
+	return name == q.Name || name != "" && name == q.Link || q.is(recordSuffix) && name == control.BufferQueue(q.Link)
 }
 
 // measure asks over AMQP, since the management API's figures are some seconds old.
@@ -74,7 +74,7 @@ func (q *Queue) measure(ctx context.Context, conn *amqp091.Conn) error {
 		q.kept = errConsumed
 	} else if q.Link != "" {
 		var leased bool
-		if leased, err = rabbit.Running(ctx, conn, q.Link); leased {
+		if leased, err = control.IsRunning(ctx, conn, q.Link); leased {
 			q.kept = errLeased
 		}
 	}

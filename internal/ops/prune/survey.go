@@ -14,8 +14,8 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/plan"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/orphan"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -179,7 +179,7 @@ func guess(names []string) (queues []management.Queue) {
 		q, _ := recognize(Place{}, name)
 		guesses := []string{name}
 		for _, suffix := range suffixes {
-			guesses = append(guesses, rabbit.BufferQueue(cmp.Or(q.Link, name))+suffix)
+			guesses = append(guesses, control.BufferQueue(cmp.Or(q.Link, name))+suffix)
 		}
 		for _, name := range guesses {
 			if len(name) <= maxName {
@@ -203,10 +203,10 @@ func (p Pruner) owned(ctx context.Context, place Place) (map[string]bool, error)
 			return nil, err
 		}
 		for _, member := range members {
-			owned[rabbit.SourceQueue(member)] = true
+			owned[control.SourceQueue(member)] = true
 			for _, suffix := range suffixes {
 				if member.From.Kind == config.Exchange || suffix != "" && suffix != recordSuffix {
-					owned[rabbit.BufferQueue(member.Name)+suffix] = true
+					owned[control.BufferQueue(member.Name)+suffix] = true
 				}
 			}
 		}

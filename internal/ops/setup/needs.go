@@ -3,7 +3,7 @@ package setup
 import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
@@ -34,12 +34,12 @@ func sourceNeeds(link config.Link) needs {
 	if declares {
 		g.configure.addLinks(own...)
 		if link.OnDemand {
-			g.configure.add(quote(rabbit.SignPrefix) + ".+")
-			g.read.add(quote(rabbit.SignPrefix) + ".+")
+			g.configure.add(quote(control.DemandMarkerPrefix) + ".+")
+			g.read.add(quote(control.DemandMarkerPrefix) + ".+")
 		}
 		if !management.Available(from.Cluster) {
-			g.configure.add(quote(rabbit.RosterQueue))
-			g.read.add(quote(rabbit.RosterQueue))
+			g.configure.add(quote(control.RosterQueue))
+			g.read.add(quote(control.RosterQueue))
 		}
 	}
 
@@ -47,7 +47,7 @@ func sourceNeeds(link config.Link) needs {
 	case config.Exchange:
 		// Even a link that binds nothing looks at the exchange, which from RabbitMQ 4.2.7 takes a permission.
 		if g.read.add(source); declares {
-			g.deadLetters(config.Table(rabbit.BufferArguments(link)))
+			g.deadLetters(config.Table(control.BufferArguments(link)))
 		}
 	case config.Queue:
 		if g.read.add(source); declaresSource {
@@ -96,7 +96,7 @@ func destinationNeeds(link config.Link) needs {
 		g.write.add(defaultExchange, destination)
 	}
 	if link.OnDemand {
-		g.read.add(quote(rabbit.SignPrefix) + ".+")
+		g.read.add(quote(control.DemandMarkerPrefix) + ".+")
 	}
 	return n
 }

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 )
 
 const (
@@ -48,7 +48,7 @@ var needsUTF = regexp.MustCompile(`\(\?!.*([^\x00-\x7f]|\\[pP]|\\x\{)`)
 func (n names) String() string {
 	alternatives := slices.Sorted(maps.Keys(n.plain))
 	if len(n.links) > 0 {
-		alternatives = append(alternatives, quote(rabbit.Prefix)+group(slices.Sorted(maps.Keys(n.links)))+`(\..+)?`)
+		alternatives = append(alternatives, quote(control.Prefix)+group(slices.Sorted(maps.Keys(n.links)))+`(\..+)?`)
 	}
 	expression := "^" + group(alternatives) + "$"
 	if slices.ContainsFunc(alternatives, needsUTF.MatchString) {

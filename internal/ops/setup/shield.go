@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 )
 
 const shieldName = "wanbridge"
@@ -31,15 +31,15 @@ func (p *Plan) shield(vhost string, links []config.Link, opts Options) {
 	var theirs, limited []string
 	for _, link := range links {
 		buffers := storedNames(link, link.Name)
-		switch limits := rabbit.BufferPolicy(link); {
+		switch limits := control.BufferPolicy(link); {
 		case link.From.Kind != config.Exchange:
 		case slices.Contains(opts.OwnPolicy, link.ID):
 			theirs = append(theirs, buffers)
 			p.notef("The buffer of link %q is left to the policies that it has.", link.ID)
 		case len(limits) > 0:
 			limited = append(limited, buffers)
-			name := rabbit.BufferQueue(link.Name)
-			p.Policies = append(p.Policies, Policy{vhost, name, "^" + quote(rabbit.Prefix) + buffers + "$", opts.Priority + 1, maps.Clone(limits), false})
+			name := control.BufferQueue(link.Name)
+			p.Policies = append(p.Policies, Policy{vhost, name, "^" + quote(control.Prefix) + buffers + "$", opts.Priority + 1, maps.Clone(limits), false})
 			p.notef("The policy %q has the limits that the file gives that buffer, and replaces any of its name. A buffer that is over them discards at once.", name)
 		}
 	}
@@ -51,7 +51,7 @@ func (p *Plan) shield(vhost string, links []config.Link, opts Options) {
 
 func allBut(buffers []string) string {
 	if len(buffers) == 0 {
-		return "^" + quote(rabbit.Prefix)
+		return "^" + quote(control.Prefix)
 	}
-	return fmt.Sprintf("^%s(?!(%s)$)", quote(rabbit.Prefix), strings.Join(slices.Compact(slices.Sorted(slices.Values(buffers))), "|"))
+	return fmt.Sprintf("^%s(?!(%s)$)", quote(control.Prefix), strings.Join(slices.Compact(slices.Sorted(slices.Values(buffers))), "|"))
 }

@@ -10,7 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -36,7 +36,7 @@ func (s Search) connector() *amqp091.Connector {
 }
 
 func queuesOf(link string) []string {
-	return []string{rabbit.BufferQueue(link), rabbit.ParkedQueue(link)}
+	return []string{control.BufferQueue(link), control.ParkedQueue(link)}
 }
 
 // Find returns the orphans in order of name. Without the management API it goes by the vhost's roster,
@@ -83,12 +83,12 @@ func (s Search) list(ctx context.Context) (Roster, error) {
 	}
 	roster := Roster{}
 	for _, queue := range queues {
-		name, _, _ := strings.Cut(strings.TrimPrefix(queue.Name, rabbit.Prefix), ".")
-		if !rabbit.IsLinkName(name) || !slices.Contains(queuesOf(name), queue.Name) || s.Owned(name) {
+		name, _, _ := strings.Cut(strings.TrimPrefix(queue.Name, control.Prefix), ".")
+		if !control.IsLinkName(name) || !slices.Contains(queuesOf(name), queue.Name) || s.Owned(name) {
 			continue
 		}
 		ends := roster[name]
-		if queue.Name == rabbit.BufferQueue(name) {
+		if queue.Name == control.BufferQueue(name) {
 			bindings, _ := api.QueueBindings(ctx, s.At.VHost, queue.Name) // they only choose whom to tell
 			for _, b := range bindings {
 				ends.Source = max(ends.Source, b.Source) // any but the default exchange
@@ -113,7 +113,7 @@ func unread(ctx context.Context, conn *amqp091.Conn, name string, ends Ends) (or
 	if len(orphans) == 0 {
 		return nil, nil
 	}
-	if running, err := rabbit.Running(ctx, conn, name); running || err != nil && amqp091.Code(err) == 0 {
+	if running, err := control.IsRunning(ctx, conn, name); running || err != nil && amqp091.Code(err) == 0 {
 		return nil, err
 	}
 	return orphans, nil

@@ -10,7 +10,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -57,7 +58,7 @@ func withRoster(ctx context.Context, conn *amqp091.Conn, use func(Roster) (repla
 			return err
 		}
 		for range maxRosterMessages {
-			message, ok, err := ch.Get(rabbit.RosterQueue, false)
+			message, ok, err := ch.Get(control.RosterQueue, false)
 			if err != nil || !ok {
 				return err
 			}
@@ -68,10 +69,10 @@ func withRoster(ctx context.Context, conn *amqp091.Conn, use func(Roster) (repla
 		}
 		return nil
 	}); err != nil {
-		return fmt.Errorf("read queue %q: %w", rabbit.RosterQueue, err)
+		return fmt.Errorf("read queue %q: %w", control.RosterQueue, err)
 	}
 	defer func() { _ = conn.Guard(ctx, ch.Close) }() // which puts back what was not removed
-	maps.DeleteFunc(roster, func(name string, _ Ends) bool { return !rabbit.IsLinkName(name) })
+	maps.DeleteFunc(roster, func(name string, _ Ends) bool { return !control.IsLinkName(name) })
 	replaced, err := use(roster)
 	if !replaced || err != nil || last == 0 {
 		return err
@@ -81,7 +82,7 @@ func withRoster(ctx context.Context, conn *amqp091.Conn, use func(Roster) (repla
 
 // enrol adds the links to the roster, and takes out the names that have no queues left.
 func (s Search) enrol(ctx context.Context, conn *amqp091.Conn) (roster Roster, err error) {
-	if err := rabbit.Declare(ctx, conn, rabbit.RosterQueue, rabbit.RosterArguments()); err != nil {
+	if err := control.Declare(ctx, conn, control.RosterQueue, control.ClassicArguments()); err != nil {
 		return nil, err
 	}
 	err = withRoster(ctx, conn, func(stored Roster) (bool, error) {
@@ -102,7 +103,7 @@ func (s Search) enrol(ctx context.Context, conn *amqp091.Conn) (roster Roster, e
 		if err != nil {
 			return false, err
 		}
-		return true, rabbit.Store(ctx, s.connector(), rabbit.RosterQueue, amqp.Publishing{Type: rosterType, DeliveryMode: amqp.Persistent, Body: body})
+		return true, publish.Store(ctx, s.connector(), control.RosterQueue, amqp.Publishing{Type: rosterType, DeliveryMode: amqp.Persistent, Body: body})
 	})
 	return roster, err
 }

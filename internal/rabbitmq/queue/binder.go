@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/follow"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/wake"
@@ -64,7 +64,7 @@ type binder struct {
 }
 
 func newBinder(buffer *buffer, reported string, returning func() []string) *binder {
-	b := &binder{buffer: buffer, wake: wake.New(), held: holdings{}, record: newRecord(buffer.Home, buffer.link.Name), unread: true}
+	b := &binder{buffer: buffer, wake: wake.New(), held: holdings{}, record: newRecord(buffer.control, buffer.link.Name), unread: true}
 	from := b.link.From
 	b.listed = listedBindings(b.link)
 	if b.link.Draining {
@@ -150,20 +150,16 @@ func (b *binder) round(ctx context.Context, conn *amqp091.Conn) (more bool, err 
 // each would undo the other's bindings.
 func (b *binder) takeTurn(ctx context.Context, conn *amqp091.Conn) error {
 	switch {
-	case b.leased() || b.lockedOn == conn:
+	case b.control.TakesLease() || b.lockedOn == conn:
 		return nil
 	case time.Now().Before(b.lockDue):
 		return errOtherBinder
 	}
-	name := bindingLeaseQueue(b.link.Name)
-	unlock, spare, err := lockOrSpare(ctx, conn, name, errOtherBinder)
-	if err == nil && !spare && spareHeld(ctx, conn, name) {
-		err = cmp.Or(unlock(ctx), errOtherBinder)
-	}
+	err := control.TryBindingLease(ctx, conn, b.link.Name, errOtherBinder)
 	if err == nil {
 		b.lockedOn = conn
 	} else if errors.Is(err, errOtherBinder) {
-		b.lockDue = time.Now().Add(idleTry)
+		b.lockDue = time.Now().Add(control.IdleRetry)
 	}
 	return err
 }
@@ -183,7 +179,7 @@ func (b *binder) bind(ctx context.Context, conn *amqp091.Conn) (more bool, err e
 		h := b.held[binding]
 		*h = holding{wanted: true, boundAt: time.Now(), lost: h.lost}
 	})
-	if isMissing(err) {
+	if amqp091.IsNotFound(err) {
 		return false, b.missing(ctx, conn, err)
 	}
 	return len(due) >= roundLimit && b.held.tally().refused == 0, err
@@ -193,10 +189,10 @@ func (b *binder) bind(ctx context.Context, conn *amqp091.Conn) (more bool, err e
 func (b *binder) missing(ctx context.Context, conn *amqp091.Conn, err error) error {
 	b.held.doubt()
 	looked := conn.Exchange(ctx, b.link.From.Name)
-	if isRefused(looked) && probe.Find(ctx, conn, b.name) == nil {
+	if amqp091.IsAccessRefused(looked) && probe.Find(ctx, conn, b.name) == nil {
 		looked = err // one of the two is missing, and it is not the buffer
 	}
-	if !isMissing(looked) {
+	if !amqp091.IsNotFound(looked) {
 		return err // it is the buffer, which the source repairs and reports
 	}
 	if b.exchange.replaced = true; b.wasBound {

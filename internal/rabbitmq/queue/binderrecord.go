@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -38,10 +39,10 @@ func (b *binder) readRecord(ctx context.Context, conn *amqp091.Conn) error {
 
 // missRecord says so if an empty record has once been written.
 func (b *binder) missRecord(ctx context.Context, conn *amqp091.Conn) error {
-	if written, err := HasMarker(ctx, conn, b.record.queue); !written || len(b.held) > 0 && b.dirty {
+	if written, err := control.HasMarker(ctx, conn, b.record.queue); !written || len(b.held) > 0 && b.dirty {
 		return err
 	}
-	if _, found, err := peek(ctx, conn, b.record.queue); found || err != nil {
+	if _, found, err := control.Peek(ctx, conn, b.record.queue); found || err != nil {
 		return err
 	}
 	if b.forgotten, b.dirty = true, true; !b.audits() {
@@ -88,24 +89,24 @@ func (b *binder) writeRecord(ctx context.Context, conn *amqp091.Conn) {
 		b.recordDue = time.Now().Add(recordPeriod)
 	}
 	if !b.record.marked {
-		b.record.marked = unlessRefused(SetMarker(ctx, conn, b.record.queue)) == nil
+		b.record.marked = amqp091.IgnoreChannelError(control.SetMarker(ctx, conn, b.record.queue)) == nil
 	}
 }
 
 // leaveRecord gives the next binder as long as it can have to read a record that a policy discards.
 func (b *binder) leaveRecord(ctx context.Context) {
-	if !b.discards.Load() || b.unread {
+	if !b.control.RecordDiscarded.Load() || b.unread {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastRecord)
 	defer cancel()
-	conn, err := b.storing.Connect(ctx)
+	conn, err := b.control.StoreConnector.Connect(ctx)
 	if err != nil {
 		return // the next binder says that the record is lost
 	}
 	defer conn.Close()
-	if _, _, err := peek(ctx, conn, b.record.queue); isMissing(err) { // the get restarts the clock of `expires`
-		_ = Declare(ctx, conn, b.record.queue, OwnArguments(b.link))
+	if _, _, err := control.Peek(ctx, conn, b.record.queue); amqp091.IsNotFound(err) { // the get restarts the clock of `expires`
+		_ = control.Declare(ctx, conn, b.record.queue, control.QueueArguments(b.link))
 	}
 	_ = b.record.write(ctx, slices.Collect(maps.Keys(b.held)))
 }

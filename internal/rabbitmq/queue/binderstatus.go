@@ -29,7 +29,7 @@ func (b *binder) report(err error) {
 	}
 	if c := b.assess(err); c != b.condition() {
 		b.status.Store(&c)
-		b.opened.Send()
+		b.control.SampleNow()
 	}
 }
 
@@ -54,7 +54,7 @@ func (b *binder) assess(err error) engine.Condition {
 		return b.condition() // the samples report a connection that fails
 	case t.refused > 0:
 		return trouble(failing, fmt.Sprintf("%s: %d of %d refused", where, t.refused, len(b.held)),
-			advise(t.refusal, "read (exchange, and topic) and write (queue)"))
+			amqp091.WithPermissionRemedy(t.refusal, "read (exchange, and topic) and write (queue)"))
 	case b.link.Draining && b.link.From.FollowBindings && b.unread:
 		return trouble(engine.Blocked, "the buffer cannot be unbound without its record of bindings", b.recordErr)
 	case api.Err != nil && len(b.held) == 0 && !api.Listed:

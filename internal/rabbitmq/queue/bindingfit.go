@@ -13,6 +13,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/health"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -80,7 +81,7 @@ func followMisfit(link config.Link, source, destination string) error {
 }
 
 func unboundBuffer(ctx context.Context, dialer *dial.Dialer, link config.Link) (misfit, unseen error) {
-	from, buffer := link.From, BufferQueue(link.Name)
+	from, buffer := link.From, control.BufferQueue(link.Name)
 	if !management.Available(from.Cluster) {
 		return nil, nil
 	}
@@ -96,20 +97,20 @@ func unboundBuffer(ctx context.Context, dialer *dial.Dialer, link config.Link) (
 }
 
 // watchBindings asks for attention while the bindings cannot do what the file says. It starts once an exchange link has been opened.
-func (h *Home) watchBindings(ctx context.Context) {
+func (s *Source) watchBindings(ctx context.Context) {
 	var sourceType string
 	var due <-chan time.Time
 	for {
 		select {
-		case sourceType = <-h.exchangeType:
+		case sourceType = <-s.exchangeType:
 		case <-due:
-			sourceType = h.currentType(ctx, sourceType)
+			sourceType = s.currentType(ctx, sourceType)
 		case <-ctx.Done():
 			return
 		}
-		misfit, unseen := BindingMisfit(ctx, h.network.Dialer, h.link, sourceType)
+		misfit, unseen := BindingMisfit(ctx, s.network.Dialer, s.link, sourceType)
 		if unseen == nil {
-			h.concern(bindingsTopic, health.Bindings, misfit)
+			s.control.SetConcern(bindingsTopic, health.Bindings, misfit)
 		}
 		if due = time.After(fitPeriod); misfit != nil || unseen != nil {
 			due = time.After(misfitPeriod)
@@ -118,20 +119,20 @@ func (h *Home) watchBindings(ctx context.Context) {
 }
 
 // currentType notices an exchange that was declared anew under a running link, where `management` shows it.
-func (h *Home) currentType(ctx context.Context, last string) string {
-	api := management.New(h.network.Dialer, h.link.From.Cluster)
+func (s *Source) currentType(ctx context.Context, last string) string {
+	api := management.New(s.network.Dialer, s.link.From.Cluster)
 	defer api.Close()
-	if exchange, err := api.Exchange(ctx, h.link.From.VHost, h.link.From.Name); err == nil {
+	if exchange, err := api.Exchange(ctx, s.link.From.VHost, s.link.From.Name); err == nil {
 		return exchange.Type
 	}
 	return last
 }
 
 // noteExchangeType passes what Open has seen to watchBindings.
-func (h *Home) noteExchangeType(kind string) {
+func (s *Source) noteExchangeType(kind string) {
 	select {
-	case <-h.exchangeType:
+	case <-s.exchangeType:
 	default:
 	}
-	h.exchangeType <- kind
+	s.exchangeType <- kind
 }

@@ -12,7 +12,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -21,7 +24,11 @@ import (
 // buffer is an exchange link's queue at the source. Only prune deletes it, or the link that has taken
 // it over and emptied it.
 type buffer struct {
-	*Home
+	control *control.ControlQueues
+	link    config.Link
+	network amqp091.Network
+	journal engine.Journal
+
 	name       string
 	compared   bool              // its arguments have been compared with the file's
 	unrecorded []amqp091.Binding // what the last binder may have bound, if it could not record that
@@ -33,23 +40,23 @@ type buffer struct {
 	warned   atomic.Value                 // the last trouble with its record that was told
 }
 
-func newBuffer(home *Home) *buffer {
-	return &buffer{Home: home, name: BufferQueue(home.link.Name)}
+func newBuffer(queues *control.ControlQueues) *buffer {
+	return &buffer{control: queues, link: queues.Link, network: queues.Network, journal: queues.Journal, name: control.BufferQueue(queues.Link.Name)}
 }
 
 // ensure declares the buffer if it is missing.
 func (b *buffer) ensure(ctx context.Context, conn *amqp091.Conn) error {
 	err := probe.Find(ctx, conn, b.name)
 	switch {
-	case !b.mayDeclare():
+	case !b.control.MayDeclare():
 		return b.expect(err)
-	case isMissing(err):
+	case amqp091.IsNotFound(err):
 		err = b.create(ctx, conn)
 	case err == nil && !b.compared:
 		b.compare(ctx, conn)
 	}
 	if err == nil && !b.compared {
-		err = unlessRefused(SetMarker(ctx, conn, b.name))
+		err = amqp091.IgnoreChannelError(control.SetMarker(ctx, conn, b.name))
 	}
 	if err != nil {
 		return err
@@ -63,7 +70,7 @@ func (b *buffer) expect(looked error) error {
 	switch {
 	case looked == nil:
 		b.provided.Store(true)
-	case isMissing(looked):
+	case amqp091.IsNotFound(looked):
 		b.miss(looked)
 		return fault.With(looked, "Ask the broker's owner to create it and bind it to the exchange, or remove `declare: false`.")
 	}
@@ -72,7 +79,7 @@ func (b *buffer) expect(looked error) error {
 
 // miss reports, once, a look that shows the owner's buffer to be deleted. There may be no buffer.
 func (b *buffer) miss(looked error) {
-	if b != nil && isAbsent(looked) && b.provided.Swap(false) {
+	if b != nil && amqp091.IsQueueAbsent(looked) && b.provided.Swap(false) {
 		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted; what it held, and what is published until it is bound again, is not forwarded", b.name), 0)
 	}
 }
@@ -110,15 +117,15 @@ func (b *buffer) lend(conn *amqp091.Conn) {
 
 func (b *buffer) create(ctx context.Context, conn *amqp091.Conn) error {
 	// The marker and the record of bindings are declared after the buffer, so they show that there has been one.
-	marked, err := HasMarker(ctx, conn, b.name)
+	marked, err := control.HasMarker(ctx, conn, b.name)
 	if err != nil {
 		return err
 	}
-	_, noRecord := conn.Queue(ctx, BindingsQueue(b.link.Name))
+	_, noRecord := conn.Queue(ctx, control.BindingsQueue(b.link.Name))
 	if _, err := conn.Queue(ctx, b.name); err == nil && !b.compared {
 		return nil // another replica has just made all three
 	}
-	if err := Declare(ctx, conn, b.name, b.arguments()); err != nil {
+	if err := control.Declare(ctx, conn, b.name, control.BufferArguments(b.link)); err != nil {
 		return err
 	}
 	if binder := b.binder.Load(); binder != nil {
@@ -134,11 +141,11 @@ func (b *buffer) create(ctx context.Context, conn *amqp091.Conn) error {
 
 // compare reports limits in the file that the existing buffer does not have as arguments.
 func (b *buffer) compare(ctx context.Context, conn *amqp091.Conn) {
-	if amqp091.Code(Declare(ctx, conn, b.name, b.arguments())) != amqp.PreconditionFailed {
+	if amqp091.Code(control.Declare(ctx, conn, b.name, control.BufferArguments(b.link))) != amqp.PreconditionFailed {
 		return
 	}
 	text := fmt.Sprintf("the buffer %q was created with other settings than the file's, and is kept as it is.", b.name)
-	limits := BufferPolicy(b.link)
+	limits := control.BufferPolicy(b.link)
 	if definition, err := json.Marshal(limits); err == nil && len(limits) > 0 {
 		text += fmt.Sprintf(" To apply the limits: rabbitmqctl set_policy -p %s --apply-to queues --priority %d %s %s %s .",
 			shellQuote(b.link.From.VHost), policy.ShieldPriority+1, b.name, shellQuote("^"+regexp.QuoteMeta(b.name)+"$"), shellQuote(string(definition)))
@@ -147,30 +154,3 @@ func (b *buffer) compare(ctx context.Context, conn *amqp091.Conn) {
 }
 
 func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
-
-func (b *buffer) arguments() amqp.Table {
-	arguments := OwnArguments(b.link)
-	maps.Copy(arguments, b.limits())
-	maps.Copy(arguments, amqp091.Table(b.link.From.Arguments))
-	return arguments
-}
-
-func (b *buffer) limits() amqp.Table {
-	settings, limits := b.link.Buffer, amqp.Table{}
-	for argument, n := range map[string]int64{
-		amqp.QueueMessageTTLArg:  settings.MessageTTL.Milliseconds(),
-		amqp.QueueMaxLenArg:      settings.MaxLength,
-		amqp.QueueMaxLenBytesArg: settings.MaxBytes,
-	} {
-		if n > 0 {
-			limits[argument] = n
-		}
-	}
-	if settings.Overflow != "" {
-		limits[amqp.QueueOverflowArg] = settings.Overflow
-	}
-	if settings.DeadLetterExchange != nil {
-		limits["x-dead-letter-exchange"] = *settings.DeadLetterExchange
-	}
-	return limits
-}

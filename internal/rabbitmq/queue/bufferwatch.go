@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -21,7 +22,7 @@ type bufferWatch struct {
 
 	// Only the source's probe uses the rest.
 	feed    *feed
-	loss    shortfall
+	loss    control.LossDetector
 	doubted bool // the loss waits for a sign of its cause, and that has been said
 }
 
@@ -64,18 +65,18 @@ func (s *Source) auditBuffer(ctx context.Context, conn *amqp091.Conn, f *feed, b
 	}
 	switch depth := int64(queue.Messages); {
 	case before.changing || after.changing || before.consumer != after.consumer:
-		w.loss.doubt()
+		w.loss.RestartCount()
 	case f != w.feed || queue.Consumers > ours: // what another replica or a command takes is unseen
 		w.feed = f
-		if w.loss.explain(); queue.Consumers <= ours {
-			w.loss.observe(depth+before.received, depth+after.received+after.credit)
+		if w.loss.Reset(); queue.Consumers <= ours {
+			w.loss.Observe(depth+before.received, depth+after.received+after.credit)
 		}
-	case w.loss.observe(depth+before.received, depth+after.received+after.credit):
-		if err := s.settle(ctx, conn, &w.loss, queue); err != nil {
+	case w.loss.Observe(depth+before.received, depth+after.received+after.credit):
+		if err := s.control.CheckLoss(ctx, conn, &w.loss, queue); err != nil {
 			return err
 		}
 	}
-	if w.loss.proven > 0 {
+	if w.loss.Proven > 0 {
 		s.reportBufferLoss()
 	}
 	return nil
@@ -85,18 +86,18 @@ func (s *Source) reportBufferLoss() {
 	const left = "at least %d messages have left the buffer %q undelivered"
 	w, limits := &s.watch, s.link.Buffer
 	// The file's max_length never lowers a depth, and a buffer that reaches it is reported as discarding.
-	limited := limits.MessageTTL > 0 || limits.MaxBytes > 0 || s.discards.Load() || s.BufferDiscards()
+	limited := limits.MessageTTL > 0 || limits.MaxBytes > 0 || s.control.RecordDiscarded.Load() || s.control.BufferDiscards()
 	switch {
 	case w.expiring.Load() && !limited:
-		w.loss.proven = 0
+		w.loss.Proven = 0
 	case w.delivered.Load() || limited:
-		if lost := w.loss.report(time.Now()); lost > 0 {
+		if lost := w.loss.Report(time.Now()); lost > 0 {
 			w.doubted = false
 			s.journal.Gap(fmt.Sprintf(left+": it was purged, or has a TTL or a length limit, from the file or from a policy", lost, s.queue), lost)
 		}
 	case !w.doubted:
 		w.doubted = true
-		s.journal.Notice(fmt.Sprintf(left+"; unless their own expiration ended, which the next delivery will show, that is a gap", w.loss.proven, s.queue))
+		s.journal.Notice(fmt.Sprintf(left+"; unless their own expiration ended, which the next delivery will show, that is a gap", w.loss.Proven, s.queue))
 		if s.buffer != nil {
 			s.buffer.rewriteRecord() // a TTL applies only to what is written after it
 		}

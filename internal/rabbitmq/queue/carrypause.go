@@ -6,13 +6,15 @@ import (
 	"fmt"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // carryPause pauses the link under its new name before it lifts the pause of a former one.
 func (t *takeover) carryPause(ctx context.Context) (carried bool, err error) {
 	for _, name := range t.remains {
-		former := NewPauseSwitch(t.as(name), t.home.network, t.conn)
-		paused, err := former.isPaused(ctx)
+		former := control.NewPauseSwitch(t.as(name), t.control.Network, t.conn)
+		paused, err := former.IsPaused(ctx)
 		if err == nil && !paused {
 			continue
 		}
@@ -23,16 +25,16 @@ func (t *takeover) carryPause(ctx context.Context) (carried bool, err error) {
 			_, err = former.Resume(ctx)
 		}
 		if err != nil {
-			return false, fault.With(fmt.Errorf("carry the pause over from queue %q: %w", PauseQueue(name), err),
-				cmp.Or(fault.Remedy(advise(err, "read")), "The link does not send until it has."))
+			return false, fault.With(fmt.Errorf("carry the pause over from queue %q: %w", control.PauseQueue(name), err),
+				cmp.Or(fault.Remedy(amqp091.WithPermissionRemedy(err, "read")), "The link does not send until it has."))
 		}
 		carried = true
 	}
 	return carried, nil
 }
 
-func (t *takeover) ownSwitch() PauseSwitch {
-	return NewPauseSwitch(t.home.link, t.home.network, t.conn)
+func (t *takeover) ownSwitch() control.PauseSwitch {
+	return control.NewPauseSwitch(t.control.Link, t.control.Network, t.conn)
 }
 
 // setPause does what the link's past asks, and has it look at its pause afresh.

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -46,7 +47,7 @@ func (f *feed) adjust(ctx context.Context) (retry <-chan time.Time, err error) {
 	case c != nil && c.ended():
 		f.current.Store(nil)
 		if f.ch.IsClosed() {
-			return nil, closeError(<-f.closed)
+			return nil, amqp091.CloseError(<-f.closed)
 		}
 		// After a timeout, a quorum queue of 4.3 keeps the consumer, and would go on delivering what nobody reads.
 		return nil, cmp.Or(f.patiently(ctx, func() error { return f.cancel(c, false) }), errCancelled)
@@ -103,14 +104,14 @@ func (f *feed) consume(prefetch int) (*consumer, error) {
 	f.consumers++
 	c := &consumer{
 		// Before 4.0, a quorum queue takes back a lost channel's messages in the order of its consumers' tags.
-		tag:      fmt.Sprintf("%s%s.%09d", Prefix, link.Name, f.consumers),
+		tag:      fmt.Sprintf("%s%s.%09d", control.Prefix, link.Name, f.consumers),
 		prefetch: prefetch,
 		after:    f.tags.latest(),
 		done:     make(chan struct{}),
 	}
 	deliveries, err := f.ch.Consume(f.source.queue, c.tag, false, false, false, false, f.consumerArguments())
 	if err != nil {
-		return nil, advise(fmt.Errorf("consume queue %q: %w", f.source.queue, err), "read")
+		return nil, amqp091.WithPermissionRemedy(fmt.Errorf("consume queue %q: %w", f.source.queue, err), "read")
 	}
 	f.workers.Go(func() {
 		defer f.wake.Send()

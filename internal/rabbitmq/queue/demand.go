@@ -11,6 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
@@ -76,7 +77,7 @@ func (d *Demand) Look(ctx context.Context) (wanted bool, err error) {
 }
 
 func (d *Demand) advise(err error) error {
-	if isRefused(err) {
+	if amqp091.IsAccessRefused(err) {
 		return fault.With(err, probe.LookRemedy(d.conn))
 	}
 	return err
@@ -94,7 +95,7 @@ func (d *Demand) ended() bool {
 func (d *Demand) look(ctx context.Context) (bool, error) {
 	queue, err := d.conn.Queue(ctx, d.to.Name)
 	if err != nil || queue.Messages > 0 || queue.Consumers == 0 {
-		if isMissing(err) {
+		if amqp091.IsNotFound(err) {
 			err = nil // its consumers will declare it
 		}
 		return false, err
@@ -116,7 +117,7 @@ func (d *Demand) links(ctx context.Context) (int, error) {
 	if time.Now().Before(d.signDue) {
 		return 0, nil
 	}
-	sign, err := d.conn.Queue(ctx, SignQueue(d.to.Name))
+	sign, err := d.conn.Queue(ctx, control.DemandMarkerQueue(d.to.Name))
 	if amqp091.Code(err) != 0 {
 		d.signDue = time.Now().Add(signPeriod)
 		return 0, nil
@@ -137,7 +138,7 @@ func (d *Demand) hasOnlyLinks(ctx context.Context) bool {
 		err = errors.New("the management API lists no consumers, since its statistics are turned off")
 	}
 	if err != nil && ctx.Err() == nil {
-		d.listDue = time.Now().Add(absentPeriod)
+		d.listDue = time.Now().Add(control.MissingQueuePeriod)
 		d.journal.Notice(fmt.Sprintf("a Federation link that consumes the destination would be taken for demand: %v", err))
 	}
 	d.onlyLinks = len(queue.ConsumerDetails) > 0 && !slices.ContainsFunc(queue.ConsumerDetails, func(c management.Consumer) bool {
@@ -145,7 +146,7 @@ func (d *Demand) hasOnlyLinks(ctx context.Context) bool {
 		return priority >= 0 && !strings.HasPrefix(c.Tag, "federation-link-")
 	})
 	if d.onlyLinks {
-		d.listDue = time.Now().Add(samplePeriod) // a real consumer may be about to show
+		d.listDue = time.Now().Add(control.SamplePeriod) // a real consumer may be about to show
 	}
 	return d.onlyLinks
 }

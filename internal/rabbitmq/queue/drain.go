@@ -3,7 +3,6 @@ package queue
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -23,16 +23,16 @@ func (t *takeover) advance(ctx context.Context) (Stage, error) {
 	due := Stage{interim: t.stage.interim}
 	for len(t.buffers) > 0 {
 		first := t.buffers[0]
-		if err := t.awaitUnused(ctx, BufferQueue(first)); err != nil {
+		if err := t.awaitUnused(ctx, control.BufferQueue(first)); err != nil {
 			return due, err
 		}
 		binds, err := t.moveBindings(ctx)
 		if t.unswitched = amqp091.Code(err) != 0; t.unswitched {
-			t.notice(t.home, "the link keeps using its former buffer, since it cannot move the bindings: %s", err)
+			t.notice(t.control, "the link keeps using its former buffer, since it cannot move the bindings: %s", err)
 		} else if err != nil {
 			return due, err
 		}
-		empty, err := t.isEmpty(ctx, BufferQueue(first))
+		empty, err := t.isEmpty(ctx, control.BufferQueue(first))
 		if err != nil {
 			return due, err
 		}
@@ -71,13 +71,13 @@ func (t *takeover) isEmpty(ctx context.Context, name string) (bool, error) {
 	if err != nil || queue.Messages+queue.Consumers > 0 {
 		return false, err
 	}
-	if err := probe.AwaitRetries(ctx, t.conn, t.home.network.Dialer, t.link.From.Endpoint, name); err != nil {
-		t.notice(t.home, "the link waits for the queue of its former name: %s", err)
+	if err := probe.AwaitRetries(ctx, t.conn, t.control.Network.Dialer, t.link.From.Endpoint, name); err != nil {
+		t.notice(t.control, "the link waits for the queue of its former name: %s", err)
 		return false, ctx.Err()
 	}
-	_, found, err := peek(ctx, t.conn, name)
+	_, found, err := control.Peek(ctx, t.conn, name)
 	if err != nil {
-		return false, advise(fmt.Errorf("read queue %q: %w", name, err), "read")
+		return false, amqp091.WithPermissionRemedy(fmt.Errorf("read queue %q: %w", name, err), "read")
 	}
 	return !found, nil
 }
@@ -97,8 +97,8 @@ func (t *takeover) moveBindings(ctx context.Context) (arrived bool, err error) {
 	case slices.Contains(t.buffers, t.own()):
 		return false, nil
 	}
-	if _, err = t.conn.Queue(ctx, BufferQueue(t.own())); isMissing(err) {
-		err = Declare(ctx, t.conn, BufferQueue(t.own()), newBuffer(t.home).arguments())
+	if _, err = t.conn.Queue(ctx, control.BufferQueue(t.own())); amqp091.IsNotFound(err) {
+		err = control.Declare(ctx, t.conn, control.BufferQueue(t.own()), control.BufferArguments(t.control.Link))
 	}
 	if err == nil {
 		err = t.switchBuffers(ctx, t.buffers[last], t.own())
@@ -112,9 +112,9 @@ func (t *takeover) exchange(ctx context.Context) string {
 		return ""
 	}
 	last := t.buffers[len(t.buffers)-1]
-	bindings, _ := newRecord(t.home, last).read(ctx, t.conn) // moveBindings has reported a failure
+	bindings, _ := newRecord(t.control, last).read(ctx, t.conn) // moveBindings has reported a failure
 	if len(bindings) == 0 {
-		return BufferQueue(last)
+		return control.BufferQueue(last)
 	}
 	return slices.MinFunc(bindings, func(a, b amqp091.Binding) int { return cmp.Compare(a.Exchange, b.Exchange) }).Exchange
 }
@@ -126,11 +126,11 @@ func (t *takeover) dropBuffer(ctx context.Context) error {
 	if name == t.own() && !t.hadBuffer() {
 		return t.record(ctx) // it is about to hold the newest messages
 	}
-	t.reportHidden(ctx, BufferQueue(name))
+	t.reportHidden(ctx, control.BufferQueue(name))
 	// A record without its buffer would pass for a gap, if the name returns.
-	err := deleteQueues(ctx, t.conn, BindingsQueue(name), BufferQueue(name))
-	if isRefused(err) {
-		t.notice(t.home, "the former buffer is empty, and is left for `wanbridge prune`: %s", err)
+	err := control.DeleteQueues(ctx, t.conn, control.BindingsQueue(name), control.BufferQueue(name))
+	if amqp091.IsAccessRefused(err) {
+		t.notice(t.control, "the former buffer is empty, and is left for `wanbridge prune`: %s", err)
 		return nil
 	}
 	return err
@@ -145,7 +145,7 @@ func (t *takeover) reportHidden(ctx context.Context, name string) {
 	_ = t.conn.Call(ctx, func(ch *amqp.Channel) error {
 		hidden, err := ch.QueuePurge(name, false)
 		if hidden > 0 {
-			t.home.journal.Gap(fmt.Sprintf("delayed retry hid messages in the former buffer %q, and they were deleted with it", name), int64(hidden))
+			t.control.Journal.Gap(fmt.Sprintf("delayed retry hid messages in the former buffer %q, and they were deleted with it", name), int64(hidden))
 		}
 		return err
 	})
@@ -158,8 +158,8 @@ type drainSource struct {
 }
 
 // Source returns the source of a queue or exchange link, or of any link while it drains a former buffer.
-func (s *Succession) Source(home *Home, returning func() []string) engine.Source {
-	source := NewSource(home)
+func (s *Succession) Source(queues *control.ControlQueues, returning func() []string) engine.Source {
+	source := NewSource(queues)
 	source.Returning = returning
 	if !s.stage.drains() {
 		return source
@@ -171,7 +171,7 @@ func (s *Succession) Source(home *Home, returning func() []string) engine.Source
 	case s.link.From.Kind == config.Queue:
 		d.waiting = s.link.From.Name
 	}
-	if source.queue, source.owner = BufferQueue(s.stage.former), s.stage.former; !s.stage.binds {
+	if source.queue, source.owner = control.BufferQueue(s.stage.former), s.stage.former; !s.stage.binds {
 		source.buffer = nil
 	}
 	source.resends = s.stage.overlap
@@ -181,7 +181,7 @@ func (s *Succession) Source(home *Home, returning func() []string) engine.Source
 
 // Watch implements engine.Source. What waits behind the former buffer counts as backlog too.
 func (d drainSource) Watch(ctx context.Context, report func(engine.Sample)) {
-	d.Home.Watch(ctx, func(ctx context.Context, conn *amqp091.Conn) (engine.Sample, error) {
+	d.watchWith(ctx, func(ctx context.Context, conn *amqp091.Conn) (engine.Sample, error) {
 		sample, err := d.probe(ctx, conn)
 		if err != nil {
 			return sample, err
@@ -200,10 +200,10 @@ func (d drainSource) Watch(ctx context.Context, report func(engine.Sample)) {
 // drained reports whether the former buffer is empty and the link holds nothing from it. The bytes
 // that were received at the last look show whether deliveries are still on their way.
 func (t *takeover) drained(ctx context.Context, received *int64) (bool, error) {
-	queue, err := t.conn.Queue(ctx, BufferQueue(t.stage.former))
-	if isMissing(err) {
-		t.home.journal.Gap(fmt.Sprintf("the former buffer %q was deleted before the link had delivered it", BufferQueue(t.stage.former)), 0)
-		return true, unlessRefused(ClearMarkers(ctx, t.conn, BufferQueue(t.stage.former)))
+	queue, err := t.conn.Queue(ctx, control.BufferQueue(t.stage.former))
+	if amqp091.IsNotFound(err) {
+		t.control.Journal.Gap(fmt.Sprintf("the former buffer %q was deleted before the link had delivered it", control.BufferQueue(t.stage.former)), 0)
+		return true, amqp091.IgnoreChannelError(control.ClearMarkers(ctx, t.conn, control.BufferQueue(t.stage.former)))
 	}
 	f, before := t.drain.Load().active.Load(), *received
 	if *received = -1; err != nil || queue.Messages > 0 || f == nil || f.tags.unackedAfter(0)+f.setAside() > 0 {
@@ -211,11 +211,4 @@ func (t *takeover) drained(ctx context.Context, received *int64) (bool, error) {
 	}
 	*received = f.Received()
 	return *received == before, nil
-}
-
-func explained(err error) string {
-	if remedy := fault.Remedy(err); remedy != "" && !errors.Is(err, context.Canceled) {
-		return fmt.Sprintf("%v. %s", err, remedy)
-	}
-	return err.Error()
 }

@@ -130,7 +130,7 @@ func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 		case <-retry:
 		case <-ctx.Done():
 		case closed := <-f.closed:
-			f.closed, err = nil, closeError(closed)
+			f.closed, err = nil, amqp091.CloseError(closed)
 		case <-f.conn.Done():
 			return f.conn.Err()
 		}
@@ -151,15 +151,7 @@ func (f *feed) rest() {
 
 // revokes reports whether an error ends the consumer but not the connection.
 func revokes(err error) bool {
-	reply, ok := errors.AsType[*amqp.Error](err)
-	return ok && reply.Server && reply.Recover || errors.Is(err, errCancelled)
-}
-
-func closeError(closed *amqp.Error) error {
-	if closed == nil {
-		return amqp.ErrClosed
-	}
-	return closed
+	return amqp091.IsChannelError(err) || errors.Is(err, errCancelled)
 }
 
 // call guards calls whose replies have no deliveries ahead of them. The end of the feed does not cut

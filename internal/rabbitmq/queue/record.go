@@ -7,6 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -15,7 +16,7 @@ import (
 // It is the union of the messages in a queue. A new one is confirmed before the old ones are removed,
 // and none is removed unread, so a crash can only leave too much in it; and unbinding too much is harmless.
 type record struct {
-	*Home
+	control  *control.ControlQueues
 	queue    string
 	messages map[string]bool // by id, those read or written: whether a later one has replaced it
 	depth    int             // what the queue should hold
@@ -25,27 +26,27 @@ type record struct {
 	marked   bool
 }
 
-func newRecord(home *Home, link string) *record {
-	return &record{Home: home, queue: BindingsQueue(link), messages: map[string]bool{}}
+func newRecord(queues *control.ControlQueues, link string) *record {
+	return &record{control: queues, queue: control.BindingsQueue(link), messages: map[string]bool{}}
 }
 
 // read returns the bindings in the messages that it has not seen before, and removes the replaced ones.
 func (r *record) read(ctx context.Context, conn *amqp091.Conn) ([]amqp091.Binding, error) {
 	state, err := conn.Queue(ctx, r.queue)
-	if isMissing(err) {
-		err = Declare(ctx, conn, r.queue, OwnArguments(r.link))
+	if amqp091.IsNotFound(err) {
+		err = control.Declare(ctx, conn, r.queue, control.QueueArguments(r.control.Link))
 	}
 	if err != nil {
 		return nil, err
 	}
 	gone := state.Messages == 0 && r.depth > 0
 	if gone {
-		if _, found, err := peek(ctx, conn, r.queue); found || err != nil {
+		if _, found, err := control.Peek(ctx, conn, r.queue); found || err != nil {
 			r.worn = r.worn || found
-			return nil, advise(err, "read")
+			return nil, amqp091.WithPermissionRemedy(err, "read")
 		}
 		r.worn = true
-		r.discards.Store(true)
+		r.control.RecordDiscarded.Store(true)
 	}
 	if r.fleeting, r.unseen = gone && r.unseen, false; state.Messages == r.depth {
 		return nil, nil
@@ -60,7 +61,7 @@ func (r *record) read(ctx context.Context, conn *amqp091.Conn) ([]amqp091.Bindin
 		news, err = r.scan(ch, state.Messages)
 		return err
 	})
-	return news, advise(err, "read")
+	return news, amqp091.WithPermissionRemedy(err, "read")
 }
 
 func (r *record) scan(ch *amqp.Channel, depth int) (news []amqp091.Binding, err error) {
@@ -81,7 +82,7 @@ func (r *record) scan(ch *amqp.Channel, depth int) (news []amqp091.Binding, err 
 		case !seen:
 			bindings, err := decodeRecord(message.Type, message.Body)
 			if err != nil {
-				r.journal.Notice(fmt.Sprintf("the record of bindings %q is incomplete: %v", r.queue, err))
+				r.control.Journal.Notice(fmt.Sprintf("the record of bindings %q is incomplete: %v", r.queue, err))
 				continue
 			}
 			news, r.messages[message.MessageId] = append(news, bindings...), false
@@ -99,7 +100,7 @@ func (r *record) write(ctx context.Context, bindings []amqp091.Binding) error {
 		return err
 	}
 	id := rand.Text()
-	if err := r.store(ctx, r.queue, amqp.Publishing{MessageId: id, Type: recordType, DeliveryMode: amqp.Persistent, Body: body}); err != nil {
+	if err := r.control.Store(ctx, r.queue, amqp.Publishing{MessageId: id, Type: recordType, DeliveryMode: amqp.Persistent, Body: body}); err != nil {
 		return err
 	}
 	for earlier := range r.messages {

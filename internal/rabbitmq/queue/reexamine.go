@@ -31,7 +31,7 @@ func (b *binder) reexamine(ctx context.Context, conn *amqp091.Conn) error {
 		return nil
 	}
 	if w.unfit = nil; w.replaced {
-		if err := conn.Exchange(ctx, from.Name); isMissing(err) {
+		if err := conn.Exchange(ctx, from.Name); amqp091.IsNotFound(err) {
 			return fault.With(err, remedyNoExchange)
 		} else if err != nil && amqp091.Code(err) == 0 {
 			return err

@@ -9,6 +9,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -16,7 +18,7 @@ const (
 	// drainPoll bounds how long the link's own source waits once a former buffer is empty.
 	drainPoll = 200 * time.Millisecond
 	// sweepPeriod is long enough for a standby with the old file to declare its queues again.
-	sweepPeriod = 3 * samplePeriod
+	sweepPeriod = 3 * control.SamplePeriod
 	// parkedBatch bounds the messages that are in memory, and that a crash can repeat, while parked ones are moved.
 	parkedBatch      = 200
 	parkedBatchBytes = 8 << 20
@@ -35,19 +37,19 @@ type remnant struct {
 func (r remnant) vacant() bool { return !r.buffer && !r.paused && !r.parked }
 
 func survey(ctx context.Context, conn *amqp091.Conn, name string) (r remnant, err error) {
-	for _, queue := range []string{BufferQueue(name), ParkedQueue(name), PauseQueue(name)} {
+	for _, queue := range []string{control.BufferQueue(name), control.ParkedQueue(name), control.PauseQueue(name)} {
 		switch state, err := conn.Queue(ctx, queue); {
 		case err == nil:
-			r.exists, r.buffer = true, r.buffer || queue == BufferQueue(name)
-			r.parked = r.parked || queue == ParkedQueue(name) && state.Messages > 0
-			r.paused = queue == PauseQueue(name) && state.Messages > 0
-		case isRefused(err):
+			r.exists, r.buffer = true, r.buffer || queue == control.BufferQueue(name)
+			r.parked = r.parked || queue == control.ParkedQueue(name) && state.Messages > 0
+			r.paused = queue == control.PauseQueue(name) && state.Messages > 0
+		case amqp091.IsAccessRefused(err):
 			r.hidden = true
-		case !isMissing(err):
+		case !amqp091.IsNotFound(err):
 			return r, err
 		}
 	}
-	marked, err := HasMarker(ctx, conn, pausedMarker(name))
+	marked, err := control.HasMarker(ctx, conn, control.PausedMarker(name))
 	r.exists, r.paused = r.exists || marked, r.paused || marked
 	return r, err
 }
@@ -57,7 +59,7 @@ func (t *takeover) tend(ctx context.Context) (next Stage, over bool) {
 	defer t.disconnect()
 	received, sweepAt, retryAt := int64(-1), time.Now(), time.Now().Add(recordPeriod)
 	for swept := false; ; {
-		period := samplePeriod
+		period := control.SamplePeriod
 		if t.stage.drains() {
 			period = drainPoll
 		}
@@ -108,8 +110,8 @@ func (t *takeover) look(ctx context.Context, received *int64) (next Stage, due b
 // retry tries again what the broker refused, and reports whether the bindings have moved at last.
 func (t *takeover) retry(ctx context.Context) (moved bool) {
 	if t.known.Load() != nil && t.stored != nil && !t.unrecorded {
-		queue, err := t.conn.Queue(ctx, LineageQueue(t.own()))
-		t.unrecorded = isMissing(err) || err == nil && queue.Messages == 0 // a policy has taken it
+		queue, err := t.conn.Queue(ctx, control.LineageQueue(t.own()))
+		t.unrecorded = amqp091.IsNotFound(err) || err == nil && queue.Messages == 0 // a policy has taken it
 	}
 	if t.unrecorded {
 		t.unrecorded = t.write(ctx, *t.known.Load()) != nil
@@ -128,7 +130,7 @@ func (t *takeover) sweep(ctx context.Context) (done bool) {
 	for _, name := range t.remains {
 		found, err := t.retire(ctx, name)
 		if err != nil && ctx.Err() == nil {
-			t.notice(t.home, "the queues of the link's former name stay for now: %s", err)
+			t.notice(t.control, "the queues of the link's former name stay for now: %s", err)
 		}
 		if err != nil || found {
 			left = append(left, name)
@@ -143,19 +145,19 @@ func (t *takeover) sweep(ctx context.Context) (done bool) {
 		return true
 	}
 	if t.stored.Displaced == "" {
-		return deleteQueues(ctx, t.conn, LineageQueue(t.own())) == nil
+		return control.DeleteQueues(ctx, t.conn, control.LineageQueue(t.own())) == nil
 	}
 	kept := *t.stored
 	kept.Names, kept.Written = []string{t.own()}, kept.Written+1
-	return len(t.stored.Names) == 1 || t.home.writeLineage(ctx, t.conn, t.own(), kept) == nil
+	return len(t.stored.Names) == 1 || t.control.WriteLineage(ctx, t.conn, t.own(), kept) == nil
 }
 
 func (t *takeover) retire(ctx context.Context, name string) (found bool, err error) {
-	parked := ParkedQueue(name)
+	parked := control.ParkedQueue(name)
 	if _, err = t.conn.Queue(ctx, parked); err == nil {
 		err = t.moveParked(ctx, parked)
 	}
-	if err != nil && !isMissing(err) || t.stage.drains() {
+	if err != nil && !amqp091.IsNotFound(err) || t.stage.drains() {
 		return false, err
 	}
 	found = err == nil
@@ -168,9 +170,9 @@ func (t *takeover) retire(ctx context.Context, name string) (found bool, err err
 	if _, err := t.carryPause(ctx); err != nil {
 		return true, err
 	}
-	err = deleteQueues(ctx, t.conn, OriginQueue(name), activeQueue(name), PauseQueue(name), WitnessQueue(name), parked)
+	err = control.DeleteQueues(ctx, t.conn, control.OriginQueue(name), control.ActiveQueue(name), control.PauseQueue(name), control.WitnessQueue(name), parked)
 	if err == nil {
-		err = unlessRefused(ClearMarkers(ctx, t.conn, pausedMarker(name), unpausedMarker(name)))
+		err = amqp091.IgnoreChannelError(control.ClearMarkers(ctx, t.conn, control.PausedMarker(name), control.UnpausedMarker(name)))
 	}
 	return found && !t.past.Taken(name), err // its next link declares them again
 }
@@ -180,9 +182,9 @@ func (t *takeover) moveParked(ctx context.Context, from string) error {
 	if empty, err := t.isEmpty(ctx, from); empty || err != nil {
 		return err
 	}
-	to := ParkedQueue(t.own())
-	if _, err := t.conn.Queue(ctx, to); isMissing(err) {
-		if err := Declare(ctx, t.conn, to, OwnArguments(t.home.link)); err != nil {
+	to := control.ParkedQueue(t.own())
+	if _, err := t.conn.Queue(ctx, to); amqp091.IsNotFound(err) {
+		if err := control.Declare(ctx, t.conn, to, control.QueueArguments(t.control.Link)); err != nil {
 			return err
 		}
 	}
@@ -204,21 +206,21 @@ func (t *takeover) moveParked(ctx context.Context, from string) error {
 				d, ok, err = ch.Get(from, false)
 				return err
 			}); err != nil {
-				return advise(fmt.Errorf("read queue %q: %w", from, err), "read")
+				return amqp091.WithPermissionRemedy(fmt.Errorf("read queue %q: %w", from, err), "read")
 			}
 			if !ok {
 				break
 			}
 			if d.Redelivered && d.Headers != nil {
-				d.Headers[ResentHeader] = true // an earlier attempt may have moved it
+				d.Headers[publish.ResentHeader] = true // an earlier attempt may have moved it
 				delete(d.Headers, "x-delivery-count")
 			}
-			batch, last, size = append(batch, Publishing(&d)), d.DeliveryTag, size+len(d.Body)
+			batch, last, size = append(batch, publish.FromDelivery(&d)), d.DeliveryTag, size+len(d.Body)
 		}
 		if len(batch) == 0 {
 			return nil
 		}
-		if err := t.home.store(ctx, to, batch...); err != nil {
+		if err := t.control.Store(ctx, to, batch...); err != nil {
 			return fmt.Errorf("move the messages of queue %q to %q: %w", from, to, err)
 		}
 		if err := ch.Ack(last, true); err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // requeueTimeout bounds the wait for shed messages to show in the queue; other consumers may take them.
@@ -37,7 +38,7 @@ func (f *feed) requeue(ctx context.Context, shed excess) error {
 	}
 	before, err := f.conn.Queue(ctx, f.source.queue)
 	measured := err == nil
-	if !measured && !isRefused(err) {
+	if !measured && !amqp091.IsAccessRefused(err) {
 		return err
 	}
 	delay := probe.QueueDelays(ctx, f.conn, f.source.network.Dialer, link.From.Endpoint, f.source.queue).Retry

@@ -1,3 +1,4 @@
+// Package queue is the AMQP 0-9-1 source: a queue, or an exchange with its buffer.
 package queue
 
 import (
@@ -11,6 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -30,7 +32,11 @@ var errLeaderless = fault.With(
 
 // Source is a queue, or an exchange with its buffer.
 type Source struct {
-	*Home
+	control *control.ControlQueues
+	link    config.Link
+	network amqp091.Network
+	journal engine.Journal
+
 	// Returning names the queues at the destination that lead only back to this source. A link that
 	// follows needs it.
 	Returning func() []string
@@ -42,6 +48,8 @@ type Source struct {
 	active  atomic.Pointer[feed] // while one runs
 	watch   bufferWatch
 
+	exchangeType chan string // the source exchange's, from Open to Watch
+
 	stranded stranded // Open's
 	wasAway  bool     // the last Open failed
 	traits   traits   // Open's, and copied to each feed
@@ -52,10 +60,11 @@ type Source struct {
 }
 
 // NewSource returns the source of a queue or exchange link.
-func NewSource(home *Home) *Source {
-	s := &Source{Home: home, queue: SourceQueue(home.link), owner: home.link.Name}
-	if home.link.From.Kind == config.Exchange {
-		s.buffer = newBuffer(home)
+func NewSource(queues *control.ControlQueues) *Source {
+	s := &Source{control: queues, link: queues.Link, network: queues.Network, journal: queues.Journal, queue: control.SourceQueue(queues.Link), owner: queues.Link.Name}
+	s.exchangeType = make(chan string, 1)
+	if queues.Link.From.Kind == config.Exchange {
+		s.buffer = newBuffer(queues)
 	}
 	return s
 }
@@ -63,7 +72,7 @@ func NewSource(home *Home) *Source {
 // Open implements engine.Source.
 func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 	intake := amqp091.NewIntake(s.link.MaxInflightBytes)
-	conn, err := s.Home.Open(ctx, intake, func(conn *amqp091.Conn) error {
+	conn, err := s.control.Open(ctx, intake, func(conn *amqp091.Conn) error {
 		if err := s.examineExchange(ctx, conn); err != nil {
 			return err
 		}
@@ -93,17 +102,17 @@ func (s *Source) prepare(ctx context.Context, conn *amqp091.Conn) error {
 	}
 	err := probe.Find(ctx, conn, s.queue)
 	switch {
-	case !isMissing(err):
-		return advise(err, "read")
+	case !amqp091.IsNotFound(err):
+		return amqp091.WithPermissionRemedy(err, "read")
 	case s.link.From.Declare == config.DeclareMissing:
-		return Declare(ctx, conn, s.queue, amqp091.Table(s.link.From.Arguments))
+		return control.Declare(ctx, conn, s.queue, amqp091.Table(s.link.From.Arguments))
 	}
 	return fault.With(err, "Correct the queue's name or vhost, or create it, or set `declare: true` under `from`.")
 }
 
 // awaitHandover keeps order: the old consumer's messages must be back in the queue before we take any.
 func (s *Source) awaitHandover(ctx context.Context, conn *amqp091.Conn) error {
-	if !s.leased() || s.link.OnDemand {
+	if !s.control.TakesLease() || s.link.OnDemand {
 		return nil
 	}
 	patience := queueHandover
@@ -127,7 +136,14 @@ func (s *Source) awaitHandover(ctx context.Context, conn *amqp091.Conn) error {
 
 // Watch implements engine.Source.
 func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
-	s.Home.Watch(ctx, s.countingProbe(), report)
+	s.watchWith(ctx, s.countingProbe(), report)
+}
+
+func (s *Source) watchWith(ctx context.Context, probe control.Probe, report func(engine.Sample)) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() { s.watchBindings(ctx) })
+	s.control.Watch(ctx, probe, report)
 }
 
 func (s *Source) probe(ctx context.Context, conn *amqp091.Conn) (engine.Sample, error) {
@@ -144,18 +160,16 @@ func (s *Source) probe(ctx context.Context, conn *amqp091.Conn) (engine.Sample, 
 	}
 	consuming, before, began := f.consuming(), f.uptake(), time.Now()
 	queue, err := conn.Queue(ctx, s.queue)
-	if isMissing(err) && f != nil {
+	if amqp091.IsNotFound(err) && f != nil {
 		s.bufferMissing.Store(true)
 	}
-	if s.buffer.miss(err); isAbsent(err) {
-		s.watch.loss.explain() // that is a gap of its own
+	if s.buffer.miss(err); amqp091.IsQueueAbsent(err) {
+		s.watch.loss.Reset() // that is a gap of its own
 	}
 	if err != nil {
 		return engine.Sample{}, err
 	}
-	if !s.announces() {
-		s.consumers.Store(int64(queue.Consumers))
-	}
+	s.control.NoteConsumers(queue.Consumers)
 	if queue.Messages == 0 && queue.Consumers == 0 && consuming && f.consuming() {
 		return engine.Sample{}, errLeaderless
 	}
@@ -166,4 +180,4 @@ func (s *Source) probe(ctx context.Context, conn *amqp091.Conn) (engine.Sample, 
 	return sample, err
 }
 
-func (s *Source) binds() bool { return s.buffer != nil && s.mayDeclare() }
+func (s *Source) binds() bool { return s.buffer != nil && s.control.MayDeclare() }

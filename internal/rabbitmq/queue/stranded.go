@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -21,11 +22,11 @@ type stranded struct {
 func (s *Source) awaitReturns(ctx context.Context, conn *amqp091.Conn) error {
 	began := time.Now()
 	queue, err := conn.Queue(ctx, s.queue)
-	s.uncounted.Store(isRefused(err))
+	s.uncounted.Store(amqp091.IsAccessRefused(err))
 	switch {
-	case !s.leased() || s.link.OnDemand:
+	case !s.control.TakesLease() || s.link.OnDemand:
 		return nil
-	case isRefused(err):
+	case amqp091.IsAccessRefused(err):
 		backoff.Sleep(ctx, queueHandover)
 		return ctx.Err()
 	}
@@ -52,7 +53,7 @@ func (s *Source) awaitStranded(ctx context.Context, conn *amqp091.Conn) error {
 	s.journal.Notice(fmt.Sprintf("the last replica's node cannot be reached; to keep order, the link waits up to %v "+
 		"(consumer_disconnected_timeout) for queue %q to take back what that replica held", timeout, s.queue))
 	for err == nil && queue.Consumers > 0 && time.Now().Before(until) {
-		if !backoff.Sleep(ctx, samplePeriod/4) {
+		if !backoff.Sleep(ctx, control.SamplePeriod/4) {
 			return ctx.Err()
 		}
 		queue, err = conn.Queue(ctx, s.queue)
@@ -62,11 +63,11 @@ func (s *Source) awaitStranded(ctx context.Context, conn *amqp091.Conn) error {
 
 // holdsSpare reports whether the usual lease is on a dead node, as its holder's consumer then is.
 func (s *Source) holdsSpare(ctx context.Context, conn *amqp091.Conn) bool {
-	_, err := conn.Queue(ctx, spareOf(leaseQueue(s.link.Name)))
+	_, err := conn.Queue(ctx, control.SpareOf(control.LeaseQueue(s.link.Name)))
 	return err == nil
 }
 
 // returnsAtOnce reports whether the queue is a buffer that was made with noDelays.
 func (s *Source) returnsAtOnce(ctx context.Context, conn *amqp091.Conn) bool {
-	return s.binds() && s.queue == s.buffer.name && declareExactly(ctx, conn, s.queue, withNoDelays(s.queue, s.buffer.arguments())) == nil
+	return s.binds() && s.queue == s.buffer.name && control.HasNoDelays(ctx, conn, s.queue, control.BufferArguments(s.link))
 }

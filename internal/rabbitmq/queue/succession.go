@@ -9,6 +9,8 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -48,9 +50,9 @@ type Succession struct {
 
 	// Open uses the rest, and Run while Open's connection lasts.
 	stage   Stage
-	known   atomic.Pointer[lineage] // as last written, or as it would have been
-	arrived bool                    // the link has been under its interim name
-	looked  bool                    // for a buffer from when the link was of another kind, and found none
+	known   atomic.Pointer[control.Lineage] // as last written, or as it would have been
+	arrived bool                            // the link has been under its interim name
+	looked  bool                            // for a buffer from when the link was of another kind, and found none
 	standby bool
 }
 
@@ -69,8 +71,8 @@ func (s *Succession) Link(stage Stage) config.Link {
 	return link
 }
 
-// Home returns the link's home for a stage. The home of the stage before is no longer in use.
-func (s *Succession) Home(stage Stage, network amqp091.Network, journal engine.Journal) *Home {
+// ControlQueues returns the link's home for a stage. The home of the stage before is no longer in use.
+func (s *Succession) ControlQueues(stage Stage, network amqp091.Network, journal engine.Journal) *control.ControlQueues {
 	select {
 	case <-s.restage:
 	default:
@@ -79,11 +81,13 @@ func (s *Succession) Home(stage Stage, network amqp091.Network, journal engine.J
 	s.stage, s.arrived = stage, s.arrived || stage.interim
 	link := s.Link(stage)
 	if stage.interim {
-		link.Name = interimName(link.Name)
+		link.Name = control.InterimName(link.Name)
 	}
-	h := NewHome(link, network, journal)
+	h := control.New(link, network, journal)
 	if s.link.From.Declare != config.DeclareNothing {
-		h.succession = s
+		h.AroundOpen = func(ctx context.Context, conn *amqp091.Conn, claim, prepare func() error) error {
+			return s.open(ctx, h, conn, claim, prepare)
+		}
 	}
 	return h
 }
@@ -121,12 +125,12 @@ type errRestage struct{ stage Stage }
 
 func (errRestage) Error() string { return "the link goes on to another stage of its takeover" }
 
-// open is Home.Open's claim of the lease and preparation of the source, with the takeover around them.
-func (s *Succession) open(ctx context.Context, h *Home, conn *amqp091.Conn, claim, prepare func() error) error {
-	if s.standby && !backoff.Sleep(ctx, likelyTry) {
+// open is ControlQueues.Open's claim of the lease and preparation of the source, with the takeover around them.
+func (s *Succession) open(ctx context.Context, h *control.ControlQueues, conn *amqp091.Conn, claim, prepare func() error) error {
+	if s.standby && !backoff.Sleep(ctx, control.LikelyRetry) {
 		return ctx.Err()
 	}
-	t := &takeover{Succession: s, home: h, lease: conn, stage: s.stage}
+	t := &takeover{Succession: s, control: h, lease: conn, stage: s.stage}
 	defer t.disconnect()
 	var err error
 	if s.past.Leaver != nil {
@@ -137,7 +141,7 @@ func (s *Succession) open(ctx context.Context, h *Home, conn *amqp091.Conn, clai
 	}
 	if s.standby = false; err == nil {
 		if err = t.begin(ctx); errors.Is(err, engine.ErrStandby) {
-			s.standby, h.lease.held = true, false
+			s.standby = true
 		}
 	}
 	if next, ok := errors.AsType[errRestage](err); ok {
@@ -155,6 +159,6 @@ func (s *Succession) open(ctx context.Context, h *Home, conn *amqp091.Conn, clai
 	return err
 }
 
-func (s *Succession) notice(h *Home, format string, err error) {
-	h.journal.Notice(fmt.Sprintf(format, explained(err)))
+func (s *Succession) notice(h *control.ControlQueues, format string, err error) {
+	h.Journal.Notice(fmt.Sprintf(format, fault.Explain(err)))
 }

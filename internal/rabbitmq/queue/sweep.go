@@ -8,6 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -17,7 +18,7 @@ import (
 func Sweep(ctx context.Context, link config.Link, network amqp091.Network) (done bool, err error) {
 	api := management.New(network.Dialer, link.From.Cluster)
 	defer api.Close()
-	buffer := BufferQueue(link.Name)
+	buffer := control.BufferQueue(link.Name)
 	own := func(name string) bool { return name == buffer || strings.HasPrefix(name, buffer+".") }
 	listed, err := api.DeclaredQueues(ctx, link.From.VHost)
 	if err != nil {
@@ -40,7 +41,7 @@ func Sweep(ctx context.Context, link config.Link, network amqp091.Network) (done
 			markers = append(markers, x.Name)
 		}
 	}
-	if len(queues)+len(markers) == 0 || slices.Contains(markers, pausedMarker(link.Name)) {
+	if len(queues)+len(markers) == 0 || slices.Contains(markers, control.PausedMarker(link.Name)) {
 		return true, nil
 	}
 	if slices.Contains(queues, buffer) {
@@ -56,7 +57,7 @@ func Sweep(ctx context.Context, link config.Link, network amqp091.Network) (done
 	}
 	defer conn.Close()
 	done, err = sweepQueues(ctx, conn, link.Name, queues, markers)
-	return done || isRefused(err), err
+	return done || amqp091.IsAccessRefused(err), err
 }
 
 func sweepQueues(ctx context.Context, conn *amqp091.Conn, link string, queues, markers []string) (kept bool, err error) {
@@ -65,11 +66,11 @@ func sweepQueues(ctx context.Context, conn *amqp091.Conn, link string, queues, m
 		switch {
 		case err != nil || queue.Consumers > 0:
 			return false, err
-		case name == BindingsQueue(link) || name == LineageQueue(link): // the link's own notes
+		case name == control.BindingsQueue(link) || name == control.LineageQueue(link): // the link's own notes
 		case queue.Messages > 0:
 			return true, nil
 		default: // a quorum queue without a leader reports no messages too
-			if _, found, err := peek(ctx, conn, name); found || err != nil {
+			if _, found, err := control.Peek(ctx, conn, name); found || err != nil {
 				return found, err
 			}
 		}
@@ -82,5 +83,5 @@ func sweepQueues(ctx context.Context, conn *amqp091.Conn, link string, queues, m
 	}
 	slices.Sort(queues)
 	slices.Reverse(queues)
-	return false, deleteQueues(ctx, conn, queues...)
+	return false, control.DeleteQueues(ctx, conn, queues...)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -33,8 +34,8 @@ type bufferSwitch struct {
 // switchBuffers can be repeated after a crash at any step. The alternate exchange shows that the old
 // buffer has only the one binding left, and a missing record that the new buffer has them all.
 func (t *takeover) switchBuffers(ctx context.Context, from, to string) error {
-	s := bufferSwitch{conn: t.conn, old: BufferQueue(from), new: BufferQueue(to)}
-	s.exchange, s.alternate = SwitchExchanges(to)
+	s := bufferSwitch{conn: t.conn, old: control.BufferQueue(from), new: control.BufferQueue(to)}
+	s.exchange, s.alternate = control.SwitchExchanges(to)
 	bindings, recorded, err := t.bindingsOf(ctx, from)
 	if err != nil {
 		return err
@@ -44,18 +45,18 @@ func (t *takeover) switchBuffers(ctx context.Context, from, to string) error {
 			return err
 		}
 		// The binder unbinds only what is recorded. It also reports a record that cannot be written.
-		record := newRecord(t.home, to)
+		record := newRecord(t.control, to)
 		if has, err := record.read(ctx, t.conn); err == nil {
 			_ = record.write(ctx, slices.Concat(has, bindings))
 		}
-		if err = t.conn.Exchange(ctx, s.alternate); isMissing(err) {
+		if err = t.conn.Exchange(ctx, s.alternate); amqp091.IsNotFound(err) {
 			err = s.take(ctx, s.detour, s.unbindOld)
 		}
 		if err == nil {
 			err = s.take(ctx, s.leadToNew, s.flip, s.bindNew)
 		}
 		if err == nil {
-			err = deleteQueues(ctx, t.conn, BindingsQueue(from))
+			err = control.DeleteQueues(ctx, t.conn, control.BindingsQueue(from))
 		}
 		if err != nil {
 			return err
@@ -71,7 +72,7 @@ func (t *takeover) switchBuffers(ctx context.Context, from, to string) error {
 
 // unbindBuffer stops a buffer from filling.
 func (t *takeover) unbindBuffer(ctx context.Context, name string) error {
-	s := bufferSwitch{conn: t.conn, old: BufferQueue(name)}
+	s := bufferSwitch{conn: t.conn, old: control.BufferQueue(name)}
 	bindings, _, err := t.bindingsOf(ctx, name)
 	if s.bindings = bindings; err != nil {
 		return err
@@ -81,15 +82,15 @@ func (t *takeover) unbindBuffer(ctx context.Context, name string) error {
 
 // bindingsOf returns what a buffer may be bound for, and whether it has a record at all.
 func (t *takeover) bindingsOf(ctx context.Context, name string) (bindings []amqp091.Binding, recorded bool, err error) {
-	if _, err := t.conn.Queue(ctx, BindingsQueue(name)); isMissing(err) {
+	if _, err := t.conn.Queue(ctx, control.BindingsQueue(name)); amqp091.IsNotFound(err) {
 		return nil, false, nil
 	}
-	if bindings, err = newRecord(t.home, name).read(ctx, t.conn); err == nil && len(bindings) == 0 {
+	if bindings, err = newRecord(t.control, name).read(ctx, t.conn); err == nil && len(bindings) == 0 {
 		// Either the queue only looked empty, or the record could never be written.
-		if _, found, err := peek(ctx, t.conn, BindingsQueue(name)); err != nil || !found {
-			return listedBindings(t.as(name)), true, advise(err, "read")
+		if _, found, err := control.Peek(ctx, t.conn, control.BindingsQueue(name)); err != nil || !found {
+			return listedBindings(t.as(name)), true, amqp091.WithPermissionRemedy(err, "read")
 		}
-		bindings, err = newRecord(t.home, name).read(ctx, t.conn)
+		bindings, err = newRecord(t.control, name).read(ctx, t.conn)
 	}
 	return bindings, true, err
 }
@@ -100,7 +101,7 @@ func (s *bufferSwitch) existing(ctx context.Context, bindings []amqp091.Binding)
 	for _, b := range bindings {
 		if _, known := exists[b.Exchange]; !known {
 			err := s.conn.Exchange(ctx, b.Exchange)
-			if exists[b.Exchange] = !isMissing(err); err != nil && amqp091.Code(err) == 0 {
+			if exists[b.Exchange] = !amqp091.IsNotFound(err); err != nil && amqp091.Code(err) == 0 {
 				return nil, err
 			}
 		}
@@ -159,7 +160,7 @@ func (s *bufferSwitch) declare(ctx context.Context, exchange, queue string, argu
 
 func (s *bufferSwitch) call(ctx context.Context, verb string, calls func(*amqp.Channel) error) error {
 	if err := s.conn.Call(ctx, calls); err != nil {
-		return advise(fmt.Errorf("%s the exchanges %q and %q: %w", verb, s.exchange, s.alternate, err), "configure, write and read")
+		return amqp091.WithPermissionRemedy(fmt.Errorf("%s the exchanges %q and %q: %w", verb, s.exchange, s.alternate, err), "configure, write and read")
 	}
 	return nil
 }
@@ -173,7 +174,7 @@ func (s *bufferSwitch) all(outcomes amqp091.Outcomes, err error) error {
 		return nil
 	}
 	err = fmt.Errorf("move the bindings of queue %q: %w", s.old, err)
-	if isRefused(err) {
+	if amqp091.IsAccessRefused(err) {
 		return fault.With(err, "Grant the user what it names; `wanbridge check --online` lists all that is missing.")
 	}
 	return err

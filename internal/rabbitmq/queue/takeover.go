@@ -10,29 +10,30 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // takeover is a succession's work for as long as one connection holds the lease.
 type takeover struct {
 	*Succession
-	home  *Home
-	lease *amqp091.Conn
-	stage Stage
-	conn  *amqp091.Conn // for all but the leases; it never publishes
+	control *control.ControlQueues
+	lease   *amqp091.Conn
+	stage   Stage
+	conn    *amqp091.Conn // for all but the leases; it never publishes
 
-	names      []string // of the link, oldest first, and ending with that of its home
-	held       []string // the former names whose leases it holds
-	remains    []string // those of them that have queues
-	buffers    []string // the names with a buffer to deliver, oldest first
-	stored     *lineage // under the name of its home, if that is the holder
+	names      []string         // of the link, oldest first, and ending with that of its home
+	held       []string         // the former names whose leases it holds
+	remains    []string         // those of them that have queues
+	buffers    []string         // the names with a buffer to deliver, oldest first
+	stored     *control.Lineage // under the name of its queues, if that is the holder
 	displaced  string
 	overlap    bool
 	unrecorded bool
 	unswitched bool // the first of the buffers is still bound
 }
 
-func (t *takeover) own() string { return t.home.link.Name }
+func (t *takeover) own() string { return t.control.Link.Name }
 
 func (t *takeover) unfinished() bool {
 	return t.stage != Stage{} || len(t.held) > 0 || t.stored != nil && len(t.stored.Names) > 1
@@ -40,7 +41,7 @@ func (t *takeover) unfinished() bool {
 
 func (t *takeover) connect(ctx context.Context) (err error) {
 	if t.conn == nil {
-		t.conn, err = t.home.Connector("takeover").Connect(ctx)
+		t.conn, err = t.control.Connector("takeover").Connect(ctx)
 	}
 	return err
 }
@@ -81,12 +82,12 @@ func (t *takeover) isPlain(ctx context.Context) (bool, error) {
 	if len(t.past.Formers) > 0 || t.past.Leaver != nil || t.arrived || t.stage != (Stage{}) || t.known.Load() != nil {
 		return false, nil
 	}
-	queues := []string{LineageQueue(t.own())}
+	queues := []string{control.LineageQueue(t.own())}
 	if t.hadBuffer() && !t.looked {
-		queues = append(queues, BufferQueue(t.own()))
+		queues = append(queues, control.BufferQueue(t.own()))
 	}
 	for _, queue := range queues {
-		if _, err := t.lease.Queue(ctx, queue); !isMissing(err) && !isRefused(err) {
+		if _, err := t.lease.Queue(ctx, queue); !amqp091.IsNotFound(err) && !amqp091.IsAccessRefused(err) {
 			return false, err
 		}
 	}
@@ -96,7 +97,7 @@ func (t *takeover) isPlain(ctx context.Context) (bool, error) {
 
 // hadBuffer reports whether a buffer under the link's own name would be left from another kind of link.
 func (t *takeover) hadBuffer() bool {
-	return t.link.From.Kind != config.Exchange && t.link.From.Name != BufferQueue(t.own())
+	return t.link.From.Kind != config.Exchange && t.link.From.Name != control.BufferQueue(t.own())
 }
 
 // claimFormers takes the leases of the former names, which keeps a replica with the old file on standby.
@@ -113,8 +114,8 @@ func (t *takeover) claimFormers(ctx context.Context) error {
 			continue
 		}
 		switch err := t.claim(ctx, name, left); {
-		case isRefused(err) && !left.buffer && !left.paused && (!left.hidden || t.link.From.Kind != config.Exchange):
-			t.notice(t.home, "the link cannot take over from its former name, so a replica with the old file would work beside this one: %s", err)
+		case amqp091.IsAccessRefused(err) && !left.buffer && !left.paused && (!left.hidden || t.link.From.Kind != config.Exchange):
+			t.notice(t.control, "the link cannot take over from its former name, so a replica with the old file would work beside this one: %s", err)
 			continue
 		case err != nil:
 			return fmt.Errorf("take over from the former name %q: %w", name, err)
@@ -136,19 +137,19 @@ func (t *takeover) leftUnder(ctx context.Context, name string) (remnant, error) 
 	if err != nil || !t.past.Taken(name) {
 		return left, err
 	}
-	found, err := readLineage(ctx, t.conn, name)
-	if was := t.as(name); found.excludes(name, was) || found != nil && found.Displaced == signature(t.link) {
+	found, err := control.ReadLineage(ctx, t.conn, name)
+	if was := t.as(name); found.Excludes(name, was) || found != nil && found.Displaced == control.LinkSignature(t.link) {
 		return remnant{}, err
 	}
 	return left, err
 }
 
 func (t *takeover) claim(ctx context.Context, name string, left remnant) error {
-	err := tryLease(ctx, t.lease, t.as(name))
+	err := control.TryLease(ctx, t.lease, t.as(name))
 	if err == nil && left.buffer {
-		_, err = lock(ctx, t.lease, bindingLeaseQueue(name), engine.ErrStandby) // all that an unordered link holds
+		_, err = control.Lock(ctx, t.lease, control.BindingLeaseQueue(name), engine.ErrStandby) // all that an unordered link holds
 	}
-	if errors.Is(err, errNamesake) {
+	if errors.Is(err, control.ErrNameInUse) {
 		return engine.ErrStandby // the file has changed the destination too, or only its cluster's name
 	}
 	return err
@@ -160,15 +161,15 @@ func (t *takeover) findLosses(ctx context.Context) error {
 		if name == t.own() || t.past.Taken(name) || slices.Contains(t.buffers, name) {
 			continue
 		}
-		buffer := BufferQueue(name)
-		if marked, err := HasMarker(ctx, t.conn, buffer); err != nil {
+		buffer := control.BufferQueue(name)
+		if marked, err := control.HasMarker(ctx, t.conn, buffer); err != nil {
 			return err
 		} else if !marked {
 			continue
 		}
-		if _, err := t.conn.Queue(ctx, buffer); isAbsent(err) {
-			t.home.journal.Gap(fmt.Sprintf("the former buffer %q was deleted before the link had delivered it", buffer), 0)
-			if err := ClearMarkers(ctx, t.conn, buffer); unlessRefused(err) != nil {
+		if _, err := t.conn.Queue(ctx, buffer); amqp091.IsQueueAbsent(err) {
+			t.control.Journal.Gap(fmt.Sprintf("the former buffer %q was deleted before the link had delivered it", buffer), 0)
+			if err := control.ClearMarkers(ctx, t.conn, buffer); amqp091.IgnoreChannelError(err) != nil {
 				return err
 			}
 		}
@@ -182,19 +183,19 @@ func (t *takeover) findBuffers(ctx context.Context) error {
 	for i, name := range t.names {
 		last := i == len(t.names)-1
 		if last && !t.hadBuffer() || name != t.own() && !slices.Contains(t.remains, name) ||
-			BufferQueue(name) == t.link.From.Name || slices.Contains(t.buffers, name) {
+			control.BufferQueue(name) == t.link.From.Name || slices.Contains(t.buffers, name) {
 			continue
 		}
-		if _, err := t.conn.Queue(ctx, BufferQueue(name)); err == nil {
+		if _, err := t.conn.Queue(ctx, control.BufferQueue(name)); err == nil {
 			t.buffers = append(t.buffers, name)
-		} else if !isMissing(err) {
-			return advise(err, "read")
+		} else if !amqp091.IsNotFound(err) {
+			return amqp091.WithPermissionRemedy(err, "read")
 		}
 	}
 	if n := len(t.buffers); n > 0 && t.buffers[n-1] == t.own() && !t.hadBuffer() {
 		t.buffers = t.buffers[:n-1]
 	}
-	if slices.Contains(t.buffers, t.own()) && !t.home.leased() {
+	if slices.Contains(t.buffers, t.own()) && !t.control.TakesLease() {
 		return t.claim(ctx, t.own(), remnant{buffer: true})
 	}
 	return nil
@@ -208,7 +209,7 @@ func (t *takeover) findOverlap(ctx context.Context) error {
 	case t.stored != nil && slices.Contains(t.stored.Names, t.buffers[len(t.buffers)-1]):
 		t.overlap = t.stored.Overlap
 	default:
-		_, err := t.conn.Queue(ctx, BufferQueue(t.own()))
+		_, err := t.conn.Queue(ctx, control.BufferQueue(t.own()))
 		if t.overlap = err == nil; amqp091.Code(err) == 0 {
 			return err
 		}
@@ -222,7 +223,7 @@ func (t *takeover) record(ctx context.Context) error {
 	names := slices.DeleteFunc(slices.Clone(t.names[:len(t.names)-1]), func(name string) bool {
 		return !slices.Contains(t.remains, name) && !slices.Contains(t.buffers, name)
 	})
-	l := lineage{Names: slices.Compact(append(names, t.own())), Ends: endsOf(t.link), Written: time.Now().UnixNano(), Displaced: t.displaced, Overlap: t.overlap}
+	l := control.Lineage{Names: slices.Compact(append(names, t.own())), Ends: control.EndsHash(t.link), Written: time.Now().UnixNano(), Displaced: t.displaced, Overlap: t.overlap}
 	if t.stored != nil {
 		if t.displaced == "" && slices.Equal(t.stored.Names, l.Names) {
 			return nil
@@ -239,19 +240,19 @@ func (t *takeover) record(ctx context.Context) error {
 	if t.unrecorded = err != nil; err == nil || t.displaced != "" || ctx.Err() != nil {
 		return err
 	}
-	t.notice(t.home, "the rename cannot be recorded, so keep renamed_from in the file until the former queues are gone: %s", err)
+	t.notice(t.control, "the rename cannot be recorded, so keep renamed_from in the file until the former queues are gone: %s", err)
 	return nil
 }
 
 // write stores the link's own lineage last, since the others are not written again once that is there.
-func (t *takeover) write(ctx context.Context, l lineage) error {
+func (t *takeover) write(ctx context.Context, l control.Lineage) error {
 	for _, name := range t.remains {
-		forwarding := lineage{Names: l.Names, Ends: endsOf(t.as(name)), Written: l.Written - 1}
-		if err := t.home.writeLineage(ctx, t.conn, name, forwarding); err != nil {
+		forwarding := control.Lineage{Names: l.Names, Ends: control.EndsHash(t.as(name)), Written: l.Written - 1}
+		if err := t.control.WriteLineage(ctx, t.conn, name, forwarding); err != nil {
 			return err
 		}
 	}
-	if err := t.home.writeLineage(ctx, t.conn, t.own(), l); err != nil {
+	if err := t.control.WriteLineage(ctx, t.conn, t.own(), l); err != nil {
 		return err
 	}
 	t.stored, t.displaced = &l, ""

@@ -54,7 +54,7 @@ func (s *Source) examineQueue(ctx context.Context, conn *amqp091.Conn) error {
 		return err
 	}
 	t.maxDeliveries, t.queueSeen = queue.MaxDeliveries(), queue.Type != ""
-	s.checkProtection(queue.Arguments["x-single-active-consumer"] == true)
+	s.control.ReportMissingLease(queue.Arguments["x-single-active-consumer"] == true)
 	// Before 4.0, a single active consumer could never widen its prefetch again.
 	t.openSingly = t.maxDeliveries > 0 && queue.Type == amqp.QueueTypeQuorum && !strings.HasPrefix(conn.Version(), "3.")
 	return nil

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -27,19 +28,19 @@ func (f *feed) look() (amqp.Queue, error) {
 }
 
 // countingProbe is probe for a queue that may be uncounted. Each refusal is an error in the broker's log, so it seldom asks again.
-func (s *Source) countingProbe() Probe {
+func (s *Source) countingProbe() control.Probe {
 	var due time.Time
 	var told bool
 	return func(ctx context.Context, conn *amqp091.Conn) (engine.Sample, error) {
 		if time.Now().After(due) {
 			sample, err := s.probe(ctx, conn)
-			if !isRefused(err) {
+			if !amqp091.IsAccessRefused(err) {
 				return sample, err
 			}
 			if err := probe.Find(ctx, conn, s.queue); err != nil {
 				return sample, err
 			}
-			if due = time.Now().Add(absentPeriod); !told {
+			if due = time.Now().Add(control.MissingQueuePeriod); !told {
 				told = true
 				s.journal.Notice(fmt.Sprintf("the backlog and the lag leave out what waits in queue %q. %s", s.queue, probe.LookRemedy(conn)))
 			}

@@ -17,7 +17,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/build"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 	"github.com/wanbridge/wanbridge/loopguard"
@@ -121,7 +121,7 @@ func contentOf(link config.Link) func(*amqp10.Message) uint64 {
 	return func(m *amqp10.Message) uint64 {
 		p := m.Publishing()
 		inspect.FreshTrail(&p)
-		for _, name := range []string{loopguard.Header, rabbit.ResentHeader, engine.UserIDHeader} {
+		for _, name := range []string{loopguard.Header, publish.ResentHeader, engine.UserIDHeader} {
 			delete(p.Headers, name)
 		}
 		for name := range link.SetHeaders {

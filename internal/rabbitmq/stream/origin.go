@@ -7,7 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -26,12 +26,12 @@ func (s *Source) checkOrigin(ctx context.Context, conn *amqp091.Conn, now mark, 
 	}
 	// A rename takes the former name's queue away, unless this stream has no position of that name.
 	if former := s.link.RenamedFrom; former != "" && former != s.link.Name && !at.scanned && !s.formerNameIsTaken() && !accepts(s.link, now) && conn.Call(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclarePassive(rabbit.OriginQueue(former), true, false, false, false, nil)
+		_, err := ch.QueueDeclarePassive(control.OriginQueue(former), true, false, false, false, nil)
 		return err
 	}) == nil {
 		return recreated(s.endpoint, now, "")
 	}
-	name := rabbit.OriginQueue(s.link.Name)
+	name := control.OriginQueue(s.link.Name)
 	expired, err := originExpired(ctx, conn, name)
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func (s *Source) checkOrigin(ctx context.Context, conn *amqp091.Conn, now mark, 
 		return err
 	}
 	// A consumer keeps the queue from expiring while the link runs. The link can do without either safeguard.
-	if err = rabbit.SetMarker(ctx, conn, name); err == nil {
+	if err = control.SetMarker(ctx, conn, name); err == nil {
 		_, err = conn.Attend(ctx, name, func() {})
 	}
 	if amqp091.Code(err) == amqp.AccessRefused {
@@ -57,13 +57,13 @@ func originExpired(ctx context.Context, conn *amqp091.Conn, name string) (bool, 
 	if _, err := conn.Queue(ctx, name); amqp091.Code(err) != amqp.NotFound {
 		return false, nil // any other failure is the declaration's too
 	}
-	return rabbit.HasMarker(ctx, conn, name)
+	return control.HasMarker(ctx, conn, name)
 }
 
 func (s *Source) declareOrigin(ctx context.Context, conn *amqp091.Conn, name string, now mark) error {
-	arguments := rabbit.OwnArguments(s.link)
+	arguments := control.QueueArguments(s.link)
 	arguments[amqp.QueueMaxLenBytesArg] = int64(now)
-	err := rabbit.Declare(ctx, conn, name, arguments)
+	err := control.Declare(ctx, conn, name, arguments)
 	switch {
 	case amqp091.Code(err) != amqp.PreconditionFailed:
 		return err
@@ -73,7 +73,7 @@ func (s *Source) declareOrigin(ctx context.Context, conn *amqp091.Conn, name str
 	if err := s.forgetOrigins(ctx, conn, s.link.Name); err != nil {
 		return err
 	}
-	return rabbit.Declare(ctx, conn, name, arguments)
+	return control.Declare(ctx, conn, name, arguments)
 }
 
 // forgetOrigins deletes the origin queues of some names, so that the next check takes the source as it finds it.
@@ -83,10 +83,10 @@ func (s *Source) forgetOrigins(ctx context.Context, conn *amqp091.Conn, links ..
 	}
 	for _, link := range links {
 		err := conn.Call(ctx, func(ch *amqp.Channel) error {
-			if err := ch.ExchangeDelete(rabbit.OriginQueue(link), false, false); err != nil { // its marker
+			if err := ch.ExchangeDelete(control.OriginQueue(link), false, false); err != nil { // its marker
 				return err
 			}
-			_, err := ch.QueueDelete(rabbit.OriginQueue(link), false, false, false)
+			_, err := ch.QueueDelete(control.OriginQueue(link), false, false, false)
 			return err
 		})
 		// The user may have lost its permissions on a former name.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
@@ -138,7 +138,7 @@ func compile(edit *engine.Edit, to streamwire.Broker) (*amqp10.Patch, error) {
 		}
 	}
 	if edit.Resent {
-		if err := patch.SetHeader(rabbit.ResentHeader, true); err != nil {
+		if err := patch.SetHeader(publish.ResentHeader, true); err != nil {
 			return nil, err
 		}
 	}

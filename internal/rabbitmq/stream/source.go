@@ -7,7 +7,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
-	rabbit "github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -15,7 +15,7 @@ import (
 type Source struct {
 	link     config.Link
 	endpoint *endpoint
-	home     *rabbit.Home // for the lease and the link's own queues, which the stream protocol cannot reach
+	home     *control.ControlQueues // for the lease and the link's own queues, which the stream protocol cannot reach
 	journal  engine.Journal
 	file     func() []config.Link // the links of the file, as it is now
 	latest   atomic.Pointer[feed] // which may have ended
@@ -23,7 +23,7 @@ type Source struct {
 }
 
 // NewSource returns the source of a link from a stream.
-func NewSource(link config.Link, network amqp091.Network, home *rabbit.Home, journal engine.Journal, file func() []config.Link) *Source {
+func NewSource(link config.Link, network amqp091.Network, home *control.ControlQueues, journal engine.Journal, file func() []config.Link) *Source {
 	return &Source{link: link, endpoint: sourceOf(link, network), home: home, journal: journal, file: file}
 }
 

@@ -1,0 +1,58 @@
+package control
+
+import (
+	"context"
+	"fmt"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// A marker is an exchange that routes nothing, and stores one fact by existing. No policy deletes or
+// empties an exchange, so this is the one kind of state that outlasts them all while no sidecar runs.
+// A marker with the name of one of the link's queues says that it would be a loss to find that queue missing.
+
+// PreparePrune prepares the markers for the deletion of a link's queue by prune. A buffer's stays, and tells
+// a link that returns of the gap.
+func PreparePrune(ctx context.Context, conn *amqp091.Conn, link, queue string) error {
+	switch queue {
+	case BufferQueue(link):
+		return amqp091.IgnoreChannelError(SetMarker(ctx, conn, queue))
+	case PauseQueue(link):
+		if err := ClearMarkers(ctx, conn, PausedMarker(link), UnpausedMarker(link)); err != nil {
+			return amqp091.IgnoreChannelError(err)
+		}
+		return amqp091.IgnoreChannelError(DeleteQueues(ctx, conn, WitnessQueue(link)))
+	}
+	return amqp091.IgnoreChannelError(ClearMarkers(ctx, conn, queue))
+}
+
+// SetMarker declares a marker.
+func SetMarker(ctx context.Context, conn *amqp091.Conn, name string) error {
+	if err := conn.Call(ctx, func(ch *amqp.Channel) error {
+		return ch.ExchangeDeclare(name, amqp.ExchangeFanout, true, false, true, false, amqp.Table{"x-internal-purpose": "wanbridge"})
+	}); err != nil {
+		return amqp091.WithPermissionRemedy(fmt.Errorf("declare exchange %q: %w", name, err), "configure")
+	}
+	return nil
+}
+
+// HasMarker reports whether a marker exists. A look at a missing one is an error in the broker's log.
+func HasMarker(ctx context.Context, conn *amqp091.Conn, name string) (bool, error) {
+	err := conn.Exchange(ctx, name)
+	if amqp091.IsNotFound(err) || amqp091.IsAccessRefused(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// ClearMarkers deletes markers, which need not exist.
+func ClearMarkers(ctx context.Context, conn *amqp091.Conn, names ...string) error {
+	for _, name := range names {
+		if err := conn.Call(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) }); err != nil {
+			return amqp091.WithPermissionRemedy(fmt.Errorf("delete exchange %q: %w", name, err), "configure")
+		}
+	}
+	return nil
+}

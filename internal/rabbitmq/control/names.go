@@ -1,0 +1,122 @@
+package control
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+)
+
+// Prefix starts the name of every queue that wanbridge makes for itself. A link's name has no dot,
+// so what follows a second dot says which of the link's queues it is.
+const Prefix = "wanbridge."
+
+// BufferQueue holds an exchange link's messages at the source.
+func BufferQueue(link string) string { return Prefix + link }
+
+// ParkedQueue holds what a link could not deliver.
+func ParkedQueue(link string) string { return Prefix + link + ".parked" }
+
+// PauseQueue holds a message while a link is paused. It always exists, because looking for a missing
+// queue is an error in the broker's log.
+func PauseQueue(link string) string { return Prefix + link + ".pause" }
+
+// WitnessQueue exists while a link is paused. Its name ends as the pause queue's does, so that a policy's
+// pattern is unlikely to match only one of them.
+func WitnessQueue(link string) string { return Prefix + link + ".witness.pause" }
+
+func PausedMarker(link string) string   { return Prefix + link + ".paused" }
+func UnpausedMarker(link string) string { return Prefix + link + ".unpaused" }
+
+// takingQueue exists while a command takes messages from a buffer or a parked queue, and shortly after.
+func takingQueue(queue string) string { return queue + ".taking" }
+
+// BindingsQueue holds the record of what an exchange link's buffer is bound for.
+func BindingsQueue(link string) string { return Prefix + link + ".bindings" }
+
+// ReplayExchange leads to a link's source queue while parked messages are replayed.
+func ReplayExchange(link string) string { return Prefix + link + ".replay" }
+
+// OriginQueue stays empty. It records which stream a link to a queue or an exchange is reading.
+func OriginQueue(link string) string { return Prefix + link + ".origin" }
+
+// LineageQueue holds the record of a rename.
+func LineageQueue(link string) string { return Prefix + link + ".lineage" }
+
+// SwitchExchanges exist while the bindings of a former buffer move to the link's.
+func SwitchExchanges(link string) (exchange, alternate string) {
+	return Prefix + link + ".switch", Prefix + link + ".switch.alternate"
+}
+
+// InterimName names a link's queues while those of its own name are still another link's.
+func InterimName(link string) string { return link + ".interim" }
+
+// storedName matches a link's name and its interim name.
+var storedName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}(\.interim)?$`)
+
+// IsLinkName reports whether a name that was read from a broker could be a link's.
+func IsLinkName(name string) bool { return storedName.MatchString(name) }
+
+// RosterQueue holds the names of the links that have run in a vhost which has no management API.
+const RosterQueue = Prefix + "@links"
+
+// SourceQueue is the queue that a queue or exchange link consumes.
+func SourceQueue(link config.Link) string {
+	if link.From.Kind == config.Exchange {
+		return BufferQueue(link.Name)
+	}
+	return link.From.Name
+}
+
+// DemandMarkerPrefix starts the names of the queues by which on-demand links recognise each other. They belong
+// to no one link, hold nothing, and expire by themselves.
+const DemandMarkerPrefix = Prefix + "@demand."
+
+// DemandMarkerQueue is consumed by each on-demand link that consumes a queue.
+func DemandMarkerQueue(queue string) string {
+	sum := sha256.Sum256([]byte(queue))
+	return fmt.Sprintf("%s%x", DemandMarkerPrefix, sum[:8])
+}
+
+// OwnQueues are all that a link declares for itself at its source, where it may.
+func OwnQueues(link config.Link) []string {
+	queues := []string{ParkedQueue(link.Name), PauseQueue(link.Name)}
+	if link.From.Kind == config.Exchange {
+		queues = append(queues, BufferQueue(link.Name), BindingsQueue(link.Name))
+	}
+	if link.From.Kind == config.Stream && link.To.Kind != config.Stream && link.To.Kind != config.SuperStream {
+		queues = append(queues, OriginQueue(link.Name))
+	}
+	switch {
+	case link.Ordered:
+		queues = append(queues, LeaseQueue(link.Name), identityQueue(link))
+	case link.From.Kind == config.Exchange:
+		queues = append(queues, BindingLeaseQueue(link.Name))
+	}
+	if link.Ordered && unseen(link) {
+		queues = append(queues, ActiveQueue(link.Name))
+	}
+	return queues
+}
+
+func LeaseQueue(link string) string { return Prefix + link + ".lease" }
+
+// SpareOf stands in for an exclusive queue that is stranded on a dead node.
+func SpareOf(lease string) string { return lease + ".spare" }
+
+// ActiveQueue stays empty. The holder of the lease consumes it, where the source would not show that there is one.
+func ActiveQueue(link string) string { return Prefix + link + ".active" }
+
+func BindingLeaseQueue(link string) string { return LeaseQueue(link) + ".bindings" }
+
+// identityQueue is held together with the lease, and tells replicas from namesakes: its name
+// depends on the destination.
+func identityQueue(link config.Link) string {
+	to := link.To
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %s %q", to.Cluster.Name, to.VHost, to.Kind, to.Name))
+	return fmt.Sprintf("%s.%x", LeaseQueue(link.Name), sum[:6])
+}
+
+// ReplayedFromHeader holds the exchange to which a replayed message was first published.
+const ReplayedFromHeader = "x-wanbridge-replayed-from"

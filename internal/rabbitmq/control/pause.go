@@ -1,0 +1,206 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// restoredType is the type property of a message that a replica has put in the pause queue. It repeats
+// the marker, and so orders no pause once that is gone.
+const restoredType = "wanbridge.pause.restored"
+
+// PauseSwitch is where a link's pause is stored.
+//
+// A message in the pause queue orders a pause, and purging the queue ends it. That is all that a link has
+// which may declare nothing. Any other also sets a marker, since a policy can take the message. To tell that
+// from a purge, an older message lies in a witness queue, from which a policy takes it no later.
+type PauseSwitch struct {
+	link    config.Link
+	conn    *amqp091.Conn // never publishes
+	storing *amqp091.Connector
+}
+
+// NewPauseSwitch returns the switch of a link, on a connection to its source.
+func NewPauseSwitch(link config.Link, network amqp091.Network, conn *amqp091.Conn) PauseSwitch {
+	return PauseSwitch{link, conn, network.Source(link, "pause")}
+}
+
+func (s PauseSwitch) queue() string   { return PauseQueue(s.link.Name) }
+func (s PauseSwitch) witness() string { return WitnessQueue(s.link.Name) }
+func (s PauseSwitch) declares() bool  { return s.link.From.Declare != config.DeclareNothing }
+
+// Pause reports whether the link was running before.
+func (s PauseSwitch) Pause(ctx context.Context) (changed bool, err error) {
+	was, err := s.read(ctx)
+	if err != nil {
+		return false, err
+	}
+	switch {
+	case was.missing && !s.declares():
+		return false, fault.With(fmt.Errorf("there is no queue %q", s.queue()), "Ask the broker's owner to create it, or stop the sidecar instead.")
+	case was.marked && was.orders == 0:
+		return !was.paused(), s.restore(ctx)
+	case was.marked || was.orders > 0 && !s.declares():
+		return false, nil
+	case was.missing:
+		if err := Declare(ctx, s.conn, s.queue(), QueueArguments(s.link)); err != nil {
+			return false, err
+		}
+	}
+	s.leaveWitness(ctx)
+	unstored := s.put(ctx, s.queue(), "")
+	if !s.declares() || amqp091.IsAccessRefused(unstored) {
+		return unstored == nil, unstored
+	}
+	if err := s.mark(ctx); err != nil && (unstored != nil || !amqp091.IsAccessRefused(err)) {
+		return false, errors.Join(unstored, err)
+	}
+	return was.orders == 0, nil
+}
+
+// Resume reports whether the link was paused before. The purge comes first, or a replica would take
+// the message for a new order.
+func (s PauseSwitch) Resume(ctx context.Context) (changed bool, err error) {
+	was, err := s.read(ctx)
+	if err != nil {
+		return false, err
+	}
+	purged, err := purge(ctx, s.conn, s.queue())
+	if err != nil || !s.declares() {
+		return purged > 0, err
+	}
+	// The replicas finish the job for a user who may only purge, provided that the witness shows it for a purge.
+	if err := s.unmark(ctx); err != nil && (!amqp091.IsAccessRefused(err) || was.marked && !was.witnessed) {
+		return false, err
+	}
+	return purged > 0 || was.marked, nil
+}
+
+// pauseState is one look at a switch.
+type pauseState struct {
+	orders    int  // messages in the pause queue
+	missing   bool // the pause queue is
+	marked    bool
+	witnessed bool // the witness queue has its message
+}
+
+func (p pauseState) purged() bool { return p.marked && p.orders == 0 && !p.missing && p.witnessed }
+func (p pauseState) paused() bool { return p.orders > 0 || p.marked && !p.purged() }
+
+func (s PauseSwitch) read(ctx context.Context) (p pauseState, err error) {
+	queue, err := s.conn.Queue(ctx, s.queue())
+	if p.orders, p.missing = queue.Messages, amqp091.IsQueueAbsent(err); err != nil && !p.missing {
+		return p, err
+	}
+	if !s.declares() {
+		return p, nil
+	}
+	if p.marked, err = HasMarker(ctx, s.conn, PausedMarker(s.link.Name)); !p.marked {
+		return p, err
+	}
+	witness, err := s.conn.Queue(ctx, s.witness())
+	p.witnessed = witness.Messages > 0
+	return p, amqp091.IgnoreChannelError(err)
+}
+
+// IsPaused does not take a quorum queue without a leader for an empty one.
+func (s PauseSwitch) IsPaused(ctx context.Context) (bool, error) {
+	state, err := s.read(ctx)
+	if err != nil || state.paused() || state.missing {
+		return state.paused(), err
+	}
+	_, found, err := Peek(ctx, s.conn, s.queue())
+	return found, amqp091.IgnoreChannelError(err)
+}
+
+// mark sets the marker, and then makes every replica look for it.
+func (s PauseSwitch) mark(ctx context.Context) error {
+	if err := SetMarker(ctx, s.conn, PausedMarker(s.link.Name)); err != nil {
+		return err
+	}
+	return ClearMarkers(ctx, s.conn, UnpausedMarker(s.link.Name))
+}
+
+func (s PauseSwitch) unmark(ctx context.Context) error {
+	if err := ClearMarkers(ctx, s.conn, PausedMarker(s.link.Name)); err != nil {
+		return err
+	}
+	return DeleteQueues(ctx, s.conn, s.witness())
+}
+
+// restore puts back what a marked pause has lost. A witness with no message in the pause queue would
+// show a purge, so one message goes ahead of the witness, and another follows to outlive it.
+func (s PauseSwitch) restore(ctx context.Context) error {
+	if _, err := s.conn.Queue(ctx, s.queue()); amqp091.IsQueueAbsent(err) {
+		if err := DeleteQueues(ctx, s.conn, s.witness()); err != nil {
+			return err
+		}
+		if err := Declare(ctx, s.conn, s.queue(), QueueArguments(s.link)); err != nil {
+			return err
+		}
+	}
+	if s.put(ctx, s.queue(), restoredType) != nil {
+		return ctx.Err() // the marker holds the pause without it
+	}
+	return s.renew(ctx)
+}
+
+// renew gives a pause that has its message a witness, and a message that is younger than that.
+func (s PauseSwitch) renew(ctx context.Context) error {
+	if s.leaveWitness(ctx); s.put(ctx, s.queue(), restoredType) == nil {
+		return nil
+	}
+	return amqp091.IgnoreChannelError(DeleteQueues(ctx, s.conn, s.witness()))
+}
+
+// leaveWitness may fail, and then only `resume` ends the pause. It has a connection of its own, which a
+// busy broker closes if it cannot form the queue in time.
+func (s PauseSwitch) leaveWitness(ctx context.Context) {
+	if !s.declares() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, publish.StoreTimeout)
+	defer cancel()
+	conn, err := s.storing.Connect(ctx)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	if Declare(ctx, conn, s.witness(), QueueArguments(s.link)) != nil {
+		return
+	}
+	// A get restarts the clock of `expires`, which must not run out for the pause queue first.
+	if _, _, err := Peek(ctx, conn, s.queue()); err == nil {
+		_ = s.put(ctx, s.witness(), "")
+	}
+}
+
+// put publishes a message with no body, on a connection of its own. A broker with an alarm stops
+// reading after a message's header frame, and this one is complete by then.
+func (s PauseSwitch) put(ctx context.Context, queue, kind string) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, publish.StoreTimeout, errors.New("the broker does not confirm it"))
+	defer cancel()
+	conn, err := s.storing.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	err = conn.Call(ctx, func(ch *amqp.Channel) error {
+		return publish.PublishAndConfirm(ch, queue, []amqp.Publishing{{Type: kind, DeliveryMode: amqp.Persistent}})
+	})
+	if err == nil {
+		return nil
+	}
+	if err = fmt.Errorf("publish to queue %q: %w", queue, err); amqp091.IsAccessRefused(err) {
+		return fault.With(err, "Grant the user write permission on amq.default.")
+	}
+	return fault.With(err, "Check the queue and the policies that apply to it.")
+}

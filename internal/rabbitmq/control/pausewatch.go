@@ -1,0 +1,202 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// purgeProof is how long the witness must outlive the pause queue's message to show a purge. Each
+// quorum queue checks `expires` on a tick of its own, every 5 s.
+const purgeProof = 7 * time.Second
+
+// pauseWatch follows a link's PauseSwitch, and repairs it. Each look for something missing is an error in
+// the broker's log, so a running link looks at a marker that pausing deletes, and not for the one that it sets.
+type pauseWatch struct {
+	queues   *ControlQueues
+	queue    ownQueue
+	paused   bool
+	unmarked bool // the link may not set markers, so the message is all there is
+
+	emptySince time.Time // of the pause queue, while paused
+	restoreDue time.Time
+	noWitness  bool
+	renewal    pauseRenewal
+}
+
+func newPauseWatch(queues *ControlQueues) pauseWatch {
+	queue := ownQueue{name: PauseQueue(queues.Link.Name), arguments: QueueArguments(queues.Link)}
+	return pauseWatch{queues: queues, queue: queue, unmarked: !queues.MayDeclare()}
+}
+
+func (w *pauseWatch) look(ctx context.Context, conn *amqp091.Conn) error {
+	s := NewPauseSwitch(w.queues.Link, w.queues.Network, conn)
+	if w.paused && !w.unmarked {
+		return w.whilePaused(ctx, s)
+	}
+	if _, err := w.queues.measure(ctx, conn, &w.queue, 0); err != nil {
+		return err
+	}
+	if w.unmarked {
+		return w.byMessage(ctx, s)
+	}
+	return w.whileRunning(ctx, s)
+}
+
+func (w *pauseWatch) whileRunning(ctx context.Context, s PauseSwitch) (err error) {
+	unpaused := UnpausedMarker(s.link.Name)
+	if w.queue.depth == 0 && w.queue.looks > 1 && !w.queue.wasMissing {
+		if undisturbed, err := HasMarker(ctx, s.conn, unpaused); undisturbed || err != nil {
+			return err
+		}
+	}
+	// This marker is set before the other is looked for, so a pause that comes in between deletes it again.
+	if err := SetMarker(ctx, s.conn, unpaused); amqp091.IsAccessRefused(err) {
+		w.queues.Journal.Notice(fmt.Sprintf("a policy that discards messages could end a pause: %s", fault.Explain(err)))
+		w.unmarked = true
+		return w.byMessage(ctx, s)
+	} else if err != nil {
+		return err
+	}
+	marked, err := HasMarker(ctx, s.conn, PausedMarker(s.link.Name))
+	switch {
+	case marked:
+		w.begin()
+		return amqp091.IgnoreChannelError(ClearMarkers(ctx, s.conn, unpaused))
+	case err != nil || w.queue.depth == 0:
+		return err
+	}
+	ordered, err := w.takeOrder(ctx, s)
+	if !ordered || err != nil {
+		return err
+	}
+	w.begin()
+	return s.renew(ctx)
+}
+
+func (w *pauseWatch) begin() {
+	w.paused, w.emptySince, w.restoreDue, w.noWitness = true, time.Time{}, time.Time{}, false
+}
+
+// takeOrder sets the marker for a message that has none. It removes those that only repeat a former pause.
+func (w *pauseWatch) takeOrder(ctx context.Context, s PauseSwitch) (ordered bool, err error) {
+	var ch *amqp.Channel
+	if err := s.conn.Guard(ctx, func() (err error) {
+		ch, err = s.conn.Channel()
+		return err
+	}); err != nil {
+		return false, err
+	}
+	defer func() { _ = s.conn.Guard(ctx, ch.Close) }() // which puts the order back
+	for range w.queue.depth {
+		var message amqp.Delivery
+		var found bool
+		err := s.conn.Guard(ctx, func() (err error) {
+			message, found, err = ch.Get(s.queue(), false)
+			return err
+		})
+		switch {
+		case amqp091.IsAccessRefused(err), found && message.Type != restoredType:
+			return true, s.mark(ctx)
+		case !found:
+			return false, amqp091.IgnoreChannelError(err)
+		}
+		if err := message.Ack(false); err != nil {
+			return false, err
+		}
+	}
+	// The replica that wrote them, just as the link was resumed, also left a witness.
+	return false, amqp091.IgnoreChannelError(DeleteQueues(ctx, s.conn, s.witness()))
+}
+
+func (w *pauseWatch) whilePaused(ctx context.Context, s PauseSwitch) error {
+	marked, err := HasMarker(ctx, s.conn, PausedMarker(s.link.Name))
+	if err != nil {
+		return err
+	}
+	if !marked {
+		w.paused, w.queue.looks = false, 0
+		return w.look(ctx, s.conn)
+	}
+	queue, err := s.conn.Queue(ctx, s.queue())
+	if amqp091.IgnoreChannelError(err) != nil {
+		return err
+	}
+	state := pauseState{orders: queue.Messages, missing: err != nil, marked: true}
+	if state.orders == 0 || !w.noWitness { // the look also keeps a classic witness from expiring
+		witness, err := s.conn.Queue(ctx, s.witness())
+		if amqp091.IgnoreChannelError(err) != nil {
+			return err
+		}
+		state.witnessed, w.noWitness = witness.Messages > 0, err != nil
+	}
+	switch {
+	case state.orders > 0:
+		w.emptySince, w.restoreDue = time.Time{}, time.Time{}
+	case state.purged():
+		return w.awaitProof(ctx, s)
+	case time.Now().After(w.restoreDue):
+		w.queues.Journal.Notice(fmt.Sprintf("queue %q has lost its message, as under a policy that discards; "+
+			"the link stays paused until `wanbridge resume %s`", s.queue(), s.link.ID))
+		w.begin()
+		w.restoreDue = time.Now().Add(MissingQueuePeriod) // unless the message is seen to last
+		return amqp091.IgnoreChannelError(s.restore(ctx))
+	default:
+		w.emptySince = time.Time{}
+	}
+	return nil
+}
+
+// awaitProof ends a pause whose queue has been purged. A quorum queue also looks empty while it has no leader.
+func (w *pauseWatch) awaitProof(ctx context.Context, s PauseSwitch) error {
+	if w.emptySince.IsZero() {
+		w.emptySince = time.Now()
+	}
+	if time.Since(w.emptySince) < purgeProof {
+		return nil
+	}
+	w.emptySince = time.Time{}
+	if _, found, err := Peek(ctx, s.conn, s.queue()); found || amqp091.IgnoreChannelError(err) != nil {
+		return err
+	}
+	// A depth can still count a message that has expired, which a get drops.
+	if _, found, err := Peek(ctx, s.conn, s.witness()); !found && !amqp091.IsAccessRefused(err) {
+		return amqp091.IgnoreChannelError(err)
+	}
+	if err := s.unmark(ctx); err != nil {
+		return amqp091.IgnoreChannelError(err)
+	}
+	w.paused = false
+	return nil
+}
+
+// byMessage follows a pause that is only a message. An empty look ends it only if a get agrees, and the
+// next look too, since a quorum queue looks empty without a leader, and any queue during another replica's get.
+func (w *pauseWatch) byMessage(ctx context.Context, s PauseSwitch) error {
+	switch {
+	case w.queue.depth > 0:
+		w.begin()
+		if !w.queues.standby.Load() {
+			w.renewal.renew(ctx, s)
+		}
+	case !w.paused:
+		w.renewal.close()
+	case w.emptySince.IsZero():
+		w.emptySince = time.Now()
+	case w.queue.wasMissing:
+		w.paused = false
+		w.queues.Journal.Notice(fmt.Sprintf("the pause has ended because queue %q was deleted", s.queue()))
+	default:
+		_, found, err := Peek(ctx, s.conn, s.queue())
+		if amqp091.IgnoreChannelError(err) != nil {
+			return err
+		}
+		w.paused = found
+	}
+	return nil
+}

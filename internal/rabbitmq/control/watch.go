@@ -1,0 +1,167 @@
+package control
+
+import (
+	"context"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+const (
+	SamplePeriod = time.Second
+	// MissingQueuePeriod spaces out the looks for a queue that is missing and cannot be declared.
+	MissingQueuePeriod = 30 * time.Second
+)
+
+// Probe measures a source. It fills in all of a sample but Parked and Paused.
+type Probe func(ctx context.Context, conn *amqp091.Conn) (engine.Sample, error)
+
+// Watch implements engine.Source.Watch around a probe. Its connection neither consumes nor
+// publishes, so nothing can pause or block it.
+func (c *ControlQueues) Watch(ctx context.Context, probe Probe, report func(engine.Sample)) {
+	w := watcher{
+		queues:    c,
+		connector: c.Connector("watch"),
+		policies:  c.watchPolicies(),
+		events:    eventRecord{queues: c},
+		parked:    parkedWatch{queues: c, queue: ownQueue{name: ParkedQueue(c.Link.Name), arguments: QueueArguments(c.Link)}},
+		pause:     newPauseWatch(c),
+		active:    ownQueue{name: ActiveQueue(c.Link.Name), arguments: QueueArguments(c.Link)},
+		sign:      ownQueue{name: DemandMarkerQueue(SourceQueue(c.Link)), arguments: DemandMarkerArguments()},
+	}
+	defer w.policies.close()
+	defer w.disconnect()
+	defer w.pause.renewal.close()
+	defer w.events.close(ctx)
+	retry := backoff.Backoff{Ceiling: max(c.Link.ReconnectDelay, SamplePeriod)}
+	for {
+		next := time.Now().Add(SamplePeriod)
+		sample, err := w.look(ctx, probe)
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil {
+			retry.Reset()
+		} else {
+			sample, next = engine.Sample{Err: err}, time.Now().Add(retry.Next())
+		}
+		report(sample)
+		select {
+		case <-time.After(time.Until(next)):
+		case <-c.opened:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+type watcher struct {
+	queues       *ControlQueues
+	connector    *amqp091.Connector
+	conn         *amqp091.Conn
+	events       eventRecord
+	policies     *policyWatch
+	parked       parkedWatch
+	pause        pauseWatch
+	active, sign ownQueue
+}
+
+// ownQueue is the last look at one of the link's own queues.
+type ownQueue struct {
+	name             string
+	arguments        amqp.Table
+	looks            int
+	depth, consumers int
+	wasMissing       bool
+	due              time.Time
+}
+
+func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, err error) {
+	if w.conn != nil {
+		select {
+		case <-w.conn.Done():
+			w.disconnect()
+		default:
+		}
+	}
+	if w.conn == nil {
+		if w.conn, err = w.connector.Connect(ctx); err != nil {
+			return sample, err
+		}
+	}
+	w.policies.review(ctx, w.conn.Version())
+	// The link's own queues come first, so that the depth is fresh when it is reported, but they are
+	// declared only beside a source that exists.
+	if w.parked.queue.looks == 0 {
+		if _, err = probe(ctx, w.conn); err != nil {
+			return sample, err
+		}
+	}
+	if err = w.events.sync(ctx, w.conn); err != nil {
+		return sample, err
+	}
+	if err = w.parked.look(ctx, w.conn); err != nil {
+		return sample, err
+	}
+	if err = w.pause.look(ctx, w.conn); err != nil {
+		return sample, err
+	}
+	w.queues.paused.Store(w.pause.paused)
+	if w.queues.consumesActiveQueue() {
+		if _, err = w.queues.measure(ctx, w.conn, &w.active, 0); err != nil {
+			return sample, err
+		}
+		w.queues.consumers.Store(int64(w.active.consumers))
+	}
+	if w.queues.Link.OnDemand && w.queues.MayDeclare() {
+		// The look keeps the sign from a policy's `expires` while it is down. Others look seldom for a missing one.
+		if _, err = w.queues.measure(ctx, w.conn, &w.sign, 0); err != nil {
+			return sample, err
+		}
+	}
+
+	if sample, err = probe(ctx, w.conn); err == nil {
+		w.policies.gauge(sample.Ready)
+	}
+	sample.Parked, sample.Paused = w.parked.queue.depth, w.pause.paused
+	return sample, err
+}
+
+// measure looks at one of the link's own queues if that is due, and declares it if it is missing.
+func (c *ControlQueues) measure(ctx context.Context, conn *amqp091.Conn, q *ownQueue, period time.Duration) (measured bool, err error) {
+	if time.Now().Before(q.due) {
+		return false, nil
+	}
+	state, err := conn.Queue(ctx, q.name)
+	missing := amqp091.IsQueueAbsent(err)
+	if missing && c.MayDeclare() {
+		if err = Declare(ctx, conn, q.name, q.arguments); amqp091.Code(err) != 0 {
+			c.Journal.Notice(err.Error())
+		}
+	}
+	if err != nil && amqp091.Code(err) == 0 {
+		return false, err
+	}
+	if err != nil {
+		period = MissingQueuePeriod // the link can move messages without it
+	}
+	q.due = time.Now().Add(period - SamplePeriod/2)
+	if err != nil && !missing && !amqp091.IsAccessRefused(err) {
+		q.consumers, q.due = 0, time.Now().Add(SamplePeriod) // the queue is unavailable, which says nothing of its depth
+		return false, nil
+	}
+	q.looks++
+	q.depth, q.consumers, q.wasMissing = state.Messages, state.Consumers, missing
+	return true, nil
+}
+
+func (w *watcher) disconnect() {
+	if w.conn != nil {
+		w.conn.Close()
+		w.conn = nil
+	}
+}

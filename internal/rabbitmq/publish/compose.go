@@ -1,0 +1,142 @@
+package publish
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// deliveryHeaders describe one delivery from the source, and would mislead the destination's consumers.
+var deliveryHeaders = []string{"x-delivery-count", "x-acquired-count", "x-stream-offset"}
+
+// IsDeliveryHeader reports whether a header is the broker's account of one delivery.
+func IsDeliveryHeader(header string) bool { return slices.Contains(deliveryHeaders, header) }
+
+// composer turns an outgoing message into what is published.
+type composer interface {
+	// compose fills d, or says why the message can never be published.
+	compose(d *composed, o engine.Outgoing, frameSize int) error
+	// linksFault returns the error for a refusal that the link's settings or login bring about, and otherwise nil.
+	linksFault(words string, refusal error) error
+}
+
+// composed is a message about to be published. Its headers are its own, so the original stays as it was.
+type composed struct {
+	amqp.Publishing
+	route        engine.Route
+	zeroPriority bool // the priority is 0, and not absent
+}
+
+// zeroPrioritized is a message that can tell a priority of 0 from none.
+type zeroPrioritized interface{ ZeroPriority() bool }
+
+// load copies a message.
+func (d *composed) load(o engine.Outgoing) error {
+	original, err := o.Message.Publishing()
+	if err != nil {
+		return err
+	}
+	headers := d.Headers
+	if headers == nil {
+		headers = amqp.Table{}
+	}
+	maps.Copy(headers, original.Headers)
+	for _, name := range deliveryHeaders {
+		delete(headers, name)
+	}
+	d.Publishing, d.Headers, d.route = original, headers, o.Edit.Route
+	m, ok := o.Message.(zeroPrioritized)
+	d.zeroPriority = ok && m.ZeroPriority()
+	return nil
+}
+
+func (d *composed) set(headers []engine.Header) {
+	for _, header := range headers {
+		if header.Value == nil {
+			delete(d.Headers, header.Name)
+		} else {
+			d.Headers[header.Name] = header.Value
+		}
+	}
+}
+
+// reset lets go of the message, and keeps the memory for the next.
+func (d *composed) reset() {
+	clear(d.Headers)
+	d.Publishing = amqp.Publishing{Headers: d.Headers}
+}
+
+func (d *composed) renameHeader(from, to string) {
+	if value, ok := d.Headers[from]; ok {
+		d.Headers[to] = value
+		delete(d.Headers, from)
+	}
+}
+
+// propertyToHeader moves a property that a broker would act on to where it will not.
+func (d *composed) propertyToHeader(property *string, header string) {
+	if *property != "" {
+		d.Headers[header], *property = *property, ""
+	}
+}
+
+func (d *composed) shortStrings() [9]string {
+	return [...]string{
+		d.ContentType, d.ContentEncoding, d.CorrelationId, d.ReplyTo, d.Expiration, d.MessageId, d.Type, d.UserId, d.AppId,
+	}
+}
+
+// headerFrameSize is the size of the frame with the properties and headers, or a few bytes more.
+func (d *composed) headerFrameSize() int {
+	const fixed = 8 + 14 + 10 // framing; class, body size and flags; delivery mode, priority and timestamp
+	size := fixed + amqp091.TableSize(d.Headers)
+	for _, s := range d.shortStrings() {
+		size += 1 + len(s)
+	}
+	return size
+}
+
+// check finds what would cost the whole connection, rather than the channel, if it were sent.
+func (d *composed) check(frameSize int) error {
+	longest := max(len(d.route.Exchange), len(d.route.Key))
+	for _, s := range d.shortStrings() {
+		longest = max(longest, len(s))
+	}
+	for name := range d.Headers {
+		longest = max(longest, len(name))
+	}
+	if longest > math.MaxUint8 {
+		return errors.New("its routing key, a property or a header's name is longer than 255 bytes")
+	}
+	if size := d.headerFrameSize(); frameSize > 0 && size > frameSize {
+		return fmt.Errorf("its headers take %d bytes, and the broker's frame_max is %d", size, frameSize)
+	}
+	return nil
+}
+
+// FromDelivery returns a delivery's properties and body.
+func FromDelivery(d *amqp.Delivery) amqp.Publishing {
+	return amqp.Publishing{
+		Headers:         d.Headers,
+		ContentType:     d.ContentType,
+		ContentEncoding: d.ContentEncoding,
+		DeliveryMode:    d.DeliveryMode,
+		Priority:        d.Priority,
+		CorrelationId:   d.CorrelationId,
+		ReplyTo:         d.ReplyTo,
+		Expiration:      d.Expiration,
+		MessageId:       d.MessageId,
+		Timestamp:       d.Timestamp,
+		Type:            d.Type,
+		UserId:          d.UserId,
+		AppId:           d.AppId,
+		Body:            d.Body,
+	}
+}

@@ -1,0 +1,156 @@
+// Package publish is the AMQP 0-9-1 destination: it publishes, and turns confirms, returns and closed channels into outcomes.
+package publish
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync/atomic"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// Destination is a queue, an exchange, or a stream that is written over AMQP 0-9-1.
+type Destination struct {
+	to         config.Destination
+	connectors []*amqp091.Connector // one for each lane
+	composer   composer
+	journal    engine.Journal
+	existed    atomic.Bool
+	unseen     atomic.Bool // the user may not look at the queue
+	template   *template   // nil unless the file leaves a missing queue's settings to the link
+	declare    DeclareFunc
+	onDemand   bool
+	dialer     *dial.Dialer
+	// unconsumed names an argument, copied from the source, by which the queue discards until it has a consumer.
+	unconsumed atomic.Pointer[string]
+	// lastRoute is that of the last message that an exchange took, and so one that the login could use.
+	lastRoute atomic.Pointer[engine.Route]
+}
+
+// NewDestination returns a link's destination.
+func NewDestination(link config.Link, network amqp091.Network, journal engine.Journal) *Destination {
+	d := &Destination{
+		to: link.To, composer: newForwarder(link), journal: journal, template: newTemplate(link, network),
+		declare: DeclareQueue, onDemand: link.OnDemand, dialer: network.Dialer,
+	}
+	for lane := range link.Lanes {
+		role := "publish"
+		if link.Lanes > 1 {
+			role = fmt.Sprintf("publish-%d", lane+1)
+		}
+		d.connectors = append(d.connectors, network.Connector(link.To.Cluster, link.To.VHost, link.ID, role))
+	}
+	return d
+}
+
+// Open implements engine.Destination.
+func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, error) {
+	conn, err := d.connectors[lane].Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p := newPublisher(d, d.connectors[lane], conn)
+	if err = d.ensure(ctx, conn); err == nil {
+		err = conn.Guard(ctx, p.openChannel)
+	}
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	if d.template != nil {
+		p.workers.Go(func() { d.awaitConsumer(p.open) })
+	}
+	return p, nil
+}
+
+// ensure declares a missing queue. An exchange cannot be declared without knowing its type and bindings.
+func (d *Destination) ensure(ctx context.Context, conn *amqp091.Conn) (err error) {
+	switch {
+	case d.to.Kind != config.Exchange:
+		err = d.findQueue(ctx, conn)
+	case d.to.Name != "" && !d.to.KeepExchange:
+		err = conn.Exchange(ctx, d.to.Name)
+	}
+	switch {
+	case err == nil, amqp091.Code(err) == amqp.AccessRefused: // a user that may only publish finds out by publishing
+		d.existed.Store(true)
+		return nil
+	case !amqp091.IsNotFound(err):
+		return err
+	case d.to.Kind == config.Exchange:
+		d.reportDeleted("it has lost its bindings, and a queue that is bound again later than others misses messages")
+		return fault.With(err, "Correct the exchange's name or vhost, or create and bind it; messages wait until then.")
+	case d.onDemand && d.to.Declare != config.DeclareMissing:
+		// Its consumers will declare it. A copy made here would bring a deleted queue back by the link the other way.
+		d.existed.Store(false)
+		return nil
+	case d.to.Declare == config.DeclareNothing:
+		if amqp091.IsQueueAbsent(err) {
+			d.reportDeleted("what it held is gone")
+		}
+		return fault.With(err, "Ask the broker's owner to create the queue; messages wait until then.")
+	}
+	if d.template != nil {
+		err = d.declareLikeSource(ctx, conn)
+	} else {
+		err = d.declare(ctx, conn, d.to.Name, d.arguments())
+	}
+	if err != nil {
+		return err
+	}
+	d.reportDeleted("it has been declared again, but what it held is gone")
+	d.existed.Store(true)
+	return nil
+}
+
+// findQueue asks the management API if the user may not look, as one with only amq.default may not from RabbitMQ 4.2.6.
+func (d *Destination) findQueue(ctx context.Context, conn *amqp091.Conn) error {
+	_, err := conn.Queue(ctx, d.to.Name)
+	if d.unseen.Store(amqp091.IsAccessRefused(err)); amqp091.IsAccessRefused(err) {
+		if exists, known := probe.Listed(ctx, d.dialer, d.to.Endpoint); known && !exists {
+			return &amqp.Error{Code: amqp.NotFound, Server: true, Reason: fmt.Sprintf("NOT_FOUND - the management API lists no %s '%s'", d.to.Kind, d.to.Name)}
+		}
+	}
+	return err
+}
+
+// gone is what a return means where the destination is no exchange. The next connection declares it, if the user can see that it is missing.
+func (d *Destination) gone() error {
+	if d.unseen.Load() {
+		return fault.With(fmt.Errorf("%s %q does not exist", d.to.Kind, d.to.Name),
+			"Correct its name or vhost, or create it, or grant the user configure permission on it; messages wait until then.")
+	}
+	return fmt.Errorf("%s %q is gone", d.to.Kind, d.to.Name)
+}
+
+func (d *Destination) reportDeleted(consequence string) {
+	if d.existed.Swap(false) {
+		d.journal.Gap(fmt.Sprintf("%s %q on %s was deleted; %s", d.to.Kind, d.to.Name, d.to.Cluster.Name, consequence), 0)
+	}
+}
+
+func (d *Destination) arguments() amqp.Table {
+	arguments := amqp.Table{}
+	if retention := d.to.Retention; d.to.Kind == config.Stream {
+		arguments[amqp.QueueTypeArg] = amqp.QueueTypeStream
+		if retention.MaxAge > 0 {
+			arguments[amqp.StreamMaxAgeArg] = fmt.Sprintf("%.0fs", retention.MaxAge.Seconds())
+		}
+		if retention.MaxBytes > 0 {
+			arguments[amqp.StreamMaxLenBytesArg] = retention.MaxBytes
+		}
+		if retention.MaxSegmentBytes > 0 {
+			arguments[amqp.StreamMaxSegmentSizeBytesArg] = retention.MaxSegmentBytes
+		}
+	}
+	maps.Copy(arguments, amqp091.Table(d.to.Arguments))
+	return arguments
+}

@@ -1,0 +1,96 @@
+package publish
+
+import (
+	"slices"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// ParkedFormat is the version of the parked queue's format: these headers and the engine's.
+const ParkedFormat = int32(1)
+
+// The headers of a parked message that hold its routing, and what a broker would otherwise act on.
+const (
+	ParkedFormatHeader     = "x-wanbridge-parked-format"
+	ParkedExchangeHeader   = "x-wanbridge-parked-exchange"
+	ParkedKeyHeader        = "x-wanbridge-parked-routing-key"
+	ParkedExpirationHeader = "x-wanbridge-parked-expiration"
+	ParkedUserIDHeader     = "x-wanbridge-parked-user-id"
+	ParkedCCHeader         = "x-wanbridge-parked-cc"
+	ParkedBCCHeader        = "x-wanbridge-parked-bcc"
+	ParkedReplyToHeader    = "x-wanbridge-parked-reply-to" // only for the name that asks for a direct reply
+	// ParkedHeaderBytesHeader is set where the message's own headers could not be decoded, or left no
+	// room for these. So many bytes at the start of the body are then its header table, as AMQP encodes it.
+	ParkedHeaderBytesHeader = "x-wanbridge-parked-header-bytes"
+)
+
+// frameReserve leaves room for what a broker adds to a parked message's headers when it delivers it.
+const frameReserve = 512
+
+// NewParking returns a link's parked queue as a destination. It calls declare if the queue is missing.
+func NewParking(to config.Destination, connector *amqp091.Connector, declare DeclareFunc, journal engine.Journal) *Destination {
+	return &Destination{to: to, connectors: []*amqp091.Connector{connector}, composer: parker{to.Name}, declare: declare, journal: journal}
+}
+
+// undecodedHeaders is a message that keeps its header table as AMQP encodes it, if that could not be decoded.
+type undecodedHeaders interface{ RawHeaders() []byte }
+
+// parker composes messages for the parked queue.
+type parker struct{ queue string }
+
+func (parker) linksFault(string, error) error { return nil }
+
+func (d *Destination) parks() bool {
+	_, parks := d.composer.(parker)
+	return parks
+}
+
+func (p parker) compose(d *composed, o engine.Outgoing, frameSize int) error {
+	if err := d.load(o); err != nil {
+		return err
+	}
+	d.route = engine.Route{Key: p.queue}
+	expiration, userID, replyTo := d.Expiration, d.UserId, d.ReplyTo
+	var table []byte
+	if m, ok := o.Message.(undecodedHeaders); ok {
+		table = m.RawHeaders()
+	}
+	p.annotate(d, o)
+	if table == nil && (d.Headers.Validate() != nil || d.check(frameSize-frameReserve) != nil) {
+		original, _ := o.Message.Publishing()
+		table = amqp091.AppendTable(nil, original.Headers)
+		clear(d.Headers)
+		d.Expiration, d.UserId, d.ReplyTo = expiration, userID, replyTo
+		p.annotate(d, o)
+	}
+	if table != nil {
+		d.Headers[ParkedHeaderBytesHeader] = int64(len(table))
+		d.Body = slices.Concat(table, d.Body)
+	}
+	return d.check(frameSize)
+}
+
+func (parker) annotate(d *composed, o engine.Outgoing) {
+	route := o.Message.Route()
+	// A replay acts on these, so a publisher's own must not pass for ours.
+	for _, name := range []string{
+		ParkedExpirationHeader, ParkedUserIDHeader, ParkedCCHeader, ParkedBCCHeader, ParkedReplyToHeader, ParkedHeaderBytesHeader,
+	} {
+		delete(d.Headers, name)
+	}
+	d.set(o.Edit.Headers)
+	d.Headers[ParkedFormatHeader] = ParkedFormat
+	d.Headers[ParkedExchangeHeader], d.Headers[ParkedKeyHeader] = route.Exchange, route.Key
+	d.propertyToHeader(&d.Expiration, ParkedExpirationHeader)
+	d.propertyToHeader(&d.UserId, ParkedUserIDHeader)
+	d.renameHeader("CC", ParkedCCHeader)
+	d.renameHeader("BCC", ParkedBCCHeader) // a message that came by another protocol can have one
+	if d.ReplyTo == directReplyTo {
+		d.propertyToHeader(&d.ReplyTo, ParkedReplyToHeader)
+	}
+	if o.Resent {
+		d.Headers[ResentHeader] = true // a replay must not pass for the first copy
+	}
+}

@@ -1,0 +1,59 @@
+package publish
+
+import (
+	"errors"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
+)
+
+func TestReturnMarksEveryMessageThatItCouldBe(t *testing.T) {
+	route := engine.Route{Exchange: "sorter", Key: "k"}
+	sent := []amqp.Publishing{
+		{Body: []byte("same"), Headers: amqp.Table{"n": "0"}},
+		{Body: []byte("other"), Headers: amqp.Table{"n": "1"}},
+		{Body: []byte("same"), Headers: amqp.Table{"n": "2"}},
+	}
+	// One letter for each message: routed as far as is known, Returned, or in Doubt.
+	for name, c := range map[string]struct {
+		body    string
+		headers amqp.Table
+		want    string
+		err     error
+	}{
+		"as it was sent":                      {"same", amqp.Table{"n": "2"}, "..R", nil},
+		"changed by the broker, and unique":   {"other", amqp.Table{"n": "1", "x-routed-by": "node"}, ".R.", nil},
+		"changed by the broker, and like two": {"same", amqp.Table{"n": "2", "x-routed-by": "node"}, "D.D", nil},
+		"like none":                           {"stray", nil, "...", errStrayReturn},
+	} {
+		p := &publisher{destination: &Destination{composer: forwarder{}}}
+		p.destination.to.Kind = config.Exchange
+		for _, publishing := range sent {
+			p.pending.Push(&pendingPublish{Outgoing: engine.Outgoing{Message: message{publishing: publishing}, Edit: &engine.Edit{Route: route}}})
+		}
+		err := p.noteReturn(&amqp.Return{Exchange: route.Exchange, RoutingKey: route.Key, Body: []byte(c.body), Headers: c.headers})
+		got := []byte("...")
+		for i := range sent {
+			switch marked := p.pending.At(i); {
+			case marked.returned == nil:
+			case marked.inDoubt:
+				got[i] = 'D'
+			default:
+				got[i] = 'R'
+			}
+		}
+		if string(got) != c.want || !errors.Is(err, c.err) {
+			t.Errorf("%s: marked %s with error %v, want %s and %v", name, got, err, c.want, c.err)
+		}
+	}
+}
+
+type message struct{ publishing amqp.Publishing }
+
+func (m message) Size() int                            { return len(m.publishing.Body) }
+func (m message) Route() engine.Route                  { return engine.Route{} }
+func (m message) Header(name string) any               { return m.publishing.Headers[name] }
+func (m message) Publishing() (amqp.Publishing, error) { return m.publishing, nil }
