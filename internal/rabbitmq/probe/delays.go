@@ -23,9 +23,10 @@ const (
 	statisticsAge = 10 * time.Second
 )
 
-// Delays are how long a quorum queue of RabbitMQ 4.3 can keep messages out of its depth, and out of their order.
+// Delays are how long a quorum queue of RabbitMQ 4.3 can hide messages, which are then missing from its depth and
+// are overtaken by later ones.
 type Delays struct {
-	Retry        time.Duration // the longest for a message that was given back; 0 if none is seen
+	Retry        time.Duration // the longest for a message that was requeued; 0 if none is seen
 	Disconnected time.Duration // for those of a consumer whose node cannot be reached
 }
 
@@ -34,7 +35,7 @@ func QueueDelays(ctx context.Context, conn *amqp091.Conn, dialer *dial.Dialer, a
 	if !conn.AtLeast(4, 3) {
 		return Delays{}
 	}
-	queue, ok := ask(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (management.Queue, error) {
+	queue, ok := askAPI(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (management.Queue, error) {
 		return api.QueueSettings(ctx, at.VHost, name)
 	})
 	if ok && queue.Type != amqp.QueueTypeQuorum {
@@ -64,14 +65,14 @@ func lowerOf(queue management.Queue, key string) (lower time.Duration, set bool)
 	return lower, set
 }
 
-// AwaitRetries returns nil once a queue's depth includes all that was given back to it before the call, as far
+// AwaitRetries returns nil once a queue's depth includes all that was requeued before the call, as far
 // as can be seen. It waits out a short delay, and otherwise for statistics that show whether any are hidden.
 func AwaitRetries(ctx context.Context, conn *amqp091.Conn, dialer *dial.Dialer, at config.Endpoint, name string) error {
 	delay := QueueDelays(ctx, conn, dialer, at, name).Retry
 	if delay == 0 || !backoff.Sleep(ctx, min(delay, statisticsAge)) || delay <= statisticsAge {
 		return ctx.Err()
 	}
-	delayed, _ := ask(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (*int, error) {
+	delayed, _ := askAPI(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (*int, error) {
 		return api.Delayed(ctx, at.VHost, name)
 	})
 	if delayed != nil && *delayed == 0 {

@@ -5,96 +5,26 @@
 package probe
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
-	"strings"
+	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
+// invalid is the value that no broker accepts for the arguments in which it is used.
 const invalid = "wanbridge-probe"
 
-// ErrDenied is the answer where the user lacks the permission.
-var ErrDenied = errors.New("permission denied")
+// apiTimeout keeps a management API that does not answer from holding up a link.
+const apiTimeout = 3 * time.Second
 
-// verdict turns the failure of a probe into nil, ErrDenied, or the trouble that prevented an answer.
-// A refusal that the broker fails to put into words could be either, and is no reason to hold a link back.
-func verdict(err error) error {
-	if errors.Is(err, amqp091.ErrRefusalNotEncoded) {
-		return nil
-	}
-	switch amqp091.Code(err) {
-	case amqp.AccessRefused:
-		return ErrDenied
-	case amqp.PreconditionFailed, amqp.NotFound, amqp.ResourceLocked:
-		return nil
-	}
-	return err
-}
-
-// Configure asks whether the user may declare a queue.
-func Configure(ctx context.Context, conn *amqp091.Conn, queue string) error {
-	return verdict(conn.Ask(ctx, queue, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclare(queue, true, false, false, false, amqp.Table{amqp.QueueMessageTTLArg: invalid})
-		return err
-	}))
-}
-
-// Read asks whether the user may consume a queue, which need not exist.
-func Read(ctx context.Context, conn *amqp091.Conn, queue string) error {
-	return verdict(conn.Ask(ctx, queue, func(ch *amqp.Channel) error {
-		_, err := ch.Consume(queue, "", false, false, false, false, amqp.Table{"x-priority": invalid})
-		return err
-	}))
-}
-
-// Bind asks whether the user may bind a queue to an exchange with a key. It takes the same
-// permissions to remove a binding, even one that does not exist.
-func Bind(ctx context.Context, conn *amqp091.Conn, queue, exchange, key string) error {
-	return verdict(conn.Ask(ctx, queue+exchange, func(ch *amqp.Channel) error {
-		return ch.QueueUnbind(queue, key, exchange, amqp.Table{invalid: rand.Text()})
-	}))
-}
-
-// Write asks whether the user may publish to an exchange. The message has an expiration for which it is
-// refused before it is routed. It has a connection of its own, which an alarm would block.
-func Write(ctx context.Context, connector *amqp091.Connector, exchange string) (alarm string, err error) {
-	return write(ctx, connector, exchange, invalid)
-}
-
-// WriteKey is Write with a routing key, which a topic permission may forbid.
-func WriteKey(ctx context.Context, connector *amqp091.Connector, exchange, key string) error {
-	_, err := write(ctx, connector, exchange, key)
-	return err
-}
-
-func write(ctx context.Context, connector *amqp091.Connector, exchange, key string) (alarm string, err error) {
-	conn, err := connector.Connect(ctx)
-	if err != nil {
-		return "", err
-	}
-	defer conn.Close()
-	err = conn.Call(ctx, func(ch *amqp.Channel) error {
-		closed := ch.NotifyClose(make(chan *amqp.Error, 1))
-		if err := ch.Publish(exchange, key, false, false, amqp.Publishing{Expiration: invalid}); err != nil {
-			return err
-		}
-		if refusal := <-closed; refusal != nil {
-			return refusal
-		}
-		return amqp.ErrClosed
-	})
-	if key == invalid && strings.Contains(reason(err), "access to topic") { // which is about the probe's key
-		err = nil
-	}
-	return conn.Blocked(), verdict(err)
-}
-
-func reason(err error) string {
-	reply, _ := errors.AsType[*amqp.Error](err)
-	return cmp.Or(reply, &amqp.Error{}).Reason
+// askAPI calls a cluster's management API, and reports whether it has one that answered in time.
+func askAPI[T any](ctx context.Context, dialer *dial.Dialer, cluster config.Cluster, question func(context.Context, *management.Client) (T, error)) (T, bool) {
+	api := management.New(dialer, cluster)
+	defer api.Close()
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	answer, err := question(ctx, api)
+	return answer, err == nil
 }

@@ -20,10 +20,10 @@ func TestDeliveryLimitIsJudgedAsTheBrokerAppliesIt(t *testing.T) {
 		"negative beside a limit": {table{"x-delivery-limit": int64(7)}, table{"delivery-limit": int64(-1)}, 0, 7},
 		"dead-lettered":           {table{"x-delivery-limit": int64(5)}, table{"dead-letter-exchange": ""}, 5, 5},
 	} {
-		for modern, want := range map[bool]int64{false: c.on3, true: c.on4} {
-			traits := traitsOf(management.Queue{Type: "quorum", Arguments: c.arguments, EffectivePolicy: c.policy}, WithPolicies, modern)
-			if limit := int64(traits.MaxDeliveries() - 1); limit != want {
-				t.Errorf("%s, on 4.x %t: got %d, want %d", name, modern, limit, want)
+		for from4, want := range map[bool]int64{false: c.on3, true: c.on4} {
+			info := queueInfo(management.Queue{Type: "quorum", Arguments: c.arguments, EffectivePolicy: c.policy}, WithPolicies, from4)
+			if limit := int64(info.MaxDeliveries() - 1); limit != want {
+				t.Errorf("%s, on 4.x %t: got %d, want %d", name, from4, limit, want)
 			}
 		}
 	}

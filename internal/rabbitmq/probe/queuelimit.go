@@ -8,9 +8,9 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// Room returns the limit that would refuse a missing queue or stream, or nil if it sees none. It asks for
+// CheckQueueLimit returns the limit that would refuse a missing queue or stream, or nil if it sees none. It asks for
 // an auto-delete quorum queue, which a broker refuses only after it has counted its queues.
-func Room(ctx context.Context, conn *amqp091.Conn, queue string) error {
+func CheckQueueLimit(ctx context.Context, conn *amqp091.Conn, queue string) error {
 	err := conn.Call(ctx, func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclare(queue, true, true, false, false, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeQuorum})
 		return err

@@ -15,33 +15,30 @@ import (
 // A passive declare takes no permission up to RabbitMQ 4.2.5, configure on 4.2.6 and 4.3.0, and any one of the
 // three on later versions. It is refused whether or not the object exists.
 
-// LookRemedy is the advice for a passive declare that was refused.
-func LookRemedy(conn *amqp091.Conn) string {
+// PassiveDeclareRemedy is the advice for a passive declare that was refused.
+func PassiveDeclareRemedy(conn *amqp091.Conn) string {
 	if version := conn.Version(); version == "4.2.6" || version == "4.3.0" {
 		return "Grant the user configure permission on it, or upgrade RabbitMQ: on " + version + " it takes that to look at a queue."
 	}
 	return "Grant the user read permission on it, which it takes to look at a queue."
 }
 
-// Find returns nil if a queue exists, NOT_FOUND if it does not, and ACCESS_REFUSED if the user may neither look at it nor read it.
-func Find(ctx context.Context, conn *amqp091.Conn, queue string) error {
+// FindQueue returns nil if a queue exists, NOT_FOUND if it does not, and ACCESS_REFUSED if the user may neither look at it nor read it.
+func FindQueue(ctx context.Context, conn *amqp091.Conn, queue string) error {
 	_, err := conn.Queue(ctx, queue)
 	if amqp091.Code(err) != amqp.AccessRefused {
 		return err
 	}
-	err = conn.Call(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.Consume(queue, "", false, false, false, false, amqp.Table{"x-priority": invalid})
-		return err
-	})
+	err = conn.Call(ctx, consumeWith(queue, amqp.Table{"x-priority": invalid}))
 	if amqp091.Code(err) == amqp.PreconditionFailed {
 		return nil
 	}
 	return err
 }
 
-// Listed says whether a queue exists, by the management API, which takes no permission on it. Known is false without an answer.
-func Listed(ctx context.Context, dialer *dial.Dialer, at config.Endpoint) (exists, known bool) {
-	return ask(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (bool, error) {
+// QueueListed says whether a queue exists, by the management API, which takes no permission on it. Known is false without an answer.
+func QueueListed(ctx context.Context, dialer *dial.Dialer, at config.Endpoint) (exists, known bool) {
+	return askAPI(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (bool, error) {
 		_, err := api.Queue(ctx, at.VHost, at.Name)
 		if errors.Is(err, management.ErrNotFound) {
 			return false, nil
