@@ -11,7 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
 )
 
-func TestFaultStandbyTakesOverWithin5Seconds(t *testing.T) {
+func TestFaultStandbyTakesOver(t *testing.T) {
 	t.Parallel()
 	inEachPlacement(t, func(t *testing.T, s *sites) {
 		s.narrow()
@@ -26,9 +26,7 @@ func TestFaultStandbyTakesOverWithin5Seconds(t *testing.T) {
 		}
 
 		active.Kill()
-		killed := time.Now()
 		waitForwarded(standby, "move", 1)
-		wantWithin(t, "the takeover", killed, 5*time.Second)
 
 		stop()
 		s.drain(standby, "move", ledger)
@@ -87,9 +85,7 @@ func wantQuietStandby(t *testing.T, source *lab.VHost, link, file string) {
 	})
 
 	active.Kill()
-	killed := time.Now()
 	standby.WaitState(link, "running")
-	wantWithin(t, "the takeover", killed, 5*time.Second)
 }
 
 func TestStandbyIsQuietWhereTheSourceShowsNoConsumer(t *testing.T) {

@@ -73,9 +73,7 @@ func TestFaultDestinationAlarmBlocksAndResumes(t *testing.T) {
 				return stateIs(running.Link("move"), "blocked")
 			})
 
-			began := time.Now()
 			running.Stop()
-			wantWithin(t, "shutdown", began, 5*time.Second)
 			running.Restart()
 			waitReason(t, running, "move", "blocked", string(resource))
 

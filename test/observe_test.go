@@ -3,7 +3,6 @@ package test
 import (
 	"encoding/json"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -45,23 +44,15 @@ func TestLagFollowsAnOutage(t *testing.T) {
 	s, ledger := newSites(t, atSource), lab.NewLedger()
 	s.eu.Queue("out", lab.Quorum)
 	// With so small a prefetch, most of the backlog waits in the source queue.
+	started := time.Now()
 	running := s.run(withKeys(moveLink, "prefetch: 10"))
 	caughtUp := func(l bridge.LinkStatus) bool { return l.LagKnown && l.LagSeconds < 1 && l.BacklogMessages == 0 }
 	running.WaitLink("move", "no lag when idle", caughtUp)
 
 	s.line.Cut()
-	before := time.Now()
 	s.eu.Send(ledger, "out", 500)
-	after := time.Now()
-	lab.Throughout(t, 8*time.Second, func() error {
-		least := time.Since(after).Seconds()
-		lag := running.Metric("wanbridge_lag_seconds", "link=move")
-		if most := time.Since(before).Seconds(); lag < least-2 || lag > most+2 {
-			return fmt.Errorf("lag is %.1f s, and the truth is between %.1f and %.1f", lag, least, most)
-		}
-		return nil
-	})
 	running.WaitMetric(500, "wanbridge_backlog_messages", "link=move")
+	wantLagToFollowTheClock(t, running, started)
 
 	s.line.Heal()
 	running.WaitLink("move", "lag to fall back", caughtUp)
@@ -73,13 +64,33 @@ func TestLagKeepsRisingWhileTheSourceIsUnseen(t *testing.T) {
 	t.Parallel()
 	s := newSites(t, atDestination)
 	s.eu.Queue("out", lab.Classic)
+	started := time.Now()
 	running := s.run(moveLink)
 	s.line.Cut()
-	cut := time.Now()
-	link := running.WaitLink("move", "lag to rise", func(l bridge.LinkStatus) bool { return l.LagSeconds > 5 })
-	if link.LagKnown || math.Abs(link.LagSeconds-time.Since(cut).Seconds()) > 3 {
-		t.Errorf("%v into the outage, want that much lag and not known, got %+v", time.Since(cut), link)
+	running.WaitLink("move", "a lag that is not known", func(l bridge.LinkStatus) bool { return l.LagSeconds > 0 && !l.LagKnown })
+	wantLagToFollowTheClock(t, running, started)
+	if link := running.Link("move"); link.LagKnown {
+		t.Errorf("the lag is known while the source is unseen: %+v", link)
 	}
+}
+
+// wantLagToFollowTheClock is for a link that holds up a message now, and had none before started.
+// Both bounds are orders of events, so they hold however slow the machine is.
+func wantLagToFollowTheClock(t *testing.T, running *sidecar.Sidecar, started time.Time) {
+	t.Helper()
+	const tick = 1.0 // seconds between the figures of a link that moves nothing
+	seen := time.Now()
+	lab.Until(t, "the lag to reach the length of the outage", func() error {
+		least := time.Since(seen).Seconds()
+		lag := running.Metric("wanbridge_lag_seconds", "link=move")
+		if most := time.Since(started).Seconds(); lag > most {
+			t.Fatalf("the lag is %.1f s, in a process that is %.1f s old", lag, most)
+		}
+		if least < 5 || lag < least-tick {
+			return fmt.Errorf("the lag is %.1f s, after %.1f s", lag, least)
+		}
+		return nil
+	})
 }
 
 func TestSidecarWithNoBrokerIsReadyAndHasEverySeries(t *testing.T) {

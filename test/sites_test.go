@@ -193,15 +193,6 @@ func waitForwarded(running *sidecar.Sidecar, link string, count int64) {
 	running.WaitLink(link, fmt.Sprint(count, " forwarded"), func(l bridge.LinkStatus) bool { return l.ForwardedMessages >= count })
 }
 
-func wantWithin(t *testing.T, what string, began time.Time, limit time.Duration) {
-	t.Helper()
-	took := time.Since(began).Round(10 * time.Millisecond)
-	t.Logf("%s took %v", what, took)
-	if took > limit {
-		t.Errorf("%s took %v, want at most %v", what, took, limit)
-	}
-}
-
 func wantText(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

@@ -14,26 +14,41 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab"
 )
 
-// Build is a version of wanbridge. The functions of this package that have no receiver use Current.
-type Build int
+// Build is a version of wanbridge: the hash of a commit, or Current. The functions of this package that
+// have no receiver use Current.
+type Build string
 
 const (
-	Current  Build = iota // this checkout, with the race detector if the caller has it
-	Released              // ReleasedCommit
+	Current  Build = "" // this checkout, with the race detector if the caller has it
+	Released Build = ReleasedCommit
 )
 
-func (b Build) String() string { return [...]string{Current: "current", Released: "released"}[b] }
+func (b Build) String() string {
+	switch b {
+	case Current:
+		return "current"
+	case Released:
+		return "released"
+	}
+	return string(b)
+}
+
+var (
+	compiling sync.Mutex
+	binaries  = map[Build]string{}
+)
 
 // Binary returns the path of the program, which is built once.
 func (b Build) Binary(t lab.T) string {
 	t.Helper()
-	build := buildCurrent
-	if b == Released {
-		build = buildReleased
+	compiling.Lock()
+	defer compiling.Unlock()
+	if binaries[b] == "" {
+		path, err := b.build()
+		lab.Must(t, err)
+		binaries[b] = path
 	}
-	path, err := build()
-	lab.Must(t, err)
-	return path
+	return binaries[b]
 }
 
 // Binary returns the path of wanbridge.
@@ -50,7 +65,14 @@ func checkout() (dir string, err error) {
 	return strings.TrimSpace(string(root)), nil
 }
 
-var buildCurrent = sync.OnceValues(func() (string, error) {
+func (b Build) build() (path string, err error) {
+	if b != Current {
+		root, err := b.source()
+		if err != nil {
+			return "", err
+		}
+		return compile(root, "bin", false)
+	}
 	root, err := checkout()
 	if err != nil {
 		return "", err
@@ -62,7 +84,7 @@ var buildCurrent = sync.OnceValues(func() (string, error) {
 		dir += "-race"
 	}
 	return compile(root, dir, race)
-})
+}
 
 // compile builds a source tree into a directory of it. A fixed path lets the go command skip the
 // link when nothing has changed.

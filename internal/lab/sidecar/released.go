@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync"
 
 	"github.com/wanbridge/wanbridge/internal/lab"
 )
@@ -17,25 +16,18 @@ const ReleasedCommit = "54f0c1ed9fec0351f984dc28b6750da78239623d"
 // it must not be changed.
 func ReleasedSource(t lab.T) string {
 	t.Helper()
-	dir, err := releasedSource()
+	dir, err := Released.source()
 	lab.Must(t, err)
 	return dir
 }
 
-var buildReleased = sync.OnceValues(func() (string, error) {
-	root, err := releasedSource()
-	if err != nil {
-		return "", err
-	}
-	return compile(root, "bin", false)
-})
-
-var releasedSource = sync.OnceValues(func() (string, error) {
+// source returns a directory with the files of a build's commit.
+func (b Build) source() (dir string, err error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, "wanbridge", "release-"+ReleasedCommit[:12])
+	dir = filepath.Join(cache, "wanbridge", fmt.Sprintf("commit-%.12s", string(b)))
 	if exists(dir) {
 		return dir, nil
 	}
@@ -43,8 +35,8 @@ var releasedSource = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return dir, extract(repository, ReleasedCommit, dir)
-})
+	return dir, extract(repository, string(b), dir)
+}
 
 // extract writes the files of a commit to dir, which appears whole or not at all.
 func extract(repository, commit, dir string) error {
@@ -58,11 +50,11 @@ func extract(repository, commit, dir string) error {
 	defer os.RemoveAll(scratch)
 	archive := filepath.Join(scratch, "release.tar")
 	if output, err := exec.Command("git", "-C", repository, "archive", "--prefix=files/", "-o", archive, commit).CombinedOutput(); err != nil {
-		return fmt.Errorf("take the released commit %.7s from the git history of %s; in a shallow clone, run `git fetch --unshallow` first: %w\n%s",
+		return fmt.Errorf("take the commit %.7s from the git history of %s; in a shallow clone, run `git fetch --unshallow` first: %w\n%s",
 			commit, repository, err, output)
 	}
 	if output, err := exec.Command("tar", "-xf", archive, "-C", scratch).CombinedOutput(); err != nil {
-		return fmt.Errorf("unpack the released commit: %w\n%s", err, output)
+		return fmt.Errorf("unpack the commit %.7s: %w\n%s", commit, err, output)
 	}
 	if err := os.Rename(filepath.Join(scratch, "files"), dir); err != nil && !exists(dir) { // another process may have been first
 		return err

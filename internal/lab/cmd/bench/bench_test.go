@@ -76,8 +76,8 @@ func TestFlagsChooseWorkloadsAndContenders(t *testing.T) {
 }
 
 func TestReleaseTakesTurnsWithEachEntryOfWanbridge(t *testing.T) {
-	w := choose(workloads(), regexp.MustCompile("near"), regexp.MustCompile("^(wanbridge|Shovel|Federation)$"))[0].besideRelease()
-	for run, want := range []string{"wanbridge; wanbridge (release); Shovel; Federation", "wanbridge (release); wanbridge; Shovel; Federation"} {
+	w := choose(workloads(), regexp.MustCompile("near"), regexp.MustCompile("^(wanbridge|Shovel|Federation)$"))[0].beside("54f0c1e")
+	for run, want := range []string{"wanbridge; wanbridge (baseline); Shovel; Federation", "wanbridge (baseline); wanbridge; Shovel; Federation"} {
 		var labels []string
 		for _, e := range w.order(run) {
 			labels = append(labels, e.label)
@@ -86,7 +86,7 @@ func TestReleaseTakesTurnsWithEachEntryOfWanbridge(t *testing.T) {
 			t.Errorf("run %d measures %s, want %s", run, got, want)
 		}
 	}
-	got := outcome{w, medians(map[string][]figures{ours: {{rate: 9700}}, ours + ofRelease: {{rate: 10_000}}})}.table()
+	got := outcome{w, medians(map[string][]figures{ours: {{rate: 9700}}, ours + ofBaseline: {{rate: 10_000}}})}.table()
 	if want := "| wanbridge | 9,700 | 0.97 |"; !strings.Contains(got, want) {
 		t.Errorf("the table lacks %q:\n%s", want, got)
 	}

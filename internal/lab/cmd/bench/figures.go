@@ -16,7 +16,7 @@ type figure int
 const (
 	rate figure = iota
 	ratio
-	releaseRatio
+	baselineRatio
 	lineUse
 	wanBytes
 	unacked
@@ -37,7 +37,7 @@ const (
 )
 
 var headings = [...]string{
-	rate: "Messages/s", ratio: "× Shovel", releaseRatio: "× the release", lineUse: "Line used, %", wanBytes: "WAN bytes/message",
+	rate: "Messages/s", ratio: "× Shovel", baselineRatio: "× the baseline", lineUse: "Line used, %", wanBytes: "WAN bytes/message",
 	unacked: "Peak unacked, MiB", ramp: "To 80% of the rate, s", p50: "Median latency, ms", p99: "p99 latency, ms",
 	windowBefore: "Window before", windowDuring: "During", windowAfter: "After", settling: "Settled in, s",
 	swing: "Steady swing, %", took: "Time, s", memory: "Sidecar peak memory, MiB",
@@ -76,8 +76,8 @@ func medians(runs map[string][]figures) results {
 		if times := r.times(label, defaultShovel, rate); !math.IsNaN(times) {
 			f[ratio] = times
 		}
-		if times := r.times(label, label+ofRelease, rate); !math.IsNaN(times) {
-			f[releaseRatio] = times
+		if times := r.times(label, label+ofBaseline, rate); !math.IsNaN(times) {
+			f[baselineRatio] = times
 		}
 	}
 	return r

@@ -20,7 +20,7 @@ func main() {
 	flag.TextVar(contenders, "contenders", contenders, "run the contenders whose labels match this `regexp`")
 	runs := flag.Int("runs", 3, "how many runs each median is taken from")
 	profiles := flag.String("profiles", "", "write a CPU profile of the sidecar for each transfer to this `directory`")
-	released := flag.Bool("released", false, "measure the released build beside each entry of wanbridge")
+	baseline := flag.String("baseline", "", "measure the commit with this `hash` beside each entry of wanbridge")
 	list := flag.Bool("list", false, "list the workloads and exit")
 	flag.Parse()
 
@@ -37,15 +37,13 @@ func main() {
 	}
 	os.Exit(lab.Run("bench", func(t lab.T) {
 		sidecar.Binary(t)
-		if *released {
-			sidecar.Released.Binary(t)
-		}
+		sidecar.Build(*baseline).Binary(t)
 		b := &bench{t: t, profiles: *profiles, kept: map[stock]*lab.VHost{}}
 		b.eu, b.us = lab.Sites(t)
 		r := report{version: b.eu.Version(t), runs: *runs}
 		for _, w := range chosen {
-			if *released {
-				w = w.besideRelease()
+			if *baseline != "" {
+				w = w.beside(sidecar.Build(*baseline))
 			}
 			r.outcomes = append(r.outcomes, outcome{w, b.run(w, *runs)})
 		}

@@ -35,7 +35,7 @@ type entry struct {
 func workloads() []workload {
 	return []workload{
 		farLine(), noDelay(), thinLine(), randomBytes(), largeMessages(), changingLine(), jumpInSize(),
-		lightTraffic(), cappedConnections(), rateLimit(), streamMirror(), deepBacklog(), manyLinks(),
+		lightTraffic(), cappedConnections(), rateLimit(), streamMirror(), deepBacklog(), manyLinks(), recoveries(),
 	}
 }
 

@@ -7,19 +7,19 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 )
 
-// ofRelease ends the label of an entry that the released build runs.
-const ofRelease = " (release)"
+// ofBaseline ends the label of an entry that an earlier commit runs.
+const ofBaseline = " (baseline)"
 
-// besideRelease follows each entry of wanbridge with the same one for the released build.
-func (w workload) besideRelease() workload {
+// beside follows each entry of wanbridge with the same one for an earlier commit.
+func (w workload) beside(baseline sidecar.Build) workload {
 	var entries []entry
 	for _, e := range w.entries {
 		entries = append(entries, e)
 		if strings.HasPrefix(e.label, defaultShovel) || e.label == federated {
 			continue
 		}
-		entries = append(entries, entry{e.label + ofRelease, func(t *trial) figures {
-			t.build = sidecar.Released
+		entries = append(entries, entry{e.label + ofBaseline, func(t *trial) figures {
+			t.build = baseline
 			return e.measure(t)
 		}})
 	}
@@ -32,7 +32,7 @@ func (w workload) besideRelease() workload {
 func (w workload) order(run int) []entry {
 	entries := slices.Clone(w.entries)
 	for i, e := range w.entries {
-		if run%2 == 1 && strings.HasSuffix(e.label, ofRelease) {
+		if run%2 == 1 && strings.HasSuffix(e.label, ofBaseline) {
 			entries[i-1], entries[i] = entries[i], entries[i-1]
 		}
 	}
