@@ -5,13 +5,16 @@ package bridge
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
+	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 	"github.com/wanbridge/wanbridge/internal/transport/relay"
 	"github.com/wanbridge/wanbridge/internal/wake"
@@ -31,18 +34,19 @@ type Bridge struct {
 	dialer       *dial.Dialer
 	relay        *relay.Server
 	names        *inspect.Names
-	changed      wake.Signal // tells Run to reconcile
-	linksChanged wake.Signal // tells watchOrphans to look
-	concerns     siteConcerns
+	changed      wake.Signal                    // tells Run to reconcile
+	linksChanged wake.Signal                    // tells watchOrphans to look
+	relayConcern atomic.Pointer[health.Concern] // nil while the relay serves, or is not wanted
 
-	mu          sync.Mutex
-	config      *config.Config // nil until the first Apply
-	configError error
-	loadedAt    time.Time
-	links       map[string]*runner   // by ID
-	families    map[string]*family   // by ID
-	named       map[string][]*traced // the links of all sites, by Name
-	orphans     map[vhost][]foundOrphan
+	mu             sync.Mutex
+	config         *config.Config // nil until the first Apply
+	configError    error
+	loadedAt       time.Time
+	links          map[string]*linkRunner       // by ID
+	memberSets     map[string]*memberSet        // by the ID of the pattern or super stream link
+	sources        map[string][]config.Endpoint // of the links of all sites, by link name
+	badCredentials map[string]health.Concern    // by cluster
+	orphans        map[vhost][]foundOrphan
 }
 
 // New returns a bridge with no links.
@@ -51,14 +55,15 @@ func New(opts Options) *Bridge {
 		opts.Log = slog.New(slog.DiscardHandler)
 	}
 	b := &Bridge{
-		log:          opts.Log,
-		dialer:       dial.New(opts.Registerer),
-		names:        inspect.NewNames(opts.Log),
-		changed:      wake.New(),
-		linksChanged: wake.New(),
-		orphans:      map[vhost][]foundOrphan{},
-		links:        map[string]*runner{},
-		families:     map[string]*family{},
+		log:            opts.Log,
+		dialer:         dial.New(opts.Registerer),
+		names:          inspect.NewNames(opts.Log),
+		changed:        wake.New(),
+		linksChanged:   wake.New(),
+		orphans:        map[vhost][]foundOrphan{},
+		links:          map[string]*linkRunner{},
+		memberSets:     map[string]*memberSet{},
+		badCredentials: map[string]health.Concern{},
 	}
 	b.relay = relay.NewServer(b.dialer, opts.Log, opts.Registerer)
 	b.metrics = newMetrics(b, opts.Registerer)
@@ -70,7 +75,7 @@ func New(opts Options) *Bridge {
 // A configuration that was built or changed in Go gets the checks of a file, and a link's settings
 // that are zero get their defaults. One that fails is logged, and reported as by Reject.
 func (b *Bridge) Apply(cfg *config.Config) {
-	cfg, err := vet(cfg)
+	cfg, err := validate(cfg)
 	if err != nil {
 		b.log.Error("the configuration was refused; what was running keeps running", "error", err)
 		b.Reject(err)
@@ -91,13 +96,13 @@ func (b *Bridge) Reject(err error) {
 
 // Run runs the links until ctx ends, and returns when all have stopped cleanly.
 func (b *Bridge) Run(ctx context.Context) {
-	s := supervisor{Bridge: b, trials: map[string]*trial{}}
+	s := supervisor{bridge: b, credentials: map[string]*credentialCheck{}}
 	defer s.group.Wait()
 	s.group.Go(func() { b.watchOrphans(ctx) })
 	for {
 		var poll <-chan time.Time
 		if len(s.moves) > 0 {
-			poll = time.After(movePoll)
+			poll = time.After(sourceMovePoll)
 		}
 		select {
 		case <-b.changed:
@@ -119,4 +124,16 @@ func (b *Bridge) lastLoad() time.Time {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.loadedAt
+}
+
+// hasLink reports whether a link of some site has a name, and its source in an endpoint's vhost. The lock is held.
+func (b *Bridge) hasLink(name string, at config.Endpoint) bool {
+	return slices.ContainsFunc(b.sources[name], at.Beside)
+}
+
+// currentConfig is for callers that do not hold the lock.
+func (b *Bridge) currentConfig() *config.Config {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.config
 }

@@ -20,29 +20,29 @@ import (
 )
 
 const (
-	credentialPoll = time.Second
-	trialRetry     = 5 * time.Second
+	credentialPoll  = time.Second
+	credentialRetry = 5 * time.Second
 )
 
-// trial is what is known of one cluster's secret and certificate files. Open connections do not
-// notice a bad rotation, so a changed file is tried at once on a connection of its own.
-type trial struct {
-	files   [sha256.Size]byte
-	due     time.Time // of the next trial; zero if none is needed
+// credentialCheck is what is known of one cluster's secret and certificate files. Open connections do not
+// notice a bad rotation, so a changed file is tried at once, on a trial connection.
+type credentialCheck struct {
+	files   [sha256.Size]byte // a hash of their contents
+	due     time.Time         // of the next trial; zero if none is needed
 	failing bool
 }
 
 // watchCredentials follows the files of every cluster that the site dials, until ctx ends. What it
-// knows is kept in trials, so that a reload does not hide a failure.
-func (b *Bridge) watchCredentials(ctx context.Context, cfg *config.Config, trials map[string]*trial) {
+// knows is kept in checks, so that a reload does not hide a failure.
+func (b *Bridge) watchCredentials(ctx context.Context, cfg *config.Config, checks map[string]*credentialCheck) {
 	vhosts := map[string]string{} // of each cluster, one that a link uses
 	for _, link := range cfg.Runs() {
 		vhosts[link.From.Cluster.Name], vhosts[link.To.Cluster.Name] = link.From.VHost, link.To.VHost
 	}
-	maps.DeleteFunc(trials, func(name string, _ *trial) bool {
+	maps.DeleteFunc(checks, func(name string, _ *credentialCheck) bool {
 		_, dialled := vhosts[name]
 		if !dialled {
-			b.concerns.setCredentials(name, nil)
+			b.setCredentialConcern(name, nil)
 			b.metrics.credentials.DeleteLabelValues(name)
 		}
 		return !dialled
@@ -56,41 +56,41 @@ func (b *Bridge) watchCredentials(ctx context.Context, cfg *config.Config, trial
 		if !dialled && cluster.Relay.Listen == "" {
 			continue
 		}
-		if dialled && trials[name] == nil {
-			trials[name] = &trial{files: fingerprint(cluster)}
+		if dialled && checks[name] == nil {
+			checks[name] = &credentialCheck{files: hashCredentialFiles(cluster)}
 			b.metrics.credentials.WithLabelValues(name).Set(1)
 		}
-		t := trials[name]
+		check := checks[name]
 		group.Go(func() {
 			for running := true; running; running = backoff.Sleep(ctx, credentialPoll) {
-				b.exportExpiry(cluster)
+				b.exportCertificateExpiry(cluster)
 				if dialled {
-					b.tryCredentials(ctx, cfg.Site, cluster, vhost, t)
+					b.tryCredentials(ctx, cfg.Site, cluster, vhost, check)
 				}
 			}
 		})
 	}
 }
 
-func (b *Bridge) tryCredentials(ctx context.Context, site string, cluster config.Cluster, vhost string, t *trial) {
-	if files := fingerprint(cluster); files != t.files {
-		t.files, t.due = files, time.Now()
+func (b *Bridge) tryCredentials(ctx context.Context, site string, cluster config.Cluster, vhost string, check *credentialCheck) {
+	if files := hashCredentialFiles(cluster); files != check.files {
+		check.files, check.due = files, time.Now()
 	}
-	if t.due.IsZero() || time.Now().Before(t.due) {
+	if check.due.IsZero() || time.Now().Before(check.due) {
 		return
 	}
 	conn, err := b.network(site).Connector(cluster, vhost, "", "trial").Connect(ctx)
-	t.due = time.Now().Add(trialRetry)
+	check.due = time.Now().Add(credentialRetry)
 	switch {
 	case err == nil:
 		conn.Close()
-		t.due, t.failing = time.Time{}, false
-		b.concerns.setCredentials(cluster.Name, nil)
+		check.due, check.failing = time.Time{}, false
+		b.setCredentialConcern(cluster.Name, nil)
 		b.log.Info("changed credentials work", "cluster", cluster.Name)
-	case ctx.Err() != nil || isAway(err) || t.failing:
+	case ctx.Err() != nil || isUnreachable(err) || check.failing:
 	default:
-		t.failing = true
-		b.concerns.setCredentials(cluster.Name, &health.Concern{
+		check.failing = true
+		b.setCredentialConcern(cluster.Name, &health.Concern{
 			Cause:  health.Credentials,
 			Reason: fmt.Sprintf("the changed credentials for %s do not work, so the next reconnect will fail: %v", cluster.Name, err),
 			Remedy: "Restore the file, or finish the change at the broker. Do not restart the sidecar before that.",
@@ -98,11 +98,20 @@ func (b *Bridge) tryCredentials(ctx context.Context, site string, cluster config
 		b.log.Error("changed credentials do not work: the next reconnect will fail",
 			"cluster", cluster.Name, "error", err, "remedy", fault.Remedy(err))
 	}
-	b.metrics.credentials.WithLabelValues(cluster.Name).Set(oneIf(!t.failing))
+	b.metrics.credentials.WithLabelValues(cluster.Name).Set(oneIf(!check.failing))
 }
 
-// isAway reports whether a dial failed before it could tell anything about credentials.
-func isAway(err error) bool {
+// setCredentialConcern takes nil for credentials that work.
+func (b *Bridge) setCredentialConcern(cluster string, concern *health.Concern) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if delete(b.badCredentials, cluster); concern != nil {
+		b.badCredentials[cluster] = *concern
+	}
+}
+
+// isUnreachable reports whether a dial failed before it could tell anything about credentials.
+func isUnreachable(err error) bool {
 	failure, ok := errors.AsType[*dial.Error](err)
 	if !ok {
 		return false
@@ -111,7 +120,7 @@ func isAway(err error) bool {
 	return cause == dial.Refused || cause == dial.Timeout || cause == dial.UnknownHost || cause == dial.Unreachable
 }
 
-func fingerprint(cluster config.Cluster) (sum [sha256.Size]byte) {
+func hashCredentialFiles(cluster config.Cluster) (sum [sha256.Size]byte) {
 	login, own, relay := cluster.AMQP.Login, cluster.AMQP.TLS, cluster.Relay.TLS
 	for _, path := range []string{
 		login.UsernameFile, login.PasswordFile, login.TokenFile,
@@ -125,7 +134,7 @@ func fingerprint(cluster config.Cluster) (sum [sha256.Size]byte) {
 	return sum
 }
 
-func (b *Bridge) exportExpiry(cluster config.Cluster) {
+func (b *Bridge) exportCertificateExpiry(cluster config.Cluster) {
 	for _, files := range []config.TLS{cluster.AMQP.TLS, cluster.Stream.TLS, cluster.Management.TLS, cluster.Relay.TLS} {
 		expiries, _ := dial.Expiry(files) // a file that cannot be read fails its trial
 		for file, at := range expiries {

@@ -52,8 +52,8 @@ var (
 
 // linkSeries are those with one value for each link.
 var linkSeries = []struct {
-	series
-	read func(LinkStatus) float64
+	series series
+	read   func(LinkStatus) float64
 }{
 	{newSeries("lag_seconds", "Age of the oldest message not yet confirmed, including those waiting at the source.", "link"),
 		func(l LinkStatus) float64 { return l.LagSeconds }},
@@ -89,7 +89,7 @@ var linkSeries = []struct {
 		func(l LinkStatus) float64 { return float64(l.GapMessages) }},
 }
 
-// metrics is the bridge's collector, and the few metrics that are kept rather than read off.
+// metrics is the bridge's collector, and the few metrics that hold values of their own instead of being read from a status.
 type metrics struct {
 	bridge      *Bridge
 	confirms    *prometheus.HistogramVec
@@ -142,7 +142,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			linkState.emit(out, oneIf(string(state) == l.State), l.Name, string(state))
 		}
 		for _, s := range linkSeries {
-			s.emit(out, s.read(l), l.Name)
+			s.series.emit(out, s.read(l), l.Name)
 		}
 		for reason, n := range l.DroppedMessages {
 			dropped.emit(out, float64(n), l.Name, reason)

@@ -19,7 +19,8 @@ import (
 
 const (
 	orphanPeriod = time.Minute
-	// orphanDelay lets links start or take over after a change, and a link of another file restart.
+	// orphanDelay precedes each search, so that links have time to start or to take queues over after a reload,
+	// and a link of another file has time to restart.
 	orphanDelay = 3 * time.Second
 )
 
@@ -28,18 +29,18 @@ type vhost struct{ cluster, name string }
 
 func vhostOf(e config.Endpoint) vhost { return vhost{e.Cluster.Name, e.VHost} }
 
-// foundOrphan is an orphan and the link that shows it, which takes two looks in a row.
+// foundOrphan is an orphaned queue and the link in whose status it appears.
 type foundOrphan struct {
-	Orphan
-	link    string // an ID
-	concern health.Concern
-	shown   bool
+	status    Orphan
+	linkID    string
+	concern   health.Concern
+	confirmed bool // two searches in a row have found it; only then is it shown
 }
 
-// watchOrphans looks in every vhost in which this process has run a link.
+// watchOrphans searches for queues that no link reads, in every vhost in which this process has run a link.
 func (b *Bridge) watchOrphans(ctx context.Context) {
-	for soon := false; ; {
-		if !soon {
+	for again := false; ; {
+		if !again {
 			select {
 			case <-b.linksChanged:
 			case <-time.After(orphanPeriod):
@@ -49,17 +50,17 @@ func (b *Bridge) watchOrphans(ctx context.Context) {
 		if !backoff.Sleep(ctx, orphanDelay) {
 			return
 		}
-		soon = false
-		for at, search := range b.searches() {
-			// What was found stays until a look succeeds. The links report a broker that is away.
+		again = false
+		for at, search := range b.orphanSearches() {
+			// A failed search changes nothing and is not logged: the links report a broker that is unreachable.
 			if found, err := search.Find(ctx); err == nil {
-				soon = b.noteOrphans(at, found) || soon
+				again = b.noteOrphans(at, found) || again
 			}
 		}
 	}
 }
 
-func (b *Bridge) searches() map[vhost]orphan.Search {
+func (b *Bridge) orphanSearches() map[vhost]orphan.Search {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	searches := map[vhost]orphan.Search{}
@@ -76,50 +77,51 @@ func (b *Bridge) searches() map[vhost]orphan.Search {
 				search.Links = append(search.Links, r.link)
 			}
 		}
-		search.Owned = b.owner(search.At)
+		search.Owned = b.ownedNames(search.At)
 		searches[at] = search
 	}
 	return searches
 }
 
-// owner returns a test for the names of the file's links in a vhost. The lock is held.
-func (b *Bridge) owner(at config.Endpoint) func(name string) bool {
+// ownedNames returns a function that tells whether a name is that of one of the file's links in a vhost. The lock is held.
+func (b *Bridge) ownedNames(at config.Endpoint) func(name string) bool {
 	names := map[string]bool{}
-	for name, links := range b.named {
-		names[name] = slices.ContainsFunc(links, func(t *traced) bool { return t.From.Beside(at) })
+	for name := range b.sources {
+		names[name] = b.hasLink(name, at)
 	}
-	var unlisted []string // families whose members are not known here
+	var unlisted []string // patterns and super streams whose members are not known here; each member's name starts with theirs
 	for _, link := range b.config.Links {
-		if f := b.families[link.ID]; plan.For(link).Expands && link.From.Beside(at) && (f == nil || !f.listed) {
+		if set := b.memberSets[link.ID]; plan.For(link).Expands && link.From.Beside(at) && (set == nil || !set.listed) {
 			unlisted = append(unlisted, link.Name)
 		}
 	}
 	return func(name string) bool {
-		return names[name] || slices.ContainsFunc(unlisted, func(family string) bool { return strings.HasPrefix(name, family) })
+		return names[name] || slices.ContainsFunc(unlisted, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 	}
 }
 
-// noteOrphans replaces what is known of a vhost, and reports whether another look is needed to be sure.
-func (b *Bridge) noteOrphans(at vhost, orphans []orphan.Orphan) (unsure bool) {
+// noteOrphans replaces what is known of a vhost, and reports whether an orphan awaits a second search to confirm it.
+func (b *Bridge) noteOrphans(at vhost, orphans []orphan.Orphan) (unconfirmed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	before, now := b.orphans[at], []foundOrphan{}
 	for _, o := range orphans {
-		found := foundOrphan{Orphan: Orphan{Cluster: at.cluster, VHost: at.name, Queue: o.Queue, Messages: o.Messages, Since: time.Now()}}
-		found.link, found.concern = b.mostConcerned(at, o), describeOrphan(at, o)
-		if i := slices.IndexFunc(before, func(f foundOrphan) bool { return f.Queue == o.Queue }); i >= 0 {
-			if found.Since, found.shown = before[i].Since, true; !before[i].shown {
-				b.log.Warn("link needs attention", "link", found.link, "cause", health.Orphan, "reason", found.concern.Reason, "remedy", found.concern.Remedy)
+		found := foundOrphan{status: Orphan{Cluster: at.cluster, VHost: at.name, Queue: o.Queue, Messages: o.Messages, Since: time.Now()}}
+		found.linkID, found.concern = b.closestLink(at, o), orphanConcern(at, o)
+		if i := slices.IndexFunc(before, func(f foundOrphan) bool { return f.status.Queue == o.Queue }); i >= 0 {
+			if found.status.Since, found.confirmed = before[i].status.Since, true; !before[i].confirmed {
+				b.log.Warn("link needs attention", "link", found.linkID, "cause", health.Orphan, "reason", found.concern.Reason, "remedy", found.concern.Remedy)
 			}
 		}
-		now, unsure = append(now, found), unsure || !found.shown
+		now, unconfirmed = append(now, found), unconfirmed || !found.confirmed
 	}
 	b.orphans[at] = now
-	return unsure
+	return unconfirmed
 }
 
-// mostConcerned returns the ID of a link. One in the orphan's vhost comes first, unless another has its name.
-func (b *Bridge) mostConcerned(at vhost, o orphan.Orphan) string {
+// closestLink returns the ID of the link that should show an orphan: one with the name of the orphan's link, or
+// else one in the orphan's vhost, and among equals the one that has most to do with it.
+func (b *Bridge) closestLink(at vhost, o orphan.Orphan) string {
 	if len(b.links) == 0 {
 		return ""
 	}
@@ -137,7 +139,7 @@ func (b *Bridge) mostConcerned(at vhost, o orphan.Orphan) string {
 	})
 }
 
-func describeOrphan(at vhost, o orphan.Orphan) health.Concern {
+func orphanConcern(at vhost, o orphan.Orphan) health.Concern {
 	what := "parked messages wait in"
 	if o.Queue == control.BufferQueue(o.Link) {
 		what = "messages wait, and may go on arriving, in"
@@ -156,12 +158,9 @@ func (b *Bridge) orphansByLink() map[string][]foundOrphan {
 	slices.SortFunc(all, func(x, y foundOrphan) int { return strings.Compare(x.concern.Reason, y.concern.Reason) })
 	byLink := map[string][]foundOrphan{}
 	for _, o := range all {
-		if o.shown {
-			byLink[o.link] = append(byLink[o.link], o)
+		if o.confirmed {
+			byLink[o.linkID] = append(byLink[o.linkID], o)
 		}
 	}
 	return byLink
 }
-
-// maxOrphanConcerns keeps a removed pattern from burying a link's other causes for attention.
-const maxOrphanConcerns = 3

@@ -15,17 +15,18 @@ import (
 )
 
 // supervisor is the state of Run: it starts and stops everything that a configuration asks for.
+// Its methods run under the bridge's lock, which reconcile takes.
 type supervisor struct {
-	*Bridge
-	group sync.WaitGroup
+	bridge *Bridge
+	group  sync.WaitGroup
 
-	applied  *config.Config
-	history  history
-	moves    []*move
-	served   config.Cluster // whose relay is running
-	relaying task
-	checking task              // credentials
-	trials   map[string]*trial // by cluster; the checking task's
+	applied         *config.Config
+	renames         renameTracker
+	moves           []*sourceMove
+	relayCluster    config.Cluster // whose relay is running
+	relayTask       task
+	credentials     map[string]*credentialCheck // by cluster; only credentialsTask touches it
+	credentialsTask task
 }
 
 // task is a goroutine that can be replaced. The zero value is none.
@@ -59,93 +60,87 @@ func (s *supervisor) replace(ctx context.Context, old task, work func(ctx contex
 }
 
 func (s *supervisor) reconcile(ctx context.Context) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	cfg := s.config
+	b := s.bridge
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	cfg := b.config
 	if cfg != s.applied {
 		s.applied = cfg
-		if s.allListed() {
-			s.history.forgetRemoved()
+		if b.allMembersListed() { // until then, a member may yet continue a removed link
+			s.renames.forgetRemoved()
 		}
-		s.names.Define(cfg)
+		b.names.Define(cfg)
 		s.reconcileRelay(ctx, cfg.Clusters[cfg.Site])
-		s.checking = s.replace(ctx, s.checking, func(ctx context.Context) { s.watchCredentials(ctx, cfg, s.trials) })
+		s.credentialsTask = s.replace(ctx, s.credentialsTask, func(ctx context.Context) { b.watchCredentials(ctx, cfg, s.credentials) })
 	}
-	wanted := s.reconcileFamilies(ctx, cfg.Runs())
+	wanted := s.reconcileMemberSets(ctx, cfg.Runs())
 	// Links of other sites count too, since an edit can rename a link and move it here at once.
 	elsewhere := slices.DeleteFunc(slices.Clone(cfg.Links), func(l config.Link) bool { return cfg.Site == "" || l.Site() == cfg.Site })
-	links := s.history.trace(slices.Concat(wanted, elsewhere))
-	s.named = map[string][]*traced{}
-	for i, link := range links {
-		s.named[link.Name] = append(s.named[link.Name], &links[i])
+	links := s.renames.track(slices.Concat(wanted, elsewhere))
+	b.sources = map[string][]config.Endpoint{}
+	for _, t := range links {
+		b.sources[t.link.Name] = append(b.sources[t.link.Name], t.link.From.Endpoint)
 	}
-	drains := s.followMoves(cfg, links)
-	s.reconcileLinks(ctx, slices.Concat(links[:len(wanted)], drains))
+	s.noteSourceMoves(links)
+	s.reconcileLinks(ctx, slices.Concat(links[:len(wanted)], s.drainLinks()))
 }
 
-// allListed reports whether every family has had its chance to take over from a removed link.
-func (s *supervisor) allListed() bool {
-	for _, f := range s.families {
-		if !f.listed {
-			return false
-		}
-	}
-	return true
-}
-
-// reconcileLinks makes the running links those that are wanted, and leaves alone those that are.
-func (s *supervisor) reconcileLinks(ctx context.Context, wanted []traced) {
-	previous := s.links
-	s.links = make(map[string]*runner, len(wanted))
+// reconcileLinks starts, restarts and stops links until those that run are those wanted. An unchanged link is left alone.
+func (s *supervisor) reconcileLinks(ctx context.Context, wanted []trackedLink) {
+	b := s.bridge
+	previous := b.links
+	b.links = make(map[string]*linkRunner, len(wanted))
 	for _, t := range wanted {
-		link := t.Link
-		if s.links[link.ID] != nil {
+		link := t.link
+		if b.links[link.ID] != nil {
 			continue // a pattern has made a name that the file uses too; the file's links come first
 		}
 		r := previous[link.ID]
 		delete(previous, link.ID)
 		switch {
 		case r == nil:
-			r = s.newRunner(link)
-		case r.adopt(t):
-			s.links[link.ID] = r
+			r = b.newLinkRunner(link)
+		case r.updateInPlace(t):
+			b.links[link.ID] = r
 			continue
 		default:
-			s.log.Info("restarting a changed link", "link", link.ID)
+			b.log.Info("restarting a changed link", "link", link.ID)
 		}
-		if at := vhostOf(link.From.Endpoint); s.orphans[at] == nil {
-			s.orphans[at] = []foundOrphan{} // from now on it is searched
+		if at := vhostOf(link.From.Endpoint); b.orphans[at] == nil {
+			b.orphans[at] = []foundOrphan{} // from now on this vhost is searched for orphans
 		}
-		s.links[link.ID] = r
-		r.task = s.replace(ctx, r.task, r.prepare(t, s.Bridge))
+		b.links[link.ID] = r
+		r.task = s.replace(ctx, r.task, r.prepare(t, b))
 	}
 	for id, r := range previous {
-		s.log.Info("stopping a removed link; its queues stay until another link takes them over or they are pruned", "link", id)
+		b.log.Info("stopping a removed link; its queues stay until another link takes them over or they are pruned", "link", id)
 		r.task.stop()
-		s.metrics.confirms.DeleteLabelValues(id)
+		b.metrics.confirms.DeleteLabelValues(id)
 	}
 }
 
 // relayRetry is for a port that is taken or a certificate that cannot be read. Neither stops the links.
 const relayRetry = 5 * time.Second
 
+// reconcileRelay restarts the site's relay if its settings have changed.
 func (s *supervisor) reconcileRelay(ctx context.Context, cluster config.Cluster) {
-	if cluster = relay.Uses(cluster); reflect.DeepEqual(cluster, s.served) {
+	if cluster = relay.Uses(cluster); reflect.DeepEqual(cluster, s.relayCluster) {
 		return
 	}
-	s.served = cluster
-	s.relaying = s.replace(ctx, s.relaying, func(ctx context.Context) {
-		defer s.concerns.setRelay(nil)
+	b := s.bridge
+	s.relayCluster = cluster
+	s.relayTask = s.replace(ctx, s.relayTask, func(ctx context.Context) {
+		defer b.relayConcern.Store(nil)
 		for reported := ""; cluster.Relay.Listen != ""; {
-			// Run fails at once or not at all.
-			serving := time.AfterFunc(time.Second, func() { s.concerns.setRelay(nil) })
-			err := s.relay.Run(ctx, cluster)
+			// Run fails at once or not at all, so a relay that has run for a second is serving.
+			serving := time.AfterFunc(time.Second, func() { b.relayConcern.Store(nil) })
+			err := b.relay.Run(ctx, cluster)
 			if serving.Stop(); err != nil {
-				s.concerns.setRelay(&health.Concern{Cause: health.Relay, Reason: "other sites cannot get through: " + err.Error(), Remedy: fault.Remedy(err)})
+				b.relayConcern.Store(&health.Concern{Cause: health.Relay, Reason: "other sites cannot get through: " + err.Error(), Remedy: fault.Remedy(err)})
 			}
 			if err != nil && err.Error() != reported {
 				reported = err.Error()
-				s.log.Error("the relay cannot start, and keeps trying", "error", err, "remedy", fault.Remedy(err))
+				b.log.Error("the relay cannot start, and keeps trying", "error", err, "remedy", fault.Remedy(err))
 			}
 			if !backoff.Sleep(ctx, relayRetry) {
 				return

@@ -74,7 +74,7 @@ func TestALoadedFileIsCheckedAgainOnlyOnceChangedAndThenPasses(t *testing.T) {
 			for i := range cfg.Links {
 				cfg.Links[i].MaxPrefetch++
 			}
-			if got, err := vet(cfg); err != nil || cfg.Checked() || !reflect.DeepEqual(got.Links, cfg.Links) {
+			if got, err := validate(cfg); err != nil || cfg.Checked() || !reflect.DeepEqual(got.Links, cfg.Links) {
 				t.Errorf("%s at %q: %v", file, options.Site, err)
 			}
 		}

@@ -49,14 +49,15 @@ func TestAReloadKnowsALinkByItsEnds(t *testing.T) {
 		"into one, by a file": {[]string{"{name: a, renamed_from: a, X, to: {cluster: [us]}}"}, []string{"a a_eu_us"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var h history
+			var h renameTracker
 			var got []string
 			for _, file := range test.files {
 				h.forgetRemoved()
 				got = nil
-				for _, link := range h.trace(parseLinks(t, file)) {
+				for _, tracked := range h.track(parseLinks(t, file)) {
+					link := tracked.link
 					var names []string
-					for _, former := range link.formers {
+					for _, former := range tracked.formers {
 						names = append(names, former.Name)
 					}
 					if len(names) > 0 && link.RenamedFrom != names[len(names)-1] {
@@ -73,13 +74,13 @@ func TestAReloadKnowsALinkByItsEnds(t *testing.T) {
 }
 
 func TestAPatternContinuesALinkThatWentBeforeItWasListed(t *testing.T) {
-	var h history
+	var h renameTracker
 	link := parseLinks(t, "{name: a, X, US}")[0]
 	pattern := link
 	pattern.Name, pattern.ID, pattern.From.Name, pattern.From.Pattern = "all", "all", "", "."
-	h.trace([]config.Link{link})
-	h.trace(nil)
-	if got := h.trace([]config.Link{pattern.For("w"), pattern.For("x")}); got[0].RenamedFrom != "" || got[1].RenamedFrom != "a" {
-		t.Errorf("the members are renamed from %q and %q, want only the second from a", got[0].RenamedFrom, got[1].RenamedFrom)
+	h.track([]config.Link{link})
+	h.track(nil)
+	if got := h.track([]config.Link{pattern.For("w"), pattern.For("x")}); got[0].link.RenamedFrom != "" || got[1].link.RenamedFrom != "a" {
+		t.Errorf("the members are renamed from %q and %q, want only the second from a", got[0].link.RenamedFrom, got[1].link.RenamedFrom)
 	}
 }

@@ -14,29 +14,30 @@ import (
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 )
 
-// runner is one link through all its restarts, which leave its counts and notices as they are.
-type runner struct {
-	link   config.Link
-	leaver string // the link that had its name, if any
-	log    *engine.Log
-	meter  *engine.Meter
-	task   task
+// linkRunner runs one link through all its restarts, and keeps its counts and notices across them.
+type linkRunner struct {
+	link        config.Link
+	formerOwner string // the name of the link that had this one's name, if any
+	log         *engine.Log
+	meter       *engine.Meter
+	task        task
 
 	next    *engine.Link                // for the latest configuration; nil if that cannot run
 	running atomic.Pointer[engine.Link] // next, once the one before it has stopped
-	failure engine.Snapshot             // why there is none
+	failure engine.Snapshot             // why next is nil
 }
 
-func (b *Bridge) newRunner(link config.Link) *runner {
+func (b *Bridge) newLinkRunner(link config.Link) *linkRunner {
 	meter := engine.NewMeter(b.metrics.confirms.WithLabelValues(link.ID).Observe)
-	return &runner{meter: meter, log: engine.NewLog(b.log.With("link", link.ID), meter)}
+	return &linkRunner{meter: meter, log: engine.NewLog(b.log.With("link", link.ID), meter)}
 }
 
-// adopt takes over a new configuration that needs no restart, and reports whether it was one.
-func (r *runner) adopt(t traced) bool {
-	link, same := t.Link, r.link
+// updateInPlace applies a configuration in which at most the rate limit has changed. It returns false for any
+// other, which needs a restart.
+func (r *linkRunner) updateInPlace(t trackedLink) bool {
+	link, same := t.link, r.link
 	same.RateLimit = link.RateLimit
-	if r.next == nil || r.leaver != t.leaverName() || !reflect.DeepEqual(same, link) {
+	if r.next == nil || r.formerOwner != t.formerOwnerName() || !reflect.DeepEqual(same, link) {
 		return false
 	}
 	if link.RateLimit != r.link.RateLimit {
@@ -46,18 +47,22 @@ func (r *runner) adopt(t traced) bool {
 	return true
 }
 
-// prepare builds the engine for a configuration, and returns what runs it.
-func (r *runner) prepare(t traced, b *Bridge) func(context.Context) {
-	r.link, r.leaver = t.Link, t.leaverName()
-	taken := func(name string) bool { return b.taken(t.Link, name) }
-	succession := queue.NewSuccession(t.Link, queue.Past{Formers: t.formers, Leaver: t.leaver, Taken: taken, Pause: t.pause, Resume: t.resume})
+// prepare builds the engine for a configuration, and returns the function that runs it through the stages of a rename.
+func (r *linkRunner) prepare(t trackedLink, b *Bridge) func(context.Context) {
+	r.link, r.formerOwner = t.link, t.formerOwnerName()
+	taken := func(name string) bool { // by another link in this one's vhost
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return name != t.link.Name && b.hasLink(name, t.link.From.Endpoint)
+	}
+	succession := queue.NewSuccession(t.link, queue.Past{Formers: t.formers, Leaver: t.formerOwner, Taken: taken, Pause: t.pause, Resume: t.resume})
 	next := r.build(b, succession, queue.Stage{})
 	return func(ctx context.Context) {
 		for next != nil {
 			r.running.Store(next)
 			stage := runStage(ctx, next, succession)
 			b.mu.Lock()
-			if next = nil; ctx.Err() == nil { // or the runner has a newer configuration
+			if next = nil; ctx.Err() == nil { // otherwise the link has been stopped, or has a newer configuration
 				next = r.build(b, succession, stage)
 			}
 			b.mu.Unlock()
@@ -66,8 +71,9 @@ func (r *runner) prepare(t traced, b *Bridge) func(context.Context) {
 }
 
 // build makes the engine for a stage, or returns nil. The bridge's lock is held.
-func (r *runner) build(b *Bridge, succession *queue.Succession, stage queue.Stage) *engine.Link {
-	site := plan.Site{Network: b.network(b.config.Site), Names: b.names, File: b.fileLinks, Known: b.knownLinks}
+func (r *linkRunner) build(b *Bridge, succession *queue.Succession, stage queue.Stage) *engine.Link {
+	file := func() []config.Link { return b.currentConfig().Links }
+	site := plan.Site{Network: b.network(b.config.Site), Names: b.names, File: file, Known: b.knownLinks}
 	spec, err := plan.Spec(site, succession, stage, r.log)
 	if r.next = nil; err != nil {
 		r.failure = engine.Snapshot{Condition: engine.Condition{State: engine.Down, Reason: err.Error()}, Since: time.Now()}
@@ -80,7 +86,7 @@ func (r *runner) build(b *Bridge, succession *queue.Succession, stage queue.Stag
 	return r.next
 }
 
-// runStage runs a link until ctx ends or another stage is due, and returns that once the link has stopped.
+// runStage runs a link until ctx ends or another stage is due, and returns that stage once the link has stopped.
 func runStage(ctx context.Context, link *engine.Link, succession *queue.Succession) (next queue.Stage) {
 	var group sync.WaitGroup
 	defer group.Wait()
@@ -90,19 +96,13 @@ func runStage(ctx context.Context, link *engine.Link, succession *queue.Successi
 	return succession.Run(ctx)
 }
 
-func (r *runner) snapshot() engine.Snapshot {
+func (r *linkRunner) snapshot() engine.Snapshot {
 	if r.next == nil {
 		snap := r.failure
 		snap.Counts = r.meter.Counts()
 		return snap
 	}
 	return r.running.Load().Snapshot()
-}
-
-func (b *Bridge) fileLinks() []config.Link {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.config.Links
 }
 
 func (b *Bridge) knownLinks() []config.Link {

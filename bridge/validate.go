@@ -13,9 +13,9 @@ import (
 	"github.com/wanbridge/wanbridge/internal/configfile/render"
 )
 
-// vet returns the configuration to run. One that did not come from a file as it is gets its defaults, and
-// is written as a file and loaded, so that the rules exist once.
-func vet(given *config.Config) (*config.Config, error) {
+// validate returns the configuration to run. One that was built or changed in Go gets its defaults, and is
+// then written as a file and loaded again, so that the loader's rules are the only ones.
+func validate(given *config.Config) (*config.Config, error) {
 	if given == nil {
 		return nil, errors.New("there is no configuration")
 	}
@@ -30,7 +30,8 @@ func vet(given *config.Config) (*config.Config, error) {
 	if _, known := cfg.Clusters[cfg.Site]; cfg.Site != "" && !known && len(cfg.Runs()) == 0 && len(cfg.Links) > 0 {
 		return nil, fmt.Errorf("the site %q names no cluster", cfg.Site)
 	}
-	// Other sites' links may lack their variables. Having no link is how a program stops them all.
+	// Only this site's links are checked, since the environment variables of other sites may be unset here.
+	// A configuration with no link is valid: it is how a program stops every link.
 	links := cfg.Runs()
 	if len(links) == 0 {
 		return &cfg, nil
@@ -41,27 +42,27 @@ func vet(given *config.Config) (*config.Config, error) {
 	}
 	_, err := config.Parse("wanbridge.yaml", file.Bytes(), config.Options{WithoutSecrets: true})
 	if problems, ok := errors.AsType[config.Problems](err); ok {
-		err = byName(problems, links)
+		err = problemsByLinkName(problems, links)
 	}
 	return &cfg, err
 }
 
-// withDefaults fills in the settings that are zero and have another default. A false is taken as meant.
+// withDefaults gives each setting that is zero its default, except for booleans, where false may be meant.
 func withDefaults(link config.Link) config.Link {
-	usual := config.NewLink(link.Name, link.From, link.To)
-	link.From, link.To = usual.From, usual.To
-	link.Buffer.QueueType = cmp.Or(link.Buffer.QueueType, usual.Buffer.QueueType)
+	defaults := config.NewLink(link.Name, link.From, link.To)
+	link.From, link.To = defaults.From, defaults.To
+	link.Buffer.QueueType = cmp.Or(link.Buffer.QueueType, defaults.Buffer.QueueType)
 	settings := reflect.ValueOf(&link).Elem()
 	for i := range settings.NumField() {
 		if field := settings.Field(i); field.CanSet() && field.IsZero() && field.Kind() != reflect.Bool {
-			field.Set(reflect.ValueOf(usual).Field(i))
+			field.Set(reflect.ValueOf(defaults).Field(i))
 		}
 	}
 	return link
 }
 
-// byName places problems by their link's name, since nobody has seen the file's lines.
-func byName(problems config.Problems, links []config.Link) (err error) {
+// problemsByLinkName names each problem's link in place of its line, since the caller never saw the file.
+func problemsByLinkName(problems config.Problems, links []config.Link) (err error) {
 	for _, problem := range problems {
 		key, index := problem.Key, 0
 		if _, scanErr := fmt.Sscanf(key, "links[%d]", &index); scanErr == nil && index < len(links) {
