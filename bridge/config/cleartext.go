@@ -8,10 +8,10 @@ import (
 	"github.com/wanbridge/wanbridge/internal/loopback"
 )
 
-// checkCleartext refuses what would send a secret unencrypted although the file asks for TLS. A file says
-// that it wants that by a plain uri throughout, by a loopback address, or by a login beside the plain address.
+// checkCleartext refuses what would send a secret unencrypted although the file asks for TLS. Cleartext is
+// allowed if no URI uses TLS, if the address is loopback, or if the plain address has a login of its own.
 func (c *clusterEntry) checkCleartext() {
-	own := c.local.over(c.public)
+	own := c.local.withDefaults(c.public)
 	used := c.public.usesClusterTLS() || c.local.tls == TLS{} && own.usesClusterTLS()
 	refuseUnusedTLS(c.at.Get("tls"), used, "amqps:// in the uri")
 	refuseUnusedTLS(c.at.Get("local").Get("tls"), own.usesClusterTLS(), "amqps:// in the uri")
@@ -20,7 +20,7 @@ func (c *clusterEntry) checkCleartext() {
 
 	c.public.refuseDowngrades(anyTLS(c.public.amqp))
 	if c.at.Get("local") != nil && !c.at.Failed() {
-		keepsLogin := c.local.login.proofs() == 0 && !slices.ContainsFunc(own.amqp, uri.exposed)
+		keepsLogin := c.local.login.authMethods() == 0 && !slices.ContainsFunc(own.amqp, uri.cleartextOnNetwork)
 		own.refuseDowngrades(anyTLS(own.amqp) || keepsLogin && anyTLS(c.public.amqp))
 	}
 }
@@ -39,7 +39,7 @@ func (a access) usesClusterTLS() bool {
 func (a access) refuseDowngrades(amqpSecured bool) {
 	refuse := func(uris []uri, borrows bool, p protocol) {
 		for _, u := range uris {
-			if (borrows || anyTLS(uris)) && u.exposed() && u.login.proofs() == 0 {
+			if (borrows || anyTLS(uris)) && u.cleartextOnNetwork() && u.login.authMethods() == 0 {
 				u.at.Errorf("would send in clear a login that is otherwise sent under TLS; write %s://, or, if that is meant, %s://user:${PASSWORD}@host",
 					p.tlsScheme, p.scheme)
 			}
@@ -47,11 +47,11 @@ func (a access) refuseDowngrades(amqpSecured bool) {
 	}
 	refuse(a.amqp, false, amqpProtocol)
 	refuse(a.stream, amqpSecured, streamProtocol)
-	refuse(a.management.urls, amqpSecured && a.management.login.proofs() == 0, httpProtocol)
+	refuse(a.management.urls, amqpSecured && a.management.login.authMethods() == 0, httpProtocol)
 }
 
-// exposed reports whether what is sent to u can be read on a network. An unset variable may yet be loopback.
-func (u uri) exposed() bool {
+// cleartextOnNetwork reports whether what is sent to u can be read on a network. An unset variable may yet be loopback.
+func (u uri) cleartextOnNetwork() bool {
 	return !u.address.TLS && !loopback.Is(u.address.HostPort) && !strings.Contains(u.address.HostPort, "${")
 }
 

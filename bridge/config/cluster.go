@@ -16,7 +16,7 @@ import (
 // maxClusterName keeps hop headers, which name two clusters at each hop, small.
 const maxClusterName = 64
 
-// clusterEntry is a cluster with what the file says of it.
+// clusterEntry is an item of clusters while it is being resolved.
 type clusterEntry struct {
 	Cluster
 	at            *yamldoc.Value
@@ -25,26 +25,26 @@ type clusterEntry struct {
 	managed       bool  // some site has an address for its management API
 }
 
-// canonical makes a cluster's name the same whichever way an editor encoded its accents, since sites compare them.
-func canonical(name string) string { return norm.NFC.String(name) }
+// normalizeName makes a cluster's name the same whichever way an editor encoded its accents, since sites compare them.
+func normalizeName(name string) string { return norm.NFC.String(name) }
 
 func (ld *loader) clusterForm(name string) form.Form {
-	name = canonical(name)
+	name = normalizeName(name)
 	c := &clusterEntry{Cluster: Cluster{Name: name}}
 	fields := ld.accessFields(&c.public)
 	fields[0] = fields[0].Required()
 	keys := form.Mapping(append(fields,
-		form.Key("local", form.Mapping(ld.accessFields(&c.local), clusterAdvice), "Overrides for the cluster's own sidecar."),
+		form.Key("local", form.Mapping(ld.accessFields(&c.local), clusterHints), "Overrides for the cluster's own sidecar."),
 		form.Key("relay", form.Mapping(form.Fields{
 			form.Key("address", form.OneOrMore(&c.relay.Addresses, func(s *string) form.Form { return hostPort(s, "bridge.example:5680") }),
 				"Where other sites reach the relay, as host:port, or a list."),
 			form.Key("listen", hostPort(&c.relay.Listen, ":5680"), "Where the cluster's own sidecar accepts them."),
 			form.Key("allow", form.OneOrMore(&c.relay.Allow, form.Name), "The names of the certificates to accept. Default: all that the CA signed."),
 		}, nil), "Carries other sites' connections to this cluster, compressed, inside mutual TLS."),
-	), clusterAdvice)
+	), clusterHints)
 	return form.Form{Schema: keys.Schema, Read: func(v *yamldoc.Value) {
-		if twin := ld.clusters[name]; twin != nil {
-			v.Errorf("already given on line %d; remove one of the two", twin.at.Line())
+		if earlier := ld.clusters[name]; earlier != nil {
+			v.Errorf("already given on line %d; remove one of the two", earlier.at.Line())
 			return
 		}
 		c.at, ld.clusters[name], ld.names = v, c, append(ld.names, name)
@@ -61,7 +61,7 @@ func hostPort(to *string, example string) form.Form {
 		host, port, err := net.SplitHostPort(v.Text)
 		listens := example[0] == ':'
 		if err != nil || host == "" && !listens || !validPort(port) && (!listens || port != "0") {
-			v.Errorf("cannot use %s; write an address such as %q", v.Shown(), example)
+			v.Errorf("cannot use %s; write an address such as %q", v.Quoted(), example)
 		}
 	})
 }
@@ -72,29 +72,29 @@ func (ld *loader) relayTLSForm() form.Form {
 		fields[i] = f.Required()
 	}
 	return form.Mapping(append(fields, form.Key("server_name", form.Name(&ld.relayTLS.ServerName),
-		"The name to expect in every relay's certificate. Default: the host dialled.")), tlsAdvice)
+		"The name to expect in every relay's certificate. Default: the host dialled.")), tlsHints)
 }
 
 // resolveCluster checks the cluster as each site would see it, and keeps the view of the configured one.
 func (ld *loader) resolveCluster(c *clusterEntry) {
-	c.public.gather()
-	c.local.gather()
+	c.public.mergeURIs()
+	c.local.mergeURIs()
 	c.managed = c.public.management.urls != nil || c.local.management.urls != nil
 	c.Cluster = c.public.cluster(c.Name)
-	sound := !c.at.Failed()
-	if sound {
+	valid := !c.at.Failed()
+	if valid {
 		checkAccess(c.at, c.public, c.Cluster)
 	}
 	if at := c.at.Get("local"); at != nil {
-		own := c.local.over(c.public).cluster(c.Name)
-		if sound && !c.at.Failed() {
+		own := c.local.withDefaults(c.public).cluster(c.Name)
+		if valid && !c.at.Failed() {
 			checkAccess(at, c.local, own)
 		}
 		if c.Name == ld.Site {
 			c.Cluster = own
-			c.excuseOverridden()
+			c.markOverriddenUnneeded()
 		} else {
-			at.Excuse()
+			at.MarkUnneeded()
 		}
 	}
 	if !c.at.Failed() {
@@ -106,28 +106,28 @@ func (ld *loader) resolveCluster(c *clusterEntry) {
 	}
 	switch ld.Site {
 	case "":
-		at.Excuse()
+		at.MarkUnneeded()
 	case c.Name:
-		at.Get("address").Excuse()
+		at.Get("address").MarkUnneeded()
 		if c.relay.Listen != "" {
 			c.Relay = Relay{Listen: c.relay.Listen, Allow: c.relay.Allow, TLS: ld.relayTLS}
 		}
 	default:
-		at.Get("listen").Excuse()
-		at.Get("allow").Excuse()
+		at.Get("listen").MarkUnneeded()
+		at.Get("allow").MarkUnneeded()
 		if c.relay.Addresses != nil {
 			c.Relay = Relay{Addresses: c.relay.Addresses, TLS: ld.relayTLS}
 		}
 	}
 }
 
-// excuseOverridden spares a cluster's own site the variables that only other sites use to reach it.
-func (c *clusterEntry) excuseOverridden() {
+// markOverriddenUnneeded lets a cluster's own site leave unset the variables in the keys that `local` overrides.
+func (c *clusterEntry) markOverriddenUnneeded() {
 	var keys []string
 	if c.local.login.hasUser() {
 		keys = append(keys, "username", "username_file")
 	}
-	if c.local.login.proofs() > 0 {
+	if c.local.login.authMethods() > 0 {
 		keys = append(keys, "password", "password_file", "token_file")
 		// The public URI still gives the vhost, and perhaps the user.
 		if c.local.amqp != nil && c.local.login.hasUser() && !c.at.Get("uri").Failed() && !strings.Contains(c.VHost, "${") {
@@ -139,15 +139,15 @@ func (c *clusterEntry) excuseOverridden() {
 			keys = append(keys, v.Key)
 		}
 	}
-	if c.local.management.login.proofs() > 0 {
+	if c.local.management.login.authMethods() > 0 {
 		keys = append(keys, "management")
 	}
 	for _, key := range keys {
-		c.at.Get(key).Excuse()
+		c.at.Get(key).MarkUnneeded()
 	}
 }
 
-// checkAccess reports keys that contradict each other. The keys at `at` are a, and they result in c.
+// checkAccess reports keys that contradict each other. The mapping at `at` was read into a, and resolves to c.
 func checkAccess(at *yamldoc.Value, a access, c Cluster) {
 	for _, u := range slices.Concat(a.amqp, a.stream) {
 		if u.vhost != "" && u.vhost != c.VHost && !strings.Contains(c.VHost, "${") {
@@ -168,10 +168,10 @@ func checkService(at *yamldoc.Value, s Service) {
 	switch l := s.Login; {
 	case l.Username != "" && l.UsernameFile != "":
 		at.Nearest("username_file").Errorf("the user is given twice; keep either username_file or the name")
-	case l.proofs() > 1:
+	case l.authMethods() > 1:
 		cmp.Or(at.Get("password_file"), at.Get("token_file"), at.Get("auth"), at).Errorf(
 			"more than one way to log in; keep one of a password, password_file, token_file and auth: external")
-	case l.proofs() == 0:
+	case l.authMethods() == 0:
 		at.Errorf("the user has no password; add password_file, or put it in the URI as user:${PASSWORD}@host")
 	case !l.hasUser() && l.TokenFile == "" && !l.External:
 		at.Errorf("the password has no user; add username, or put it in the URI as user@host")

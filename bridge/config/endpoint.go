@@ -49,8 +49,8 @@ func (e *Endpoint) setKind(at *yamldoc.Value, kind Kind) {
 
 func (ld *loader) clusterName(to *string) form.Form {
 	return form.Scalar(func(v *yamldoc.Value) {
-		if *to = canonical(v.Text); ld.clusters[*to] == nil {
-			v.Errorf("no cluster %s (defined: %s)", v.Shown(), some(ld.names))
+		if *to = normalizeName(v.Text); ld.clusters[*to] == nil {
+			v.Errorf("no cluster %s (defined: %s)", v.Quoted(), abbreviate(ld.names))
 		}
 	})
 }
@@ -72,7 +72,7 @@ func (ld *loader) sourceForm(s *Source, clusters *[]string) form.Form {
 		form.Key("start", start(&s.Start), "Where in a stream to begin when there is no position yet: first, next, an offset or a time."),
 		form.Key("accept_recreated", form.OneOrMore(&s.AcceptRecreated, form.Name),
 			"Marks of source streams that were deleted and created again, and that the link may carry on with. A link that is down for this reason names the mark."),
-	), endpointAdvice)
+	), endpointHints)
 }
 
 func (ld *loader) destinationForm(d *Destination, clusters *[]string) form.Form {
@@ -92,7 +92,7 @@ func (ld *loader) destinationForm(d *Destination, clusters *[]string) form.Form 
 		}, nil), "Limits of the stream, if the link has to create it."),
 		form.Key("filter_value", form.Name(&d.FilterValue),
 			"Where each message's stream filter value is found: a header's name, or properties.subject, properties.to or properties.group_id. Default: the header x-stream-filter-value."),
-	), endpointAdvice)
+	), endpointHints)
 }
 
 func pattern(to *string) form.Form {
@@ -123,7 +123,7 @@ func start(s *Start) form.Form {
 		Read: func(v *yamldoc.Value) {
 			var ok bool
 			if s.Time, ok = form.ParseTime(v.Text); !ok {
-				v.Errorf("cannot use %s; write first, next, an offset, or a time with its zone, such as 2026-01-31T08:00:00Z", v.Shown())
+				v.Errorf("cannot use %s; write first, next, an offset, or a time with its zone, such as 2026-01-31T08:00:00Z", v.Quoted())
 			}
 		},
 	})

@@ -49,7 +49,7 @@ func Parse(path string, data []byte, opts Options) (*Config, error) {
 	if opts.LookupEnv == nil {
 		opts.LookupEnv = os.LookupEnv
 	}
-	opts.Site = canonical(opts.Site)
+	opts.Site = normalizeName(opts.Site)
 	doc := yamldoc.Parse(data, opts.LookupEnv)
 	ld := newLoader(dir, opts)
 	if doc.Root != nil {
@@ -80,19 +80,19 @@ type loader struct {
 	dir  string
 	root *yamldoc.Value
 
-	clusters map[string]*clusterEntry
-	names    []string // of the clusters, in the file's order
-	relayTLS TLS
-	bases    map[[2]Kind]Link // the defaults, for each pair of source and destination kinds
-	filters  map[string]error // expressions already compiled
-	links    []*placedLink
-	unplaced bool // an unset variable hides the ends of some link
+	clusters        map[string]*clusterEntry
+	names           []string // of the clusters, in the file's order
+	relayTLS        TLS
+	defaultsByKinds map[[2]Kind]Link // the defaults, for each pair of source and destination kinds
+	filters         map[string]error // expressions already compiled
+	links           []*parsedLink
+	unresolvedEnds  bool // an unset variable hides the ends of some link
 }
 
 func newLoader(dir string, opts Options) *loader {
 	return &loader{
 		Options: opts, dir: dir,
-		clusters: map[string]*clusterEntry{}, bases: map[[2]Kind]Link{}, filters: map[string]error{},
+		clusters: map[string]*clusterEntry{}, defaultsByKinds: map[[2]Kind]Link{}, filters: map[string]error{},
 	}
 }
 
@@ -100,9 +100,9 @@ func (ld *loader) fileForm() form.Form {
 	return form.Mapping(form.Fields{
 		form.Key("clusters", form.Named(ld.clusterForm), "The RabbitMQ clusters, each under the name that links and --site use.").Required(),
 		form.Key("relay_tls", ld.relayTLSForm(), "The certificates with which sidecars know each other's relays."),
-		form.Key("defaults", form.Mapping(ld.settings(&Link{}), settingAdvice), "Settings for every link to which they apply."),
-		form.Key("links", form.Later(ld.linksSchema), "What moves where."),
-	}, fileAdvice)
+		form.Key("defaults", form.Mapping(ld.settings(&Link{}), settingHints), "Settings for every link to which they apply."),
+		form.Key("links", form.SchemaOnly(ld.linksSchema), "What moves where."),
+	}, fileHints)
 }
 
 // At the top of a file, keys that start with x- are a place for anchors, and $schema is for editors.
@@ -113,7 +113,7 @@ func (ld *loader) load(root *yamldoc.Value) {
 	root.Children = slices.DeleteFunc(root.Children, func(v *yamldoc.Value) bool {
 		ignored := ignoredKey.MatchString(v.Key)
 		if ignored {
-			v.Excuse()
+			v.MarkUnneeded()
 		}
 		return ignored
 	})
@@ -132,7 +132,7 @@ func (ld *loader) load(root *yamldoc.Value) {
 	ld.checkSite()
 	ld.warn()
 	if ld.WithoutSecrets {
-		root.Excuse()
+		root.MarkUnneeded()
 	}
 }
 

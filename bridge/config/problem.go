@@ -48,11 +48,11 @@ func problemsIn(file string, found []yamldoc.Problem) (ps Problems) {
 	return ps
 }
 
-// some lists the first few names, so that messages stay short however large the file.
-func some(names []string) string {
-	const most = 8
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+// abbreviate lists the first few names, so that messages stay short however large the file.
+func abbreviate(names []string) string {
+	const maxListed = 8
+	if len(names) > maxListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 	}
 	return cmp.Or(strings.Join(names, ", "), "none")
 }

@@ -82,13 +82,13 @@ func tableValue(v *yamldoc.Value) any {
 		// 007 and 0x1F are more likely codes than numbers, and a wrong guess would never match a binding.
 		n, err := strconv.ParseInt(v.Text, 10, 64)
 		if err != nil || strconv.FormatInt(n, 10) != v.Text {
-			v.Errorf("%s may be a number or text; write it in plain decimal, or in quotes", v.Shown())
+			v.Errorf("%s may be a number or text; write it in plain decimal, or in quotes", v.Quoted())
 		}
 		return n
 	case "!!float":
 		f, err := strconv.ParseFloat(v.Text, 64)
 		if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
-			v.Errorf("%s is not a finite number; put it in quotes if it is text", v.Shown())
+			v.Errorf("%s is not a finite number; put it in quotes if it is text", v.Quoted())
 		}
 		return f
 	}

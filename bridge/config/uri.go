@@ -133,7 +133,7 @@ func (u *uri) readQuery(raw string) error {
 			}
 			u.login.External = strings.EqualFold(value, "external")
 		default:
-			return fmt.Errorf("the parameter %s is not supported; %s", yamldoc.Quote(name), cmp.Or(queryAdvice[name], "remove it"))
+			return fmt.Errorf("the parameter %s is not supported; %s", yamldoc.Quote(name), cmp.Or(queryHints[name], "remove it"))
 		}
 	}
 	return nil

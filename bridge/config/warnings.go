@@ -16,13 +16,13 @@ var genericNames = []string{
 
 // warn reports what works, but may not be what its author wants.
 func (ld *loader) warn() {
-	if ld.root.Wrong() {
+	if ld.root.Invalid() {
 		return
 	}
 	for _, name := range ld.names {
 		ld.warnOfCluster(ld.clusters[name])
 	}
-	var unlimited []*placedLink
+	var unlimited []*parsedLink
 	for i, l := range ld.links {
 		if i > 0 && l.at == ld.links[i-1].at {
 			continue // the links of one item have the same settings
@@ -53,7 +53,7 @@ func (ld *loader) warnOfCluster(c *clusterEntry) {
 	}
 }
 
-func (ld *loader) warnOfDelivery(l *placedLink) {
+func (ld *loader) warnOfDelivery(l *parsedLink) {
 	switch l.AckMode {
 	case OnPublish:
 		ld.setting(l.at, "ack_mode").Warnf("on-publish loses the messages in flight when the WAN or the destination fails; remove it to have on-confirm")
@@ -74,7 +74,7 @@ func (ld *loader) warnOfDelivery(l *placedLink) {
 	}
 }
 
-func (ld *loader) warnOfLimits(l *placedLink) {
+func (ld *loader) warnOfLimits(l *parsedLink) {
 	b, at := l.Buffer, func(key string) *yamldoc.Value { return ld.setting(l.at, "buffer", key) }
 	bounded := b.MaxLength > 0 || b.MaxBytes > 0
 	switch {
@@ -89,7 +89,7 @@ func (ld *loader) warnOfLimits(l *placedLink) {
 }
 
 // warnOfUnlimited gives one warning for all such links, since they are the default.
-func (ld *loader) warnOfUnlimited(links []*placedLink) {
+func (ld *loader) warnOfUnlimited(links []*parsedLink) {
 	if len(links) == 0 {
 		return
 	}
@@ -97,5 +97,5 @@ func (ld *loader) warnOfUnlimited(links []*placedLink) {
 	for i, l := range links {
 		names[i] = l.at.Get("name").Text
 	}
-	links[0].at.Nearest("buffer").Warnf("a buffer with no limit (%s) can fill the source's disk in a long outage; alert on the backlog, or set buffer.max_bytes with a dead_letter_exchange", some(names))
+	links[0].at.Nearest("buffer").Warnf("a buffer with no limit (%s) can fill the source's disk in a long outage; alert on the backlog, or set buffer.max_bytes with a dead_letter_exchange", abbreviate(names))
 }

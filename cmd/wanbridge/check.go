@@ -54,7 +54,7 @@ The exit status is 1 if there are errors, and 0 if there are only warnings.`,
 		},
 	}
 	file.register(cmd)
-	allowEmpty(cmd.PersistentFlags(), "site") // as for run, whose reload it precedes
+	allowEmpty(cmd.PersistentFlags(), "site") // the systemd unit runs check before a reload, with the same --site= as run
 	flags := cmd.Flags()
 	flags.BoolVar(&file.WithoutSecrets, "without-secrets", false, "accept unset variables and missing files, as in CI")
 	flags.BoolVar(&expand, "expand", false, "print the links with meshes expanded and defaults applied")

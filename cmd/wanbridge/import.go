@@ -3,9 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -14,9 +12,6 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/configfile/importer"
 )
-
-// maxExport is several times the export of a cluster with a million bindings.
-const maxExport = 512 << 20
 
 func newImport() *cobra.Command {
 	var (
@@ -68,7 +63,7 @@ A FILE of - is standard input.`,
 	return cmd
 }
 
-// cutName splits NAME=VALUE. An = inside a URI is not such a one.
+// cutName splits NAME=VALUE. An = inside a URI does not count.
 func cutName(arg string) (name, value string) {
 	if name, value, ok := strings.Cut(arg, "="); ok && !strings.Contains(name, "://") {
 		return name, value
@@ -91,28 +86,9 @@ func readExports(args []string, vhosts map[string][]string, stdin io.Reader) ([]
 		in := &inputs[i]
 		in.Cluster, in.Path = cutName(arg)
 		in.VHost = cmp.Or(append(vhosts[in.Path], vhosts[""]...)...)
-		var err error
-		if in.Path == "-" {
-			in.Path = "stdin"
-			in.Data, err = io.ReadAll(io.LimitReader(stdin, maxExport+1))
-		} else {
-			in.Data, err = readExport(in.Path)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("read export: %w", err)
-		}
-		if len(in.Data) > maxExport {
-			return nil, fmt.Errorf("%s is larger than %d MiB; export one vhost at a time", in.Path, maxExport>>20)
+		if err := in.Load(stdin); err != nil {
+			return nil, err
 		}
 	}
 	return inputs, nil
-}
-
-func readExport(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(file, maxExport+1))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/build"
 	"github.com/wanbridge/wanbridge/internal/configfile/reload"
 	"github.com/wanbridge/wanbridge/internal/status/dashboard"
+	"github.com/wanbridge/wanbridge/internal/status/logwriter"
 )
 
 type runFlags struct {
@@ -36,13 +37,13 @@ func newRun() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			signal.Ignore(syscall.SIGPIPE) // a log whose reader has gone must not end the process
-			writer := newLogWriter(cmd.ErrOrStderr())
-			defer writer.start()()
+			writer := logwriter.New(cmd.ErrOrStderr())
+			defer writer.Start()()
 			log, err := f.log.logger(writer)
 			if err != nil {
 				return err
 			}
-			return f.run(cmd.Context(), log, writer.collector())
+			return f.run(cmd.Context(), log, writer.Collector())
 		},
 	}
 	f.file.register(cmd)
@@ -58,7 +59,7 @@ func newRun() *cobra.Command {
 }
 
 func (f *runFlags) run(ctx context.Context, log *slog.Logger, logMetrics prometheus.Collector) error {
-	defer tuneCollector()()
+	defer tuneGC()()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)

@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/wanbridge/wanbridge/internal/status/table"
+	"github.com/wanbridge/wanbridge/internal/terminal"
 )
 
 type statusCommand struct {
@@ -98,26 +95,8 @@ func (s *statusCommand) print(out io.Writer, answers []table.Answer) error {
 		if err := table.Verdict(answers, table.Limits{MaxLag: s.MaxLag, Strict: true}); err != nil {
 			verdict = err.Error()
 		}
-		report = inPlace(out, fmt.Sprintf("%s  %s\n%s\n", time.Now().Format(time.TimeOnly), verdict, report))
+		report = terminal.InPlace(out, fmt.Sprintf("%s  %s\n%s\n", time.Now().Format(time.TimeOnly), verdict, report))
 	}
 	_, err := io.WriteString(out, report)
 	return err
-}
-
-// inPlace makes a report replace the last one if out is a terminal. It is cut to the screen, or the
-// worst links, which come first, would scroll away.
-func inPlace(out io.Writer, report string) string {
-	file, ok := out.(*os.File)
-	if !ok {
-		return report
-	}
-	_, height, err := term.GetSize(int(file.Fd()))
-	if err != nil || height < 3 {
-		return report
-	}
-	const clearScreen, noWrap, wrap = "\x1b[H\x1b[2J", "\x1b[?7l", "\x1b[?7h"
-	if lines := slices.Collect(strings.Lines(report)); len(lines) >= height {
-		report = fmt.Sprintf("%s%s%s(%d more lines)\n", noWrap, strings.Join(lines[:height-2], ""), wrap, len(lines)-height+2)
-	}
-	return clearScreen + report
 }

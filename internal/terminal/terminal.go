@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -78,4 +79,22 @@ func JSONLine(out io.Writer, value any) error {
 	}
 	_, err = out.Write(append(line, '\n'))
 	return err
+}
+
+// InPlace makes a report replace the last one if out is a terminal. It is cut to the screen, or the
+// worst links, which come first, would scroll away.
+func InPlace(out io.Writer, report string) string {
+	file, ok := out.(*os.File)
+	if !ok {
+		return report
+	}
+	_, height, err := term.GetSize(int(file.Fd()))
+	if err != nil || height < 3 {
+		return report
+	}
+	const clearScreen, noWrap, wrap = "\x1b[H\x1b[2J", "\x1b[?7l", "\x1b[?7h"
+	if lines := slices.Collect(strings.Lines(report)); len(lines) >= height {
+		report = fmt.Sprintf("%s%s%s(%d more lines)\n", noWrap, strings.Join(lines[:height-2], ""), wrap, len(lines)-height+2)
+	}
+	return clearScreen + report
 }

@@ -34,8 +34,8 @@ func Optional[T any](to **T, of func(*T) Form) Form {
 	return of(value).Then(func(*yamldoc.Value) { *to = value })
 }
 
-// Later accepts what f does, but leaves the value unread, for a caller that must read others first.
-func Later(f func() Form) Form {
+// SchemaOnly has the schema of f, but leaves the value unread, for a caller that must read others first.
+func SchemaOnly(f func() Form) Form {
 	return Form{Read: func(*yamldoc.Value) {}, Schema: func() *jsonschema.Schema { return f().Schema() }}
 }
 
@@ -93,12 +93,12 @@ func OneOrMore[T any](to *[]T, item func(*T) Form) Form {
 		}
 	})
 	return Either(func(v *yamldoc.Value) bool { return v.Kind == yamldoc.List },
-		list.With(func(s *jsonschema.Schema) { s.MinItems = new(uint64(1)) }),
+		list.WithSchema(func(s *jsonschema.Schema) { s.MinItems = new(uint64(1)) }),
 		item(&single).Then(func(*yamldoc.Value) { *to = []T{single} }))
 }
 
-// With returns a form whose schema is edited, to state a rule that the caller enforces.
-func (f Form) With(edit func(*jsonschema.Schema)) Form {
+// WithSchema returns a form whose schema is edited, to state a rule that the caller enforces.
+func (f Form) WithSchema(edit func(*jsonschema.Schema)) Form {
 	return Form{Read: f.Read, Schema: func() *jsonschema.Schema {
 		s := f.Schema()
 		edit(s)
@@ -156,7 +156,7 @@ func Mapping(fields Fields, advice map[string]string) Form {
 				fields[i].Form.Read(child)
 			} else {
 				misspelt = true
-				child.Errorf("unknown key; %s", fields.advise(child.Key, advice))
+				child.Errorf("unknown key; %s", fields.suggest(child.Key, advice))
 			}
 		}
 		for _, f := range fields {
@@ -177,7 +177,7 @@ func expectMapping(v *yamldoc.Value, content string) bool {
 	return ok
 }
 
-func (fields Fields) advise(key string, advice map[string]string) string {
+func (fields Fields) suggest(key string, advice map[string]string) string {
 	if text, ok := advice[strings.ToLower(strings.ReplaceAll(key, "-", "_"))]; ok {
 		return text
 	}

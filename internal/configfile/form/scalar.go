@@ -41,7 +41,7 @@ func parsed[T any](to *T, parse func(string) (T, bool), want string, typed jsons
 		if value, ok := parse(strings.TrimSpace(v.Text)); ok {
 			*to = value
 		} else {
-			v.Errorf("cannot use %s; write %s", v.Shown(), want)
+			v.Errorf("cannot use %s; write %s", v.Quoted(), want)
 		}
 	})
 	f.Schema = func() *jsonschema.Schema {
@@ -59,7 +59,7 @@ func ShortText(to *string) Form {
 		if len(v.Text) > math.MaxUint8 {
 			v.Errorf("%d bytes long; AMQP allows %d", len(v.Text), math.MaxUint8)
 		}
-	}).With(func(s *jsonschema.Schema) { s.MaxLength = new(uint64(math.MaxUint8)) })
+	}).WithSchema(func(s *jsonschema.Schema) { s.MaxLength = new(uint64(math.MaxUint8)) })
 }
 
 // Name reads short text that is not empty.
@@ -68,7 +68,7 @@ func Name(to *string) Form {
 		if v.Text == "" {
 			v.Errorf("empty; give a name")
 		}
-	}).With(func(s *jsonschema.Schema) { s.MinLength = new(uint64(1)) })
+	}).WithSchema(func(s *jsonschema.Schema) { s.MinLength = new(uint64(1)) })
 }
 
 // Choice reads one of the given words.
@@ -83,12 +83,12 @@ func Choice[T ~string](to *T, words ...T) Form {
 		strings.Join(names[:last], ", ")+" or "+names[last], typed, "")
 }
 
-var truths = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
+var booleans = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
 
 // Bool reads true or false, also as YAML 1.1 spells them.
 func Bool(to *bool) Form {
 	return parsed(to, func(s string) (bool, bool) {
-		value, ok := truths[strings.ToLower(s)]
+		value, ok := booleans[strings.ToLower(s)]
 		return value, ok
 	}, "true or false", jsonschema.Schema{Type: "boolean"},
 		"^(true|True|TRUE|yes|Yes|YES|on|On|ON|false|False|FALSE|no|No|NO|off|Off|OFF)$")
@@ -104,8 +104,8 @@ func number(n int64) json.Number { return json.Number(strconv.FormatInt(n, 10)) 
 // Template engines write a million as 1e+06 or 1000000.0.
 var scientific = regexp.MustCompile(`^(\d(\.\d+)?[eE]\+?\d+|\d+\.0)$`)
 
-// digits writes out a number that has separators or an exponent.
-func digits(s string) string {
+// plainDigits writes out a number that has separators or an exponent.
+func plainDigits(s string) string {
 	if f, err := strconv.ParseFloat(s, 64); err == nil && scientific.MatchString(s) {
 		return strconv.FormatFloat(f, 'f', -1, 64)
 	}
@@ -119,7 +119,7 @@ func Int[T Integer](to *T, least, most int64) Form {
 		want = fmt.Sprintf("a whole number, %d or more", least)
 	}
 	return parsed(to, func(s string) (T, bool) {
-		n, err := strconv.ParseInt(digits(s), 10, 64)
+		n, err := strconv.ParseInt(plainDigits(s), 10, 64)
 		return T(n), err == nil && least <= n && n <= most
 	}, want, jsonschema.Schema{Type: "integer", Minimum: number(least), Maximum: number(most)}, `^[0-9_]+$`)
 }
@@ -147,7 +147,7 @@ func Size[T Integer](to *T, least, most int64) Form {
 		want += ", at most " + humanize.IBytes(uint64(most))
 	}
 	return parsed(to, func(s string) (T, bool) {
-		s = digits(s)
+		s = plainDigits(s)
 		n, err := humanize.ParseBytes(s)
 		return T(n), err == nil && sizePattern.MatchString(s) && uint64(least) <= n && n <= uint64(most)
 	}, want, jsonschema.Schema{Type: "integer", Minimum: number(least), Maximum: number(most)}, sizeSyntax)

@@ -43,8 +43,8 @@ func (k *cluster) rememberQueues(queues []object) {
 	}
 }
 
-// locate applies the addresses that the user gave. A name that no export has is one for the cluster at that address.
-func (c *conversion) locate(opts Options) error {
+// applyAddressFlags applies the addresses that the user gave. A name that no export has adds a cluster at that address.
+func (c *conversion) applyAddressFlags(opts Options) error {
 	exported := len(c.clusters)
 	find := func(flag, name string) (*cluster, error) {
 		if name == "" && exported > 1 {
@@ -84,8 +84,8 @@ func (c *conversion) locate(opts Options) error {
 	return nil
 }
 
-// reach returns the cluster and vhost of a plugin's list of URIs. A URI with no path means the vhost given.
-func (s settings) reach(key string, v *vhost, pathless string) (k *cluster, e config.Endpoint, ok bool) {
+// resolveEndpoint returns the cluster and vhost of a plugin's list of URIs. A URI with no path means the vhost given.
+func (s settings) resolveEndpoint(key string, v *vhost, pathless string) (k *cluster, e config.Endpoint, ok bool) {
 	var uris []uri
 	for _, raw := range s.uris(key) {
 		u, err := s.c.parseURI(raw)
@@ -110,25 +110,26 @@ func (s settings) reach(key string, v *vhost, pathless string) (k *cluster, e co
 	if slices.ContainsFunc(uris, func(u uri) bool { return vhostOf(u) != e.VHost }) {
 		s.note(Changed, "the URIs of %s name different vhosts; the first one's is used", key)
 	}
-	k = s.c.identify(uris, v.home)
+	k = s.c.findOrAddCluster(uris, v.exporter)
 	e.Cluster = config.Cluster{Name: k.name, VHost: "/"}
 	if uris[0].whole != "" {
 		e.VHost = "/" // and so left out of the link: the variable's URI says which
 		s.note(ToDo, "%s is a placeholder, so the link uses the vhost of the URI in %s; make sure that it names one", key, uris[0].whole)
 	}
 	for _, u := range uris {
-		if !u.own() {
-			k.learn(u, s.c)
+		if !u.isOwnBroker() {
+			k.addURI(u, s.c)
 		}
 	}
 	return k, e, true
 }
 
-// identify never guesses from a likeness of names, since a wrong guess would send messages to another broker.
-func (c *conversion) identify(uris []uri, home *cluster) *cluster {
+// findOrAddCluster returns the cluster that the URIs mean. It never guesses from similar names,
+// since a wrong guess would send messages to another broker.
+func (c *conversion) findOrAddCluster(uris []uri, exporter *cluster) *cluster {
 	for _, u := range uris {
-		if u.own() {
-			return home
+		if u.isOwnBroker() {
+			return exporter
 		}
 		for _, k := range c.clusters {
 			if slices.Contains(k.aliases, u.key()) || k.exported && u.standardPort() && u.host != "" && (u.host == k.ownHost || u.host == k.name) {
@@ -136,18 +137,18 @@ func (c *conversion) identify(uris []uri, home *cluster) *cluster {
 			}
 		}
 	}
-	names := taken{}
+	names := nameCounts{}
 	for _, k := range c.clusters {
 		names[k.name]++
 	}
-	k := &cluster{name: names.claim(clusterName(strings.ToLower(uris[0].key())), "-")}
+	k := &cluster{name: names.unique(clusterName(strings.ToLower(uris[0].key())), "-")}
 	c.clusters = append(c.clusters, k)
 	return k
 }
 
-// learn adds a URI to the cluster. A cluster has one login and one set of parameters: the first that
+// addURI adds a URI to the cluster. A cluster has one login and one set of parameters: the first that
 // are given win, except that no link loses its TLS to another's plain URI.
-func (k *cluster) learn(u uri, c *conversion) {
+func (k *cluster) addURI(u uri, c *conversion) {
 	if !slices.Contains(k.aliases, u.key()) {
 		k.aliases = append(k.aliases, u.key())
 	}

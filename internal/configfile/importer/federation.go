@@ -19,8 +19,8 @@ const (
 
 // federation is the upstreams of one vhost.
 type federation struct {
-	*conversion
-	*vhost
+	c         *conversion
+	v         *vhost
 	upstreams map[string]settings
 	sets      map[string]json.RawMessage
 	used      map[[2]string]bool // by component and name
@@ -50,7 +50,7 @@ func (c *conversion) convertFederation(v *vhost) {
 }
 
 func (f federation) convertPolicy(p policy, all []policy) {
-	s := settings{f.subject(f.vhost, "policy", p.Name), maps.Clone(p.Definition)}
+	s := settings{f.c.subject(f.v, "policy", p.Name), maps.Clone(p.Definition)}
 	upstreams, federates := f.upstreamsOf(s)
 	switch {
 	case !federates:
@@ -65,16 +65,16 @@ func (f federation) convertPolicy(p policy, all []policy) {
 	if len(s.fields) > 0 {
 		s.note(ToDo, "it also sets %s; at the cut-over remove only its federation key", strings.Join(slices.Sorted(maps.Keys(s.fields)), ", "))
 	}
-	before := len(f.links)
+	before := len(f.c.links)
 	for _, kind := range []config.Kind{config.Exchange, config.Queue} {
 		if p.covers(kind) {
-			sc := f.scopeOf(p, kind, all, f.candidates(kind), s.subject)
+			sc := f.c.scopeOf(p, kind, all, f.v.candidates(kind), s.subject)
 			for _, u := range upstreams {
 				f.federate(p, kind, sc, settings{u.subject, maps.Clone(u.fields)}, s.subject)
 			}
 		}
 	}
-	if len(f.links) == before {
+	if len(f.c.links) == before {
 		s.note(NotConverted, "no link results: it applies to no exchange or queue that can be federated")
 	}
 }
@@ -115,7 +115,7 @@ func (f federation) upstreamsOf(s settings) (upstreams []settings, federates boo
 	case bySet:
 		f.used[[2]string{upstreamSetComponent, set}] = true
 		var members []fields
-		if json.Unmarshal(unwrapped(f.sets[set]), &members) != nil {
+		if json.Unmarshal(unquoteJSON(f.sets[set]), &members) != nil {
 			s.note(NotConverted, "the upstream set %q does not exist, or is not a list of objects", set)
 		}
 		for _, overrides := range members {
@@ -131,18 +131,18 @@ func (f federation) federate(p policy, kind config.Kind, sc scope, u settings, o
 	if sc.pattern == "" && sc.names == nil {
 		return
 	}
-	source, from, ok := u.reach("uri", f.vhost, f.name)
+	source, from, ok := u.resolveEndpoint("uri", f.v, f.v.name)
 	if !ok {
 		return
 	}
 	from.Kind = kind
-	to := config.Endpoint{Cluster: config.Cluster{Name: f.home.name, VHost: "/"}, VHost: f.name, Kind: kind}
+	to := config.Endpoint{Cluster: config.Cluster{Name: f.v.exporter.name, VHost: "/"}, VHost: f.v.name, Kind: kind}
 	l := config.NewLink("", config.Source{Endpoint: from}, config.Destination{Endpoint: to})
 	renamed := u.upstream(&l)
 	// Other downstreams will have links at the same upstream, where a name must not repeat.
 	add := func(l config.Link, hint string) {
-		f.add(hint+"_"+source.name+"_"+f.home.name, link{l, origin, source, f.home})
-		f.noteFederation(l)
+		f.c.add(hint+"_"+source.name+"_"+f.v.exporter.name, link{l, origin, source, f.v.exporter})
+		f.c.noteFederation(l)
 	}
 	if sc.pattern != "" && renamed == "" {
 		l.From.Pattern, l.From.Except, l.From.Declare = sc.pattern, sc.except, config.DeclareDefault
@@ -176,7 +176,8 @@ func (s settings) upstream(l *config.Link) (renamed string) {
 	}
 	if l.From.Kind == config.Queue {
 		l.OnDemand, l.From.Declare = true, config.DeclareMissing
-		l.To.Declare = config.DeclareNothing                                                                         // the plugin serves the queues that applications declare, and makes none downstream
+		// The plugin serves the queues that applications declare, and makes none downstream.
+		l.To.Declare = config.DeclareNothing
 		s.take("exchange", "max-hops", "expires", "message-ttl", "queue-type", "ha-policy", "resource-cleanup-mode") // for exchanges only
 	} else {
 		l.From.FollowBindings = true
@@ -184,7 +185,7 @@ func (s settings) upstream(l *config.Link) (renamed string) {
 		s.exchangeUpstream(l)
 	}
 	renamed, _ = s.name(string(l.From.Kind))
-	s.reportRest()
+	s.reportUnknownKeys()
 	return renamed
 }
 

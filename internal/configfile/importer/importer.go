@@ -4,8 +4,9 @@ package importer
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"io"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,6 +23,31 @@ type Input struct {
 	VHost   string // for an export of one vhost that does not say which
 }
 
+// maxExport is several times the export of a cluster with a million bindings.
+const maxExport = 512 << 20
+
+// Load fills Data from the file at Path, or from stdin if Path is "-".
+func (in *Input) Load(stdin io.Reader) (err error) {
+	reader := stdin
+	if in.Path == "-" {
+		in.Path = "stdin"
+	} else {
+		file, err := os.Open(in.Path)
+		if err != nil {
+			return fmt.Errorf("read export: %w", err)
+		}
+		defer func() { _ = file.Close() }()
+		reader = file
+	}
+	if in.Data, err = io.ReadAll(io.LimitReader(reader, maxExport+1)); err != nil {
+		return fmt.Errorf("read export: %w", err)
+	}
+	if len(in.Data) > maxExport {
+		return fmt.Errorf("%s is larger than %d MiB; export one vhost at a time", in.Path, maxExport>>20)
+	}
+	return nil
+}
+
 // Options hold what exports do not say. The maps are by cluster name, and "" stands for the only exported cluster.
 type Options struct {
 	URIs       map[string][]string
@@ -29,7 +55,7 @@ type Options struct {
 	Expand     bool // a link for each object that a policy matches today, and no patterns
 }
 
-// Result is a converted estate. Nothing in it holds a password.
+// Result is the converted file and the notes on it. Nothing in it holds a password.
 type Result struct {
 	YAML  []byte // nil if there was nothing to convert
 	Links int
@@ -56,17 +82,17 @@ const (
 var noteOrder = []NoteKind{NotConverted, ToDo, Changed}
 
 func (n Note) String() string {
-	return oneLine(render.Written(fmt.Sprintf("%s: %s: %s", n.Kind, n.Subject, n.Text)))
+	return oneLine(render.WithVariables(fmt.Sprintf("%s: %s: %s", n.Kind, n.Subject, n.Text)))
 }
 
 // Import converts exports of one or several clusters.
 func Import(inputs []Input, opts Options) (Result, error) {
-	c := &conversion{expand: opts.Expand, noted: map[Note]bool{}, names: taken{}, variables: map[string]string{}}
+	c := &conversion{expand: opts.Expand, noted: map[Note]bool{}, names: nameCounts{}, variables: map[string]string{}}
 	exports, err := c.readExports(inputs)
 	if err != nil {
 		return Result{}, err
 	}
-	if err := c.locate(opts); err != nil {
+	if err := c.applyAddressFlags(opts); err != nil {
 		return Result{}, err
 	}
 	for _, e := range exports {
@@ -92,7 +118,7 @@ type conversion struct {
 	expand    bool
 	clusters  []*cluster
 	links     []*link
-	names     taken             // of links
+	names     nameCounts        // of links
 	variables map[string]string // what each one that the file names must hold
 	notes     []Note
 	noted     map[Note]bool
@@ -105,7 +131,7 @@ type link struct {
 	source, dest *cluster
 }
 
-// subject is a definition, with what has been said of it.
+// subject is a shovel, upstream, policy or cluster, with the notes about it.
 type subject struct {
 	c     *conversion
 	name  string
@@ -130,7 +156,7 @@ func (s *subject) note(kind NoteKind, format string, args ...any) {
 func (c *conversion) add(hint string, l link) {
 	const longest = 160 // leaves room for a number, within the 180 of a link's name
 	name := cmp.Or(slug(hint), "link")
-	l.Name = c.names.claim(name[:min(len(name), longest)], "-")
+	l.Name = c.names.unique(name[:min(len(name), longest)], "-")
 	c.links = append(c.links, &l)
 }
 
@@ -138,16 +164,31 @@ var notInName = regexp.MustCompile(`[^A-Za-z0-9_]+`)
 
 func slug(text string) string { return strings.Trim(notInName.ReplaceAllString(text, "-"), "-") }
 
-// taken counts the claims to each name.
-type taken map[string]int
+// nameCounts counts how often each name has been asked for.
+type nameCounts map[string]int
 
-// claim returns name, with a number if it is not the first.
-func (t taken) claim(name, separator string) string {
+// unique returns name, with a number if it is not the first.
+func (t nameCounts) unique(name, separator string) string {
 	if t[name]++; t[name] == 1 {
 		return name
 	}
-	return t.claim(fmt.Sprintf("%s%s%d", name, separator, t[name]), separator)
+	return t.unique(fmt.Sprintf("%s%s%d", name, separator, t[name]), separator)
 }
 
-// errNotAMQP is for a URI of which no part can be trusted not to be a password.
-var errNotAMQP = errors.New("not an AMQP URI that can be read")
+// noteDefaults says once where the defaults for l's kind differ from both plugins, and which key restores what they did.
+func (c *conversion) noteDefaults(l config.Link) {
+	if l.From.Kind == config.Stream {
+		return
+	}
+	c.note(Changed, "messages with an expiration", "the time that a link holds one is taken off it, and one with none left is not sent; expiration: keep starts it again, as the plugins did")
+	if l.From.Kind == config.Queue {
+		if !l.From.AllowAutoDelete {
+			c.note(Changed, "auto-delete source queues", "a link does not consume one, since stopping would delete it, and a pattern skips it; from.auto_delete: allow does, as the plugins did")
+		}
+		return
+	}
+	const subject = "links from an exchange"
+	c.note(Changed, subject, "a retry that a dead-letter exchange brings back to the source exchange does not cross again; on_retry: forward sends each, as the plugins did")
+	c.note(Changed, subject, "unroutable messages are parked until the destination has routed one, and always where the source has an alternate exchange; on_unroutable: drop loses them, as the plugins did")
+	c.note(Changed, subject, "a consistent-hash source is refused, since a binding would take messages from its queues; link the exchange in front of it")
+}

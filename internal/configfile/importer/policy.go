@@ -29,13 +29,13 @@ var leadingLookahead = regexp.MustCompile(`^\^\(\?!((?:[^()\\]|\\.|\((?:[^()\\]|
 
 func newSelector(pattern string) selector {
 	s := selector{pattern: cmp.Or(pattern, ".*")}
-	if m := leadingLookahead.FindStringSubmatch(pattern); m != nil && !alternates(m[2]) {
+	if m := leadingLookahead.FindStringSubmatch(pattern); m != nil && !hasTopLevelAlternation(m[2]) {
 		s.pattern, s.except = "^"+m[2], "^"+m[1]
 		if strings.Contains(m[1], "|") {
 			s.except = "^(?:" + m[1] + ")"
 		}
 	}
-	if rest, anchored := strings.CutPrefix(s.pattern, "^"); anchored && !alternates(rest) {
+	if rest, anchored := strings.CutPrefix(s.pattern, "^"); anchored && !hasTopLevelAlternation(rest) {
 		if re, err := regexp.Compile(rest); err == nil {
 			s.prefix, _ = re.LiteralPrefix()
 		}
@@ -52,8 +52,8 @@ func newSelector(pattern string) selector {
 
 var groupOrEscape = regexp.MustCompile(`\\.|\[[^\]]*\]|\([^()]*\)`)
 
-// alternates reports whether a | may stand outside all groups, where a look-ahead before it would not reach.
-func alternates(pattern string) bool {
+// hasTopLevelAlternation reports whether a | may stand outside all groups, where a look-ahead before it would not reach.
+func hasTopLevelAlternation(pattern string) bool {
 	return strings.Contains(groupOrEscape.ReplaceAllString(pattern, ""), "|")
 }
 
@@ -66,7 +66,7 @@ func (s selector) disjoint(other selector) bool {
 func (s selector) literals() []string {
 	inner, ok := strings.CutPrefix(s.pattern, "^")
 	inner, alsoOK := strings.CutSuffix(inner, "$")
-	if !ok || !alsoOK || alternates(inner) {
+	if !ok || !alsoOK || hasTopLevelAlternation(inner) {
 		return nil
 	}
 	if group, ok := strings.CutPrefix(inner, "("); ok {
@@ -101,11 +101,11 @@ func (p policy) covers(kind config.Kind) bool {
 	return p.ApplyTo == "all" || strings.HasSuffix(p.ApplyTo, "queues")
 }
 
-// typed reports whether the policy is for one type of queue, which a link's pattern cannot say.
-func (p policy) typed() bool { return strings.HasSuffix(p.ApplyTo, "_queues") }
+// forOneQueueType reports whether the policy is for one type of queue, which a link's pattern cannot say.
+func (p policy) forOneQueueType() bool { return strings.HasSuffix(p.ApplyTo, "_queues") }
 
 func (p policy) appliesTo(o object) bool {
-	return p.matches != nil && p.matches(o.Name) && (!p.typed() || p.ApplyTo == o.queueType()+"_queues")
+	return p.matches != nil && p.matches(o.Name) && (!p.forOneQueueType() || p.ApplyTo == o.queueType()+"_queues")
 }
 
 // Exports leave these out, but policies match them.
@@ -131,7 +131,7 @@ type scope struct {
 }
 
 func (c *conversion) scopeOf(p policy, kind config.Kind, all []policy, candidates []object, s *subject) scope {
-	sc, exact := scope{pattern: p.pattern}, !p.typed()
+	sc, exact := scope{pattern: p.pattern}, !p.forOneQueueType()
 	if p.except != "" {
 		sc.except = []string{p.except}
 	}
@@ -146,12 +146,12 @@ func (c *conversion) scopeOf(p policy, kind config.Kind, all []policy, candidate
 		default:
 			higher = append(higher, other)
 			sc.except = append(sc.except, other.pattern)
-			exact = exact && other.except == "" && !other.typed()
+			exact = exact && other.except == "" && !other.forOneQueueType()
 		}
 	}
 	literals := p.literals()
 	if literals != nil {
-		candidates = named(literals, candidates, p.ApplyTo == "all" || p.typed())
+		candidates = objectsNamed(literals, candidates, p.ApplyTo == "all" || p.forOneQueueType())
 	}
 	for _, o := range candidates {
 		applies := func(q policy) bool { return q.appliesTo(o) }
@@ -170,15 +170,15 @@ func (c *conversion) scopeOf(p policy, kind config.Kind, all []policy, candidate
 	if !exact && literals == nil {
 		s.note(Changed, "which %ss it applies to cannot be said by a pattern, so those in the export are listed; later ones need links of their own", kind)
 	}
-	shadowed := slices.ContainsFunc(higher, func(q policy) bool { return q.matchesAll() && !q.typed() })
+	shadowed := slices.ContainsFunc(higher, func(q policy) bool { return q.matchesAll() && !q.forOneQueueType() })
 	if !exact || literals != nil || c.expand || shadowed {
 		sc.pattern = ""
 	}
 	return sc
 }
 
-// named returns the objects with the given names. Those that the export lacks are assumed, unless only the export can say what they are.
-func named(names []string, objects []object, mustExist bool) (found []object) {
+// objectsNamed returns the objects with the given names. Those that the export lacks are assumed, unless only the export can say what they are.
+func objectsNamed(names []string, objects []object, mustExist bool) (found []object) {
 	for _, name := range names {
 		if i := slices.IndexFunc(objects, func(o object) bool { return o.Name == name }); i >= 0 {
 			found = append(found, objects[i])

@@ -20,7 +20,7 @@ func (c *conversion) convertShovels(v *vhost) {
 			}
 		case upstreamComponent, upstreamSetComponent:
 		default:
-			c.note(NotConverted, v.home.subject(), "parameters of the component %q belong to neither plugin", p.Component)
+			c.note(NotConverted, v.exporter.subject(), "parameters of the component %q belong to neither plugin", p.Component)
 		}
 	}
 }
@@ -38,8 +38,8 @@ func (c *conversion) convertShovel(v *vhost, name string, s settings) {
 	if !s.convertible() {
 		return
 	}
-	source, from, ok := s.reach("src-uri", v, "/")
-	dest, to, alsoOK := s.reach("dest-uri", v, "/")
+	source, from, ok := s.resolveEndpoint("src-uri", v, "/")
+	dest, to, alsoOK := s.resolveEndpoint("dest-uri", v, "/")
 	if !ok || !alsoOK {
 		return
 	}
@@ -61,12 +61,12 @@ func (c *conversion) convertShovel(v *vhost, name string, s settings) {
 		l.AckMode = config.OnConfirm
 		s.note(Changed, "between two streams, each message is confirmed and arrives exactly once, whatever ack-mode was")
 	}
-	switch v.home {
+	switch v.exporter {
 	case source:
 	case dest:
 		l.RunAt = config.AtDestination
 	default:
-		s.note(Changed, "it ran on %s, which is neither of its ends; the link runs beside its source", v.home.name)
+		s.note(Changed, "it ran on %s, which is neither of its ends; the link runs beside its source", v.exporter.name)
 	}
 	if src.Kind == config.Exchange {
 		l.MaxHops = shovelHops
@@ -81,7 +81,7 @@ func (c *conversion) convertShovel(v *vhost, name string, s settings) {
 	if _, given := s.text("src-consumer-name"); given {
 		s.note(Changed, "src-consumer-name is dropped; a link names its own consumer")
 	}
-	s.reportRest()
+	s.reportUnknownKeys()
 	c.add(name, link{l, s.subject, source, dest})
 	c.noteShovel(l)
 }
@@ -211,7 +211,7 @@ func (s settings) properties() (p config.Properties) {
 	if _, given := s.text("cluster_id"); given {
 		s.note(NotConverted, "the property cluster_id was retired from AMQP, and cannot be set")
 	}
-	s.reportRest()
+	s.reportUnknownKeys()
 	return p
 }
 

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"errors"
 	"net/url"
 	"regexp"
 	"slices"
@@ -27,8 +28,8 @@ var placeholder = regexp.MustCompile(`\$\{[^{}]+\}|\{\{[^{}]+\}\}|\$\([\w.]+\)|<
 
 var identifier = regexp.MustCompile(`[A-Za-z][\w.-]*`)
 
-// fill replaces each placeholder in text by a variable named after it.
-func (c *conversion) fill(text string) string {
+// replacePlaceholders replaces each placeholder in text by a variable named after it.
+func (c *conversion) replacePlaceholders(text string) string {
 	return placeholder.ReplaceAllStringFunc(text, func(found string) string {
 		word := strings.TrimPrefix(cmp.Or(identifier.FindString(found), "value"), "Values.")
 		name := variableName(word)
@@ -54,10 +55,13 @@ var parameters = []string{
 	"password", "verify", "fail_if_no_peer_cert", "server_name_indication", "depth", "versions",
 }
 
+// errNotAMQP is for a URI of which no part can be trusted not to be a password.
+var errNotAMQP = errors.New("not an AMQP URI that can be read")
+
 func (c *conversion) parseURI(raw string) (uri, error) {
 	raw = strings.TrimSpace(raw)
 	if raw != "" && placeholder.FindString(raw) == raw {
-		return uri{whole: c.fill(raw)}, nil
+		return uri{whole: c.replacePlaceholders(raw)}, nil
 	}
 	// Placeholders are set aside first, since they may hold any character.
 	var aside []string
@@ -70,7 +74,7 @@ func (c *conversion) parseURI(raw string) (uri, error) {
 		if plain, err := url.PathUnescape(escaped); err == nil {
 			escaped = plain
 		}
-		return c.fill(restore.Replace(escaped))
+		return c.replacePlaceholders(restore.Replace(escaped))
 	}
 	m := uriParts.FindStringSubmatch(raw)
 	if m == nil {
@@ -104,8 +108,8 @@ func (u uri) key() string {
 
 func (u uri) standardPort() bool { return u.port == "" || u.port == "5672" || u.port == "5671" }
 
-// own reports whether the URI means the broker on which the plugin runs.
-func (u uri) own() bool {
+// isOwnBroker reports whether the URI means the broker on which the plugin runs.
+func (u uri) isOwnBroker() bool {
 	return u.whole == "" && (u.host == "" || u.standardPort() && slices.Contains([]string{"localhost", "127.0.0.1", "[::1]"}, u.host))
 }
 

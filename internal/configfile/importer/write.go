@@ -18,10 +18,10 @@ import (
 
 var linkKey = regexp.MustCompile(`^links\[(\d+)\]`)
 
-// write returns the file. The loader has the last word: a link that it refuses is left out, with its reason.
+// write returns the file. A link that the loader refuses is left out, with a note that gives the reason.
 func (c *conversion) write() ([]byte, error) {
 	for len(c.links) > 0 {
-		file, err := c.compose()
+		file, err := c.buildYAML()
 		if err != nil {
 			return nil, err
 		}
@@ -34,11 +34,11 @@ func (c *conversion) write() ([]byte, error) {
 		}
 		bad := map[*link]bool{}
 		for _, p := range problems {
-			spoilt := c.spoiltBy(p)
-			if spoilt == nil {
+			affected := c.linksAffectedBy(p)
+			if affected == nil {
 				return nil, fmt.Errorf("cannot convert: %s: %s", p.Key, p.Message)
 			}
-			for _, l := range spoilt {
+			for _, l := range affected {
 				bad[l] = true
 				l.origin.note(NotConverted, "the link %s would not be valid: %s: %s", l.Name, linkKey.ReplaceAllString(p.Key, "link"), p.Message)
 			}
@@ -48,8 +48,8 @@ func (c *conversion) write() ([]byte, error) {
 	return nil, nil
 }
 
-// spoiltBy returns the link that has a problem, or the links of the cluster that has it.
-func (c *conversion) spoiltBy(p config.Problem) (spoilt []*link) {
+// linksAffectedBy returns the link that has a problem, or the links of the cluster that has it.
+func (c *conversion) linksAffectedBy(p config.Problem) (affected []*link) {
 	if m := linkKey.FindStringSubmatch(p.Key); m != nil {
 		i, _ := strconv.Atoi(m[1]) // digits, and an index of the file just written
 		return c.links[i : i+1]
@@ -57,34 +57,34 @@ func (c *conversion) spoiltBy(p config.Problem) (spoilt []*link) {
 	name, _, _ := strings.Cut(strings.TrimPrefix(p.Key, "clusters."), ".")
 	for _, l := range c.links {
 		if l.source.name == name || l.dest.name == name {
-			spoilt = append(spoilt, l)
+			affected = append(affected, l)
 		}
 	}
-	return spoilt
+	return affected
 }
 
-func (c *conversion) compose() ([]byte, error) {
+func (c *conversion) buildYAML() ([]byte, error) {
 	links := &yaml.Node{Kind: yaml.SequenceNode}
 	linked, managed := map[*cluster]bool{}, map[*cluster]bool{}
 	for i, l := range c.links {
 		linked[l.source], linked[l.dest] = true, true
 		managed[l.dest] = managed[l.dest] || l.From.FollowBindings
 		managed[l.source] = managed[l.source] || l.From.Pattern != ""
-		item := render.Link(l.placed())
+		item := render.Link(l.withExplicitVHosts())
 		if i == 0 || l.origin != c.links[i-1].origin {
 			item.HeadComment = l.origin.comment()
 		}
 		links.Content = append(links.Content, item)
 	}
-	clusters, prefixes := render.Block(), taken{}
+	clusters, prefixes := render.Block(), nameCounts{}
 	for _, k := range c.clusters {
 		if linked[k] {
-			clusters.Set(k.name, c.writeCluster(k, prefixes.claim(variableName(k.name), "_"), managed[k]))
+			clusters.Set(k.name, c.writeCluster(k, prefixes.unique(variableName(k.name), "_"), managed[k]))
 		} else if !k.exported && (k.given || k.management != nil) {
 			c.note(ToDo, k.subject(), "a flag names it, but no export has that name and no link uses its address; check the spelling")
 		}
 	}
-	c.noteStrangers(linked)
+	c.notePossibleDuplicates(linked)
 
 	file := render.Block()
 	file.Set("clusters", clusters.Node)
@@ -99,16 +99,16 @@ func (c *conversion) compose() ([]byte, error) {
 // Where a blank line goes: before the links, and before each definition's.
 var itemStart = regexp.MustCompile(`(?m)^links:\n(  # From )?|^  # From `)
 
-// placed names both vhosts outright where a variable holds the cluster's URI, which may have a path.
-func (l *link) placed() config.Link {
-	placed := l.Link
+// withExplicitVHosts names both vhosts outright where a variable holds the cluster's URI, which may have a path.
+func (l *link) withExplicitVHosts() config.Link {
+	withExplicitVHosts := l.Link
 	if len(l.source.uris) == 0 {
-		placed.From.Cluster.VHost = ""
+		withExplicitVHosts.From.Cluster.VHost = ""
 	}
 	if len(l.dest.uris) == 0 {
-		placed.To.Cluster.VHost = ""
+		withExplicitVHosts.To.Cluster.VHost = ""
 	}
-	return placed
+	return withExplicitVHosts
 }
 
 func (s *subject) comment() string {
@@ -117,7 +117,7 @@ func (s *subject) comment() string {
 		lines = append(lines, fmt.Sprintf("#   %s: %s", n.Kind, n.Text))
 	}
 	for i, line := range lines {
-		lines[i] = oneLine(render.Written(line))
+		lines[i] = oneLine(render.WithVariables(line))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -132,8 +132,8 @@ func oneLine(text string) string {
 	}, text)
 }
 
-// noteStrangers warns that an exported cluster may be in the file twice: under its own name, and under its address.
-func (c *conversion) noteStrangers(linked map[*cluster]bool) {
+// notePossibleDuplicates warns that an exported cluster may be in the file twice: under its own name, and under its address.
+func (c *conversion) notePossibleDuplicates(linked map[*cluster]bool) {
 	var unlocated []string
 	for _, k := range c.clusters {
 		if k.exported && !k.given {

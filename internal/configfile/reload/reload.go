@@ -13,18 +13,18 @@ import (
 const (
 	// The file is polled, because that follows a Kubernetes ConfigMap's swap of symbolic links and
 	// an editor's rename alike.
-	poll = 500 * time.Millisecond
-	// retry is for a file that fails because of another, such as a secret not mounted yet.
-	retry = 5 * time.Second
+	pollInterval = 500 * time.Millisecond
+	// retryInterval is for a file that fails because of another, such as a secret not mounted yet.
+	retryInterval = 5 * time.Second
 )
 
-// Target takes what a load brings.
+// Target is given each loaded configuration, or the error of a load that failed.
 type Target interface {
 	Apply(cfg *config.Config)
 	Reject(err error)
 }
 
-// Reloader keeps a target supplied with a file.
+// Reloader loads a file for a target, again and again.
 type Reloader struct {
 	Path    string
 	Options config.Options
@@ -32,7 +32,7 @@ type Reloader struct {
 	Log     *slog.Logger
 
 	loaded   os.FileInfo // the file as it was at the last load
-	failure  string
+	failure  string      // the error last logged, so that a retry does not log it again
 	failedAt time.Time
 }
 
@@ -57,7 +57,7 @@ func (r *Reloader) Load() error {
 // Run reloads until ctx ends: at each request, and when the file has changed and then stayed as it
 // is for one poll, since half a file may be a valid one.
 func (r *Reloader) Run(ctx context.Context, requests <-chan os.Signal) {
-	ticker := time.NewTicker(poll)
+	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for seen := r.loaded; ; {
 		select {
@@ -69,8 +69,8 @@ func (r *Reloader) Run(ctx context.Context, requests <-chan os.Signal) {
 			before := seen
 			seen = r.stat()
 			unlogged := !r.failedAt.IsZero() && r.failure == ""
-			overdue := !r.failedAt.IsZero() && time.Since(r.failedAt) >= retry
-			if !same(seen, before) || same(seen, r.loaded) && !unlogged && !overdue {
+			overdue := !r.failedAt.IsZero() && time.Since(r.failedAt) >= retryInterval
+			if !sameFile(seen, before) || sameFile(seen, r.loaded) && !unlogged && !overdue {
 				continue
 			}
 		}
@@ -86,7 +86,7 @@ func (r *Reloader) stat() os.FileInfo {
 	return info
 }
 
-func same(a, b os.FileInfo) bool {
+func sameFile(a, b os.FileInfo) bool {
 	if a == nil || b == nil {
 		return a == b
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // File writes links and their clusters as a file that is fit to be checked, and not to be run: it has a
-// stand-in for each password, and no relays.
+// placeholder for each password, and no relays.
 func File(w io.Writer, links []config.Link) error {
 	clusters, list, seen := Block(), &yaml.Node{Kind: yaml.SequenceNode}, map[string]bool{}
 	for _, l := range links {
@@ -58,15 +58,15 @@ func service(s config.Service, key, scheme, path string) Mapping {
 		uris = append(uris, uri.String())
 	}
 	m.Set(key, Texts(uris))
-	differing(m, "username", s.Login.Username, "", Text)
-	differing(m, "username_file", s.Login.UsernameFile, "", Text)
-	differing(m, "password_file", s.Login.PasswordFile, "", Text)
-	differing(m, "token_file", s.Login.TokenFile, "", Text)
-	// A site's own way to its cluster may be plain, and leave unused the TLS that it inherits.
+	setUnlessDefault(m, "username", s.Login.Username, "", Text)
+	setUnlessDefault(m, "username_file", s.Login.UsernameFile, "", Text)
+	setUnlessDefault(m, "password_file", s.Login.PasswordFile, "", Text)
+	setUnlessDefault(m, "token_file", s.Login.TokenFile, "", Text)
+	// A `local` address may be plain and still inherit TLS settings, which the loader would refuse as unused.
 	if slices.ContainsFunc(s.Addresses, func(a config.Address) bool { return a.TLS }) {
 		tls := Inline()
-		differing(tls, "cert_file", s.TLS.CertFile, "", Text)
-		differing(tls, "key_file", s.TLS.KeyFile, "", Text)
+		setUnlessDefault(tls, "cert_file", s.TLS.CertFile, "", Text)
+		setUnlessDefault(tls, "key_file", s.TLS.KeyFile, "", Text)
 		m.Set("tls", tls.Node)
 	}
 	return m

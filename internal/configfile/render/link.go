@@ -20,14 +20,14 @@ func Links(w io.Writer, links []config.Link) error {
 	return file.Write(w)
 }
 
-// differing sets key unless value is what the file would have without it.
-func differing[T comparable](m Mapping, key string, value, unsaid T, node func(T) *yaml.Node) {
-	if value != unsaid {
+// setUnlessDefault sets key unless value is what the file would have without it.
+func setUnlessDefault[T comparable](m Mapping, key string, value, byDefault T, node func(T) *yaml.Node) {
+	if value != byDefault {
 		m.Set(key, node(value))
 	}
 }
 
-func optional[T any](m Mapping, key string, value *T, node func(T) *yaml.Node) {
+func setIfGiven[T any](m Mapping, key string, value *T, node func(T) *yaml.Node) {
 	if value != nil {
 		m.Set(key, node(*value))
 	}
@@ -35,49 +35,49 @@ func optional[T any](m Mapping, key string, value *T, node func(T) *yaml.Node) {
 
 // Link returns an item of links, with only the settings that differ from the built-in ones.
 func Link(l config.Link) *yaml.Node {
-	m, usual := Block(), config.NewLink(l.Name, l.From, l.To)
+	m, defaults := Block(), config.NewLink(l.Name, l.From, l.To)
 	m.Set("name", Text(l.Name))
-	differing(m, "renamed_from", l.RenamedFrom, "", Text)
+	setUnlessDefault(m, "renamed_from", l.RenamedFrom, "", Text)
 	m.Set("from", source(l.From))
 	m.Set("to", destination(l.To, l.From.Pattern != ""))
-	differing(m, "run_at", l.RunAt, usual.RunAt, word)
-	differing(m, "on_demand", l.OnDemand, false, Bool)
-	differing(m, "ack_mode", l.AckMode, usual.AckMode, word)
-	differing(m, "prefetch", l.Prefetch, 0, integer)
-	differing(m, "max_prefetch", l.MaxPrefetch, usual.MaxPrefetch, integer)
-	differing(m, "max_inflight_bytes", l.MaxInflightBytes, usual.MaxInflightBytes, size)
-	differing(m, "max_hops", l.MaxHops, usual.MaxHops, integer)
-	differing(m, "on_unroutable", l.OnUnroutable, usual.OnUnroutable, word)
-	differing(m, "on_cycle", l.OnCycle, usual.OnCycle, word)
-	differing(m, "on_retry", l.OnRetry, usual.OnRetry, word)
-	differing(m, "on_refused", l.OnRefused, usual.OnRefused, word)
-	differing(m, "expiration", l.Expiration, usual.Expiration, word)
-	differing(m, "reconnect_delay", l.ReconnectDelay, usual.ReconnectDelay, Duration)
-	differing(m, "stall_timeout", l.StallTimeout, usual.StallTimeout, Duration)
-	differing(m, "max_lag", l.MaxLag, usual.MaxLag, Duration)
-	m.Set("buffer", buffer(l.Buffer, usual.Buffer))
+	setUnlessDefault(m, "run_at", l.RunAt, defaults.RunAt, word)
+	setUnlessDefault(m, "on_demand", l.OnDemand, false, Bool)
+	setUnlessDefault(m, "ack_mode", l.AckMode, defaults.AckMode, word)
+	setUnlessDefault(m, "prefetch", l.Prefetch, 0, integer)
+	setUnlessDefault(m, "max_prefetch", l.MaxPrefetch, defaults.MaxPrefetch, integer)
+	setUnlessDefault(m, "max_inflight_bytes", l.MaxInflightBytes, defaults.MaxInflightBytes, size)
+	setUnlessDefault(m, "max_hops", l.MaxHops, defaults.MaxHops, integer)
+	setUnlessDefault(m, "on_unroutable", l.OnUnroutable, defaults.OnUnroutable, word)
+	setUnlessDefault(m, "on_cycle", l.OnCycle, defaults.OnCycle, word)
+	setUnlessDefault(m, "on_retry", l.OnRetry, defaults.OnRetry, word)
+	setUnlessDefault(m, "on_refused", l.OnRefused, defaults.OnRefused, word)
+	setUnlessDefault(m, "expiration", l.Expiration, defaults.Expiration, word)
+	setUnlessDefault(m, "reconnect_delay", l.ReconnectDelay, defaults.ReconnectDelay, Duration)
+	setUnlessDefault(m, "stall_timeout", l.StallTimeout, defaults.StallTimeout, Duration)
+	setUnlessDefault(m, "max_lag", l.MaxLag, defaults.MaxLag, Duration)
+	m.Set("buffer", buffer(l.Buffer, defaults.Buffer))
 	limit := Inline()
-	differing(limit, "messages", l.RateLimit.Messages, 0, rate)
-	differing(limit, "bytes", l.RateLimit.Bytes, 0, size)
+	setUnlessDefault(limit, "messages", l.RateLimit.Messages, 0, rate)
+	setUnlessDefault(limit, "bytes", l.RateLimit.Bytes, 0, size)
 	m.Set("rate_limit", limit.Node)
-	differing(m, "lanes", l.Lanes, usual.Lanes, integer)
-	differing(m, "lane_header", l.LaneHeader, "", Text)
-	differing(m, "ordered", l.Ordered, true, Bool)
-	differing(m, "filter", l.Filter, "", Text)
-	if l.Filter != "" || l.OnFiltered != usual.OnFiltered {
+	setUnlessDefault(m, "lanes", l.Lanes, defaults.Lanes, integer)
+	setUnlessDefault(m, "lane_header", l.LaneHeader, "", Text)
+	setUnlessDefault(m, "ordered", l.Ordered, true, Bool)
+	setUnlessDefault(m, "filter", l.Filter, "", Text)
+	if l.Filter != "" || l.OnFiltered != defaults.OnFiltered {
 		m.Set("on_filtered", word(l.OnFiltered))
 	}
 	m.Set("set_headers", table(l.SetHeaders))
 	m.Set("set_properties", properties(l.SetProperties))
-	differing(m, "trust_user_id", l.TrustUserID, false, Bool)
-	differing(m, "draining", l.Draining, false, Bool)
+	setUnlessDefault(m, "trust_user_id", l.TrustUserID, false, Bool)
+	setUnlessDefault(m, "draining", l.Draining, false, Bool)
 	return m.Node
 }
 
-func place(e config.Endpoint) Mapping {
+func endpoint(e config.Endpoint) Mapping {
 	m := Inline()
 	m.Set("cluster", Text(e.Cluster.Name))
-	differing(m, "vhost", e.VHost, e.Cluster.VHost, Text)
+	setUnlessDefault(m, "vhost", e.VHost, e.Cluster.VHost, Text)
 	return m
 }
 
@@ -89,7 +89,7 @@ func declaration(m Mapping, e config.Endpoint) {
 }
 
 func source(s config.Source) *yaml.Node {
-	m := place(s.Endpoint)
+	m := endpoint(s.Endpoint)
 	if s.Pattern != "" {
 		m.Set(string(s.Kind)+"_pattern", Text(s.Pattern))
 		m.Set("except", Texts(s.Except))
@@ -104,8 +104,8 @@ func source(s config.Source) *yaml.Node {
 	case s.Start.Next:
 		m.Set("start", Text("next"))
 	}
-	differing(m, "start", s.Start.Offset, 0, integer)
-	differing(m, "start", s.Start.Time, time.Time{}, instant)
+	setUnlessDefault(m, "start", s.Start.Offset, 0, integer)
+	setUnlessDefault(m, "start", s.Start.Time, time.Time{}, instant)
 	m.Set("accept_recreated", Texts(s.AcceptRecreated))
 	if s.AllowAutoDelete {
 		m.Set("auto_delete", Text("allow"))
@@ -121,7 +121,7 @@ func bindings(all []config.Binding) *yaml.Node {
 		item := Text(b.Key)
 		if b.Arguments != nil {
 			m := Inline()
-			differing(m, "key", b.Key, "", Text)
+			setUnlessDefault(m, "key", b.Key, "", Text)
 			m.Set("arguments", table(b.Arguments))
 			item = m.Node
 		}
@@ -131,48 +131,48 @@ func bindings(all []config.Binding) *yaml.Node {
 }
 
 func destination(d config.Destination, ofPattern bool) *yaml.Node {
-	m := place(d.Endpoint)
+	m := endpoint(d.Endpoint)
 	if d.KeepExchange {
 		m.Set("keep_exchange", Bool(true))
 	} else if d.Name != "" || !ofPattern {
 		m.Set(string(d.Kind), Text(d.Name))
 	}
-	optional(m, "routing_key", d.RoutingKey, Text)
-	optional(m, "mandatory", d.Mandatory, Bool)
+	setIfGiven(m, "routing_key", d.RoutingKey, Text)
+	setIfGiven(m, "mandatory", d.Mandatory, Bool)
 	declaration(m, d.Endpoint)
 	retention := Inline()
-	differing(retention, "max_age", d.Retention.MaxAge, 0, Duration)
-	differing(retention, "max_bytes", d.Retention.MaxBytes, 0, size)
-	differing(retention, "max_segment_bytes", d.Retention.MaxSegmentBytes, 0, size)
+	setUnlessDefault(retention, "max_age", d.Retention.MaxAge, 0, Duration)
+	setUnlessDefault(retention, "max_bytes", d.Retention.MaxBytes, 0, size)
+	setUnlessDefault(retention, "max_segment_bytes", d.Retention.MaxSegmentBytes, 0, size)
 	m.Set("retention", retention.Node)
-	differing(m, "filter_value", d.FilterValue, "", Text)
+	setUnlessDefault(m, "filter_value", d.FilterValue, "", Text)
 	return m.Node
 }
 
-func buffer(b, usual config.Buffer) *yaml.Node {
+func buffer(b, defaults config.Buffer) *yaml.Node {
 	m := Inline()
-	differing(m, "queue_type", b.QueueType, usual.QueueType, Text)
-	differing(m, "message_ttl", b.MessageTTL, 0, Duration)
-	differing(m, "max_length", b.MaxLength, 0, integer)
-	differing(m, "max_bytes", b.MaxBytes, 0, size)
-	differing(m, "overflow", b.Overflow, "", Text)
-	optional(m, "dead_letter_exchange", b.DeadLetterExchange, Text)
+	setUnlessDefault(m, "queue_type", b.QueueType, defaults.QueueType, Text)
+	setUnlessDefault(m, "message_ttl", b.MessageTTL, 0, Duration)
+	setUnlessDefault(m, "max_length", b.MaxLength, 0, integer)
+	setUnlessDefault(m, "max_bytes", b.MaxBytes, 0, size)
+	setUnlessDefault(m, "overflow", b.Overflow, "", Text)
+	setIfGiven(m, "dead_letter_exchange", b.DeadLetterExchange, Text)
 	return m.Node
 }
 
 func properties(p config.Properties) *yaml.Node {
 	m := Inline()
-	optional(m, "content_type", p.ContentType, Text)
-	optional(m, "content_encoding", p.ContentEncoding, Text)
-	optional(m, "delivery_mode", p.DeliveryMode, integer)
-	optional(m, "priority", p.Priority, integer)
-	optional(m, "correlation_id", p.CorrelationID, Text)
-	optional(m, "reply_to", p.ReplyTo, Text)
-	optional(m, "expiration", p.Expiration, Text)
-	optional(m, "message_id", p.MessageID, Text)
-	optional(m, "timestamp", p.Timestamp, instant)
-	optional(m, "type", p.Type, Text)
-	optional(m, "user_id", p.UserID, Text)
-	optional(m, "app_id", p.AppID, Text)
+	setIfGiven(m, "content_type", p.ContentType, Text)
+	setIfGiven(m, "content_encoding", p.ContentEncoding, Text)
+	setIfGiven(m, "delivery_mode", p.DeliveryMode, integer)
+	setIfGiven(m, "priority", p.Priority, integer)
+	setIfGiven(m, "correlation_id", p.CorrelationID, Text)
+	setIfGiven(m, "reply_to", p.ReplyTo, Text)
+	setIfGiven(m, "expiration", p.Expiration, Text)
+	setIfGiven(m, "message_id", p.MessageID, Text)
+	setIfGiven(m, "timestamp", p.Timestamp, instant)
+	setIfGiven(m, "type", p.Type, Text)
+	setIfGiven(m, "user_id", p.UserID, Text)
+	setIfGiven(m, "app_id", p.AppID, Text)
 	return m.Node
 }

@@ -21,13 +21,13 @@ const variableOpen, variableClose = "\ufdd0", "\ufdd1"
 // Variable returns text that is written as ${name}. Any other ${ is written escaped.
 func Variable(name string) string { return variableOpen + name + variableClose }
 
-var written = strings.NewReplacer("${", "$${", variableOpen, "${", variableClose, "}")
+var escapeVariables = strings.NewReplacer("${", "$${", variableOpen, "${", variableClose, "}")
 
-// Written returns text as it will stand in the file.
-func Written(text string) string { return written.Replace(text) }
+// WithVariables returns text as the file spells it: each Variable as ${name}, and any other ${ escaped.
+func WithVariables(text string) string { return escapeVariables.Replace(text) }
 
 // Text returns a scalar that loads as text, whatever it looks like.
-func Text(text string) *yaml.Node { return literal(Written(text)) }
+func Text(text string) *yaml.Node { return literal(WithVariables(text)) }
 
 func literal(text string) *yaml.Node {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}

@@ -1,5 +1,5 @@
 // Package topology finds the faults that no single link shows: two paths to one place, queues that
-// feed each other, and places beyond a hop limit. It follows the loop guard's rules on paper.
+// feed each other, and places beyond a hop limit. It simulates the loop guard's rules.
 package topology
 
 import "slices"
@@ -27,10 +27,10 @@ type Fault int
 
 // The faults.
 const (
-	TwoPaths   Fault = iota // Path and Other bring one message to one place
-	QueueCycle              // Path leads from a queue back to it
-	OutOfReach              // the last link of Path is past its hop limit, and no other way leads there
-	Split                   // the links of Path and Other compete for one queue's messages
+	TwoPaths       Fault = iota // Path and Other bring one message to one place
+	QueueCycle                  // Path leads from a queue back to it
+	PastHopLimit                // the last link of Path is past its hop limit, and no other way leads there
+	CompetingLinks              // the links of Path and Other compete for one queue's messages
 )
 
 // Finding is a fault, with the paths that show it as indexes of links. It belongs to the last link of Path.
@@ -43,11 +43,11 @@ type Finding struct {
 // stays within this many steps, which take about a second.
 const maxSteps = 40_000_000
 
-// Examine returns the faults, at most one of each kind for a link. If the graph is too dense to follow
+// Analyze returns the faults, at most one of each kind for a link. If the graph is too dense to follow
 // to the end, complete is false.
-func Examine(links []Link) (findings []Finding, complete bool) { return examine(links, maxSteps) }
+func Analyze(links []Link) (findings []Finding, complete bool) { return analyze(links, maxSteps) }
 
-func examine(links []Link, steps int) ([]Finding, bool) {
+func analyze(links []Link, steps int) ([]Finding, bool) {
 	g := graph{links: links, reported: map[[2]int]bool{}, steps: steps}
 	index := map[Place]int{}
 	place := func(p Place) int {
@@ -63,7 +63,7 @@ func examine(links []Link, steps int) ([]Finding, bool) {
 	}
 	g.arrived = make([][]int, len(g.out))
 	for origin := range g.out {
-		g.findSplit(origin)
+		g.findCompetition(origin)
 		g.follow(origin)
 	}
 	return g.findings, g.steps > 0
@@ -89,7 +89,7 @@ type arrival struct {
 	hops, exchangeHops    int
 }
 
-func (g *graph) findSplit(place int) {
+func (g *graph) findCompetition(place int) {
 	first := -1
 	for _, i := range g.out[place] {
 		switch l := g.links[i]; {
@@ -97,7 +97,7 @@ func (g *graph) findSplit(place int) {
 		case first < 0:
 			first = i
 		case l.To != g.links[first].To:
-			g.report(Split, i, func() ([]int, []int) { return []int{i}, []int{first} })
+			g.report(CompetingLinks, i, func() ([]int, []int) { return []int{i}, []int{first} })
 		}
 	}
 }
@@ -105,17 +105,17 @@ func (g *graph) findSplit(place int) {
 // follow sends one message from origin along every link that would take it.
 func (g *graph) follow(origin int) {
 	g.arrivals, g.blocked = append(g.arrivals[:0], arrival{place: origin, link: -1}), g.blocked[:0]
-	for here := 0; here != len(g.arrivals); here++ { // which grows meanwhile
+	for here := 0; here != len(g.arrivals); here++ { // cross appends to arrivals
 		for _, link := range g.out[g.arrivals[here].place] {
 			if g.steps--; g.steps <= 0 {
-				return // for good, so nothing needs clearing
+				return // the analysis is over, so nothing needs clearing
 			}
 			g.cross(here, link)
 		}
 	}
 	for _, a := range g.blocked {
 		if len(g.arrived[a.place]) == 0 && g.steps > 0 {
-			g.report(OutOfReach, a.link, func() ([]int, []int) { return g.path(a, 0), nil })
+			g.report(PastHopLimit, a.link, func() ([]int, []int) { return g.path(a, 0), nil })
 		}
 	}
 	for _, a := range g.arrivals {
@@ -126,7 +126,7 @@ func (g *graph) follow(origin int) {
 func (g *graph) cross(here, link int) {
 	last, l := g.arrivals[here], &g.links[link]
 	if here > 0 && (l.OnDemand || !g.links[last.link].Rekeys && !g.overlap(last.link, link)) {
-		return // demand draws a message one link at a time, whatever its past
+		return // its bindings do not match; or it is on demand, which pulls a message one link at a time and so forms no path
 	}
 	next := arrival{g.to[link], link, here, last.hops + 1, last.exchangeHops}
 	spent := last.hops
@@ -134,19 +134,19 @@ func (g *graph) cross(here, link int) {
 		spent = last.exchangeHops
 		next.exchangeHops++
 	}
-	switch earlier := g.visit(here, next.place); {
+	switch earlier := g.earlierVisit(here, next.place); {
 	case earlier >= 0:
 		g.closeCycle(earlier, next)
 	case spent >= l.MaxHops:
 		g.blocked = append(g.blocked, next)
-	case !g.repeats(next):
+	case !g.duplicates(next):
 		g.arrived[next.place] = append(g.arrived[next.place], len(g.arrivals))
 		g.arrivals = append(g.arrivals, next)
 	}
 }
 
-// visit returns the arrival at place on the way to here, or -1.
-func (g *graph) visit(here, place int) int {
+// earlierVisit returns the arrival at place on the way to here, or -1.
+func (g *graph) earlierVisit(here, place int) int {
 	for g.arrivals[here].place != place {
 		if here == 0 {
 			return -1
@@ -169,8 +169,8 @@ func (g *graph) closeCycle(earlier int, next arrival) {
 	}
 }
 
-// repeats reports whether an earlier arrival carries the same messages as next, and records a fault if both can happen.
-func (g *graph) repeats(next arrival) bool {
+// duplicates reports whether an earlier arrival carries the same messages as next, and records a fault if both can happen.
+func (g *graph) duplicates(next arrival) bool {
 	for _, i := range g.arrived[next.place] {
 		other := g.arrivals[i]
 		a, b := next, other

@@ -40,10 +40,10 @@ func TestFindings(t *testing.T) {
 		"a hub at two hops":    {links(2, "h>a a>h h>b b>h"), nil},
 		"a diamond":            {links(2, "a>b a>c b>d c>d"), []Finding{{TwoPaths, []int{1, 3}, []int{0, 2}}}},
 		"a diamond further on": {links(9, "s>a a>b a>b"), []Finding{{TwoPaths, []int{2}, []int{1}}}},
-		"a chain too long":     {links(2, "a>b b>c c>d"), []Finding{{OutOfReach, []int{0, 1, 2}, nil}}},
-		"queues too long":      {links(1, "a-b b-c"), []Finding{{OutOfReach, []int{0, 1}, nil}}},
+		"a chain too long":     {links(2, "a>b b>c c>d"), []Finding{{PastHopLimit, []int{0, 1, 2}, nil}}},
+		"queues too long":      {links(1, "a-b b-c"), []Finding{{PastHopLimit, []int{0, 1}, nil}}},
 		"a cycle, once":        {links(8, "a-b b-c c-a x-a"), []Finding{{QueueCycle, []int{0, 1, 2}, nil}}},
-		"a diamond of queues":  {links(8, "a-b a-c b-d c-d"), []Finding{{Split, []int{1}, []int{0}}}},
+		"a diamond of queues":  {links(8, "a-b a-c b-d c-d"), []Finding{{CompetingLinks, []int{1}, []int{0}}}},
 
 		"a queue hop is not an exchange hop": {edited(links(1, "a-b b>c"), func(l []Link) { l[0].To.Exchange = true }), nil},
 		"on demand":                          {edited(links(1, "a-b b-a"), func(l []Link) { l[1].OnDemand = true }), nil},
@@ -53,12 +53,12 @@ func TestFindings(t *testing.T) {
 		}), nil},
 		"a new key travels on": {edited(links(1, "a>b b>c"), func(l []Link) {
 			l[0].Keys, l[0].Rekeys, l[1].Keys = NewKeys("x.#"), true, NewKeys("y.#")
-		}), []Finding{{OutOfReach, []int{0, 1}, nil}}},
+		}), []Finding{{PastHopLimit, []int{0, 1}, nil}}},
 		"only the later two overlap": {edited(links(1, "a>b a>b a>b"), func(l []Link) {
 			l[0].Keys, l[1].Keys, l[2].Keys = NewKeys("x"), NewKeys("y.*"), NewKeys("z", "*.new")
 		}), []Finding{{TwoPaths, []int{2}, []int{1}}}},
 	} {
-		if got, complete := Examine(c.links); !complete || !reflect.DeepEqual(got, c.want) {
+		if got, complete := Analyze(c.links); !complete || !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %v (complete: %t), want %v", name, got, complete, c.want)
 		}
 	}
@@ -72,10 +72,10 @@ func TestLargeHubsAreFollowedAndDenserGraphsSaySo(t *testing.T) {
 		}
 		return links(2, specs.String())
 	}
-	if findings, complete := Examine(hub(500)); !complete || findings != nil {
+	if findings, complete := Analyze(hub(500)); !complete || findings != nil {
 		t.Errorf("500 spokes: %v, complete: %t", findings, complete)
 	}
-	if findings, complete := examine(hub(500), 10_000); complete || findings != nil {
+	if findings, complete := analyze(hub(500), 10_000); complete || findings != nil {
 		t.Errorf("out of steps: %v, complete: %t", findings, complete)
 	}
 }

@@ -50,7 +50,7 @@ func Parse(data []byte, lookup func(name string) (string, bool)) *Document {
 		switch content := next.Content[0]; {
 		case content.Tag == "!!null": // a stray ---
 		case root != nil:
-			d.place(nil, content).Errorf("a second YAML document starts here; remove the --- above and merge the two")
+			d.newValue(nil, content).Errorf("a second YAML document starts here; remove the --- above and merge the two")
 			return d
 		default:
 			root = content
@@ -59,46 +59,46 @@ func Parse(data []byte, lookup func(name string) (string, bool)) *Document {
 	switch {
 	case root == nil:
 		d.Root = start
-	case measure(root, map[*yaml.Node]bulk{}).excessive():
+	case measure(root, map[*yaml.Node]expandedSize{}).excessive():
 		start.Errorf("with its aliases written out the file exceeds %d values, %d MiB or %d levels; remove aliases that contain other aliases",
 			maxValues, maxText>>20, maxDepth)
 	default:
-		d.Root = d.place(nil, root)
+		d.Root = d.newValue(nil, root)
 		d.Root.fill(root)
 	}
 	return d
 }
 
-// bulk is the size of a node with its aliases written out.
-type bulk struct{ values, text, depth int }
+// expandedSize is the size of a node with its aliases written out.
+type expandedSize struct{ values, text, depth int }
 
-func (b bulk) excessive() bool {
+func (b expandedSize) excessive() bool {
 	return b.values > maxValues || b.text > maxText || b.depth > maxDepth
 }
 
 // measure visits each node once, so that an alias bomb is refused before anything is built.
-func measure(n *yaml.Node, anchored map[*yaml.Node]bulk) bulk {
+func measure(n *yaml.Node, anchors map[*yaml.Node]expandedSize) expandedSize {
 	if n.Kind == yaml.AliasNode {
-		return anchored[n.Alias]
+		return anchors[n.Alias]
 	}
 	if n.Anchor != "" {
-		anchored[n] = bulk{depth: maxDepth + 1} // what an alias inside its own anchor finds
+		anchors[n] = expandedSize{depth: maxDepth + 1} // so that an alias inside its own anchor is refused
 	}
-	total := bulk{values: 1, text: len(n.Value), depth: 1}
+	total := expandedSize{values: 1, text: len(n.Value), depth: 1}
 	for _, child := range n.Content {
-		b := measure(child, anchored)
-		total = bulk{total.values + b.values, total.text + b.text, max(total.depth, b.depth+1)}
+		b := measure(child, anchors)
+		total = expandedSize{total.values + b.values, total.text + b.text, max(total.depth, b.depth+1)}
 		if total.excessive() {
 			break
 		}
 	}
 	if n.Anchor != "" {
-		anchored[n] = total
+		anchors[n] = total
 	}
 	return total
 }
 
-func (d *Document) place(parent *Value, n *yaml.Node) *Value {
+func (d *Document) newValue(parent *Value, n *yaml.Node) *Value {
 	return &Value{doc: d, parent: parent, line: n.Line, column: n.Column}
 }
 
@@ -116,7 +116,7 @@ func (v *Value) fill(n *yaml.Node) {
 	v.tag = n.ShortTag()
 	if !slices.Contains(standardTags, v.tag) {
 		v.Errorf("a value that starts with ! is a YAML tag; put it in quotes")
-		v.faulty = true
+		v.unresolved = true
 	}
 	switch {
 	case n.Kind == yaml.MappingNode:
@@ -125,7 +125,7 @@ func (v *Value) fill(n *yaml.Node) {
 	case n.Kind == yaml.SequenceNode:
 		v.Kind = List
 		for i, item := range n.Content {
-			child := v.doc.place(v, item)
+			child := v.doc.newValue(v, item)
 			child.index = i
 			child.fill(item)
 			v.Children = append(v.Children, child)
@@ -142,7 +142,7 @@ func (v *Value) merge(n *yaml.Node, taken map[string]bool) {
 	lines := map[string]int{}
 	for pair := range slices.Chunk(n.Content, 2) {
 		key, value := resolve(pair[0]), pair[1]
-		child := v.doc.place(v, pair[0])
+		child := v.doc.newValue(v, pair[0])
 		child.Key = key.Value
 		switch first, repeated := lines[key.Value]; {
 		case key.Tag == "!!merge" && resolve(value).Kind == yaml.SequenceNode:
@@ -165,7 +165,7 @@ func (v *Value) merge(n *yaml.Node, taken map[string]bool) {
 	}
 	for _, m := range merged {
 		if resolve(m).Kind != yaml.MappingNode {
-			v.doc.place(v.parent, m).Errorf("<< merges only mappings; give it an alias of one")
+			v.doc.newValue(v.parent, m).Errorf("<< merges only mappings; give it an alias of one")
 			continue
 		}
 		v.merge(resolve(m), taken)

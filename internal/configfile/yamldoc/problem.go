@@ -18,7 +18,7 @@ type severity uint8
 
 const (
 	warning severity = iota
-	lack
+	missing
 	mistake
 )
 
@@ -35,9 +35,9 @@ func (v *Value) note(s severity, format string, args []any) {
 // Errorf reports a mistake in the value.
 func (v *Value) Errorf(format string, args ...any) {
 	for up := v; up != nil; up = up.parent {
-		up.failed, up.wrong = true, up.wrong || !v.faulty
+		up.failed, up.invalid = true, up.invalid || !v.unresolved
 	}
-	if !v.faulty {
+	if !v.unresolved {
 		v.note(mistake, format, args)
 	}
 }
@@ -45,25 +45,25 @@ func (v *Value) Errorf(format string, args ...any) {
 // Warnf reports a risk.
 func (v *Value) Warnf(format string, args ...any) { v.note(warning, format, args) }
 
-// Lacks reports that the value names a variable or file which this machine does not have.
-// That is an error unless the value is excused.
-func (v *Value) Lacks(format string, args ...any) { v.note(lack, format, args) }
+// Missingf reports that the value names a variable or file which this machine does not have.
+// That is an error unless the value is marked as unneeded.
+func (v *Value) Missingf(format string, args ...any) { v.note(missing, format, args) }
 
-// Excuse says that the value and all within it are not needed on this machine. It may be called on nil.
-func (v *Value) Excuse() {
+// MarkUnneeded says that the value and all within it are not needed on this machine. It may be called on nil.
+func (v *Value) MarkUnneeded() {
 	if v != nil {
-		v.excused = true
+		v.unneeded = true
 	}
 }
 
 // Failed reports whether the value, or one within it, could not be used. It may be called on nil.
 func (v *Value) Failed() bool { return v != nil && v.failed }
 
-// Wrong is Failed, except where the only cause is an unset variable, which may yet be excused.
-func (v *Value) Wrong() bool { return v != nil && v.wrong }
+// Invalid is Failed, except where the only cause is an unset variable, which is no error if the value proves unneeded.
+func (v *Value) Invalid() bool { return v != nil && v.invalid }
 
-// Needed reports whether neither the value nor any that holds it is excused.
-func (v *Value) Needed() bool { return v == nil || !v.excused && v.parent.Needed() }
+// Needed reports whether neither the value nor any that holds it is marked as unneeded.
+func (v *Value) Needed() bool { return v == nil || !v.unneeded && v.parent.Needed() }
 
 // Problems returns what has been reported, in the order of the file. A mistake in text that several
 // values share through an alias is given once.
@@ -74,7 +74,7 @@ func (d *Document) Problems() (errs, warnings []Problem) {
 	seen := map[Problem]bool{}
 	for _, n := range d.notes {
 		p := Problem{Line: n.at.line, Column: n.at.column, Message: n.message, Warning: n.severity == warning}
-		if seen[p] || n.severity == lack && !n.at.Needed() {
+		if seen[p] || n.severity == missing && !n.at.Needed() {
 			continue
 		}
 		seen[p] = true

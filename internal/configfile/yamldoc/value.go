@@ -25,15 +25,15 @@ type Value struct {
 	Text     string   // of a scalar, with its variables filled in
 	Children []*Value // of a list or mapping, in the file's order
 
-	doc           *Document
-	parent        *Value
-	index         int // in a list
-	line, column  int
-	raw, tag      string
-	parts         []Part // nil if the text has no variables
-	faulty        bool   // its text is not what was meant, so complaints about the text would mislead
-	failed, wrong bool
-	excused       bool
+	doc             *Document
+	parent          *Value
+	index           int // in a list
+	line, column    int
+	raw, tag        string
+	parts           []Part // nil if the text has no variables
+	unresolved      bool   // a variable or tag in it is unusable, so further errors about its text would mislead
+	failed, invalid bool
+	unneeded        bool
 }
 
 // Get returns the value of key in a mapping, or nil. It may be called on nil.
@@ -67,8 +67,8 @@ func (v *Value) Line() int { return v.line }
 // Tag returns the value's YAML type, such as !!int.
 func (v *Value) Tag() string { return v.tag }
 
-// Shown returns a scalar for use in a message: as the file has it, so without any variable's value.
-func (v *Value) Shown() string { return Quote(v.raw) }
+// Quoted returns a scalar for use in a message: as the file has it, so without any variable's value.
+func (v *Value) Quoted() string { return Quote(v.raw) }
 
 // Quote quotes text from a file for a message, unless it may be a URI with a password.
 func Quote(text string) string {

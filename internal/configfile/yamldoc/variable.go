@@ -19,8 +19,8 @@ func (v *Value) Parts() []Part {
 	return v.parts
 }
 
-// Known reports whether the text is as its author meant it; it is not if a variable is unset.
-func (v *Value) Known() bool { return !v.faulty }
+// Resolved reports whether every variable in the text has been filled in.
+func (v *Value) Resolved() bool { return !v.unresolved }
 
 // An escaped opening, a variable with its optional default, or an opening that is neither.
 var reference = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*)(:-[^{}]*)?\}|\$\{`)
@@ -50,7 +50,7 @@ func (v *Value) substitute(ref string) Part {
 		return Part{Text: "${"}
 	case "${":
 		v.Errorf("${ starts no variable; write ${NAME} or ${NAME:-default}, or $${ for the text itself")
-		v.faulty = true
+		v.unresolved = true
 		return Part{Text: ref}
 	}
 	name, fallback, optional := strings.Cut(ref[len("${"):len(ref)-len("}")], ":-")
@@ -59,8 +59,8 @@ func (v *Value) substitute(ref string) Part {
 	case optional && value == "":
 		value = fallback
 	case !set:
-		v.Lacks("the variable %s is not set; set it, or give a default as ${%[1]s:-value}", name)
-		v.faulty, value = true, ref
+		v.Missingf("the variable %s is not set; set it, or give a default as ${%[1]s:-value}", name)
+		v.unresolved, value = true, ref
 	}
 	return Part{Text: value, Variable: true}
 }

@@ -1,4 +1,4 @@
-package main
+package logwriter
 
 import (
 	"fmt"
@@ -14,15 +14,15 @@ func TestBlockedLogHoldsNobodyUpAndCountsWhatItLoses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, pipe := io.Pipe()
 		defer reader.Close()
-		w := newLogWriter(pipe)
-		flush := w.start()
+		w := New(pipe)
+		flush := w.Start()
 		fmt.Fprintln(w, "the line that blocks")
 		synctest.Wait()
-		for n := range logBacklog + 7 {
+		for n := range backlog + 7 {
 			fmt.Fprintln(w, n)
 		}
 		flush() // gives up
-		if lost := testutil.ToFloat64(w.collector()); lost != 7 {
+		if lost := testutil.ToFloat64(w.Collector()); lost != 7 {
 			t.Errorf("%v lines are counted as lost, want 7", lost)
 		}
 
@@ -31,7 +31,7 @@ func TestBlockedLogHoldsNobodyUpAndCountsWhatItLoses(t *testing.T) {
 			pipe.Close()
 		}()
 		text, _ := io.ReadAll(reader)
-		if !strings.HasPrefix(string(text), "the line that blocks\n0\n1\n") || !strings.HasSuffix(string(text), fmt.Sprintln(logBacklog-1)) {
+		if !strings.HasPrefix(string(text), "the line that blocks\n0\n1\n") || !strings.HasSuffix(string(text), fmt.Sprintln(backlog-1)) {
 			t.Errorf("once it was read, the log began %.30q and had %d bytes", text, len(text))
 		}
 	})

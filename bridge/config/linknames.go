@@ -24,9 +24,9 @@ var (
 func linkName(to *string) form.Form {
 	return form.Text(to).Then(func(v *yamldoc.Value) {
 		if !validName.MatchString(v.Text) || len(v.Text) > maxLinkName {
-			v.Errorf("cannot use %s; write up to %d letters, digits, - and _", v.Shown(), maxLinkName)
+			v.Errorf("cannot use %s; write up to %d letters, digits, - and _", v.Quoted(), maxLinkName)
 		}
-	}).With(func(s *jsonschema.Schema) {
+	}).WithSchema(func(s *jsonschema.Schema) {
 		s.Pattern, s.MaxLength = validName.String()+`|\$\{`, new(uint64(maxLinkName))
 	})
 }
@@ -79,29 +79,29 @@ func (l Link) For(object string) Link {
 	return l
 }
 
-// home is where a link keeps its queues.
-type home struct{ name, cluster, vhost string }
+// linkKey identifies a link's queues: its name, and the source vhost in which they are.
+type linkKey struct{ name, cluster, vhost string }
 
 // identifyLinks gives each link its ID, and reports those that would share their queues.
 func (ld *loader) identifyLinks() {
-	first, count := map[home]*placedLink{}, map[home]int{}
+	first, count := map[linkKey]*parsedLink{}, map[linkKey]int{}
 	for _, l := range ld.links {
-		h := home{l.Name, l.From.Cluster.Name, l.From.VHost}
+		h := linkKey{l.Name, l.From.Cluster.Name, l.From.VHost}
 		if earlier := first[h]; earlier != nil && l.Name != "" {
 			l.at.Nearest("name").Errorf("the link on line %d has the name %q too, and the same source vhost; rename one", earlier.at.Line(), l.Name)
 			continue
 		}
 		first[h] = l
-		count[home{name: h.name}]++
-		count[home{name: h.name, cluster: h.cluster}]++
+		count[linkKey{name: h.name}]++
+		count[linkKey{name: h.name, cluster: h.cluster}]++
 	}
 	for _, l := range ld.links {
 		l.ID = l.Name
-		if count[home{name: l.Name}] < 2 {
+		if count[linkKey{name: l.Name}] < 2 {
 			continue
 		}
 		l.ID += "@" + l.From.Cluster.Name
-		if count[home{name: l.Name, cluster: l.From.Cluster.Name}] > 1 {
+		if count[linkKey{name: l.Name, cluster: l.From.Cluster.Name}] > 1 {
 			l.ID += ":" + l.From.VHost
 		}
 		l.at.Nearest("name").Warnf("another link has this name, so logs and metrics call this one %q; rename it to keep its label from changing", l.ID)
@@ -109,23 +109,23 @@ func (ld *loader) identifyLinks() {
 	ld.checkFormerNames(first)
 }
 
-// checkFormerNames reports each renamed_from that leaves open whose the former queues are.
-func (ld *loader) checkFormerNames(named map[home]*placedLink) {
-	heirs := map[home]*placedLink{}
+// checkFormerNames reports each renamed_from by which two links would claim the same queues.
+func (ld *loader) checkFormerNames(named map[linkKey]*parsedLink) {
+	successors := map[linkKey]*parsedLink{}
 	for _, l := range ld.links {
 		if l.RenamedFrom == "" || l.RenamedFrom == l.Name {
 			continue
 		}
-		at, h := l.at.Nearest("renamed_from"), home{l.RenamedFrom, l.From.Cluster.Name, l.From.VHost}
-		switch heir, namesake := heirs[h], named[h]; {
-		case heir != nil:
-			at.Errorf("the link on line %d takes over from %q too; keep one of the two", heir.at.Line(), l.RenamedFrom)
-		case namesake != nil && namesake.From.Name == l.From.Name && namesake.From.Pattern == l.From.Pattern && namesake.To.Is(l.To.Endpoint):
-			at.Errorf("the link on line %d is still named %q, and has the same ends; remove that link, or this key", namesake.at.Line(), l.RenamedFrom)
+		at, h := l.at.Nearest("renamed_from"), linkKey{l.RenamedFrom, l.From.Cluster.Name, l.From.VHost}
+		switch successor, sameName := successors[h], named[h]; {
+		case successor != nil:
+			at.Errorf("the link on line %d takes over from %q too; keep one of the two", successor.at.Line(), l.RenamedFrom)
+		case sameName != nil && sameName.From.Name == l.From.Name && sameName.From.Pattern == l.From.Pattern && sameName.To.Is(l.To.Endpoint):
+			at.Errorf("the link on line %d is still named %q, and has the same ends; remove that link, or this key", sameName.at.Line(), l.RenamedFrom)
 		case l.From.Declare == DeclareNothing && l.From.Kind == Exchange:
 			at.Errorf("taking over a buffer needs queues of the link's own, which declare: false forbids; keep the former name")
 		}
-		heirs[h] = l
+		successors[h] = l
 	}
 }
 

@@ -92,7 +92,7 @@ func (ld *loader) tlsForm(t *TLS) form.Form {
 	return form.Mapping(append(ld.certificateFields(t),
 		form.Key("server_name", form.Name(&t.ServerName), "The name to expect in the broker's certificate. Default: the host dialled."),
 		form.Key("insecure_skip_verify", form.Bool(&t.InsecureSkipVerify), "Accept any certificate, and so any impostor."),
-	), tlsAdvice)
+	), tlsHints)
 }
 
 func (ld *loader) managementForm(m *managementAccess) form.Form {
@@ -102,46 +102,46 @@ func (ld *loader) managementForm(m *managementAccess) form.Form {
 	return form.Either(form.IsMapping, form.Mapping(fields, nil), ld.uris(&m.urls, httpProtocol))
 }
 
-// gather moves what the URIs say beside their addresses into a, where the keys have put the same things.
-func (a *access) gather() {
+// mergeURIs copies the vhost, login and other settings of the URIs into the fields that the keys of the same name fill.
+func (a *access) mergeURIs() {
 	for _, u := range a.amqp {
-		agree(u.at, "vhost", &a.vhost, u.vhost)
-		agree(u.at, "heartbeat", &a.heartbeat, u.heartbeat)
-		agree(u.at, "CA file", &a.tls.CAFile, u.tls.CAFile)
-		agree(u.at, "certificate", &a.tls.CertFile, u.tls.CertFile)
-		agree(u.at, "key", &a.tls.KeyFile, u.tls.KeyFile)
-		agree(u.at, "server name", &a.tls.ServerName, u.tls.ServerName)
+		mergeValue(u.at, "vhost", &a.vhost, u.vhost)
+		mergeValue(u.at, "heartbeat", &a.heartbeat, u.heartbeat)
+		mergeValue(u.at, "CA file", &a.tls.CAFile, u.tls.CAFile)
+		mergeValue(u.at, "certificate", &a.tls.CertFile, u.tls.CertFile)
+		mergeValue(u.at, "key", &a.tls.KeyFile, u.tls.KeyFile)
+		mergeValue(u.at, "server name", &a.tls.ServerName, u.tls.ServerName)
 		a.tls.InsecureSkipVerify = a.tls.InsecureSkipVerify || u.tls.InsecureSkipVerify
 	}
-	a.login = gatherLogin(a.login, a.amqp)
-	a.management.login = gatherLogin(a.management.login, a.management.urls)
+	a.login = mergeLogin(a.login, a.amqp)
+	a.management.login = mergeLogin(a.management.login, a.management.urls)
 }
 
-func gatherLogin(l Login, uris []uri) Login {
+func mergeLogin(l Login, uris []uri) Login {
 	for _, u := range uris {
-		agree(u.at, "user", &l.Username, u.login.Username)
-		agree(u.at, "password", &l.Password, u.login.Password)
+		mergeValue(u.at, "user", &l.Username, u.login.Username)
+		mergeValue(u.at, "password", &l.Password, u.login.Password)
 		l.External = l.External || u.login.External
 	}
 	return l
 }
 
-// agree stores what one URI says, unless another URI or a key has said otherwise.
-func agree[T comparable](at *yamldoc.Value, what string, have *T, said T) {
-	var unsaid T
+// mergeValue stores a URI's value for a setting, and reports an error if another URI or a key gives a different one.
+func mergeValue[T comparable](at *yamldoc.Value, what string, have *T, given T) {
+	var zero T
 	switch {
-	case said == unsaid:
-	case *have == unsaid:
-		*have = said
-	case !reflect.DeepEqual(*have, said):
+	case given == zero:
+	case *have == zero:
+		*have = given
+	case !reflect.DeepEqual(*have, given):
 		at.Errorf("its %s differs from one given beside it; a cluster has one, so give it once", what)
 	}
 }
 
 func (l Login) hasUser() bool { return l.Username != "" || l.UsernameFile != "" }
 
-// proofs counts the ways in which l proves who it is.
-func (l Login) proofs() (n int) {
+// authMethods counts how many of password, password file, token file and certificate l has.
+func (l Login) authMethods() (n int) {
 	for _, given := range []bool{l.Password != Secret{}, l.PasswordFile != "", l.TokenFile != "", l.External} {
 		if given {
 			n++
@@ -150,47 +150,47 @@ func (l Login) proofs() (n int) {
 	return n
 }
 
-// over returns l, with the user and the proof of base where it has none.
-func (l Login) over(base Login) Login {
+// withDefaults returns l, with the user and the password, token or certificate of defaults where it has none.
+func (l Login) withDefaults(defaults Login) Login {
 	if !l.hasUser() {
-		l.Username, l.UsernameFile = base.Username, base.UsernameFile
+		l.Username, l.UsernameFile = defaults.Username, defaults.UsernameFile
 	}
-	if l.proofs() == 0 {
-		l.Password, l.PasswordFile, l.TokenFile, l.External = base.Password, base.PasswordFile, base.TokenFile, base.External
+	if l.authMethods() == 0 {
+		l.Password, l.PasswordFile, l.TokenFile, l.External = defaults.Password, defaults.PasswordFile, defaults.TokenFile, defaults.External
 	}
 	return l
 }
 
-// over returns a, with the keys of base where it has none.
-func (a access) over(base access) access {
+// withDefaults returns a, with the keys of defaults where it has none.
+func (a access) withDefaults(defaults access) access {
 	if a.amqp == nil {
-		a.amqp = base.amqp
+		a.amqp = defaults.amqp
 	}
 	if a.stream == nil {
-		a.stream = base.stream
+		a.stream = defaults.stream
 	}
 	if a.management.urls == nil {
-		a.management.urls = base.management.urls
+		a.management.urls = defaults.management.urls
 	}
-	a.management.login = a.management.login.over(base.management.login)
-	a.management.tls = cmp.Or(a.management.tls, base.management.tls)
-	a.vhost = base.vhost
-	a.login = a.login.over(base.login)
-	a.tls = cmp.Or(a.tls, base.tls)
-	a.heartbeat = cmp.Or(a.heartbeat, base.heartbeat)
-	a.tcp = cmp.Or(a.tcp, base.tcp)
+	a.management.login = a.management.login.withDefaults(defaults.management.login)
+	a.management.tls = cmp.Or(a.management.tls, defaults.management.tls)
+	a.vhost = defaults.vhost
+	a.login = a.login.withDefaults(defaults.login)
+	a.tls = cmp.Or(a.tls, defaults.tls)
+	a.heartbeat = cmp.Or(a.heartbeat, defaults.heartbeat)
+	a.tcp = cmp.Or(a.tcp, defaults.tcp)
 	return a
 }
 
-// cluster fills in what a leaves unsaid.
+// cluster returns the Cluster that a describes, with the built-in defaults for the keys that it lacks.
 func (a access) cluster(name string) Cluster {
-	if !a.login.hasUser() && a.login.proofs() == 0 {
+	if !a.login.hasUser() && a.login.authMethods() == 0 {
 		a.login = Login{Username: "guest", Password: NewSecret("guest")} // as any AMQP URI without a user means
 	}
 	c := Cluster{
 		Name: name, VHost: cmp.Or(a.vhost, defaultVHost), Heartbeat: cmp.Or(a.heartbeat, defaultHeartbeat), TCP: a.tcp,
 		AMQP:   Service{addresses(a.amqp), a.tls, a.login},
-		Stream: Service{addresses(a.stream), a.tls, gatherLogin(Login{}, a.stream).over(a.login)},
+		Stream: Service{addresses(a.stream), a.tls, mergeLogin(Login{}, a.stream).withDefaults(a.login)},
 	}
 	if a.stream == nil {
 		for _, u := range a.amqp {
@@ -199,7 +199,7 @@ func (a access) cluster(name string) Cluster {
 		}
 	}
 	if m := a.management; m.urls != nil {
-		c.Management = Service{addresses(m.urls), *cmp.Or(m.tls, &a.tls), m.login.over(a.login)}
+		c.Management = Service{addresses(m.urls), *cmp.Or(m.tls, &a.tls), m.login.withDefaults(a.login)}
 	}
 	return c
 }

@@ -9,12 +9,12 @@ const (
 	hopsKnown = "remove it: every message carries its hops in x-wanbridge-hops"
 )
 
-var fileAdvice = map[string]string{
+var fileHints = map[string]string{
 	"parameters": useImport, "policies": useImport, "rabbit_version": useImport,
 	"shovels": "write links", "upstreams": "write clusters",
 }
 
-var clusterAdvice = map[string]string{
+var clusterHints = map[string]string{
 	"url": "write uri", "uris": "write uri, which takes a list", "user": "write username",
 	"host":  "write uri: amqp://host",
 	"port":  "put it in the uri, as amqp://host:port",
@@ -23,27 +23,27 @@ var clusterAdvice = map[string]string{
 	"ca_file": "put it under tls", "cert_file": "put it under tls", "key_file": "put it under tls",
 }
 
-var tlsAdvice = map[string]string{
+var tlsHints = map[string]string{
 	"cacertfile":             "write ca_file",
 	"server_name_indication": "write server_name",
 	"verify":                 "remove it: certificates are verified by default",
 	"enabled":                "remove it: amqps:// in the uri turns TLS on",
 }
 
-var queryAdvice = map[string]string{
+var queryHints = map[string]string{
 	"password":           "decrypt the key, and protect its file instead",
 	"connection_timeout": "remove it: each dial has its own time limit, and reconnect_delay spaces them",
 	"frame_max":          "remove it: the broker's frame size is used",
 	"channel_max":        "remove it: a connection opens only a few channels",
 }
 
-var bufferAdvice = map[string]string{
+var bufferHints = map[string]string{
 	"max_length_bytes": "write max_bytes", "x_max_length_bytes": "write max_bytes",
 	"ttl": "write message_ttl", "type": "write queue_type",
 	"expires": "remove it: a buffer stays until wanbridge prune deletes it",
 }
 
-var endpointAdvice = map[string]string{
+var endpointHints = map[string]string{
 	"uri":          "define the broker under clusters, and name it here with cluster",
 	"routing_key":  `a source has bindings: ["key"]`,
 	"exchange_key": "write bindings in from, or routing_key in to",
@@ -54,7 +54,7 @@ var endpointAdvice = map[string]string{
 	"offset":      "write start, in from",
 }
 
-var settingAdvice = map[string]string{
+var settingHints = map[string]string{
 	"source": "write from", "upstream": "write from", "destination": "write to", "downstream": "write to",
 	"bindings": "put it in from", "routing_key": "put it in to",
 	"exchange": "put it in from or to", "queue": "put it in from or to",
@@ -80,5 +80,5 @@ var settingAdvice = map[string]string{
 	"add_forward_headers": hopsKnown, "dest_add_forward_headers": hopsKnown,
 	"message_ttl": "write buffer.message_ttl, with a unit",
 	"queue_type":  "write buffer.queue_type",
-	"expires":     bufferAdvice["expires"],
+	"expires":     bufferHints["expires"],
 }

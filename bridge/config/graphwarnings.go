@@ -17,9 +17,9 @@ func (ld *loader) warnOfGraph() {
 		if _, ok := keys[l.at]; !ok {
 			keys[l.at] = l.From.keys()
 		}
-		links[i] = l.edge(keys[l.at])
+		links[i] = l.topologyLink(keys[l.at])
 	}
-	findings, complete := topology.Examine(links)
+	findings, complete := topology.Analyze(links)
 	if !complete {
 		ld.root.Get("links").Warnf("there are too many paths to follow them all, so some double deliveries, cycles and hop limits may go unreported; check parts of the file by themselves")
 	}
@@ -27,29 +27,29 @@ func (ld *loader) warnOfGraph() {
 		at    *yamldoc.Value
 		fault topology.Fault
 	}
-	told := map[subject]bool{}
+	reported := map[subject]bool{}
 	for _, f := range findings {
 		last := ld.links[f.Path[len(f.Path)-1]]
-		if s := (subject{last.at, f.Fault}); !told[s] {
-			told[s] = true
-			ld.explain(f, last)
+		if s := (subject{last.at, f.Fault}); !reported[s] {
+			reported[s] = true
+			ld.warnOfFinding(f, last)
 		}
 	}
 }
 
-func (ld *loader) explain(f topology.Finding, last *placedLink) {
+func (ld *loader) warnOfFinding(f topology.Finding, last *parsedLink) {
 	origin, target := ld.links[f.Path[0]].From.describe(), last.To.describe()
 	switch f.Fault {
 	case topology.TwoPaths:
 		last.at.Warnf("messages from %s reach %s twice, by %s and by %s; remove a link, lower max_hops, or give the two different bindings",
-			origin, target, ld.route(f.Other), ld.route(f.Path))
+			origin, target, ld.describePath(f.Other), ld.describePath(f.Path))
 	case topology.QueueCycle:
 		last.at.Warnf("messages from %s come back to it by %s, where they are parked; lead them to another queue, or set on_demand: true",
-			origin, ld.route(f.Path))
-	case topology.Split:
+			origin, ld.describePath(f.Path))
+	case topology.CompetingLinks:
 		last.at.Warnf("%s and %s compete for %s, so each message takes only one of them; to copy messages, link from an exchange",
-			ld.route(f.Other), last.ID, origin)
-	case topology.OutOfReach:
+			ld.describePath(f.Other), last.ID, origin)
+	case topology.PastHopLimit:
 		fate, needed := "parked", len(f.Path)
 		if last.From.Kind != Queue {
 			fate = "dropped"
@@ -60,11 +60,11 @@ func (ld *loader) explain(f topology.Finding, last *placedLink) {
 			}
 		}
 		last.at.Nearest("max_hops").Warnf("messages from %s are %s before %s, since %s exceeds max_hops: %d; set max_hops: %d if they should arrive",
-			origin, fate, target, ld.route(f.Path), last.MaxHops, needed)
+			origin, fate, target, ld.describePath(f.Path), last.MaxHops, needed)
 	}
 }
 
-func (ld *loader) route(path []int) string {
+func (ld *loader) describePath(path []int) string {
 	ids := make([]string, len(path))
 	for i, link := range path {
 		ids[i] = ld.links[link].ID
@@ -83,7 +83,7 @@ func (e Endpoint) describe() string {
 	return fmt.Sprintf("the %s %q at %s", strings.ReplaceAll(string(e.Kind), "_", " "), e.Name, place)
 }
 
-func (l *Link) edge(keys topology.Keys) topology.Link {
+func (l *Link) topologyLink(keys topology.Keys) topology.Link {
 	// A pattern stands for any one of its matches, under a name that no object can have.
 	from := cmp.Or(l.From.Name, "\x00"+l.From.Pattern)
 	to := l.To.Name
@@ -93,16 +93,16 @@ func (l *Link) edge(keys topology.Keys) topology.Link {
 	case l.To.KeepExchange || l.From.Pattern != "":
 		to = cmp.Or(to, from)
 	}
-	edge := topology.Link{
+	topologyLink := topology.Link{
 		From:  topology.Place{Cluster: l.From.Cluster.Name, VHost: l.From.VHost, Exchange: l.From.Kind == Exchange, Name: from},
 		To:    topology.Place{Cluster: l.To.Cluster.Name, VHost: l.To.VHost, Exchange: l.To.Kind == Exchange, Name: to},
 		Moves: l.From.Kind == Queue, MaxHops: l.MaxHops, OnDemand: l.OnDemand,
 		Keys: keys, Rekeys: l.To.RoutingKey != nil, Filtered: l.Filter != "",
 	}
 	if to == "" && l.To.RoutingKey != nil { // the default exchange leads to the queue of that name
-		edge.To.Exchange, edge.To.Name = false, *l.To.RoutingKey
+		topologyLink.To.Exchange, topologyLink.To.Name = false, *l.To.RoutingKey
 	}
-	return edge
+	return topologyLink
 }
 
 func (s Source) keys() topology.Keys {

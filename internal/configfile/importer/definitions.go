@@ -51,15 +51,15 @@ type object struct {
 // export is all that the inputs say of one cluster.
 type export struct {
 	definitions
-	path string
-	home *cluster
+	path     string
+	exporter *cluster
 }
 
 // vhost is the part of an export within which policies and upstreams find each other.
 type vhost struct {
 	definitions
-	name string
-	home *cluster
+	name     string
+	exporter *cluster
 }
 
 func parseDefinitions(in Input) (d definitions, err error) {
@@ -144,19 +144,19 @@ func (c *conversion) readExports(inputs []Input) ([]*export, error) {
 		if in.Cluster == "" && reported == "" {
 			c.note(ToDo, in.Path, "its cluster is called %s, after the file; to choose the name, or to join several exports of one cluster, pass NAME=%s", name, in.Path)
 		}
-		j := slices.IndexFunc(exports, func(e *export) bool { return e.home.name == name })
+		j := slices.IndexFunc(exports, func(e *export) bool { return e.exporter.name == name })
 		if j < 0 {
-			j, exports = len(exports), append(exports, &export{path: in.Path, home: &cluster{name: name, exported: true}})
-			c.clusters = append(c.clusters, exports[j].home)
+			j, exports = len(exports), append(exports, &export{path: in.Path, exporter: &cluster{name: name, exported: true}})
+			c.clusters = append(c.clusters, exports[j].exporter)
 		} else if in.Cluster == "" {
 			return nil, fmt.Errorf("%s and %s would both be the cluster %s; pass each as NAME=FILE, with one name if they are one cluster", exports[j].path, in.Path, name)
 		}
 		e := exports[j]
-		e.home.ownHost = cmp.Or(e.home.ownHost, strings.ToLower(reported))
+		e.exporter.ownHost = cmp.Or(e.exporter.ownHost, strings.ToLower(reported))
 		c.placeInVHost(&d, in)
 		e.Parameters, e.Policies = append(e.Parameters, d.Parameters...), append(e.Policies, d.Policies...)
 		e.Queues, e.Exchanges = append(e.Queues, d.Queues...), append(e.Exchanges, d.Exchanges...)
-		e.home.rememberQueues(d.Queues)
+		e.exporter.rememberQueues(d.Queues)
 	}
 	return exports, nil
 }
@@ -183,7 +183,7 @@ func (e *export) vhosts() []*vhost {
 		})
 		for _, o := range objects {
 			if byName[o.VHost] == nil {
-				byName[o.VHost] = &vhost{name: o.VHost, home: e.home}
+				byName[o.VHost] = &vhost{name: o.VHost, exporter: e.exporter}
 			}
 			// Exports that overlap give an object twice.
 			into := list(byName[o.VHost])
@@ -200,7 +200,7 @@ func (e *export) vhosts() []*vhost {
 }
 
 func (c *conversion) subject(v *vhost, kind, name string) *subject {
-	return &subject{c: c, name: fmt.Sprintf("%s %q in vhost %q of %s", kind, name, v.name, v.home.name)}
+	return &subject{c: c, name: fmt.Sprintf("%s %q in vhost %q of %s", kind, name, v.name, v.exporter.name)}
 }
 
 // queueType returns classic, quorum or stream.

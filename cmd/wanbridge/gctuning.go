@@ -6,10 +6,10 @@ import (
 	"runtime/debug"
 )
 
-// tuneCollector lets garbage grow to 8 MiB plus half of what is live, unless GOGC is set. Go's
+// tuneGC lets garbage grow to 8 MiB plus half of what is live, unless GOGC is set. Go's
 // default collects a link that holds little dozens of times a second, and doubles one that holds
 // all of max_inflight_bytes. The tuning lasts until the returned function is called.
-func tuneCollector() (done func()) {
+func tuneGC() (done func()) {
 	if os.Getenv("GOGC") != "" {
 		return func() {}
 	}

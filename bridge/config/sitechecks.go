@@ -13,12 +13,13 @@ import (
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
-// checkSite makes sure that the site has work, and has the secrets for that work. It excuses all others.
+// checkSite makes sure that the site runs a link or a relay, and has the variables and files for those.
+// All other variables and files are marked as unneeded.
 func (ld *loader) checkSite() {
 	own := ld.clusters[ld.Site]
 	if ld.Site != "" && own == nil {
-		ld.root.Nearest("clusters").Errorf("--site %q names no cluster (defined: %s)", ld.Site, some(ld.names))
-		ld.root.Excuse()
+		ld.root.Nearest("clusters").Errorf("--site %q names no cluster (defined: %s)", ld.Site, abbreviate(ld.names))
+		ld.root.MarkUnneeded()
 		return
 	}
 	dialled, running := map[string]bool{}, map[*yamldoc.Value]bool{}
@@ -28,21 +29,21 @@ func (ld *loader) checkSite() {
 		}
 	}
 	for _, l := range ld.links {
-		if !running[l.at] && l.known() {
-			l.at.Excuse()
+		if !running[l.at] && l.resolved() {
+			l.at.MarkUnneeded()
 		}
 	}
 	if own != nil && own.Relay.Listen != "" {
 		dialled[ld.Site] = true
 	}
-	if len(dialled) == 0 && !ld.root.Wrong() && !ld.unplaced {
-		ld.reportIdle()
+	if len(dialled) == 0 && !ld.root.Invalid() && !ld.unresolvedEnds {
+		ld.reportNoLinks()
 	}
 	relayed := false
 	for _, name := range ld.names {
 		c := ld.clusters[name]
 		if own != nil && !dialled[name] {
-			c.at.Excuse()
+			c.at.MarkUnneeded()
 			continue
 		}
 		relayed = relayed || c.Relay.TLS != TLS{}
@@ -53,11 +54,11 @@ func (ld *loader) checkSite() {
 	if at := ld.root.Get("relay_tls"); relayed {
 		ld.checkFiles(ld.relayTLS.files(), at)
 	} else {
-		at.Excuse()
+		at.MarkUnneeded()
 	}
 }
 
-func (ld *loader) reportIdle() {
+func (ld *loader) reportNoLinks() {
 	at := ld.root.Nearest("links")
 	if len(ld.links) == 0 {
 		at.Errorf("there are no links; add one, such as links: [{name: orders, from: {cluster: ..., queue: ...}, to: {cluster: ...}}]")
@@ -70,11 +71,11 @@ func (ld *loader) reportIdle() {
 	var sites []string
 	for _, name := range ld.names {
 		if ids := bySite[name]; ids != nil {
-			sites = append(sites, fmt.Sprintf("at %s (%s)", name, some(ids)))
+			sites = append(sites, fmt.Sprintf("at %s (%s)", name, abbreviate(ids)))
 		}
 	}
 	at.Errorf("nothing runs at the site %s: the links run %s; choose another --site, or set run_at on the links that should run here",
-		ld.Site, some(sites))
+		ld.Site, abbreviate(sites))
 }
 
 // namedFile is a path and the key that gives it.
@@ -100,12 +101,12 @@ func (ld *loader) checkFiles(files []namedFile, at *yamldoc.Value) {
 			continue
 		}
 		key := cmp.Or(f.find(at), at)
-		report, shown := key.Lacks, strconv.Quote(f.path)
+		report, shown := key.Missingf, strconv.Quote(f.path)
 		if ld.Site == "" {
 			report = key.Warnf
 		}
 		if len(key.Parts()) > 1 {
-			shown = key.Shown() // the variable may hold the secret itself, by mistake
+			shown = key.Quoted() // the variable may hold the secret itself, by mistake
 		}
 		if err := readable(f.path); err != nil {
 			report("cannot read %s: %v; put the file there, or correct the path", shown, err)

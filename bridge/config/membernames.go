@@ -6,17 +6,17 @@ import "strings"
 const MemberSuffix = "@member"
 
 // Members returns the partitions of a super stream, or the members of a pattern, as they run beside the
-// links of a file. One whose name is taken gets a suffix, so that both run. Replaced are those whose
-// work the link of that name does itself.
+// links of a file. One whose name is taken gets a suffix, so that both run. A member is
+// returned in replaced, and does not run, if the file's link of its name already moves the same messages.
 func Members(generated, file []Link) (members, replaced []Link) {
-	namesakes := map[string][]*Link{}
+	sameName := map[string][]*Link{}
 	for i := range file {
 		if l := &file[i]; l.From.Pattern == "" && l.From.Kind != SuperStream {
-			namesakes[l.Name] = append(namesakes[l.Name], l)
+			sameName[l.Name] = append(sameName[l.Name], l)
 		}
 	}
 	for _, member := range generated {
-		if apart, ok := member.apartFrom(namesakes[member.Name]); ok {
+		if apart, ok := member.avoidNameClash(sameName[member.Name]); ok {
 			members = append(members, apart)
 		} else {
 			replaced = append(replaced, member)
@@ -25,9 +25,10 @@ func Members(generated, file []Link) (members, replaced []Link) {
 	return members, replaced
 }
 
-func (l Link) apartFrom(namesakes []*Link) (Link, bool) {
+// avoidNameClash renames a member whose name links of the file have. It returns false if one of them replaces it.
+func (l Link) avoidNameClash(sameName []*Link) (Link, bool) {
 	name, qualifier := l.Name, strings.TrimPrefix(l.ID, l.Name)
-	for _, other := range namesakes {
+	for _, other := range sameName {
 		switch {
 		case !l.From.Beside(other.From.Endpoint):
 			if other.ID == l.ID {

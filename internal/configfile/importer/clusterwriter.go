@@ -18,9 +18,9 @@ import (
 // clusterWriter writes the keys that say how to reach a cluster.
 type clusterWriter struct {
 	*subject
-	*cluster
-	prefix string // of its variables
-	keys   render.Mapping
+	cluster *cluster
+	prefix  string // of its variables
+	keys    render.Mapping
 }
 
 func (c *conversion) writeCluster(k *cluster, prefix string, managed bool) *yaml.Node {
@@ -125,9 +125,9 @@ func (w clusterWriter) tlsParameter(tls render.Mapping, u uri, name, value strin
 }
 
 func (w clusterWriter) managementAPI(ownLogin bool) {
-	urls := w.management
-	if urls == nil && len(w.uris) > 0 && w.uris[0].whole == "" {
-		for _, u := range w.uris {
+	urls := w.cluster.management
+	if urls == nil && len(w.cluster.uris) > 0 && w.cluster.uris[0].whole == "" {
+		for _, u := range w.cluster.uris {
 			api := "http://" + u.host + ":15672"
 			if u.tls {
 				api = "https://" + u.host + ":15671"
@@ -137,7 +137,7 @@ func (w clusterWriter) managementAPI(ownLogin bool) {
 		urls = slices.Compact(urls)
 		w.note(ToDo, "its management API is taken to be %s; if that is wrong, pass --management %s=URL", urls[0], w.cluster.name)
 	}
-	if len(w.uris) > 0 && w.uris[0].tls && slices.ContainsFunc(urls, inClear) {
+	if len(w.cluster.uris) > 0 && w.cluster.uris[0].tls && slices.ContainsFunc(urls, isCleartext) {
 		ownLogin = true
 		w.note(ToDo, "its management API has no TLS, so it gets a login of its own, which is sent in clear; give that user no more than it needs")
 	}
@@ -156,7 +156,7 @@ func (w clusterWriter) managementAPI(ownLogin bool) {
 	w.note(ToDo, "links read its management API, so the sidecar's user needs the management tag")
 }
 
-func inClear(api string) bool {
+func isCleartext(api string) bool {
 	u, err := url.Parse(api)
 	return err == nil && u.Scheme == "http" && !loopback.Is(u.Host)
 }

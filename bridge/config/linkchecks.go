@@ -66,7 +66,7 @@ func (ld *loader) setting(link *yamldoc.Value, keys ...string) *yamldoc.Value {
 // checkSettings reports the settings that cannot work with the link's ends or with each other.
 func (ld *loader) checkSettings(e *linkEntry) {
 	for _, v := range e.at.Children {
-		if reason := e.misfit(v.Key); reason != "" {
+		if reason := e.inapplicable(v.Key); reason != "" {
 			v.Errorf("%s; remove it", reason)
 		}
 	}
@@ -82,7 +82,7 @@ func (ld *loader) checkSettings(e *linkEntry) {
 }
 
 // checkClusters reports what a link needs of its clusters and does not find.
-func (ld *loader) checkClusters(l *placedLink) {
+func (ld *loader) checkClusters(l *parsedLink) {
 	need := func(at *yamldoc.Value, name, purpose string) {
 		c := ld.clusters[name]
 		if c.at.Failed() || c.public.management.urls != nil || c.managed && l.Site() == name {
@@ -96,7 +96,7 @@ func (ld *loader) checkClusters(l *placedLink) {
 	}
 	if l.From.Pattern != "" {
 		need(from.Nearest(string(l.From.Kind)+"_pattern"), l.From.Cluster.Name, "the names to match are listed")
-		if l.To.Name != "" && l.For(l.To.Name).ontoItself() && l.From.Matcher()(l.To.Name) {
+		if l.To.Name != "" && l.For(l.To.Name).isSelfLoop() && l.From.Matcher()(l.To.Name) {
 			l.at.Get("to").Errorf("the pattern matches the destination too, which would lead onto itself; put its name in from.except")
 		}
 	}

@@ -19,8 +19,8 @@ func allowEmpty(flags *pflag.FlagSet, names ...string) {
 	}
 }
 
-// refuseEmpty fails on what a shell leaves of an unset variable. Taken for a flag that was not given, it
-// would send a command to the default broker, queue or site.
+// refuseEmpty fails on an empty flag or argument, which is what a shell makes of an unset variable. If it
+// counted as not given, it would send a command to the default broker, queue or site.
 func refuseEmpty(cmd *cobra.Command, args []string) (err error) {
 	if cmd.Name() == cobra.ShellCompRequestCmd {
 		return nil // the word to complete may be empty

@@ -8,7 +8,7 @@ import (
 
 var separators = strings.NewReplacer("-", "", "_", "", " ", "")
 
-// Closest returns the name of which word is most likely another spelling, or "".
+// Closest returns the name that word most likely misspells, or "".
 func Closest(word string, names []string) string {
 	const longest = 64 // the comparison is quadratic
 	word = strings.ToLower(separators.Replace(word))

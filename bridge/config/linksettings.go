@@ -19,14 +19,14 @@ const (
 
 // NewLink returns the link that a file would describe with these ends and no other key.
 func NewLink(name string, from Source, to Destination) Link {
-	l := builtIn(from.Kind)
+	l := builtInDefaults(from.Kind)
 	l.Name, l.ID, l.From, l.To = name, name, from, to
-	l.From.Endpoint, l.To.Endpoint = from.on(from.Cluster), to.on(to.Cluster)
+	l.From.Endpoint, l.To.Endpoint = from.onCluster(from.Cluster), to.onCluster(to.Cluster)
 	return l
 }
 
-// builtIn returns the settings of a link that states none.
-func builtIn(source Kind) Link {
+// builtInDefaults returns the settings of a link that states none.
+func builtInDefaults(source Kind) Link {
 	l := Link{
 		RunAt: AtSource, AckMode: OnConfirm, MaxPrefetch: 30000, MaxInflightBytes: 64 << 20, MaxHops: 8,
 		OnUnroutable: Park, OnRefused: Park, OnFiltered: Drop, OnCycle: Drop, OnRetry: Drop, Expiration: ExpirationRemaining,
@@ -79,8 +79,8 @@ func (ld *loader) settings(l *Link) form.Fields {
 	}
 }
 
-// misfit says why a setting cannot apply to l, going by the kinds of its ends. It returns "" if it can.
-func (l *Link) misfit(key string) string {
+// inapplicable says why a setting cannot apply to l, going by the kinds of its ends. It returns "" if it can.
+func (l *Link) inapplicable(key string) string {
 	const (
 		noBuffer = "only a link from an exchange has a buffer"
 		oneLane  = "a link between streams delivers exactly once, which takes a single ordered lane"
@@ -111,23 +111,23 @@ func (l *Link) misfit(key string) string {
 	return rule.reason
 }
 
-// base returns the built-in settings with those of the file's defaults that apply between the two kinds.
-func (ld *loader) base(from, to Kind) Link {
-	l, ok := ld.bases[[2]Kind{from, to}]
+// defaultsFor returns the built-in settings with those of the file's defaults that apply between the two kinds.
+func (ld *loader) defaultsFor(from, to Kind) Link {
+	l, ok := ld.defaultsByKinds[[2]Kind{from, to}]
 	if ok {
 		return l
 	}
-	l = builtIn(from)
+	l = builtInDefaults(from)
 	l.From.Kind, l.To.Kind = from, to
 	for _, f := range ld.settings(&l) {
 		if v := ld.root.Get("defaults").Get(f.Name); v != nil {
 			before := l
-			if f.Form.Read(v); l.misfit(f.Name) != "" {
+			if f.Form.Read(v); l.inapplicable(f.Name) != "" {
 				l = before
 			}
 		}
 	}
-	ld.bases[[2]Kind{from, to}] = l
+	ld.defaultsByKinds[[2]Kind{from, to}] = l
 	return l
 }
 
@@ -143,7 +143,7 @@ func buffer(b *Buffer) form.Form {
 		form.Key("max_bytes", form.Size(&b.MaxBytes, 0, math.MaxInt64), "Payload that may wait; 0 is no limit."),
 		form.Key("overflow", form.Choice(&b.Overflow, "drop-head", "reject-publish", "reject-publish-dlx"), "What a full buffer does. Default drop-head."),
 		form.Key("dead_letter_exchange", form.Optional(&b.DeadLetterExchange, form.ShortText), "Receives what the buffer would discard."),
-	}, bufferAdvice)
+	}, bufferHints)
 }
 
 func properties(p *Properties) form.Form {
@@ -171,7 +171,7 @@ func expiration(to *string) form.Form {
 	return form.Text(to).Then(func(v *yamldoc.Value) {
 		const tenYears = 315_360_000_000 // the broker's ceiling
 		if ms, err := strconv.ParseUint(v.Text, 10, 64); v.Text != "" && (err != nil || ms > tenYears) {
-			v.Errorf("cannot use %s; write milliseconds, such as 60000", v.Shown())
+			v.Errorf("cannot use %s; write milliseconds, such as 60000", v.Quoted())
 		}
 	})
 }

@@ -24,10 +24,10 @@ func (f *fields) UnmarshalJSON(data []byte) error {
 	if json.Unmarshal(data, &list) == nil && len(list) == 0 {
 		return nil
 	}
-	return json.Unmarshal(unwrapped(data), (*map[string]json.RawMessage)(f))
+	return json.Unmarshal(unquoteJSON(data), (*map[string]json.RawMessage)(f))
 }
 
-func unwrapped(raw json.RawMessage) json.RawMessage {
+func unquoteJSON(raw json.RawMessage) json.RawMessage {
 	var inner string
 	if json.Unmarshal(raw, &inner) == nil {
 		return json.RawMessage(inner)
@@ -36,7 +36,7 @@ func unwrapped(raw json.RawMessage) json.RawMessage {
 }
 
 // text returns a string's content, or a number or boolean as written.
-func text(raw json.RawMessage) string { return string(unwrapped(raw)) }
+func text(raw json.RawMessage) string { return string(unquoteJSON(raw)) }
 
 // settings are the keys of a definition that are still to be converted. Each is taken out as it is
 // read, so that what is left can be reported.
@@ -64,7 +64,7 @@ func (s settings) text(keys ...string) (value string, given bool) {
 // name is text in which a template may have left placeholders. Only those in braces count, since a real name may look like the others.
 func (s settings) name(key string) (value string, given bool) {
 	if value, given = s.text(key); strings.Contains(value, "${") || strings.Contains(value, "{{") {
-		value = s.c.fill(value)
+		value = s.c.replacePlaceholders(value)
 	}
 	return value, given
 }
@@ -142,8 +142,8 @@ func tableValue(value any) any {
 	return value
 }
 
-// reportRest names the keys that nothing has taken.
-func (s settings) reportRest() {
+// reportUnknownKeys names the keys that nothing has taken.
+func (s settings) reportUnknownKeys() {
 	for _, key := range slices.Sorted(maps.Keys(s.fields)) {
 		s.note(NotConverted, "the key %s is unknown", yamldoc.Quote(key))
 	}

@@ -18,26 +18,26 @@ type linkEntry struct {
 	sources, destinations, between []string
 }
 
-// placedLink is a link and the item that made it.
-type placedLink struct {
+// parsedLink is a resolved link, with the item of links that it came from.
+type parsedLink struct {
 	Link
 	at *yamldoc.Value
 }
 
-// known reports whether no unset variable hides the link's name or where it runs.
-func (l *placedLink) known() bool {
-	return l.at.Nearest("name").Known() && l.at.Nearest("run_at").Known()
+// resolved reports whether no unset variable hides the link's name or where it runs.
+func (l *parsedLink) resolved() bool {
+	return l.at.Nearest("name").Resolved() && l.at.Nearest("run_at").Resolved()
 }
 
 func (ld *loader) entryForm(e *linkEntry) form.Form {
 	return form.Mapping(append(form.Fields{
 		form.Key("name", linkName(&e.Name), "A name of letters, digits, - and _, which also names the link's queues.").Required(),
-		form.Key("from", form.Later(func() form.Form { return ld.sourceForm(&e.From, &e.sources) }), "The source, such as {cluster: eu, queue: orders}.").Required(),
-		form.Key("to", form.Later(func() form.Form { return ld.destinationForm(&e.To, &e.destinations) }),
+		form.Key("from", form.SchemaOnly(func() form.Form { return ld.sourceForm(&e.From, &e.sources) }), "The source, such as {cluster: eu, queue: orders}.").Required(),
+		form.Key("to", form.SchemaOnly(func() form.Form { return ld.destinationForm(&e.To, &e.destinations) }),
 			"The destination; without a name it has the source's kind and name."),
 		form.Key("between", form.List(&e.between, ld.clusterName), "Clusters; makes a link for every ordered pair of them."),
 		form.Key("renamed_from", linkName(&e.RenamedFrom), "The link's former name. The link takes over what is stored under it."),
-	}, ld.settings(&e.Link)...), settingAdvice)
+	}, ld.settings(&e.Link)...), settingHints)
 }
 
 func (ld *loader) linksSchema() form.Form { return form.List(new([]linkEntry), ld.entryForm) }
@@ -63,13 +63,13 @@ func (ld *loader) readEntry(v *yamldoc.Value) {
 	if to.Kind == "" {
 		to.Kind, to.Name = from.Kind, from.Name
 	}
-	e.Link = ld.base(from.Kind, to.Kind)
+	e.Link = ld.defaultsFor(from.Kind, to.Kind)
 	e.From, e.To = from, to
 	ld.entryForm(e).Read(v)
 	switch from, to := v.Get("from"), v.Get("to"); {
-	case from == nil || from.Wrong() || to.Wrong() || v.Get("between").Wrong():
+	case from == nil || from.Invalid() || to.Invalid() || v.Get("between").Invalid():
 	case from.Get("cluster").Failed() || to.Get("cluster").Failed() || v.Get("between").Failed() || from.Failed() && e.From.Kind == "":
-		ld.unplaced = true
+		ld.unresolvedEnds = true
 		v.Warnf("not checked, since an unset variable hides its ends; set the variable")
 	case e.From.Kind == "":
 		from.Errorf("nothing to take messages from; add one of queue, exchange, stream, super_stream, queue_pattern and exchange_pattern")
@@ -101,7 +101,7 @@ func (ld *loader) expand(e *linkEntry) {
 		e.at.Nearest("to").Errorf("the destination's cluster is missing; write to: {cluster: ...}")
 		return
 	}
-	if repeats(from, e.sources) || repeats(to, e.destinations) {
+	if reportRepeats(from, e.sources) || reportRepeats(to, e.destinations) {
 		return
 	}
 	if len(ld.links)+len(e.sources)*len(e.destinations) > maxLinks {
@@ -112,14 +112,14 @@ func (ld *loader) expand(e *linkEntry) {
 	for _, source := range e.sources {
 		for _, destination := range e.destinations {
 			l := e.Link
-			l.From.Endpoint, l.To.Endpoint = l.From.on(ld.clusters[source].Cluster), l.To.on(ld.clusters[destination].Cluster)
-			if mesh != nil && source == destination || l.ontoItself() {
+			l.From.Endpoint, l.To.Endpoint = l.From.onCluster(ld.clusters[source].Cluster), l.To.onCluster(ld.clusters[destination].Cluster)
+			if mesh != nil && source == destination || l.isSelfLoop() {
 				continue
 			}
 			if several {
 				l.Name, l.RenamedFrom = pairName(l.Name, source, destination), e.formerPairName(source, destination)
 			}
-			ld.links = append(ld.links, &placedLink{l, e.at})
+			ld.links = append(ld.links, &parsedLink{l, e.at})
 			ld.checkClusters(ld.links[len(ld.links)-1])
 		}
 	}
@@ -131,8 +131,8 @@ func (ld *loader) expand(e *linkEntry) {
 	}
 }
 
-// formerPairName resolves renamed_from for one link of a mesh or a list. An entry that names itself had
-// no list before.
+// formerPairName resolves renamed_from for one link of a mesh or a list. An entry whose renamed_from is its
+// own name had a single cluster before, so its former link had no pair in its name.
 func (e *linkEntry) formerPairName(source, destination string) string {
 	if e.RenamedFrom == "" || e.RenamedFrom == e.Name {
 		return e.RenamedFrom
@@ -140,13 +140,13 @@ func (e *linkEntry) formerPairName(source, destination string) string {
 	return pairName(e.RenamedFrom, source, destination)
 }
 
-func (l Link) ontoItself() bool {
+func (l Link) isSelfLoop() bool {
 	routes := func(k Kind) bool { return k == Exchange || k == SuperStream } // queues and streams share their names
 	return l.From.Cluster.Name == l.To.Cluster.Name && l.From.VHost == l.To.VHost &&
 		routes(l.From.Kind) == routes(l.To.Kind) && (l.From.Name == l.To.Name || l.To.KeepExchange)
 }
 
-func repeats(at *yamldoc.Value, clusters []string) bool {
+func reportRepeats(at *yamldoc.Value, clusters []string) bool {
 	repeated := len(slices.Compact(slices.Sorted(slices.Values(clusters)))) < len(clusters)
 	if repeated {
 		at.Errorf("a cluster is listed twice; remove one")
@@ -154,8 +154,8 @@ func repeats(at *yamldoc.Value, clusters []string) bool {
 	return repeated
 }
 
-// on returns the endpoint placed on a cluster.
-func (e Endpoint) on(c Cluster) Endpoint {
+// onCluster returns the endpoint placed on a cluster.
+func (e Endpoint) onCluster(c Cluster) Endpoint {
 	e.Cluster, e.VHost = c, cmp.Or(e.VHost, c.VHost)
 	return e
 }
