@@ -9,15 +9,17 @@ import (
 // log is a stream. Each message is a chunk, and so is each offset that is stored.
 type log struct {
 	entries       []entry
-	sequences     map[string]int // by producer
-	offsets       map[string]int // by name
+	first         int // retention has removed the entries before it
 	subscriptions []*subscription
+	users         map[*peer]bool // have subscribed, declared a publisher or stored an offset
 }
 
 type entry struct {
 	data     []byte
 	time     int64
 	tracking bool
+	name     string // of the stored offset, or of the message's producer if it has one
+	value    int    // the stored offset, or the publishing id
 }
 
 type subscription struct {
@@ -51,7 +53,7 @@ func (b *Broker) SuperStream(name string, keys ...string) {
 func (b *Broker) Stored(stream string) (messages [][]byte) {
 	b.locked(func() {
 		if q := b.queues[stream]; q != nil {
-			for _, e := range q.log.entries {
+			for _, e := range q.log.entries[q.log.first:] {
 				if !e.tracking {
 					messages = append(messages, e.data)
 				}
@@ -61,6 +63,57 @@ func (b *Broker) Stored(stream string) (messages [][]byte) {
 	return messages
 }
 
+// Append writes any bytes to a stream, as a client of the stream protocol can.
+func (b *Broker) Append(stream string, data []byte) {
+	b.locked(func() { b.queues[stream].log.add(data) })
+}
+
+// DeleteStream deletes a stream and tells its clients, as rabbit_stream_reader.erl does when a member goes down.
+func (b *Broker) DeleteStream(stream string) {
+	b.locked(func() {
+		for p := range b.queues[stream].log.users {
+			p.send(streamFrame(streamMetadataUpdate, codeUnavailable, text16(stream)))
+		}
+		b.queues[stream].delete()
+	})
+}
+
+// Expire removes all that a stream holds, as retention does. Stored offsets and producers' ids stay.
+func (b *Broker) Expire(stream string) {
+	b.locked(func() {
+		l := &b.queues[stream].log
+		l.first = len(l.entries)
+	})
+}
+
+// LoseTail takes a stream back to before its newest n messages, as a power cut or a restored backup does.
+// The offsets that were stored since go too, and the stream's clients are cut off.
+func (b *Broker) LoseTail(stream string, n int) {
+	b.locked(func() {
+		l := &b.queues[stream].log
+		for ; n > 0; l.entries = l.entries[:len(l.entries)-1] {
+			if !l.entries[len(l.entries)-1].tracking {
+				n--
+			}
+		}
+		for p := range l.users {
+			p.hangUp()
+		}
+	})
+}
+
+// ForgetProducers makes a stream forget its producers' ids, as it does beyond 255 of them.
+func (b *Broker) ForgetProducers(stream string) {
+	b.locked(func() {
+		entries := b.queues[stream].log.entries
+		for i := range entries {
+			if !entries[i].tracking {
+				entries[i].name = ""
+			}
+		}
+	})
+}
+
 // dataSection is a message of AMQP 1.0 with nothing but a body.
 func dataSection(body []byte) []byte { return encode([]byte{0, 0x53, 0x75, 0xb0}, text32(body)) }
 
@@ -68,8 +121,17 @@ func (l *log) add(data []byte) { l.write(entry{data: data}) }
 
 func (l *log) store(name string, offset int) {
 	const offsetEntry = byte(1)
-	l.offsets[name] = offset
-	l.write(entry{data: encode(offsetEntry, text8(name), uint64(offset)), tracking: true})
+	l.write(entry{data: encode(offsetEntry, text8(name), uint64(offset)), tracking: true, name: name, value: offset})
+}
+
+// latest returns the offset that is stored under a name or, without tracking, a producer's last id.
+func (l *log) latest(name string, tracking bool) (value int, found bool) {
+	for _, e := range slices.Backward(l.entries) {
+		if e.name == name && e.tracking == tracking {
+			return e.value, true
+		}
+	}
+	return 0, false
 }
 
 func (l *log) write(e entry) {
@@ -104,7 +166,7 @@ func (l *log) start(d *decoder) int {
 
 // serve lays chunks out as osiris_log.erl does.
 func (s *subscription) serve() {
-	for ; s.credit > 0 && s.next < len(s.log.entries); s.next++ {
+	for s.next = max(s.next, s.log.first); s.credit > 0 && s.next < len(s.log.entries); s.next++ {
 		const magicAndVersion, epoch = byte(0x50), uint64(1)
 		e := s.log.entries[s.next]
 		if e.tracking && !s.all {
@@ -112,8 +174,13 @@ func (s *subscription) serve() {
 		}
 		s.credit--
 		data := encode(text32(e.data))
+		var trailer []byte
+		if !e.tracking && e.name != "" && s.all {
+			const producerEntry = byte(0)
+			trailer = encode(producerEntry, text8(e.name), uint64(e.value))
+		}
 		s.peer.send(streamFrame(streamDeliver, s.id, magicAndVersion, e.tracking, uint16(1), uint32(1), e.time, epoch,
-			uint64(s.next), crc32.ChecksumIEEE(data), uint32(len(data)), uint64(0), data))
+			uint64(s.next), crc32.ChecksumIEEE(data), uint32(len(data)), uint32(len(trailer)), uint32(0), data, trailer))
 	}
 }
 

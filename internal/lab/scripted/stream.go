@@ -9,9 +9,10 @@ import (
 // publisher and one subscription at most.
 
 const (
-	streamConfirm, streamDeliver, streamTune, streamHeartbeat = 0x03, 0x08, 0x14, 0x17
+	streamConfirm, streamPublishError, streamDeliver  = 0x03, 0x04, 0x08
+	streamMetadataUpdate, streamTune, streamHeartbeat = 0x10, 0x14, 0x17
 
-	codeOK, codeNoStream, codeExists, codeAccess, codeNoOffset uint16 = 0x01, 0x02, 0x05, 0x10, 0x13
+	codeOK, codeNoStream, codeExists, codeUnavailable, codeAccess, codeNoOffset uint16 = 0x01, 0x02, 0x05, 0x06, 0x10, 0x13
 )
 
 var streamCommands = map[int]string{
@@ -140,8 +141,11 @@ func (c *streamConnection) parseCommand(command string, r streamRequest) func() 
 			case q == nil:
 				r.refuse(codeNoStream)
 			default:
-				if q.log.offsets == nil {
-					q.log.offsets, q.log.sequences = map[string]int{}, map[string]int{}
+				if q.log.users == nil {
+					q.log.users = map[*peer]bool{}
+				}
+				if slices.Contains([]string{"subscribe", "declare-publisher", "store-offset"}, command) {
+					q.log.users[c.peer] = true
 				}
 				do(&q.log)
 			}
@@ -153,23 +157,30 @@ func (c *streamConnection) parseCommand(command string, r streamRequest) func() 
 		r.Key = r.text(2)
 		return on("write", func(l *log) { c.producer, c.target = r.Key, l; r.reply(codeOK) })
 	case "publish":
+		r.refuse = func(code uint16) { // names the frame's first message
+			publisher, _ := r.take(1), r.take(4)
+			c.send(streamFrame(streamPublishError, publisher, uint32(1), r.take(8), code))
+		}
 		return func() { c.publish(r) }
 	case "query-sequence":
 		r.Key = r.text(2)
-		return on("read", func(l *log) { r.reply(codeOK, uint64(l.sequences[r.Key])) })
+		return on("read", func(l *log) {
+			id, _ := l.latest(r.Key, false)
+			r.reply(codeOK, uint64(id))
+		})
 	case "store-offset":
 		r.Key, r.refuse = r.text(2), func(uint16) {}
 		return on("read", func(l *log) { l.store(r.Key, r.number(8)) })
 	case "query-offset":
 		r.Key = r.text(2)
 		return on("read", func(l *log) {
-			offset, found := l.offsets[r.Key]
+			offset, found := l.latest(r.Key, true)
 			r.reply(map[bool]uint16{true: codeOK, false: codeNoOffset}[found], uint64(offset))
 		})
 	case "stats":
 		return on("read", func(l *log) {
 			last := int64(len(l.entries) - 1)
-			r.reply(codeOK, uint32(2), text16("first_chunk_id"), min(0, last), text16("committed_chunk_id"), last)
+			r.reply(codeOK, uint32(2), text16("first_chunk_id"), min(int64(l.first), last), text16("committed_chunk_id"), last)
 		})
 	case "subscribe":
 		id := byte(r.number(1))
@@ -204,9 +215,9 @@ func (c *streamConnection) publish(r streamRequest) {
 		if r.version == 2 {
 			r.text(2) // the filter value
 		}
-		if data := r.take(r.number(4)); id > c.target.sequences[c.producer] {
-			c.target.sequences[c.producer] = id
-			c.target.add(data)
+		data := r.take(r.number(4))
+		if last, _ := c.target.latest(c.producer, false); id > last {
+			c.target.write(entry{data: data, name: c.producer, value: id})
 		}
 		c.send(streamFrame(streamConfirm, publisher, uint32(1), uint64(id)))
 	}
