@@ -23,7 +23,7 @@ func (m Message) CameOnDemand() bool {
 func (m Message) StartedAt(places ...Place) bool {
 	hops := parseTrail(m.Trail).hops
 	for _, place := range places {
-		if here := markOf(place); len(hops) > 0 && hops[0].from.cluster == here.cluster && hops[0].from.sameObject(here) {
+		if here := idOf(place); len(hops) > 0 && hops[0].from.cluster == here.cluster && hops[0].from.sameObject(here) {
 			return true
 		}
 	}

@@ -25,7 +25,7 @@ type Departure struct {
 // Departures returns the hops of a trail that may have left a stream. It errs on the side of more:
 // either name of the cluster will do.
 func Departures(header string, stream Place) (found []Departure) {
-	hops, place := parseTrail(header).hops, markOf(stream)
+	hops, place := parseTrail(header).hops, idOf(stream)
 	for i, h := range hops {
 		if h.leaves(place) && (h.from.cluster == place.cluster || h.from.reported != "" && h.from.reported == place.reported) {
 			found = append(found, Departure{h.streamMark, i == len(hops)-1 && h.to.kind == Stream})
@@ -34,10 +34,10 @@ func Departures(header string, stream Place) (found []Departure) {
 	return found
 }
 
-func (h hop) leaves(stream mark) bool { return h.from.kind == Stream && h.from.sameObject(stream) }
+func (h hop) leaves(stream placeID) bool { return h.from.kind == Stream && h.from.sameObject(stream) }
 
 // lastDeparture returns the index of the last hop that left a stream, or -1.
-func (l Link) lastDeparture(j journey, stream mark) int {
+func (l Link) lastDeparture(j journey, stream placeID) int {
 	for i, h := range slices.Backward(j.hops) {
 		if h.leaves(stream) && l.sameCluster(j, h.from, stream) {
 			return i
@@ -47,7 +47,7 @@ func (l Link) lastDeparture(j journey, stream mark) int {
 }
 
 // sinceReplaced returns the hops that can have visited the destination as it is now.
-func (l Link) sinceReplaced(j journey, m Message, to mark) []hop {
+func (l Link) sinceReplaced(j journey, m Message, to placeID) []hop {
 	if !m.Replaced {
 		return j.hops
 	}
@@ -56,7 +56,7 @@ func (l Link) sinceReplaced(j journey, m Message, to mark) []hop {
 
 // mayRepeatAfterRebuild reports whether another link sends the destination the same message: one that had
 // brought it to the replaced destination from a stream, or this one before its source was replaced.
-func (l Link) mayRepeatAfterRebuild(j journey, m Message, from, to mark) bool {
+func (l Link) mayRepeatAfterRebuild(j journey, m Message, from, to placeID) bool {
 	if l.From.Kind != Stream || l.AllowCycles {
 		return false
 	}

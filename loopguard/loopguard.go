@@ -79,9 +79,9 @@ type Verdict struct {
 // Judge decides on a message that the link would publish with the routing key given. The key matters
 // only where the destination is an exchange.
 func (l Link) Judge(m Message, key string) Verdict {
-	from, to := markOf(l.From), markOf(l.To)
+	from, to := idOf(l.From), idOf(l.To)
 	j := journeyOf(m, from)
-	if action, reason := l.objection(j, m, to); action != Forward {
+	if action, reason := l.stopReason(j, m, to); action != Forward {
 		if l.From.Kind == Stream {
 			action = Drop // reading a stream takes nothing out of it
 		}
@@ -102,8 +102,8 @@ func (l Link) Judge(m Message, key string) Verdict {
 	}
 }
 
-// objection checks for a cycle first, so that an echo is called one whatever the hop limit.
-func (l Link) objection(j journey, m Message, to mark) (Action, Reason) {
+// stopReason returns Forward, or what to do instead and why. It checks for a cycle first, so that an echo is called one whatever the hop limit.
+func (l Link) stopReason(j journey, m Message, to placeID) (Action, Reason) {
 	kept, moved := l.visits(j, l.sinceReplaced(j, m, to), to)
 	switch {
 	case !l.AllowCycles && (kept || l.federatedFromDestination(j, m)):
@@ -124,9 +124,9 @@ func (l Link) objection(j journey, m Message, to mark) (Action, Reason) {
 
 // visits reports whether the message has been at a place that kept or passed on a copy of it, as an
 // exchange or stream does, or has been moved out of it, as out of a queue.
-func (l Link) visits(j journey, hops []hop, place mark) (kept, moved bool) {
-	is := func(earlier mark) bool { return earlier.sameObject(place) && l.sameCluster(j, earlier, place) }
-	keeps := func(earlier mark) bool { return is(earlier) && (earlier.kind != Queue || place.kind != Queue) }
+func (l Link) visits(j journey, hops []hop, place placeID) (kept, moved bool) {
+	is := func(earlier placeID) bool { return earlier.sameObject(place) && l.sameCluster(j, earlier, place) }
+	keeps := func(earlier placeID) bool { return is(earlier) && (earlier.kind != Queue || place.kind != Queue) }
 	for _, h := range hops {
 		if !h.readable() {
 			continue
@@ -139,16 +139,16 @@ func (l Link) visits(j journey, hops []hop, place mark) (kept, moved bool) {
 	return kept, moved
 }
 
-// mayRepeat reports whether the message left the destination's vhost after a way through its exchanges.
+// mayRepeat reports whether the message left the destination's vhost after passing from exchange to exchange there.
 // A hop records only the first of those, so the destination may be one of the others.
-func (l Link) mayRepeat(j journey, to mark) bool {
+func (l Link) mayRepeat(j journey, to placeID) bool {
 	return to.kind == Exchange && !l.AllowCycles && slices.ContainsFunc(j.hops, func(h hop) bool {
 		return h.via != "" && h.from.vhost == to.vhost && l.sameCluster(j, h.from, to)
 	})
 }
 
 // sameCluster trusts either name of a cluster, unless it has seen that name mislead.
-func (l Link) sameCluster(j journey, earlier, here mark) bool {
+func (l Link) sameCluster(j journey, earlier, here placeID) bool {
 	sameName := earlier.cluster == here.cluster
 	switch {
 	case earlier.reported == "" || here.reported == "":
@@ -169,7 +169,7 @@ func (l Link) federatedFromDestination(j journey, m Message) bool {
 		return false
 	}
 	return slices.ContainsFunc(j.federation, func(f FederationHop) bool {
-		return j.foreign(f) && f.Cluster == l.To.Cluster.Reported && f.VHost == l.To.VHost &&
+		return j.onlyInFederation(f) && f.Cluster == l.To.Cluster.Reported && f.VHost == l.To.VHost &&
 			(l.From.Kind == Exchange || f.Exchange == l.To.Name && m.Exchange == l.To.Name)
 	})
 }

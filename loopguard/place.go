@@ -49,8 +49,8 @@ func tokenOf(name string) token {
 	return token("#" + hex.EncodeToString(digest[:digestSize]))
 }
 
-// mark is a place as the header holds it.
-type mark struct {
+// placeID is a place as the header holds it.
+type placeID struct {
 	cluster  token
 	reported token // empty where it would not identify the cluster
 	vhost    token
@@ -58,28 +58,28 @@ type mark struct {
 	name     token
 }
 
-func markOf(p Place) mark {
-	m := mark{cluster: tokenOf(p.Cluster.Name), vhost: tokenOf(p.VHost), kind: p.Kind, name: tokenOf(p.Name)}
+func idOf(p Place) placeID {
+	m := placeID{cluster: tokenOf(p.Cluster.Name), vhost: tokenOf(p.VHost), kind: p.Kind, name: tokenOf(p.Name)}
 	if !p.Cluster.Ambiguous {
 		m.reported = tokenOf(p.Cluster.Reported)
 	}
 	return m
 }
 
-func (m mark) String() string {
+func (m placeID) String() string {
 	return string(m.cluster + "/" + m.reported + "/" + m.vhost + "/" + token(m.kind) + "/" + m.name)
 }
 
-func parseMark(text string) (m mark, ok bool) {
+func parsePlaceID(text string) (m placeID, ok bool) {
 	fields := strings.Split(text, "/")
 	if len(fields) != 5 {
-		return mark{}, false
+		return placeID{}, false
 	}
-	m = mark{token(fields[0]), token(fields[1]), token(fields[2]), Kind(fields[3]), token(fields[4])}
+	m = placeID{token(fields[0]), token(fields[1]), token(fields[2]), Kind(fields[3]), token(fields[4])}
 	return m, m.kind == Exchange || m.kind == Queue || m.kind == Stream
 }
 
 // sameObject compares all but the clusters. Queues and streams share one namespace in a vhost.
-func (m mark) sameObject(other mark) bool {
+func (m placeID) sameObject(other placeID) bool {
 	return m.name == other.name && m.vhost == other.vhost && (m.kind == Exchange) == (other.kind == Exchange)
 }

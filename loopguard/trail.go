@@ -28,7 +28,7 @@ type trail struct {
 	route    *route // how the message should look on arrival from its last hop; nil if unknown
 	hops     []hop  // of this journey, oldest first
 
-	checksum Checksum // of what the last hop published. No earlier one is compared, so it is not written on
+	checksum Checksum // of what the last hop published. No earlier one is compared, so extend leaves it out
 }
 
 func (t trail) last() hop { return t.hops[len(t.hops)-1] }
@@ -40,7 +40,7 @@ type route struct {
 // hop is one crossing of a link.
 type hop struct {
 	text     string // kept as it was read, with any fields that a later release added
-	from, to mark
+	from, to placeID
 	via      token // the exchange at the source that the message had been published to, if not from
 	onDemand bool
 
@@ -49,7 +49,7 @@ type hop struct {
 
 func (h hop) readable() bool { return h.text != unreadable }
 
-func newHop(from, to mark, via token, onDemand bool, streamMark uint64) hop {
+func newHop(from, to placeID, via token, onDemand bool, streamMark uint64) hop {
 	text := from.String() + "," + to.String()
 	switch {
 	case onDemand:
@@ -67,8 +67,8 @@ func parseHop(text string) hop {
 	if len(text) > maxHopSize || copy(fields[:], strings.SplitN(text, ",", len(fields))) < 2 {
 		return hop{text: unreadable}
 	}
-	from, fromOK := parseMark(fields[0])
-	to, toOK := parseMark(fields[1])
+	from, fromOK := parsePlaceID(fields[0])
+	to, toOK := parsePlaceID(fields[1])
 	if !fromOK || !toOK {
 		return hop{text: unreadable}
 	}

@@ -86,7 +86,7 @@ func (l *Lag) Backlog() int { return l.unsettled + max(l.ready, l.requeued) }
 // Read returns the lag. It is not known while the source is unseen, or while the oldest message is
 // one that arrived unseen; the figure then counts from when the source was last seen.
 func (l *Lag) Read(now time.Time) (lag time.Duration, known bool) {
-	blind := l.blind(now)
+	blind := l.stale(now)
 	switch {
 	case l.Backlog() > 0:
 		arrived, guessed := l.curve.oldest()
@@ -98,7 +98,7 @@ func (l *Lag) Read(now time.Time) (lag time.Duration, known bool) {
 	}
 }
 
-func (l *Lag) blind(now time.Time) bool { return l.unseen || now.Sub(l.seenAt) > sampleLife }
+func (l *Lag) stale(now time.Time) bool { return l.unseen || now.Sub(l.seenAt) > sampleLife }
 
 // arrive puts on the curve the messages that are known to exist and are not on it.
 func (l *Lag) arrive(now time.Time) {
@@ -107,7 +107,7 @@ func (l *Lag) arrive(now time.Time) {
 		return
 	}
 	s := span{from: now, to: now, count: fresh}
-	if l.blind(now) {
+	if l.stale(now) {
 		s.from, s.guessed = l.seenAt, true
 	}
 	l.curve.add(s)

@@ -12,7 +12,7 @@ const (
 // A sizeMeter follows the mean message size: up at once, and down by a quarter of the way a batch.
 type sizeMeter struct {
 	mean     float64
-	settled  bool // a batch has ended
+	warm     bool // a batch has ended
 	messages int
 	bytes    int64
 }
@@ -23,16 +23,16 @@ func (s *sizeMeter) observe(size int, maxBytes int64) bool {
 	s.bytes += int64(size)
 	batch := float64(s.bytes) / float64(s.messages)
 	if s.messages < batchMessages && s.bytes < maxBytes/batchShare {
-		if !s.settled {
+		if !s.warm {
 			s.mean = batch
 		}
-		return !s.settled
+		return !s.warm
 	}
-	if !s.settled {
+	if !s.warm {
 		s.mean = batch
 	}
 	s.mean = max(batch, s.mean+(batch-s.mean)/4)
-	s.settled, s.messages, s.bytes = true, 0, 0
+	s.warm, s.messages, s.bytes = true, 0, 0
 	return true
 }
 

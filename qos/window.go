@@ -14,13 +14,13 @@ const (
 	// brokerSlack is time in flight on top of two round trips. Brokers work in batches, so with no
 	// delay the best window is far above rate x round trip.
 	brokerSlack = 50 * time.Millisecond
-	// leapGain multiplies a window that was full and met no queue. Doubling would take nine round
+	// boostGain multiplies a window that was full and met no queue. Doubling would take nine round
 	// trips to fill a fast line of 300 ms; this takes four.
-	leapGain = 4
-	// maxPullGain bounds a leap of the prefetch, since a shaper may let a short burst pass at any rate.
-	maxPullGain = 16
-	// leapRounds is how long a leap stands: time enough to measure the rate that it brings.
-	leapRounds = 3
+	boostGain = 4
+	// maxPrefetchGain bounds a boost of the prefetch, since a shaper may let a short burst pass at any rate.
+	maxPrefetchGain = 16
+	// boostRounds is how long a boost stands: time enough to measure the rate that it brings.
+	boostRounds = 3
 )
 
 // Limits bound a Window.
@@ -56,16 +56,16 @@ func (t Ticket) SentAt() time.Time { return t.sentAt }
 type Window struct {
 	limits   Limits
 	rate     rateMeter
-	source   sourceTrip
-	confirm  confirmTrip
+	source   sourceRTT
+	confirm  confirmRTT
 	sizes    sizeMeter
 	prefetch prefetchSteps
 
-	leap     int // a floor under the window while the rate catches up with it
-	leapLeft int // rounds until the leap lapses
-	target   int
-	inFlight int
-	sent     uint64
+	boost     int // a floor under the window while the rate catches up with it
+	boostLeft int // rounds until the boost lapses
+	target    int
+	inFlight  int
+	sent      uint64
 }
 
 // NewWindow returns a window that knows nothing of its path yet.
@@ -76,7 +76,7 @@ func NewWindow(limits Limits) *Window {
 	if limits.MaxBytes <= 0 {
 		limits.MaxBytes = math.MaxInt64
 	}
-	w := &Window{limits: limits, leap: firstWindow, leapLeft: leapRounds}
+	w := &Window{limits: limits, boost: firstWindow, boostLeft: boostRounds}
 	w.prefetch.count = cmp.Or(limits.Fixed, min(firstWindow, limits.Max))
 	w.target = w.prefetch.count
 	return w
@@ -85,8 +85,8 @@ func NewWindow(limits Limits) *Window {
 // Size returns how many messages may be sent and unconfirmed now. It is [Window.Target], except for
 // a moment every few seconds, in which a busy line is left to drain so that it can be measured.
 func (w *Window) Size() int {
-	if dip := w.confirm.dip; dip > 0 && w.limits.Fixed == 0 {
-		return min(dip, w.target)
+	if probe := w.confirm.probeWindow; probe > 0 && w.limits.Fixed == 0 {
+		return min(probe, w.target)
 	}
 	return w.target
 }
@@ -98,18 +98,18 @@ func (w *Window) Target() int { return w.target }
 func (w *Window) Prefetch() int { return w.prefetch.count }
 
 // RTT returns the round trip of the whole path, without the time spent in queues.
-func (w *Window) RTT() time.Duration { return w.source.least + w.confirm.least }
+func (w *Window) RTT() time.Duration { return w.source.min + w.confirm.min }
 
 // OnSourceCall reports the duration of a call to the source. The call should not share a connection
 // with the deliveries, or it would wait behind them.
 func (w *Window) OnSourceCall(now time.Time, d time.Duration) {
 	// With a backlog the whole prefetch is on its way, and a call that waited behind it would take
-	// as long as it does. Without one, only a call much quicker than that is above suspicion.
-	innocent := timeFor(w.prefetch.count, w.rate.best().settled) / 4
+	// as long as it does. Without one, only a call much quicker than that cannot have waited.
+	unqueued := timeFor(w.prefetch.count, w.rate.best().settled) / 4
 	if w.rate.busy() {
-		innocent *= 3
+		unqueued *= 3
 	}
-	w.source.observe(d, innocent, w.rate.idle)
+	w.source.observe(d, unqueued, w.rate.idle)
 	w.resize(now)
 }
 
@@ -138,8 +138,8 @@ func (w *Window) OnConfirm(now time.Time, t Ticket, _ int) {
 	w.inFlight = max(w.inFlight-1, 0)
 	took := now.Sub(t.sentAt)
 	// The first confirms define the round trip, so they cannot also show that there was no queue.
-	if t.filled*leapGain > w.target && t.seq > minWindow && took <= w.confirm.least*5/4 {
-		w.leapTo(now, t.filled*leapGain)
+	if t.filled*boostGain > w.target && t.seq > minWindow && took <= w.confirm.min*5/4 {
+		w.boostTo(now, t.filled*boostGain)
 	}
 	w.confirm.observe(now, took, t.seq, w.sent)
 	w.rate.onConfirm(now)
@@ -171,33 +171,33 @@ func (w *Window) endRound(now time.Time) {
 		return
 	}
 	if r.busy {
-		if w.leapLeft--; w.leapLeft <= 0 {
-			w.leap = 0
+		if w.boostLeft--; w.boostLeft <= 0 {
+			w.boost = 0
 		}
 	}
 	// Across a long line from the source, the prefetch is the window. If most of it is settled in
 	// each round trip, it met no queue.
-	if w.source.least > w.confirm.least && 3*countIn(w.RTT(), r.settled) >= 2*w.prefetch.count {
+	if w.source.min > w.confirm.min && 3*countIn(w.RTT(), r.settled) >= 2*w.prefetch.count {
 		// The share of the round trip in which it arrives tells how much more the line can take.
-		busy := max(w.RTT()-r.idle, w.RTT()/maxPullGain, 1)
-		w.leapTo(now, w.prefetch.count*max(int(w.RTT()/busy), 2))
+		busy := max(w.RTT()-r.idle, w.RTT()/maxPrefetchGain, 1)
+		w.boostTo(now, w.prefetch.count*max(int(w.RTT()/busy), 2))
 	}
 	if r.confirmed > 0 {
-		w.confirm.review(now, w.rate.recent(), w.horizon(), w.sent)
+		w.confirm.maybeProbe(now, w.rate.recent(), w.horizon(), w.sent)
 	}
 	w.resize(now)
 }
 
-func (w *Window) leapTo(now time.Time, size int) {
-	w.leap, w.leapLeft = max(w.leap, size), leapRounds
+func (w *Window) boostTo(now time.Time, size int) {
+	w.boost, w.boostLeft = max(w.boost, size), boostRounds
 	w.resize(now)
 }
 
 // horizon is how much time's worth of messages to keep in flight.
 func (w *Window) horizon() time.Duration { return 2*w.RTT() + brokerSlack + w.rate.pause }
 
-// most is the highest that the operator lets the window go.
-func (w *Window) most() int {
+// upperLimit is the highest that the operator lets the window go.
+func (w *Window) upperLimit() int {
 	if w.limits.Fixed > 0 {
 		return w.limits.Fixed
 	}
@@ -210,16 +210,16 @@ func (w *Window) resize(now time.Time) {
 	if w.limits.Fixed == 0 {
 		// Messages that are dropped take no room on the line, but they do in the prefetch.
 		best := w.rate.best()
-		send = max(countIn(w.horizon(), best.confirmed), w.leap, minWindow)
+		send = max(countIn(w.horizon(), best.confirmed), w.boost, minWindow)
 		hold = max(countIn(w.horizon(), best.settled), send)
 	}
-	w.target = min(send, w.most(), fits)
-	w.prefetch.follow(now, hold, w.most(), fits, w.RTT())
+	w.target = min(send, w.upperLimit(), fits)
+	w.prefetch.follow(now, hold, w.upperLimit(), fits, w.RTT())
 }
 
 // countIn returns how many messages pass in d, at a rate per second.
 func countIn(d time.Duration, rate float64) int {
-	return int(min(math.Ceil(d.Seconds()*rate), math.MaxInt32/leapGain))
+	return int(min(math.Ceil(d.Seconds()*rate), math.MaxInt32/boostGain))
 }
 
 // timeFor returns how long n messages take at a rate per second, or 0 if the rate is unknown.

@@ -71,7 +71,7 @@ type Link struct {
 type Verdict struct {
 	Health Health
 	// Attention has the gravest cause first. A failing link has its causes too.
-	Attention []Event // with no time, for what is no event
+	Attention []Event // Time is zero for a standing concern
 }
 
 // Assess gives a link its health. Everything that shows or alerts on health goes by it.
@@ -113,7 +113,7 @@ func (l Link) concerns() (concerns []Concern) {
 	return concerns
 }
 
-// lagRemedy is empty for a link that stands still, since the remedy of its state is the one to follow.
+// lagRemedy is empty for a link that is not moving, since the remedy of its state is the one to follow.
 func lagRemedy(state State) string {
 	switch state {
 	case Throttled:
