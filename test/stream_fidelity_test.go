@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/hex"
 	"fmt"
-	"net"
 	"reflect"
 	"slices"
 	"strings"
@@ -20,6 +19,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/streams"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
@@ -32,7 +32,8 @@ func streamHex(t *testing.T, spaced string) []byte {
 
 // streamDial opens a connection that shows chunks as they are stored, which the client library cannot.
 func streamDial(t *testing.T, v *lab.VHost) *streamwire.Conn {
-	socket, err := (&net.Dialer{}).DialContext(t.Context(), "tcp", v.Node.Stream)
+	cluster := config.Cluster{Stream: config.Service{Addresses: []config.Address{{HostPort: v.Node.Stream}}}}
+	socket, err := dial.New(nil).Dial(t.Context(), cluster, dial.Stream, 0)
 	lab.Must(t, err)
 	conn, err := streamwire.Open(t.Context(), socket, streamwire.Options{
 		VHost: v.Name, Username: lab.User, Password: config.NewSecret(lab.Password), Heartbeat: time.Minute, MaxChunk: 1 << 24,

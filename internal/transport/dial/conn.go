@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"sync/atomic"
 )
 
 // Conn is a connection to a broker. Close never blocks, and releases Read and Write.
@@ -11,6 +12,16 @@ import (
 // TLS 1.3 refuses a client certificate only after the handshake, so the error of the first Read can be
 // an *Error too.
 type Conn interface {
+	transport
+	// Sent counts the bytes that have crossed: those written, less those that the kernel still holds where
+	// it says. While Sent rises, the line is slow and not dead.
+	Sent() int64
+	// Received counts the bytes read.
+	Received() int64
+}
+
+// transport is a direct or a relayed connection.
+type transport interface {
 	net.Conn
 	// Compress says that authentication is over. Through a relay, what is written before it is never
 	// compressed, so that the size of a message on the wire says nothing about a password.
@@ -18,19 +29,39 @@ type Conn interface {
 	// Private runs a later exchange of credentials, and keeps all that is written meanwhile out of the
 	// compression. The credentials must have reached Write by the time that exchange returns.
 	Private(exchange func() error) error
-	// Unsent is the number of bytes that the kernel has yet to get across, or 0 where it does not say.
-	// While it falls, the line is slow and not dead.
-	Unsent() int
+	// unsent is the number of bytes that the kernel has yet to get across, or 0 where it does not say.
+	unsent() int
 }
 
-// direct is a socket, and TLS over it if the address asks for that.
-type direct struct {
+// countingConn makes a Conn of a transport.
+type countingConn struct {
+	transport
+	written, read atomic.Int64
+}
+
+func (c *countingConn) Sent() int64     { return c.written.Load() - int64(c.unsent()) }
+func (c *countingConn) Received() int64 { return c.read.Load() }
+
+func (c *countingConn) Read(p []byte) (int, error) {
+	n, err := c.transport.Read(p)
+	c.read.Add(int64(n))
+	return n, err
+}
+
+func (c *countingConn) Write(p []byte) (int, error) {
+	n, err := c.transport.Write(p)
+	c.written.Add(int64(n))
+	return n, err
+}
+
+// directConn is a socket, and TLS over it if the address asks for that.
+type directConn struct {
 	net.Conn
 	socket  net.Conn
 	address string
 }
 
-func (c *direct) Read(p []byte) (int, error) {
+func (c *directConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	switch {
 	case err == nil:
@@ -44,16 +75,16 @@ func (c *direct) Read(p []byte) (int, error) {
 
 // discardOnClose is for a peer that has gone silent. A kernel goes on sending for a closed socket, so once
 // the path healed, messages would arrive that the link has since sent again, or rejected as expired.
-func (c *direct) discardOnClose() {
+func (c *directConn) discardOnClose() {
 	if socket, ok := c.socket.(*net.TCPConn); ok {
 		_ = socket.SetLinger(0) // fails only on a closed socket
 	}
 }
 
-// Close skips TLS's farewell, which would wait for a peer that is not reading. Both broker protocols
-// have a farewell of their own.
-func (c *direct) Close() error { return c.socket.Close() }
+// Close skips TLS's close_notify, which would wait for a peer that is not reading. Both broker protocols
+// have a closing handshake of their own.
+func (c *directConn) Close() error { return c.socket.Close() }
 
-func (*direct) Compress() {}
+func (*directConn) Compress() {}
 
-func (*direct) Private(exchange func() error) error { return exchange() }
+func (*directConn) Private(exchange func() error) error { return exchange() }

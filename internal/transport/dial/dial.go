@@ -50,7 +50,7 @@ func New(reg prometheus.Registerer) *Dialer {
 	return &Dialer{timeout: stepTimeout, meters: tunnel.NewMeters(reg)}
 }
 
-// Addresses returns how many turns it takes to try every way to a service.
+// Addresses returns how many values of Dial's turn it takes to try every address of a service, through every relay.
 func Addresses(cluster config.Cluster, p Protocol) int {
 	brokers := len(p.service(cluster).Addresses)
 	if relays := len(cluster.Relay.Addresses); relays > 0 && p != Management {
@@ -80,18 +80,18 @@ func (d *Dialer) Dial(ctx context.Context, cluster config.Cluster, p Protocol, t
 	if err != nil {
 		return nil, err
 	}
-	return conn, nil
+	return &countingConn{transport: conn}, nil
 }
 
 // connect opens a socket and, unless secure is nil, shakes hands on it.
-func (d *Dialer) connect(ctx context.Context, address string, tcp config.TCP, secure *tls.Config) (*direct, error) {
+func (d *Dialer) connect(ctx context.Context, address string, tcp config.TCP, secure *tls.Config) (*directConn, error) {
 	dialer := net.Dialer{Timeout: d.timeout, Control: Buffers(tcp)}
 	socket, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, explain(address, err)
 	}
 	if secure == nil {
-		return &direct{Conn: socket, socket: socket, address: address}, nil
+		return &directConn{Conn: socket, socket: socket, address: address}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, d.timeout)
 	defer cancel()
@@ -100,7 +100,7 @@ func (d *Dialer) connect(ctx context.Context, address string, tcp config.TCP, se
 		_ = socket.Close()
 		return nil, explainHandshake(address, err)
 	}
-	return &direct{Conn: session, socket: socket, address: address}, nil
+	return &directConn{Conn: session, socket: socket, address: address}, nil
 }
 
 func pick[T any](choices []T, turn int) T { return choices[uint(turn)%uint(len(choices))] }

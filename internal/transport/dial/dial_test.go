@@ -170,8 +170,8 @@ func TestCloseReleasesAWriteToAStuckPeer(t *testing.T) {
 		written <- err
 	}()
 	if runtime.GOOS == "linux" {
-		lab.Eventually(t, "unsent bytes", func() bool { return conn.Unsent() > 16<<10 })
-		if unsent := conn.Unsent(); unsent > 256<<10 {
+		lab.Eventually(t, "unsent bytes", func() bool { return conn.unsent() > 16<<10 })
+		if unsent := conn.unsent(); unsent > 256<<10 {
 			t.Errorf("%d bytes are in a send buffer of 32 KiB", unsent)
 		}
 	}
@@ -189,6 +189,9 @@ func TestNothingMoreIsSentOnceASilentPeerIsGivenUp(t *testing.T) {
 	peer := <-accepted
 	lab.Must(t, conn.SetDeadline(time.Now().Add(200*time.Millisecond)))
 	written, _ := conn.Write(make([]byte, 32<<20)) // until the buffers are full
+	if sent := conn.Sent(); sent <= 0 || sent > int64(written) || runtime.GOOS == "linux" && sent == int64(written) {
+		t.Errorf("%d bytes count as sent, of %d that were written and are partly still in the kernel", sent, written)
+	}
 	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("the read ended with %v", err)
 	}

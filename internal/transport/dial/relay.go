@@ -49,24 +49,24 @@ func (d *Dialer) dialRelay(ctx context.Context, cluster config.Cluster, p Protoc
 	// The relay may need a connect and a handshake of its own before it can say why it failed.
 	ctx, cancel := context.WithTimeout(ctx, 2*d.timeout+time.Second)
 	defer cancel()
-	if err := ask(ctx, conn, request); err != nil {
+	if err := requestService(ctx, conn, request); err != nil {
 		_ = conn.Close()
 		return nil, explainHandshake(address, err)
 	}
-	return relayed{tunnel.NewConn(conn, meter), conn}, nil
+	return &countingConn{transport: relayConn{tunnel.NewConn(conn, meter), conn}}, nil
 }
 
-// relayed is a connection through a relay.
-type relayed struct {
+// relayConn is a connection through a relay.
+type relayConn struct {
 	*tunnel.Conn
-	beneath *direct
+	direct *directConn
 }
 
-func (c relayed) Unsent() int { return c.beneath.Unsent() }
+func (c relayConn) unsent() int { return c.direct.unsent() }
 
 var errNoVersion = errors.New("no protocol was agreed")
 
-func ask(ctx context.Context, conn *direct, request tunnel.Request) error {
+func requestService(ctx context.Context, conn *directConn, request tunnel.Request) error {
 	session := conn.Conn.(*tls.Conn)
 	if session.ConnectionState().NegotiatedProtocol != tunnel.Version {
 		return errNoVersion

@@ -14,7 +14,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/transport/tunnel"
 )
 
-// linger is how long a peer has to read the last words of its connection.
+// linger is how long a peer has to read the last bytes of a connection that is closing.
 const linger = 2 * time.Second
 
 var protocols = map[tunnel.Service]dial.Protocol{tunnel.AMQP: dial.AMQP, tunnel.Stream: dial.Stream}
@@ -28,9 +28,9 @@ type peer struct {
 
 func (p *peer) close() { _ = p.socket.Close() }
 
-// hangUp tells the peer that nothing more will come, and gives it a moment to hang up too. Closing a
+// closeWrite tells the peer that nothing more will come, and gives it a moment to hang up too. Closing a
 // socket with unread bytes resets it, which could overtake the reason that was just sent.
-func (p *peer) hangUp() {
+func (p *peer) closeWrite() {
 	if tcp, ok := p.socket.(*net.TCPConn); ok {
 		_ = tcp.CloseWrite()
 	}
@@ -44,8 +44,8 @@ func (p *peer) decline(refused *refusal) {
 	}
 }
 
-// connect serves an admitted peer's request until either side ends.
-func (s *Server) connect(ctx context.Context, p *peer, cluster config.Cluster) *refusal {
+// pipeToBroker serves an admitted peer's request until either side ends.
+func (s *Server) pipeToBroker(ctx context.Context, p *peer, cluster config.Cluster) *refusal {
 	protocol, ok := protocols[p.request.Service]
 	if !ok {
 		return &refusal{reasonVersion, fmt.Errorf("this release has no service %q", rune(p.request.Service))}
@@ -75,25 +75,25 @@ func (s *Server) connect(ctx context.Context, p *peer, cluster config.Cluster) *
 	var up sync.WaitGroup
 	defer up.Wait()
 	up.Go(func() {
-		if err := pump(broker, tunnelled, 0); errors.Is(err, errNotWritten) {
-			_, _ = io.Copy(io.Discard, p.socket) // the broker's last words may still be on their way out
+		if err := copyChunks(broker, tunnelled, 0); errors.Is(err, errNotWritten) {
+			_, _ = io.Copy(io.Discard, p.socket) // the broker's last frames may still be on their way out
 		} else if errors.Is(err, tunnel.ErrCorrupt) {
-			s.refusals.note(p.socket.RemoteAddr(), &refusal{reasonVersion, err})
+			s.refusals.record(p.socket.RemoteAddr(), &refusal{reasonVersion, err})
 		}
 		closeBroker()
 		p.close()
 	})
-	_ = pump(tunnelled, broker, s.writeTimeout)
+	_ = copyChunks(tunnelled, broker, s.writeTimeout)
 	closeBroker()
-	p.hangUp()
+	p.closeWrite()
 	return nil
 }
 
 var errNotWritten = errors.New("the other side is gone")
 
-// pump copies until a side fails. A write may take as long as it likes if timeout is zero, as one to a
+// copyChunks copies until a side fails. A write may take as long as it likes if timeout is zero, as one to a
 // broker with an alarm must.
-func pump(to, from net.Conn, timeout time.Duration) error {
+func copyChunks(to, from net.Conn, timeout time.Duration) error {
 	chunk := make([]byte, tunnel.Chunk)
 	for {
 		n, err := from.Read(chunk)

@@ -56,15 +56,15 @@ func handshakeRefusal(reached reason, err error) *refusal {
 	return &refusal{reached, err}
 }
 
-// refusals counts every refusal and logs one a minute for each reason, since anyone can cause them.
-type refusals struct {
+// refusalLog counts every refusal and logs one a minute for each reason, since anyone can cause them.
+type refusalLog struct {
 	log     *slog.Logger
 	counter *prometheus.CounterVec
 	logged  map[reason]*rate.Sometimes
 }
 
-func newRefusals(log *slog.Logger, reg prometheus.Registerer) *refusals {
-	r := &refusals{log: log, logged: map[reason]*rate.Sometimes{}}
+func newRefusalLog(log *slog.Logger, reg prometheus.Registerer) *refusalLog {
+	r := &refusalLog{log: log, logged: map[reason]*rate.Sometimes{}}
 	r.counter = promauto.With(reg).NewCounterVec(prometheus.CounterOpts{
 		Name: "wanbridge_relay_refused_connections_total",
 		Help: "Connections that this site's relay did not pipe to its cluster.",
@@ -76,7 +76,7 @@ func newRefusals(log *slog.Logger, reg prometheus.Registerer) *refusals {
 	return r
 }
 
-func (r *refusals) note(peer net.Addr, refused *refusal) {
+func (r *refusalLog) record(peer net.Addr, refused *refusal) {
 	if refused.reason == reasonProbe {
 		return
 	}

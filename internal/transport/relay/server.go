@@ -33,9 +33,9 @@ type Server struct {
 	dialer   *dial.Dialer
 	log      *slog.Logger
 	open     prometheus.Gauge
-	refusals *refusals
+	refusals *refusalLog
 
-	// Strangers can only fill the handshakes, and so never displace a peer that is in.
+	// Unauthenticated peers can use up only the handshakes, and so never displace an admitted peer.
 	handshakes, connections        *semaphore.Weighted
 	handshakeTimeout, writeTimeout time.Duration
 }
@@ -49,7 +49,7 @@ func NewServer(dialer *dial.Dialer, log *slog.Logger, reg prometheus.Registerer)
 			Name: "wanbridge_relay_connections",
 			Help: "Connections that this site's relay is piping to its cluster.",
 		}),
-		refusals:         newRefusals(log, reg),
+		refusals:         newRefusalLog(log, reg),
 		handshakes:       semaphore.NewWeighted(maxHandshakes),
 		connections:      semaphore.NewWeighted(maxConnections),
 		handshakeTimeout: handshakeTimeout,
@@ -102,7 +102,7 @@ func (s *Server) serve(ctx context.Context, listener net.Listener, cluster confi
 		case <-ctx.Done():
 			return
 		case <-time.After(acceptPause):
-			s.refusals.note(listener.Addr(), &refusal{reasonBusy, err})
+			s.refusals.record(listener.Addr(), &refusal{reasonBusy, err})
 		}
 	}
 }
@@ -114,10 +114,10 @@ func (s *Server) handle(ctx context.Context, socket net.Conn, cluster config.Clu
 
 	refused := s.admit(ctx, p, cluster.Relay)
 	if refused == nil {
-		refused = s.connect(ctx, p, cluster)
+		refused = s.pipeToBroker(ctx, p, cluster)
 	}
 	if refused != nil && ctx.Err() == nil {
-		s.refusals.note(socket.RemoteAddr(), refused)
+		s.refusals.record(socket.RemoteAddr(), refused)
 		p.decline(refused)
 	}
 }

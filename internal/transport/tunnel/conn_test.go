@@ -213,7 +213,7 @@ func FuzzRead(f *testing.F) {
 	for _, input := range corrupt {
 		f.Add(input)
 	}
-	f.Add(slices.Concat(frame(kindCompressed, zstdOf(orders(999, 0), window), 999), frame(kindForget, nil, 0)))
+	f.Add(slices.Concat(frame(kindCompressed, zstdOf(orders(999, 0), window), 999), frame(kindReset, nil, 0)))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		c, w := looped()
 		_, _ = w.Write(input)

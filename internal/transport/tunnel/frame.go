@@ -10,7 +10,7 @@ import (
 const (
 	kindPlain      = 0 // the payload as it is
 	kindCompressed = 1 // the next blocks of this direction's zstd stream
-	kindForget     = 2 // the zstd stream is over, and the next compressed frame starts another
+	kindReset      = 2 // the zstd stream is over, and the next compressed frame starts another
 
 	headerSize = 5
 

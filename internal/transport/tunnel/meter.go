@@ -20,22 +20,22 @@ func NewMeters(reg prometheus.Registerer) Meters {
 
 // Meter counts the bytes of the tunnels to one cluster.
 type Meter struct {
-	sent, received flow
+	sent, received byteCounters
 }
 
 // For returns the meter of a cluster.
 func (m Meters) For(cluster string) Meter {
-	direction := func(name string) flow {
-		return flow{m.bytes.WithLabelValues(cluster, name, "plain"), m.bytes.WithLabelValues(cluster, name, "compressed")}
+	direction := func(name string) byteCounters {
+		return byteCounters{m.bytes.WithLabelValues(cluster, name, "plain"), m.bytes.WithLabelValues(cluster, name, "compressed")}
 	}
 	return Meter{sent: direction("sent"), received: direction("received")}
 }
 
-type flow struct {
+type byteCounters struct {
 	plain, compressed prometheus.Counter
 }
 
-func (f flow) add(plain, compressed int) {
+func (f byteCounters) add(plain, compressed int) {
 	f.plain.Add(float64(plain))
 	f.compressed.Add(float64(compressed))
 }

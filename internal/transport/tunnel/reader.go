@@ -10,11 +10,11 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// reader undoes a writer. It reads no further than its caller does, which passes back-pressure on, and
+// reader decodes frames. It reads no further than its caller does, which passes back-pressure on, and
 // keeps its place through a timeout.
 type reader struct {
 	from  io.Reader
-	meter flow
+	meter byteCounters
 
 	header   header
 	payload  []byte // of a compressed frame
@@ -60,7 +60,7 @@ func (r *reader) nextFrame() error {
 	size, plainSize := r.header.size(), r.header.plainSize()
 	switch kind := r.header.kind(); {
 	case kind == kindPlain && size == plainSize:
-	case kind == kindForget && size == 0 && plainSize == 0:
+	case kind == kindReset && size == 0 && plainSize == 0:
 		r.decompressor, r.payload = nil, nil
 		r.blocks.Reset(nil)
 	case kind == kindCompressed && plainSize > 0:

@@ -19,7 +19,7 @@ const (
 // history lets even a lone message compress well.
 type writer struct {
 	to    io.Writer
-	meter flow
+	meter byteCounters
 
 	frame      bytes.Buffer
 	compressor *zstd.Encoder // nil while idle
@@ -34,7 +34,7 @@ func (w *writer) write(p []byte, mayCompress bool) error {
 			return err
 		}
 	} else {
-		w.forgetIfIdle()
+		w.resetIfIdle()
 		w.begin(kindPlain, len(p))
 		w.frame.Write(p)
 	}
@@ -72,11 +72,11 @@ func (w *writer) compress(p []byte) (err error) {
 	return nil
 }
 
-// forgetIfIdle rides on a heartbeat. A timer could not tell the peer, since it would write under
-// whatever deadline the caller last set.
-func (w *writer) forgetIfIdle() {
+// resetIfIdle frees the compressor and tells the peer, along with the next short write, such as a heartbeat.
+// A timer could not tell the peer, since it would write under whatever deadline the caller last set.
+func (w *writer) resetIfIdle() {
 	if w.compressor != nil && time.Since(w.lastUse) > maxIdle {
 		w.compressor, w.frame = nil, bytes.Buffer{}
-		w.begin(kindForget, 0)
+		w.begin(kindReset, 0)
 	}
 }

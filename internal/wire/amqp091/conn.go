@@ -89,10 +89,10 @@ func (c *Conn) Blocked() string {
 }
 
 // Sent counts the bytes that have left this machine.
-func (c *Conn) Sent() int64 { return c.socket.sent.Load() - int64(c.socket.conn.Unsent()) }
+func (c *Conn) Sent() int64 { return c.socket.conn.Sent() }
 
 // Received counts the bytes read.
-func (c *Conn) Received() int64 { return c.socket.received.Load() }
+func (c *Conn) Received() int64 { return c.socket.conn.Received() }
 
 // Batch gathers all that write sends into few writes to the network.
 func (c *Conn) Batch(write func()) { c.socket.batch(write) }

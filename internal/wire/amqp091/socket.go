@@ -28,12 +28,11 @@ var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, b
 // socket is what the client library reads and writes. It has no SetReadDeadline, because the
 // library's deadline moves once per frame and so takes a slow line for a dead one.
 type socket struct {
-	conn           dial.Conn
-	silence        time.Duration // after which the broker is given up
-	reader         io.Reader
-	sent, received atomic.Int64
-	frameSize      atomic.Int64 // 0 during the handshake
-	returns        atomic.Pointer[chan amqp.Return]
+	conn      dial.Conn
+	silence   time.Duration // after which the broker is given up
+	reader    io.Reader
+	frameSize atomic.Int64 // 0 during the handshake
+	returns   atomic.Pointer[chan amqp.Return]
 
 	writeMu   sync.Mutex
 	buffer    *bufio.Writer   // nil outside a batch
@@ -136,7 +135,6 @@ type rawSocket struct{ s *socket }
 func (w rawSocket) Read(p []byte) (int, error) {
 	_ = w.s.conn.SetReadDeadline(time.Now().Add(w.s.silence)) // fails only where Read will
 	n, err := w.s.conn.Read(p)
-	w.s.received.Add(int64(n))
 	return n, w.check(err)
 }
 
@@ -144,7 +142,6 @@ func (w rawSocket) Read(p []byte) (int, error) {
 // one is noticed by Read.
 func (w rawSocket) Write(p []byte) (int, error) {
 	n, err := w.s.conn.Write(p)
-	w.s.sent.Add(int64(n))
 	return n, w.check(err)
 }
 

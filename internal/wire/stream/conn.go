@@ -33,11 +33,17 @@ const (
 // ErrClosed is the error of a connection that was closed on this side.
 var ErrClosed = errors.New("the connection is closed")
 
+// Socket is a connection to a broker that counts what it has sent, as the dialer's do.
+type Socket interface {
+	net.Conn
+	Sent() int64
+}
+
 // Conn is an open connection. Any goroutine may use it.
 type Conn struct {
 	Broker Broker
 
-	socket  net.Conn
+	socket  Socket
 	options Options
 	writing sync.Mutex
 	workers sync.WaitGroup
@@ -46,7 +52,6 @@ type Conn struct {
 	tuned   chan *fields
 
 	silence    atomic.Int64 // how long a read may wait
-	sent       atomic.Int64
 	heartbeats atomic.Int64
 	inChunk    atomic.Bool // a chunk is arriving, or being handled
 
@@ -66,8 +71,8 @@ func (c *Conn) Context() context.Context { return c.life }
 // Err says why the connection ended, or is nil.
 func (c *Conn) Err() error { return context.Cause(c.life) }
 
-// Sent counts the bytes written.
-func (c *Conn) Sent() int64 { return c.sent.Load() }
+// Sent counts the bytes that have crossed.
+func (c *Conn) Sent() int64 { return c.socket.Sent() }
 
 // Heartbeats counts those received. A broker sends them only while it has nothing else to say.
 func (c *Conn) Heartbeats() int64 { return c.heartbeats.Load() }
@@ -108,9 +113,7 @@ func (c *Conn) send(frames []byte) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	for step := range slices.Chunk(frames, ioStep) {
-		n, err := c.socket.Write(step)
-		c.sent.Add(int64(n))
-		if err != nil {
+		if _, err := c.socket.Write(step); err != nil {
 			// The reader is about to learn the broker's reason, if it gave one.
 			select {
 			case <-c.Done():

@@ -11,7 +11,7 @@ import (
 )
 
 // peer returns a socket whose other end says these bytes once it is spoken to, and then nothing.
-func peer(t *testing.T, says []byte) net.Conn {
+func peer(t *testing.T, says []byte) Socket {
 	near, far := net.Pipe()
 	go func() {
 		_, _ = far.Read(make([]byte, 1))
@@ -19,8 +19,12 @@ func peer(t *testing.T, says []byte) net.Conn {
 		_, _ = io.Copy(io.Discard, far)
 	}()
 	t.Cleanup(func() { _ = far.Close() })
-	return near
+	return uncounted{near}
 }
+
+type uncounted struct{ net.Conn }
+
+func (uncounted) Sent() int64 { return 0 }
 
 func TestOpenFailsOnAPeerThatIsNoBroker(t *testing.T) {
 	for name, c := range map[string]struct {

@@ -48,7 +48,7 @@ func (b Broker) AtLeast(major, minor int) bool {
 }
 
 // Open logs in. It owns the socket, whether or not it succeeds; the context bounds only the login.
-func Open(ctx context.Context, socket net.Conn, options Options) (*Conn, error) {
+func Open(ctx context.Context, socket Socket, options Options) (*Conn, error) {
 	c := &Conn{socket: socket, options: options, calls: map[uint32]chan *fields{}, tuned: make(chan *fields, 1)}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.silence.Store(int64(handshakeSilence))
