@@ -60,7 +60,7 @@ func (s *statusCommand) run(cmd *cobra.Command, addresses []string) error {
 	if len(addresses) == 0 {
 		addresses = []string{"127.0.0.1:9720"}
 	}
-	sidecars, err := table.New(addresses, s.Options)
+	sidecars, err := table.NewClient(addresses, s.Options)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (s *statusCommand) run(cmd *cobra.Command, addresses []string) error {
 			return err
 		}
 		if !s.watch {
-			return table.Verdict(answers, s.Limits)
+			return table.Check(answers, s.Limits)
 		}
 		select {
 		case <-tick:
@@ -89,10 +89,10 @@ func (s *statusCommand) print(out io.Writer, answers []table.Answer) error {
 	if s.json {
 		return json.NewEncoder(out).Encode(answers)
 	}
-	report := table.Table(answers)
+	report := table.Render(answers)
 	if s.watch {
 		verdict := "healthy"
-		if err := table.Verdict(answers, table.Limits{MaxLag: s.MaxLag, Strict: true}); err != nil {
+		if err := table.Check(answers, table.Limits{MaxLag: s.MaxLag, Strict: true}); err != nil {
 			verdict = err.Error()
 		}
 		report = terminal.InPlace(out, fmt.Sprintf("%s  %s\n%s\n", time.Now().Format(time.TimeOnly), verdict, report))

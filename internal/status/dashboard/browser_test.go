@@ -114,7 +114,7 @@ type tab struct {
 func open(t *testing.T, stories ...story) *tab {
 	t.Helper()
 	p := &tab{t: t}
-	var past history
+	var samples history
 	now := time.Now()
 	for ago := 15 * time.Minute; ago >= 0; ago -= historyStep {
 		status := bridge.Status{Site: "eu", Time: now.Add(-ago), ConfigHash: strings.Repeat("5e", 32)}
@@ -122,12 +122,12 @@ func open(t *testing.T, stories ...story) *tab {
 			status.Links = append(status.Links, story(ago))
 		}
 		assess(&status)
-		past.record(status)
+		samples.record(status)
 		p.status.Store(&status)
 	}
 	o := options()
 	o.Status = func() bridge.Status { return *p.status.Load() }
-	sidecar := http.StripPrefix("/behind/a/proxy", routes(o, &past))
+	sidecar := http.StripPrefix("/behind/a/proxy", routes(o, &samples))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Only polls fail: the browser fetches the icon whenever it likes.
 		if fault := p.fault.Load(); fault != nil && strings.Contains(r.URL.Path, "/api/") {

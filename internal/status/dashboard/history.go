@@ -21,13 +21,14 @@ type history struct {
 	kept timeline
 }
 
-// timeline is the body of /api/history. A link's columns end with Times, and are shorter if the link is younger.
+// timeline is the body of /api/history. The last value of each column belongs to the last of Times;
+// the columns of a link that started later are shorter.
 type timeline struct {
 	Times []int64           `json:"times"` // Unix milliseconds
 	Links map[string]series `json:"links"`
 }
 
-// series are only ever appended to, so a view of one stays valid outside the lock.
+// series is one link's columns. They are only ever appended to, so a slice of one stays valid outside the lock.
 type series struct {
 	State   []string  `json:"state"`
 	Health  []string  `json:"health"`
@@ -39,7 +40,8 @@ type series struct {
 	Parked  []float32 `json:"parked"`
 }
 
-func (h *history) follow(ctx context.Context, status func() bridge.Status) {
+// run records a sample at every step, until ctx ends.
+func (h *history) run(ctx context.Context, status func() bridge.Status) {
 	ticker := time.NewTicker(historyStep)
 	defer ticker.Stop()
 	for {

@@ -16,12 +16,12 @@ func TestHistoryHoldsTheLastFifteenMinutesAndNoMore(t *testing.T) {
 		start := time.Now()
 		ctx, cancel := context.WithTimeout(t.Context(), 24*time.Hour+time.Second)
 		defer cancel()
-		var past history
-		past.follow(ctx, func() bridge.Status {
+		var samples history
+		samples.run(ctx, func() bridge.Status {
 			return bridge.Status{Time: time.Now(), Links: []bridge.LinkStatus{{Name: "orders", LagSeconds: time.Since(start).Seconds()}}}
 		})
 
-		lag := past.since(0).Links["orders"].Lag
+		lag := samples.since(0).Links["orders"].Lag
 		if newest, oldest := lag[len(lag)-1], lag[0]; newest != 86400 || oldest != 86400-900+3 {
 			t.Errorf("history runs from %v s to %v s", oldest, newest)
 		}
@@ -33,13 +33,13 @@ func TestHistoryHoldsTheLastFifteenMinutesAndNoMore(t *testing.T) {
 
 func TestHistoryFollowsLinksThatComeAndGo(t *testing.T) {
 	t.Parallel()
-	var past history
+	var samples history
 	for i, names := range [][]string{{"old", "gone"}, {"old", "gone"}, {"old", "new"}} {
 		status := bridge.Status{Time: time.UnixMilli(int64(i + 1))}
 		for _, name := range names {
 			status.Links = append(status.Links, bridge.LinkStatus{Name: name, BacklogMessages: i + 1})
 		}
-		past.record(status)
+		samples.record(status)
 	}
 
 	for _, c := range []struct {
@@ -52,7 +52,7 @@ func TestHistoryFollowsLinksThatComeAndGo(t *testing.T) {
 		{"a current page gets nothing", 3, nil, nil},
 		{"a page that is ahead of the clock gets everything", 99, []float32{1, 2, 3}, []float32{3}},
 	} {
-		got := past.since(c.after)
+		got := samples.since(c.after)
 		if len(got.Times) != len(c.old) || len(got.Links) != 2 ||
 			!slices.Equal(got.Links["old"].Backlog, c.old) || !slices.Equal(got.Links["new"].Backlog, c.young) {
 			t.Errorf("%s: got %+v", c.name, got)

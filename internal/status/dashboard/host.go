@@ -13,8 +13,8 @@ import (
 // checkHost refuses requests for a name that is not this machine's. A web page can point a name of its
 // own at 127.0.0.1, and the browser then lets it read the answers.
 //
-// A listener that other machines can reach is known by names that it cannot guess, so it answers to any
-// until some are allowed. An IP address, which is what probes send, cannot be pointed elsewhere.
+// A listener that other machines can reach cannot guess the names that they use, so it answers to any name
+// unless --allow-host is given. An IP address, which probes send, is always accepted: no page can point one elsewhere.
 func checkHost(o Options, listener net.Addr, next http.Handler) http.Handler {
 	if !loopback.Is(listener.String()) && len(o.AllowedHosts) == 0 {
 		return next

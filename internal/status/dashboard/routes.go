@@ -20,7 +20,7 @@ var page embed.FS
 // error could do no harm even if it were taken for markup.
 const contentSecurityPolicy = "default-src 'self'; base-uri 'none'; form-action 'none'"
 
-func routes(o Options, past *history) http.Handler {
+func routes(o Options, samples *history) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, page, "page/index.html")
@@ -29,7 +29,7 @@ func routes(o Options, past *history) http.Handler {
 	mux.Handle("GET /api/links", gzhttp.GzipHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, o.Status())
 	})))
-	mux.Handle("GET /api/history", gzhttp.GzipHandler(serveHistory(past)))
+	mux.Handle("GET /api/history", gzhttp.GzipHandler(serveHistory(samples)))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(o.Gatherer, promhttp.HandlerOpts{
 		ErrorLog:      slog.NewLogLogger(o.Log.Handler(), slog.LevelError),
 		ErrorHandling: promhttp.ContinueOnError, // one bad series must not hide the lag of every link
@@ -58,7 +58,7 @@ func routes(o Options, past *history) http.Handler {
 	})
 }
 
-func serveHistory(past *history) http.HandlerFunc {
+func serveHistory(samples *history) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var after int64
 		if text := r.URL.Query().Get("after"); text != "" {
@@ -68,7 +68,7 @@ func serveHistory(past *history) http.HandlerFunc {
 				return
 			}
 		}
-		writeJSON(w, past.since(after))
+		writeJSON(w, samples.since(after))
 	}
 }
 

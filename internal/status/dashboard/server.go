@@ -50,9 +50,9 @@ func Serve(ctx context.Context, o Options) error {
 	}
 	defer func() { _ = listener.Close() }()
 
-	past := new(history)
+	samples := new(history)
 	server := &http.Server{
-		Handler:        checkHost(o, listener.Addr(), routes(o, past)),
+		Handler:        checkHost(o, listener.Addr(), routes(o, samples)),
 		ReadTimeout:    readTimeout,
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,
@@ -61,7 +61,7 @@ func Serve(ctx context.Context, o Options) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		past.follow(ctx, o.Status)
+		samples.run(ctx, o.Status)
 		return nil
 	})
 	group.Go(func() error {

@@ -1,7 +1,6 @@
 package table
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -13,8 +12,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/health"
 )
 
-// assess fills in the health of a link whose sidecar is too old to report one, from the figures that it does report.
-func assess(now time.Time, link *bridge.LinkStatus) {
+// fillInHealth fills in the health of a link whose sidecar is too old to report one, from the figures that it does report.
+func fillInHealth(now time.Time, link *bridge.LinkStatus) {
 	if link.Health != "" {
 		return
 	}
@@ -34,26 +33,18 @@ func assess(now time.Time, link *bridge.LinkStatus) {
 	}
 }
 
-func worstFirst(a, b bridge.LinkStatus) int {
-	return cmp.Or(
-		cmp.Compare(b.Severity, a.Severity),
-		cmp.Compare(int(b.LagSeconds), int(a.LagSeconds)), // whole seconds, so that a watched table keeps still
-		cmp.Compare(a.Name, b.Name),
-	)
-}
-
-// Limits say what else fails a verdict, apart from a failing link and a sidecar in trouble.
+// Limits say what else fails Check, apart from a failing link, an unreachable sidecar and a refused config file.
 type Limits struct {
 	MaxLag time.Duration // zero allows any lag
 	Strict bool          // any link that is not ok
 }
 
-// Verdict returns an error that counts what is wrong, or nil.
-func Verdict(answers []Answer, limits Limits) error {
-	var silent, refused, broken, late, troubled int
+// Check returns an error that counts what is wrong, or nil.
+func Check(answers []Answer, limits Limits) error {
+	var unreached, refused, failing, late, needAttention int
 	for _, answer := range answers {
 		if answer.Status == nil {
-			silent++
+			unreached++
 			continue
 		}
 		if answer.ConfigError != "" {
@@ -62,11 +53,11 @@ func Verdict(answers []Answer, limits Limits) error {
 		for _, link := range answer.Links {
 			switch {
 			case link.Health == string(health.Failing):
-				broken++
+				failing++
 			case limits.MaxLag > 0 && link.LagSeconds > limits.MaxLag.Seconds():
 				late++
 			case limits.Strict && link.Health != string(health.OK):
-				troubled++
+				needAttention++
 			}
 		}
 	}
@@ -77,11 +68,11 @@ func Verdict(answers []Answer, limits Limits) error {
 			findings = append(findings, fmt.Sprintf("%s %s", english.Plural(n, noun, ""), finding))
 		}
 	}
-	add(silent, "sidecar", "not reached")
+	add(unreached, "sidecar", "not reached")
 	add(refused, "config file", "refused")
-	add(broken, "link", "unhealthy")
+	add(failing, "link", "unhealthy")
 	add(late, "link", fmt.Sprintf("more than %s behind", limits.MaxLag))
-	add(troubled, "link", "in need of attention")
+	add(needAttention, "link", "in need of attention")
 	if len(findings) == 0 {
 		return nil
 	}

@@ -1,9 +1,9 @@
-// The order of links, and the outlook of a backlog. Health and severity are the sidecar's own verdict.
+// The order of links, and the trend of a backlog. Health and severity are the sidecar's own verdict.
 
 import * as format from "./format.js";
 
 // What a link is grouped and coloured by: its state, unless that would hide a need for attention.
-export const standing = (link) => (link.health === "attention" && link.state !== "paused" ? "attention" : link.state);
+export const displayState = (link) => (link.health === "attention" && link.state !== "paused" ? "attention" : link.state);
 
 // Below this a lag is the time on the wire, and says nothing of health.
 const ordinaryLag = 2;
@@ -18,9 +18,9 @@ export const worstFirst = (a, b) => b.severity - a.severity || magnitude(b) - ma
 // Long enough to smooth a bursty publisher, short enough to follow a recovery.
 const trendMillis = 10_000;
 
-// outlook says when the backlog will be gone. It goes by the backlog's own slope, which takes new
+// backlogTrend says when the backlog will be gone. It goes by the backlog's own slope, which takes new
 // arrivals into account as the forwarding rate does not.
-export function outlook(link, samples, now) {
+export function backlogTrend(link, samples, now) {
   if (link.state === "standby") return "";
   if (link.awaiting_demand_messages > 0) return `${format.count(link.awaiting_demand_messages)} waiting for demand`;
   if (link.backlog_messages === 0) return link.lag_known ? "caught up" : "source not seen";

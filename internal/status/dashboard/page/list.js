@@ -1,7 +1,7 @@
 // The list of links, with its filters.
 
 import { arrange, setText } from "./dom.js";
-import { standing } from "./health.js";
+import { displayState } from "./health.js";
 import { route } from "./map.js";
 import { Row } from "./row.js";
 
@@ -27,7 +27,7 @@ export class List {
 
   // update takes links sorted worst first, which is then the order of the buttons too.
   update(links, history, now) {
-    const byState = Map.groupBy(links, standing);
+    const byState = Map.groupBy(links, displayState);
     if (this.#state && !byState.has(this.#state)) byState.set(this.#state, []);
     const buttons = [...byState].map(([state, group]) => {
       const button = this.#button(state);
@@ -73,7 +73,7 @@ export class List {
   }
 
   #matches(link) {
-    if (this.#state && standing(link) !== this.#state) return false;
+    if (this.#state && displayState(link) !== this.#state) return false;
     const wanted = this.#filter.value.trim().toLowerCase();
     if (wanted.includes(" → ")) return route(link).toLowerCase() === wanted; // eu → us must not match eu → us-west
     const texts = [link.name, ...[link.from, link.to].flatMap((end) => [end.cluster, end.vhost, end.name])];

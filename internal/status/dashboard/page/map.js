@@ -1,7 +1,7 @@
 // The map: a node for each site, and an arrow for all the links from one site to another.
 
 import * as format from "./format.js";
-import { standing } from "./health.js";
+import { displayState } from "./health.js";
 
 const mostLabelled = 4; // with more arrows than this, labels would collide; tooltips remain
 const mostDiscs = 6; // more sites than this are drawn as dots
@@ -57,8 +57,8 @@ function arrow(group, sites, routes, onPick) {
   const to = sites.get(worst.to.cluster);
   const { d, end, heading, middle } = from === to ? loop(from) : curve(from, to, routes.size <= 2 ? 0.18 : 0.08);
   const rate = group.reduce((sum, link) => sum + link.messages_per_second, 0);
-  const state = standing(worst);
-  const alike = group.filter((link) => standing(link) === state).length;
+  const state = displayState(worst);
+  const alike = group.filter((link) => displayState(link) === state).length;
   const word = state === "attention" ? `${alike === 1 ? "needs" : "need"} attention` : state;
   const count = format.plural(group.length, "link");
   const label = state === "running" ? `${count} · ${format.rate(rate)}` : `${alike < group.length ? `${alike} of ` : ""}${count} ${word}`;

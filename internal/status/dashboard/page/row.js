@@ -3,7 +3,7 @@
 import { clone, setItems, setText } from "./dom.js";
 import { Figure, measures } from "./figure.js";
 import * as format from "./format.js";
-import { outlook, standing } from "./health.js";
+import { backlogTrend, displayState } from "./health.js";
 
 const bufferWarning = 0.8; // as in the Prometheus alert
 
@@ -52,7 +52,7 @@ export class Row {
     const attention = link.attention ?? [];
     const repeats = (text = "") => attention.some((a) => text.endsWith(a.reason));
     const notices = (link.notices ?? []).filter((n) => !repeats(n.text));
-    this.element.dataset.state = standing(link);
+    this.element.dataset.state = displayState(link);
     this.#setOpen(this.#chosen ?? (!crowded || link.health !== "ok" || notices.length > 0));
     setText(this.#part(".name"), link.name);
     setText(this.#part(".pill"), link.state);
@@ -105,7 +105,7 @@ export class Row {
       return;
     }
     lag.read(format.lag(link), "");
-    backlog.read(format.count(link.backlog_messages), outlook(link, this.#samples, now));
+    backlog.read(format.count(link.backlog_messages), backlogTrend(link, this.#samples, now));
     rate.read(format.rate(link.messages_per_second), `${format.bytes(link.bytes_per_second)}/s`);
     window.read(format.count(link.window_messages), link.rtt_seconds > 0 ? `${format.duration(link.rtt_seconds)} round trip` : "");
   }

@@ -20,7 +20,7 @@ func TestAPasswordGoesInClearOnlyWhereTheAddressSaysSo(t *testing.T) {
 		{"127.0.0.1:9720", login, "http"},
 		{"bridge.example:9720", Options{Login: login.Login, TLS: config.TLS{CAFile: "ca.pem"}}, "https"},
 	} {
-		if got, err := locate(c.address, c.options); (err != nil) != (c.scheme == "") || err == nil && got.Scheme != c.scheme {
+		if got, err := sidecarURL(c.address, c.options); (err != nil) != (c.scheme == "") || err == nil && got.Scheme != c.scheme {
 			t.Errorf("%s: got %v, %v; want the scheme %q", c.address, got, err, c.scheme)
 		}
 	}

@@ -1,4 +1,5 @@
-// Package table asks running sidecars how their links are, and reports on them.
+// Package table is what `wanbridge status` shows: it asks running sidecars for their links, lays those out
+// as a table, and says whether they pass.
 package table
 
 import (
@@ -30,10 +31,10 @@ type Options struct {
 // maxRedirects is the standard library's limit, which a CheckRedirect replaces.
 const maxRedirects = 10
 
-// Fleet is a set of sidecars.
-type Fleet struct {
+// Client asks a set of sidecars for their status.
+type Client struct {
 	sidecars []*url.URL
-	client   *http.Client
+	http     *http.Client
 }
 
 // Answer is what one sidecar said, or why it said nothing.
@@ -43,8 +44,8 @@ type Answer struct {
 	*bridge.Status
 }
 
-// New takes each address as host:port or as a URL. A login in a URL wins over that of the options.
-func New(addresses []string, o Options) (*Fleet, error) {
+// NewClient takes each address as host:port or as a URL. A login in a URL wins over that of the options.
+func NewClient(addresses []string, o Options) (*Client, error) {
 	tlsConfig, err := dial.TLSConfig(o.TLS, "")
 	if err != nil {
 		return nil, err
@@ -54,7 +55,7 @@ func New(addresses []string, o Options) (*Fleet, error) {
 		return nil, err
 	}
 
-	f := &Fleet{client: &http.Client{
+	c := &Client{http: &http.Client{
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig},
 		Timeout:   o.Timeout,
 		CheckRedirect: func(next *http.Request, via []*http.Request) error {
@@ -65,20 +66,20 @@ func New(addresses []string, o Options) (*Fleet, error) {
 		},
 	}}
 	for i, address := range addresses {
-		sidecar, err := locate(address, o)
+		sidecar, err := sidecarURL(address, o)
 		if err != nil {
 			return nil, fmt.Errorf("address %d %w", i+1, err) // not the address itself, which may hold a password
 		}
 		if sidecar.User == nil && username != "" {
 			sidecar.User = url.UserPassword(username, password.Reveal())
 		}
-		f.sidecars = append(f.sidecars, sidecar)
+		c.sidecars = append(c.sidecars, sidecar)
 	}
-	return f, nil
+	return c, nil
 }
 
-// locate completes an address. A password goes in clear only to this machine, or where the address says http://.
-func locate(address string, o Options) (*url.URL, error) {
+// sidecarURL completes an address. A password is sent unencrypted only to this machine, or where the address says http://.
+func sidecarURL(address string, o Options) (*url.URL, error) {
 	bare, wantsTLS := !strings.Contains(address, "://"), o.TLS != config.TLS{}
 	if bare && wantsTLS {
 		address = "https://" + address
@@ -96,12 +97,12 @@ func locate(address string, o Options) (*url.URL, error) {
 }
 
 // Ask asks every sidecar at once. The answers are in the order of the addresses.
-func (f *Fleet) Ask(ctx context.Context) []Answer {
-	answers := make([]Answer, len(f.sidecars))
+func (c *Client) Ask(ctx context.Context) []Answer {
+	answers := make([]Answer, len(c.sidecars))
 	var group sync.WaitGroup
-	for i, sidecar := range f.sidecars {
+	for i, sidecar := range c.sidecars {
 		group.Go(func() {
-			status, err := f.ask(ctx, sidecar)
+			status, err := c.ask(ctx, sidecar)
 			answers[i] = Answer{Address: sidecar.Host + strings.TrimSuffix(sidecar.Path, "/"), Status: status}
 			if err != nil {
 				answers[i].Error = err.Error()
@@ -112,12 +113,12 @@ func (f *Fleet) Ask(ctx context.Context) []Answer {
 	return answers
 }
 
-func (f *Fleet) ask(ctx context.Context, sidecar *url.URL) (*bridge.Status, error) {
+func (c *Client) ask(ctx context.Context, sidecar *url.URL) (*bridge.Status, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, sidecar.JoinPath("api/links").String(), nil)
 	if err != nil {
 		return nil, errors.Unwrap(err) // without the URL
 	}
-	response, err := f.client.Do(request)
+	response, err := c.http.Do(request)
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}
@@ -141,7 +142,7 @@ func (f *Fleet) ask(ctx context.Context, sidecar *url.URL) (*bridge.Status, erro
 		return nil, errors.New("not a sidecar's reply")
 	}
 	for i := range status.Links {
-		assess(status.Time, &status.Links[i])
+		fillInHealth(status.Time, &status.Links[i])
 	}
 	return &status, nil
 }

@@ -12,16 +12,17 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/wanbridge/wanbridge/bridge"
+	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/terminal"
 )
 
 type row struct {
-	bridge.LinkStatus
+	link    bridge.LinkStatus
 	sidecar string
 }
 
-// Table lays out the links of all the sidecars, worst first, and then what is wrong and what to do.
-func Table(answers []Answer) string {
+// Render lays out the links of all the sidecars, worst first, and then what is wrong and what to do.
+func Render(answers []Answer) string {
 	var rows []row
 	var notes []string
 	for _, answer := range answers {
@@ -38,7 +39,7 @@ func Table(answers []Answer) string {
 			rows = append(rows, row{link, answer.Address})
 		}
 	}
-	slices.SortStableFunc(rows, func(a, b row) int { return worstFirst(a.LinkStatus, b.LinkStatus) })
+	slices.SortStableFunc(rows, func(a, b row) int { return worstFirst(a.link, b.link) })
 
 	var out strings.Builder
 	several := len(answers) > 1
@@ -74,47 +75,55 @@ func Table(answers []Answer) string {
 	return out.String()
 }
 
+func worstFirst(a, b bridge.LinkStatus) int {
+	return cmp.Or(
+		cmp.Compare(b.Severity, a.Severity),
+		cmp.Compare(int(b.LagSeconds), int(a.LagSeconds)), // whole seconds, so that a watched table keeps still
+		cmp.Compare(a.Name, b.Name),
+	)
+}
+
 func (r row) cells() []string {
 	figures := []string{"-", "-", "-", "-", "-"}
-	if r.State != "standby" {
-		lag := seconds(r.LagSeconds)
-		if !r.LagKnown {
+	if r.link.State != string(health.Standby) {
+		lag := seconds(r.link.LagSeconds)
+		if !r.link.LagKnown {
 			lag = ">=" + lag
 		}
 		figures = []string{
-			lag, humanize.Comma(int64(r.BacklogMessages)), rate(r.MessagesPerSecond),
-			humanize.Comma(int64(r.WindowMessages)), seconds(r.RTTSeconds),
+			lag, humanize.Comma(int64(r.link.BacklogMessages)), rate(r.link.MessagesPerSecond),
+			humanize.Comma(int64(r.link.WindowMessages)), seconds(r.link.RTTSeconds),
 		}
 	}
-	return slices.Concat([]string{r.Name, place(r.From), place(r.To), r.State}, figures, []string{humanize.Comma(int64(r.ParkedDepth)), r.Health})
+	return slices.Concat([]string{r.link.Name, place(r.link.From), place(r.link.To), r.link.State}, figures, []string{humanize.Comma(int64(r.link.ParkedDepth)), r.link.Health})
 }
 
 func (r row) notes(several bool) []string {
-	name := r.Name
+	name := r.link.Name
 	if several {
 		name += " at " + r.sidecar
 	}
 	var notes []string
-	if r.State != "standby" && cmp.Or(r.Reason, r.Remedy) != "" && !r.attends(r.Reason) {
-		notes = append(notes, fmt.Sprintf("%s is %s: %s\n%s", name, r.State, r.Reason, r.Remedy))
+	if r.link.State != string(health.Standby) && cmp.Or(r.link.Reason, r.link.Remedy) != "" && !r.repeatsAttention(r.link.Reason) {
+		notes = append(notes, fmt.Sprintf("%s is %s: %s\n%s", name, r.link.State, r.link.Reason, r.link.Remedy))
 	}
-	if r.AwaitingDemand > 0 {
-		notes = append(notes, fmt.Sprintf("%s has %s waiting for demand", name, humanize.Comma(int64(r.AwaitingDemand))))
+	if r.link.AwaitingDemand > 0 {
+		notes = append(notes, fmt.Sprintf("%s has %s waiting for demand", name, humanize.Comma(int64(r.link.AwaitingDemand))))
 	}
-	for _, a := range r.Attention {
+	for _, a := range r.link.Attention {
 		if !a.Time.IsZero() {
 			a.Cause += " at " + a.Time.Format(time.RFC3339)
 		}
 		notes = append(notes, fmt.Sprintf("%s needs attention (%s): %s\n%s", name, a.Cause, a.Reason, a.Remedy))
 	}
-	for _, notice := range r.Notices {
-		if !r.attends(notice.Text) {
+	for _, notice := range r.link.Notices {
+		if !r.repeatsAttention(notice.Text) {
 			notes = append(notes, fmt.Sprintf("%s, %s: %s", name, notice.Time.Format(time.RFC3339), notice.Text))
 		}
 	}
 	var drops []string
-	for _, reason := range slices.Sorted(maps.Keys(r.DroppedMessages)) {
-		if n := r.DroppedMessages[reason]; n > 0 {
+	for _, reason := range slices.Sorted(maps.Keys(r.link.DroppedMessages)) {
+		if n := r.link.DroppedMessages[reason]; n > 0 {
 			drops = append(drops, humanize.Comma(n)+" as "+reason)
 		}
 	}
@@ -124,9 +133,9 @@ func (r row) notes(several bool) []string {
 	return notes
 }
 
-// attends reports whether a text only repeats one of the link's reasons for attention.
-func (r row) attends(text string) bool {
-	return slices.ContainsFunc(r.Attention, func(a bridge.Attention) bool { return strings.HasSuffix(text, a.Reason) })
+// repeatsAttention reports whether a text only repeats one of the link's reasons for attention.
+func (r row) repeatsAttention(text string) bool {
+	return slices.ContainsFunc(r.link.Attention, func(a bridge.Attention) bool { return strings.HasSuffix(text, a.Reason) })
 }
 
 func place(p bridge.Place) string { return p.Cluster + ":" + p.Name }
