@@ -50,9 +50,9 @@ func (f *feed) uptake() uptake {
 	}
 	t := uptake{consumer: f.current.Load()}
 	if t.consumer != nil {
-		t.credit = int64(max(0, t.consumer.prefetch-f.tags.unackedAfter(t.consumer.after)))
+		t.credit = int64(max(0, t.consumer.prefetch-f.acks.unackedAfter(t.consumer.after)))
 	}
-	t.received, t.changing = int64(f.tags.latest()), f.changing.Load()
+	t.received, t.changing = int64(f.acks.latest()), f.changing.Load()
 	return t
 }
 

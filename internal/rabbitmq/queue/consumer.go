@@ -14,7 +14,7 @@ import (
 )
 
 // replyPatience is how long a reply may wait behind deliveries that the link has no room for.
-// After that, shedding them frees the broker sooner than working through them.
+// After that, letting them overflow frees the broker sooner than working through them.
 const replyPatience = 20 * time.Second
 
 // consumer is one subscription. Its prefetch is fixed for life.
@@ -34,61 +34,39 @@ func (c *consumer) ended() bool {
 	}
 }
 
-// adjust brings the consumer in line with what the engine wants. No ack is sent while it runs.
-// It may ask to be called again later.
-func (f *feed) adjust(ctx context.Context) (retry <-chan time.Time, err error) {
-	c, excess := f.current.Load(), f.tags.shed()
-	single := f.traits.openSingly && !f.sampled.Load() // read first: that delivery may have lowered the want
-	want := f.caution.limit(int(f.want.Load()), f.tags.latest())
-	if single {
-		want = min(want, 1)
-	}
-	switch {
-	case c != nil && c.ended():
-		f.current.Store(nil)
-		if f.ch.IsClosed() {
-			return nil, amqp091.CloseError(<-f.closed)
-		}
-		// After a timeout, a quorum queue of 4.3 keeps the consumer, and would go on delivering what nobody reads.
-		return nil, cmp.Or(f.patiently(ctx, func() error { return f.cancel(c, false) }), errCancelled)
-	case c != nil && (want == 0 || excess.count > 0):
-		err = f.patiently(ctx, func() error { return f.stop(ctx, c) })
-	case excess.count > 0 && f.tags.unackedAfter(0) == 0:
-		err = f.requeue(ctx, excess)
-	case c == nil && want == 0:
-		if f.owesStop.Swap(false) {
-			f.inbox.Stopped()
-		}
-		return nil, f.showSign(false)
-	case c == nil && excess.count == 0:
-		if err = f.showSign(true); err == nil {
-			err = f.call(func() error { return f.qos(want) })
-		}
-		if err == nil {
-			c, err = f.consume(want)
-			f.current.Store(c)
-		}
-	case c == nil || want == c.prefetch:
-		return nil, nil
-	case !f.resizing.due(want):
-		return time.After(time.Until(f.resizing.retryAt)), nil
-	default:
-		err = f.patiently(ctx, func() error { return f.resize(ctx, c, want) })
-	}
-	f.wake.Send() // there may be more to do
-	return nil, err
-}
-
-// patiently runs calls whose replies may come behind any amount of deliveries.
-func (f *feed) patiently(ctx context.Context, calls func() error) error {
+// changeConsumer runs the calls that stop or replace a consumer. Their replies may come behind any number of deliveries.
+func (f *feed) changeConsumer(ctx context.Context, calls func() error) error {
 	f.changing.Store(true)
 	defer f.changing.Store(false)
-	timer := time.AfterFunc(replyPatience, func() { f.intake.Hurry(true) })
+	timer := time.AfterFunc(replyPatience, func() { f.limiter.NeverPause(true) })
 	err := calls()
 	if !timer.Stop() && ctx.Err() == nil {
-		f.intake.Hurry(false)
+		f.limiter.NeverPause(false)
 	}
 	return err
+}
+
+// start begins to consume, when there is no consumer.
+func (f *feed) start(prefetch int) error {
+	if err := f.setDemandMarker(true); err != nil {
+		return err
+	}
+	if err := f.call(func() error { return f.qos(prefetch) }); err != nil {
+		return err
+	}
+	c, err := f.consume(prefetch)
+	f.current.Store(c)
+	return err
+}
+
+// dropCancelled forgets a consumer that the broker has ended, and returns the cause.
+func (f *feed) dropCancelled(ctx context.Context, c *consumer) error {
+	f.current.Store(nil)
+	if f.ch.IsClosed() {
+		return amqp091.CloseError(<-f.closed)
+	}
+	// After a timeout, a quorum queue of 4.3 keeps the consumer, and would go on delivering what nobody reads.
+	return cmp.Or(f.changeConsumer(ctx, func() error { return f.cancel(c, false) }), errCancelled)
 }
 
 // qos sets the prefetch of the next consumer, and leaves the present one alone.
@@ -106,7 +84,7 @@ func (f *feed) consume(prefetch int) (*consumer, error) {
 		// Before 4.0, a quorum queue takes back a lost channel's messages in the order of its consumers' tags.
 		tag:      fmt.Sprintf("%s%s.%09d", control.Prefix, link.Name, f.consumers),
 		prefetch: prefetch,
-		after:    f.tags.latest(),
+		after:    f.acks.latest(),
 		done:     make(chan struct{}),
 	}
 	deliveries, err := f.ch.Consume(f.source.queue, c.tag, false, false, false, false, f.consumerArguments())
@@ -130,7 +108,7 @@ func (f *feed) consumerArguments() amqp.Table {
 	if link.OnDemand && !set {
 		priority = -1 // the source's own consumers come first
 	}
-	if f.jumpsLine {
+	if f.outranks {
 		priority++
 	}
 	if set || priority != 0 {
@@ -139,26 +117,26 @@ func (f *feed) consumerArguments() amqp.Table {
 	return arguments
 }
 
-// pass books a delivery and hands it on as one step, or a new consumer's first could overtake the old one's last.
+// pass records a delivery and hands it to the engine under one lock, or a new consumer's first could overtake the old one's last.
 func (f *feed) pass(d *amqp.Delivery) {
 	f.passMu.Lock()
 	defer f.passMu.Unlock()
-	tag, label, err := f.tags.deliver(d.DeliveryTag, f.intake)
+	tag, info, err := f.acks.deliver(d.DeliveryTag, f.limiter)
 	switch {
 	case err != nil:
 		f.conn.Abort(err)
-	case label.Shed:
+	case info.Shed:
 		f.wake.Send()
 	default:
 		delivery := engine.Delivery{
-			Message: newMessage(d, label, f.source.owner), Tag: tag, Redelivered: d.Redelivered, Undecodable: label.Undecodable,
+			Message: newMessage(d, info, f.source.owner), Tag: tag, Redelivered: d.Redelivered, Undecodable: info.Undecodable,
 		}
 		delivery.Redelivered = delivery.Redelivered || f.source.resends
 		f.source.watch.note(d)
 		f.traits.describe(&delivery, d, &f.source.link)
 		delivery.OnlyCopy = delivery.OnlyCopy || f.source.buffer.gainedAlternate()
 		f.inbox.Deliver(delivery)
-		if !f.sampled.Swap(true) {
+		if !f.delivered.Swap(true) {
 			f.wake.Send()
 		}
 	}
@@ -166,31 +144,31 @@ func (f *feed) pass(d *amqp.Delivery) {
 
 // stop ends the consumer. Its deliveries stay ackable.
 func (f *feed) stop(ctx context.Context, c *consumer) error {
-	if f.tags.shed().count == 0 {
+	if f.acks.overflowed().count == 0 {
 		f.awaitQuiet(ctx, c)
 	}
 	if ctx.Err() != nil {
-		return nil // closing the channel gives everything back, in order
+		return nil // closing the channel requeues everything, in order
 	}
 	f.current.Store(nil)
 	return f.cancel(c, false)
 }
 
-// awaitQuiet waits until no delivery is on its way, which a cancel would make a quorum queue count as
-// failed. While messages are waiting, a lull shows only that the broker is busy.
+// awaitQuiet waits until no delivery is on its way, since a quorum queue counts one that a cancel
+// overtakes as failed. While messages are waiting, a silence shows only that the broker is busy.
 func (f *feed) awaitQuiet(ctx context.Context, c *consumer) {
 	const patience = 2 * time.Second // a consumer that waits to be the single active one is never served
 	for began := time.Now(); !f.awaitExhausted(ctx, c) && ctx.Err() == nil && time.Since(began) < patience; {
 		asked := time.Now()
-		queue, err := f.look()
+		queue, err := f.declarePassive()
 		if busy := queue.Consumers == 0 && time.Since(asked) > lull; err != nil || queue.Messages == 0 && !busy {
 			return // the cancel reports an error
 		}
 	}
 }
 
-// cancel ends a consumer, and returns once all that it was sent has been passed on. Only one that
-// has no credit may be cancelled without waiting for the reply: the library would drop what is on its way.
+// cancel ends a consumer, and returns once all that it was sent has been passed on. Only an exhausted
+// one, with no credit left, may be cancelled without waiting for the reply: the library would drop what is on its way.
 func (f *feed) cancel(c *consumer, exhausted bool) error {
 	if err := f.ch.Cancel(c.tag, exhausted); err != nil {
 		return fmt.Errorf("cancel the consumer: %w", err)

@@ -22,11 +22,11 @@ const (
 	consumersPeriod = 5 * time.Second
 	// consumersPatience keeps an API that does not answer from holding up the messages for long.
 	consumersPatience = 2 * time.Second
-	// signPeriod spaces out the looks for a sign that is missing, each an error in the broker's log.
-	signPeriod = 10 * time.Second
+	// markerPeriod spaces out the passive declares of a missing marker queue, each an error in the broker's log.
+	markerPeriod = 10 * time.Second
 )
 
-// Demand implements engine.Demand for a destination queue.
+// Demand implements engine.Demand: a destination queue wants messages if it is empty and has a consumer that is no link.
 type Demand struct {
 	to        config.Destination
 	connector *amqp091.Connector
@@ -34,10 +34,10 @@ type Demand struct {
 	journal   engine.Journal
 
 	conn      *amqp091.Conn
-	signDue   time.Time
-	lastLinks int
-	listDue   time.Time
-	onlyLinks bool // at the last listing
+	markerDue time.Time // when to look again for a missing marker queue
+	lastLinks int       // the marker queue's consumers at the last look
+	listDue   time.Time // when to ask the management API again
+	onlyLinks bool      // its last answer
 }
 
 // NewDemand returns the demand at a link's destination.
@@ -65,7 +65,7 @@ func (d *Demand) Close() {
 func (d *Demand) Look(ctx context.Context) (wanted bool, err error) {
 	if d.conn != nil {
 		if wanted, err = d.look(ctx); err == nil || amqp091.Code(err) != 0 && !d.ended() {
-			return wanted, d.advise(err)
+			return wanted, d.withRemedy(err)
 		}
 		d.Close() // a lost connection is no failure until a new one fails too
 	}
@@ -73,12 +73,12 @@ func (d *Demand) Look(ctx context.Context) (wanted bool, err error) {
 		return false, err
 	}
 	wanted, err = d.look(ctx)
-	return wanted, d.advise(err)
+	return wanted, d.withRemedy(err)
 }
 
-func (d *Demand) advise(err error) error {
+func (d *Demand) withRemedy(err error) error {
 	if amqp091.IsAccessRefused(err) {
-		return fault.With(err, probe.LookRemedy(d.conn))
+		return fault.With(err, probe.PassiveDeclareRemedy(d.conn))
 	}
 	return err
 }
@@ -100,7 +100,7 @@ func (d *Demand) look(ctx context.Context) (bool, error) {
 		}
 		return false, err
 	}
-	links, err := d.links(ctx)
+	links, err := d.countLinks(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -112,20 +112,21 @@ func (d *Demand) look(ctx context.Context) (bool, error) {
 	return !d.hasOnlyLinks(ctx), nil
 }
 
-// links counts the on-demand links that consume the destination queue.
-func (d *Demand) links(ctx context.Context) (int, error) {
-	if time.Now().Before(d.signDue) {
+// countLinks counts the on-demand links that consume the destination queue.
+func (d *Demand) countLinks(ctx context.Context) (int, error) {
+	if time.Now().Before(d.markerDue) {
 		return 0, nil
 	}
-	sign, err := d.conn.Queue(ctx, control.DemandMarkerQueue(d.to.Name))
+	marker, err := d.conn.Queue(ctx, control.DemandMarkerQueue(d.to.Name))
 	if amqp091.Code(err) != 0 {
-		d.signDue = time.Now().Add(signPeriod)
+		d.markerDue = time.Now().Add(markerPeriod)
 		return 0, nil
 	}
-	return sign.Consumers, err
+	return marker.Consumers, err
 }
 
-// hasOnlyLinks finds the consumers that put up no sign: Federation's, and any other of low priority.
+// hasOnlyLinks asks the management API whether all consumers are links that use no demandMarker:
+// Federation's, and any other of low priority.
 func (d *Demand) hasOnlyLinks(ctx context.Context) bool {
 	if d.api == nil || time.Now().Before(d.listDue) {
 		return d.onlyLinks

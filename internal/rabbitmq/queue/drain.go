@@ -206,7 +206,7 @@ func (t *takeover) drained(ctx context.Context, received *int64) (bool, error) {
 		return true, amqp091.IgnoreChannelError(control.ClearMarkers(ctx, t.conn, control.BufferQueue(t.stage.former)))
 	}
 	f, before := t.drain.Load().active.Load(), *received
-	if *received = -1; err != nil || queue.Messages > 0 || f == nil || f.tags.unackedAfter(0)+f.setAside() > 0 {
+	if *received = -1; err != nil || queue.Messages > 0 || f == nil || f.acks.unackedAfter(0)+f.overflowCount() > 0 {
 		return false, err
 	}
 	*received = f.Received()

@@ -123,7 +123,7 @@ func TestOverflowIsRequeuedAfterTheAcksAndTakenAgainSlowly(t *testing.T) {
 		h.broker.Publish(scripted.Message{Key: "out", Body: []byte(strings.Repeat(string(letter), size))})
 	}
 	h.run("max_inflight_bytes: 1MiB")
-	h.feed.intake.NeverPause(true)
+	h.feed.limiter.NeverPause(true)
 	h.feed.Want(5)
 	h.wantCalls("consume 5", "cancel")
 	for _, settled := range []int{2, 4} {

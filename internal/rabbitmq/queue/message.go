@@ -20,7 +20,7 @@ type message struct {
 	zeroPriority bool
 }
 
-func newMessage(d *amqp.Delivery, label amqp091.Label, link string) *message {
+func newMessage(d *amqp.Delivery, info amqp091.DeliveryInfo, link string) *message {
 	// Anyone can set the header, but only those with write permission on the replay exchange can come by it.
 	if strings.HasPrefix(d.Exchange, control.Prefix) && d.Exchange == control.ReplayExchange(link) {
 		d.Exchange, _ = d.Headers[control.ReplayedFromHeader].(string)
@@ -29,9 +29,9 @@ func newMessage(d *amqp.Delivery, label amqp091.Label, link string) *message {
 	return &message{
 		publishing:   publish.FromDelivery(d),
 		route:        engine.Route{Exchange: d.Exchange, Key: d.RoutingKey},
-		size:         label.Size,
-		rawHeaders:   label.RawHeaders,
-		zeroPriority: label.ZeroPriority,
+		size:         info.Size,
+		rawHeaders:   info.RawHeaders,
+		zeroPriority: info.ZeroPriority,
 	}
 }
 

@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
 const (
-	// lull is a silence after which the queue is taken to have nothing more to deliver.
+	// lull is the silence after which the queue is assumed to have nothing more to deliver.
 	lull = 100 * time.Millisecond
 	// maxWithhold bounds the wait for a trickle of deliveries to use up a consumer's credit.
 	maxWithhold = time.Second
@@ -20,13 +20,14 @@ const (
 	singleActiveRetry = 30 * time.Second
 )
 
-// resizing remembers a resize that could not be done.
-type resizing struct {
-	tried   int // the prefetch; 0 if no other would have fared better
+// failedResize is the last resize, if it could not be done.
+type failedResize struct {
+	tried   int // the prefetch; 0 if any other would have failed too
 	retryAt time.Time
 }
 
-func (r resizing) due(want int) bool {
+// due reports whether a resize to this prefetch is worth a try now.
+func (r failedResize) due(want int) bool {
 	return r.tried != 0 && r.tried != want || time.Now().After(r.retryAt)
 }
 
@@ -41,7 +42,7 @@ func (f *feed) resize(ctx context.Context, old *consumer, want int) error {
 		return err
 	}
 	if !f.awaitExhausted(ctx, old) {
-		f.resizing = resizing{want, time.Now().Add(resizeRetry)}
+		f.failedResize = failedResize{want, time.Now().Add(resizeRetry)}
 		return nil
 	}
 	next, err := f.consume(want)
@@ -56,49 +57,50 @@ func (f *feed) resize(ctx context.Context, old *consumer, want int) error {
 		return f.cancel(next, false)
 	}
 	f.current.Store(next)
-	f.resizing = resizing{}
+	f.failedResize = failedResize{}
 	return f.cancel(old, true)
 }
 
 // canHandOver reports whether the queue will go on delivering to next once the old consumer ends.
 // A queue with a single active consumer would pass to whichever other consumer has waited longest.
 func (f *feed) canHandOver(ctx context.Context, next *consumer) (bool, error) {
-	served := func() bool { return f.tags.latest() > next.after }
-	if f.source.buffer != nil || f.await(ctx, served) {
+	served := func() bool { return f.acks.latest() > next.after }
+	if f.source.buffer != nil || f.awaitWhileReceiving(ctx, served) {
 		return true, nil
 	}
-	queue, err := f.look()
+	queue, err := f.declarePassive()
 	if errors.Is(err, errUncounted) { // then the next consumer may be idle, or waiting for its turn behind others
-		f.resizing = resizing{0, time.Now().Add(resizeRetry)}
+		f.failedResize = failedResize{0, time.Now().Add(resizeRetry)}
 		return false, nil
 	} else if err != nil {
 		return false, fmt.Errorf("look up queue %q: %w", f.source.queue, err)
 	}
-	// A classic queue counts the consumers that wait. A quorum queue hides them, but lets one with a higher
-	// priority go first. Before 4.0 it does not, and a classic queue leaves its backlog lying for a successor.
-	const ours = 2
-	hidden, modern := queue.Consumers < ours, !strings.HasPrefix(f.conn.Version(), "3.")
+	// A classic queue counts the consumers that wait. A quorum queue hides them, but lets one with a higher priority
+	// go first. Before 4.0 a quorum queue ignores that priority, and a classic one does not deliver its backlog to a successor.
+	const ours = 2 // the old consumer and the next
+	hidden, from4 := queue.Consumers < ours, !wire.Version(f.conn.Version()).Is(3)
 	switch {
-	case served() || modern && queue.Consumers == ours || hidden && f.jumpsLine:
+	case served() || from4 && queue.Consumers == ours || hidden && f.outranks:
 		return true, nil
-	case hidden && modern && !f.source.link.OnDemand:
-		f.jumpsLine = true
+	case hidden && from4 && !f.source.link.OnDemand:
+		f.outranks = true
 	case !hidden && queue.Messages == 0:
-		f.resizing = resizing{0, time.Now().Add(resizeRetry)}
+		f.failedResize = failedResize{0, time.Now().Add(resizeRetry)}
 	default:
-		f.resizing = resizing{0, time.Now().Add(singleActiveRetry)}
+		f.failedResize = failedResize{0, time.Now().Add(singleActiveRetry)}
 		f.source.journal.Notice("the prefetch cannot follow the window, because a new consumer might not go on as " +
 			"the source's single active one; set `prefetch` to a number if the link is too slow")
 	}
 	return false, nil
 }
 
+// awaitExhausted reports whether a consumer has used up its credit.
 func (f *feed) awaitExhausted(ctx context.Context, c *consumer) bool {
-	return f.await(ctx, func() bool { return f.tags.unackedAfter(c.after) >= c.prefetch })
+	return f.awaitWhileReceiving(ctx, func() bool { return f.acks.unackedAfter(c.after) >= c.prefetch })
 }
 
-// await reports whether done came true while deliveries were still arriving.
-func (f *feed) await(ctx context.Context, done func() bool) bool {
+// awaitWhileReceiving waits for done to come true, for as long as deliveries keep arriving, and reports whether it did.
+func (f *feed) awaitWhileReceiving(ctx context.Context, done func() bool) bool {
 	began := time.Now()
 	heard, received := began, f.conn.Received()
 	for !done() {

@@ -71,8 +71,8 @@ func NewSource(queues *control.ControlQueues) *Source {
 
 // Open implements engine.Source.
 func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
-	intake := amqp091.NewIntake(s.link.MaxInflightBytes)
-	conn, err := s.control.Open(ctx, intake, func(conn *amqp091.Conn) error {
+	limiter := amqp091.NewInflightLimiter(s.link.MaxInflightBytes)
+	conn, err := s.control.Open(ctx, limiter, func(conn *amqp091.Conn) error {
 		if err := s.examineExchange(ctx, conn); err != nil {
 			return err
 		}
@@ -83,14 +83,14 @@ func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 		if err := s.examineQueue(ctx, conn); err != nil {
 			return err
 		}
-		s.prepareSign(ctx, conn)
+		s.declareDemandMarker(ctx, conn)
 		return s.awaitReturns(ctx, conn)
 	})
 	s.wasAway = err != nil && !errors.Is(err, engine.ErrStandby)
 	if err != nil {
 		return nil, err
 	}
-	return newFeed(s, conn, intake), nil
+	return newFeed(s, conn, limiter), nil
 }
 
 // prepare makes sure of the queue to consume.
@@ -100,7 +100,7 @@ func (s *Source) prepare(ctx context.Context, conn *amqp091.Conn) error {
 	if s.buffer != nil {
 		return s.buffer.ensure(ctx, conn)
 	}
-	err := probe.Find(ctx, conn, s.queue)
+	err := probe.FindQueue(ctx, conn, s.queue)
 	switch {
 	case !amqp091.IsNotFound(err):
 		return amqp091.WithPermissionRemedy(err, "read")
@@ -173,7 +173,7 @@ func (s *Source) probe(ctx context.Context, conn *amqp091.Conn) (engine.Sample, 
 	if queue.Messages == 0 && queue.Consumers == 0 && consuming && f.consuming() {
 		return engine.Sample{}, errLeaderless
 	}
-	sample := engine.Sample{Ready: queue.Messages + f.setAside(), CallTime: time.Since(began), Upkeep: upkeep}
+	sample := engine.Sample{Ready: queue.Messages + f.overflowCount(), CallTime: time.Since(began), Upkeep: upkeep}
 	if s.link.From.Kind == config.Exchange {
 		err = s.auditBuffer(ctx, conn, f, before, queue)
 	}

@@ -19,8 +19,8 @@ import (
 
 var errUncounted = errors.New("the user may not look at the queue")
 
-// look is a passive declare on the feed's own channel, which a refusal would close.
-func (f *feed) look() (amqp.Queue, error) {
+// declarePassive counts the queue on the feed's own channel. It does not try if a refusal would close that channel.
+func (f *feed) declarePassive() (amqp.Queue, error) {
 	if f.source.uncounted.Load() {
 		return amqp.Queue{}, errUncounted
 	}
@@ -37,12 +37,12 @@ func (s *Source) countingProbe() control.Probe {
 			if !amqp091.IsAccessRefused(err) {
 				return sample, err
 			}
-			if err := probe.Find(ctx, conn, s.queue); err != nil {
+			if err := probe.FindQueue(ctx, conn, s.queue); err != nil {
 				return sample, err
 			}
 			if due = time.Now().Add(control.MissingQueuePeriod); !told {
 				told = true
-				s.journal.Notice(fmt.Sprintf("the backlog and the lag leave out what waits in queue %q. %s", s.queue, probe.LookRemedy(conn)))
+				s.journal.Notice(fmt.Sprintf("the backlog and the lag leave out what waits in queue %q. %s", s.queue, probe.PassiveDeclareRemedy(conn)))
 			}
 		}
 		began := time.Now()

@@ -1,6 +1,10 @@
 package amqp091
 
-import amqp "github.com/rabbitmq/amqp091-go"
+import (
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
 
 // NacksAreFree reports whether a quorum queue takes a message back by a nack without counting that toward its
 // delivery limit. It counts a closed channel on every version, and before 4.3 a nack can also change the order.
@@ -13,4 +17,24 @@ func (c *Conn) GiveBack(ch *amqp.Channel) error {
 		_ = ch.Nack(0, true, true) // a failure is Close's too
 	}
 	return ch.Close()
+}
+
+// CloseAfterAcks is GiveBack for a consumer's channel, once the queue has applied every ack. While a quorum queue has
+// 32 of a channel's commands to apply, the channel holds further acks back, and it forgets them when it closes.
+//
+// An ack has no reply, so the proof depends on what the caller knows of the queue: applied is polled until it has one.
+// Where NacksAreFree, stopConsumer then reports whether the consumer is gone, without which nothing is nacked.
+func (c *Conn) CloseAfterAcks(ch *amqp.Channel, applied func() (bool, error), stopConsumer func() bool) error {
+	const poll = 20 * time.Millisecond
+	done, err := applied()
+	for ; !done && err == nil; done, err = applied() {
+		time.Sleep(poll)
+	}
+	switch {
+	case err != nil:
+		return err
+	case c.NacksAreFree() && !stopConsumer():
+		return ch.Close()
+	}
+	return c.GiveBack(ch)
 }

@@ -12,19 +12,19 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// tags keeps the books of a feed's deliveries and acks. The engine's tags go on rising when the
-// feed opens another channel, whose own start again at 1.
-type tags struct {
+// ackTracker knows which of a feed's deliveries are unacked, and sends their acks. It translates tags: the
+// engine's go on rising when the feed opens another channel, while the channel's start again at 1.
+type ackTracker struct {
 	flushMu sync.Mutex // keeps acks in order
 	sending []settlement
 
 	mu      sync.Mutex
 	ch      *amqp.Channel
-	base    uint64   // the last tag of the channel before
-	last    uint64   // delivered
-	unacked []uint64 // rising; without those that were shed
-	pending []settlement
-	excess  excess
+	base    uint64       // the engine's last tag on the previous channel
+	last    uint64       // the engine's tag of the latest delivery
+	unacked []uint64     // rising; without the overflow
+	pending []settlement // not yet sent
+	excess  overflow
 	sentAt  time.Time // of the last ack or reject
 }
 
@@ -33,37 +33,31 @@ type settlement struct {
 	how engine.Settlement
 }
 
-// excess is the deliveries that were shed, and are still unacked.
-type excess struct {
-	count   int
-	largest int
-}
-
-func (t *tags) restart(ch *amqp.Channel) {
+func (t *ackTracker) restart(ch *amqp.Channel) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.ch, t.base, t.excess = ch, t.last, excess{}
+	t.ch, t.base, t.excess = ch, t.last, overflow{}
 }
 
-// deliver returns the engine's tag for a delivery, and its label.
-func (t *tags) deliver(channelTag uint64, intake *amqp091.Intake) (uint64, amqp091.Label, error) {
+// deliver returns the engine's tag for a delivery, and what its frames showed.
+func (t *ackTracker) deliver(channelTag uint64, limiter *amqp091.InflightLimiter) (uint64, amqp091.DeliveryInfo, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// A cumulative ack over a delivery that we never saw would lose it.
 	if t.base+channelTag != t.last+1 {
-		return 0, amqp091.Label{}, fmt.Errorf("delivery %d came after %d", channelTag, t.last-t.base)
+		return 0, amqp091.DeliveryInfo{}, fmt.Errorf("delivery %d came after %d", channelTag, t.last-t.base)
 	}
 	t.last++
-	label := intake.Next()
-	if label.Shed {
-		t.excess = excess{t.excess.count + 1, max(t.excess.largest, label.Size)}
+	info := limiter.Next()
+	if info.Shed {
+		t.excess = overflow{t.excess.count + 1, max(t.excess.largest, info.Size)}
 	} else {
 		t.unacked = append(t.unacked, t.last)
 	}
-	return t.last, label, nil
+	return t.last, info, nil
 }
 
-func (t *tags) settle(tag uint64, how engine.Settlement) {
+func (t *ackTracker) settle(tag uint64, how engine.Settlement) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if n := len(t.pending); n > 0 && how == engine.AckThrough && t.pending[n-1].how == how {
@@ -74,7 +68,7 @@ func (t *tags) settle(tag uint64, how engine.Settlement) {
 
 // flush sends what has been settled, and reports whether there was any. A failure closes the
 // channel, and is reported there.
-func (t *tags) flush() (sent bool) {
+func (t *ackTracker) flush() (sent bool) {
 	t.flushMu.Lock()
 	defer t.flushMu.Unlock()
 	t.mu.Lock()
@@ -103,27 +97,27 @@ func (t *tags) flush() (sent bool) {
 	return len(t.sending) > 0
 }
 
-func (t *tags) lastSent() time.Time {
+func (t *ackTracker) lastSent() time.Time {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.sentAt
 }
 
-func (t *tags) latest() uint64 {
+func (t *ackTracker) latest() uint64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.last
 }
 
 // unackedAfter counts the deliveries after tag for which no ack has been sent.
-func (t *tags) unackedAfter(tag uint64) int {
+func (t *ackTracker) unackedAfter(tag uint64) int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	i, _ := slices.BinarySearch(t.unacked, tag+1)
 	return len(t.unacked) - i
 }
 
-func (t *tags) shed() excess {
+func (t *ackTracker) overflowed() overflow {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.excess
