@@ -37,7 +37,8 @@ user, and policies that keep all others off the links' own queues. It applies no
 				return err
 			}
 			if format == formats[1] {
-				return printDefinitions(cmd, plan)
+				cmd.PrintErr(plan.DefinitionsScript())
+				return plan.WriteDefinitions(cmd.OutOrStdout())
 			}
 			script, err := plan.Script()
 			cmd.Print(script)
@@ -53,18 +54,4 @@ user, and policies that keep all others off the links' own queues. It applies no
 	flags.StringArrayVar(&opts.OwnPolicy, "own-policy", nil, "a `link` whose buffer keeps the policies that it has")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
-}
-
-// printDefinitions puts what JSON cannot say on standard error, as a shell script.
-func printDefinitions(cmd *cobra.Command, plan *setup.Plan) error {
-	for _, note := range plan.Notes {
-		cmd.PrintErrln("# " + note)
-	}
-	if commands := plan.TagCommands(); commands != nil {
-		cmd.PrintErrln("# Definitions cannot set a user's tags without its password, so also run:")
-		for _, command := range commands {
-			cmd.PrintErrln(command)
-		}
-	}
-	return plan.WriteDefinitions(cmd.OutOrStdout())
 }

@@ -11,21 +11,21 @@ import (
 
 // Pause reports whether the link was running before.
 func Pause(ctx context.Context, link config.Link, network amqp091.Network) (changed bool, err error) {
-	return flip(ctx, link, network, "pause", control.PauseSwitch.Pause)
+	return withSwitch(ctx, link, network, "pause", control.PauseSwitch.Pause)
 }
 
 // Resume reports whether the link was paused before.
 func Resume(ctx context.Context, link config.Link, network amqp091.Network) (changed bool, err error) {
-	return flip(ctx, link, network, "resume", control.PauseSwitch.Resume)
+	return withSwitch(ctx, link, network, "resume", control.PauseSwitch.Resume)
 }
 
-func flip(ctx context.Context, link config.Link, network amqp091.Network, role string,
-	how func(control.PauseSwitch, context.Context) (bool, error),
+func withSwitch(ctx context.Context, link config.Link, network amqp091.Network, role string,
+	action func(control.PauseSwitch, context.Context) (bool, error),
 ) (changed bool, err error) {
 	conn, err := network.Source(link, role).Connect(ctx)
 	if err != nil {
 		return false, err
 	}
 	defer conn.Close()
-	return how(control.NewPauseSwitch(link, network, conn), ctx)
+	return action(control.NewPauseSwitch(link, network, conn), ctx)
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
-// atOnce hides the WAN's round trips without troubling a broker.
-const atOnce = 8
+// parallelChecks is enough to hide the WAN's round trips, and too few to load a broker.
+const parallelChecks = 8
 
 // Finding is something wrong or risky.
 type Finding struct {
@@ -55,10 +55,10 @@ func (r *report) add(err error, warning bool) {
 	}
 }
 
-// place is a vhost of a cluster.
-type place struct{ cluster, vhost string }
+// vhostID is a vhost of a cluster.
+type vhostID struct{ cluster, vhost string }
 
-func placeOf(e config.Endpoint) place { return place{e.Cluster.Name, e.VHost} }
+func vhostOf(e config.Endpoint) vhostID { return vhostID{e.Cluster.Name, e.VHost} }
 
 // Check returns the findings about the clusters, and then about the links that run at the file's site, in its order.
 func Check(ctx context.Context, file *config.Config, network amqp091.Network) []Finding {
@@ -67,7 +67,7 @@ func Check(ctx context.Context, file *config.Config, network amqp091.Network) []
 	reached, findings := checkClusters(ctx, links, network)
 	reports, members := make([][]Finding, len(links)), make([][]config.Link, len(links))
 	var group errgroup.Group
-	group.SetLimit(atOnce)
+	group.SetLimit(parallelChecks)
 	for i, link := range links {
 		group.Go(func() error {
 			reports[i], members[i] = checkLink(ctx, file.Links, link, network, reached, policies)
@@ -79,27 +79,27 @@ func Check(ctx context.Context, file *config.Config, network amqp091.Network) []
 }
 
 // checkClusters logs in to each vhost once, so that a cluster that is out of reach is one finding.
-func checkClusters(ctx context.Context, links []config.Link, network amqp091.Network) (reached map[place]bool, findings []Finding) {
-	reached = map[place]bool{}
-	reporters, seen := map[string]config.Cluster{}, map[string]bool{}
+func checkClusters(ctx context.Context, links []config.Link, network amqp091.Network) (reached map[vhostID]bool, findings []Finding) {
+	reached = map[vhostID]bool{}
+	byReportedName, seen := map[string]config.Cluster{}, map[string]bool{}
 	for _, end := range amqpEnds(links) {
-		if _, tried := reached[placeOf(end)]; tried {
+		if _, tried := reached[vhostOf(end)]; tried {
 			continue
 		}
 		cluster, r := end.Cluster, report{subject: "cluster " + end.Cluster.Name}
 		conn, err := network.Connector(cluster, end.VHost, "", "check").Connect(ctx)
 		r.fail(err)
-		if reached[placeOf(end)] = err == nil; err == nil {
+		if reached[vhostOf(end)] = err == nil; err == nil {
 			conn.Close()
 		}
 		if err == nil && !seen[cluster.Name] {
 			seen[cluster.Name] = true
-			if other, taken := reporters[conn.Name()]; taken && !slices.Equal(other.AMQP.Addresses, cluster.AMQP.Addresses) {
+			if other, taken := byReportedName[conn.Name()]; taken && !slices.Equal(other.AMQP.Addresses, cluster.AMQP.Addresses) {
 				r.warn(fault.With(fmt.Errorf("its brokers report the cluster name %q, as those of %s do", conn.Name(), other.Name),
 					"If they are two clusters, give each its own cluster_name in rabbitmq.conf, or in the cluster operator's additionalConfig: "+
 						"Federation, and sidecars that do not see both, take them for one."))
 			}
-			reporters[conn.Name()] = cluster
+			byReportedName[conn.Name()] = cluster
 			r.add(checkAPI(ctx, cluster, network), !slices.ContainsFunc(links, func(l config.Link) bool { return needsAPI(l, cluster.Name) }))
 		}
 		findings = append(findings, r.findings...)
@@ -109,19 +109,12 @@ func checkClusters(ctx context.Context, links []config.Link, network amqp091.Net
 
 func amqpEnds(links []config.Link) (ends []config.Endpoint) {
 	for _, link := range links {
-		if ends = append(ends, link.From.Endpoint); !mirrors(link) {
+		if ends = append(ends, link.From.Endpoint); !plan.For(link).Mirror {
 			ends = append(ends, link.To.Endpoint)
 		}
 	}
 	return ends
 }
-
-func fromStream(link config.Link) bool {
-	return link.From.Kind == config.Stream || link.From.Kind == config.SuperStream
-}
-
-// mirrors reports whether a link writes its destination over the stream protocol.
-func mirrors(link config.Link) bool { return fromStream(link) && link.To.Kind == link.From.Kind }
 
 func needsAPI(link config.Link, cluster string) bool {
 	return link.To.Cluster.Name == cluster && link.From.FollowBindings
@@ -138,15 +131,15 @@ func checkAPI(ctx context.Context, cluster config.Cluster, network amqp091.Netwo
 }
 
 func checkLink(
-	ctx context.Context, file []config.Link, link config.Link, network amqp091.Network, reached map[place]bool, policies vhostPolicies,
+	ctx context.Context, file []config.Link, link config.Link, network amqp091.Network, reached map[vhostID]bool, policies vhostPolicies,
 ) (findings []Finding, members []config.Link) {
 	whole, members := report{subject: "link " + link.ID}, []config.Link{link}
-	if fromStream(link) {
+	if plan.For(link).FromStream {
 		for _, err := range stream.Check(ctx, link, network) {
 			whole.fail(err)
 		}
 	}
-	if link.From.Pattern != "" || link.From.Kind == config.SuperStream {
+	if plan.For(link).Expands {
 		var err error
 		if members, err = plan.Members(ctx, file, link, network); len(whole.findings) == 0 {
 			whole.fail(err)
@@ -157,14 +150,14 @@ func checkLink(
 	}
 	for _, member := range members {
 		r := &report{subject: "link " + member.ID}
-		if reached[placeOf(member.From.Endpoint)] {
-			visit(ctx, r, member, member.From.Endpoint, network, func(e *end, ctx context.Context) {
+		if reached[vhostOf(member.From.Endpoint)] {
+			checkEnd(ctx, r, member, member.From.Endpoint, network, func(e *linkEnd, ctx context.Context) {
 				e.checkSource(ctx)
 				e.checkPolicies(policies)
 			})
 		}
-		if reached[placeOf(member.To.Endpoint)] && !mirrors(link) {
-			visit(ctx, r, member, member.To.Endpoint, network, (*end).checkDestination)
+		if reached[vhostOf(member.To.Endpoint)] && !plan.For(link).Mirror {
+			checkEnd(ctx, r, member, member.To.Endpoint, network, (*linkEnd).checkDestination)
 		}
 		findings = append(findings, r.findings...)
 	}

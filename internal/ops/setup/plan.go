@@ -12,6 +12,8 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/ops/permission"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -45,14 +47,14 @@ type Permission struct {
 	Read      string `json:"read"`
 }
 
-type holder struct{ user, vhost string }
+type userInVHost struct{ user, vhost string }
 
 type planner struct {
-	Options
-	*Plan
-	broker config.Cluster
-	grants map[holder]*grant
-	homes  map[string][]config.Link // by vhost, the links that keep their queues there
+	opts         Options
+	plan         *Plan
+	broker       config.Cluster
+	grants       map[userInVHost]*grant
+	linksByVHost map[string][]config.Link // by vhost, the links that keep their queues there
 }
 
 // New plans for the broker at one site of the file at path. It covers the sidecars of all sites, since a
@@ -62,7 +64,7 @@ func New(path string, opts Options) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := source.view("")
+	file, err := source.parseAs("")
 	if err != nil {
 		return nil, err
 	}
@@ -70,14 +72,14 @@ func New(path string, opts Options) (*Plan, error) {
 	if !defined {
 		return nil, fmt.Errorf("--site %q names no cluster (defined: %s)", opts.Site, strings.Join(slices.Sorted(maps.Keys(file.Clusters)), ", "))
 	}
-	if err := vet(file, opts); err != nil {
+	if err := checkOptions(file, opts); err != nil {
 		return nil, err
 	}
-	p := planner{opts, &Plan{Site: opts.Site, Tags: map[string][]string{}}, broker, map[holder]*grant{}, map[string][]config.Link{}}
-	p.notef("The users and vhosts must exist. A user's permissions in a vhost are replaced, so let it serve only this file's links.")
+	p := planner{opts, &Plan{Site: opts.Site, Tags: map[string][]string{}}, broker, map[userInVHost]*grant{}, map[string][]config.Link{}}
+	p.plan.notef("The users and vhosts must exist. A user's permissions in a vhost are replaced, so let it serve only this file's links.")
 	sites := map[string]bool{}
 	for _, link := range file.Links {
-		if p.holds(link.From.Cluster) || p.holds(link.To.Cluster) {
+		if p.isThisBroker(link.From.Cluster) || p.isThisBroker(link.To.Cluster) {
 			sites[link.Site()] = true
 		}
 	}
@@ -86,23 +88,23 @@ func New(path string, opts Options) (*Plan, error) {
 	}
 	for _, site := range slices.Sorted(maps.Keys(sites)) {
 		// Each site has its own view of the logins.
-		view, err := source.view(site)
+		parseAs, err := source.parseAs(site)
 		if err != nil {
 			return nil, err
 		}
-		for _, link := range view.Runs() {
+		for _, link := range parseAs.Runs() {
 			if err := p.addLink(link); err != nil {
 				return nil, err
 			}
 		}
 	}
 	p.finish()
-	return p.Plan, nil
+	return p.plan, nil
 }
 
-func vet(file *config.Config, opts Options) error {
+func checkOptions(file *config.Config, opts Options) error {
 	for _, id := range opts.OwnPolicy {
-		if !slices.ContainsFunc(file.Links, func(l config.Link) bool { return l.ID == id && l.From.Kind == config.Exchange }) {
+		if !slices.ContainsFunc(file.Links, func(l config.Link) bool { return l.ID == id && plan.For(l).Buffered }) {
 			return fmt.Errorf("--own-policy %q names no link from an exchange", id)
 		}
 	}
@@ -114,60 +116,59 @@ func vet(file *config.Config, opts Options) error {
 	return nil
 }
 
-// holds reports whether a cluster of the file is this broker, which the file may have under several names.
-func (p *planner) holds(cluster config.Cluster) bool {
-	return cluster.Name == p.broker.Name || addressed(cluster) && config.Endpoint{Cluster: cluster}.Beside(config.Endpoint{Cluster: p.broker})
+// isThisBroker reports whether a cluster of the file is this broker, which the file may have under several names.
+func (p *planner) isThisBroker(cluster config.Cluster) bool {
+	return cluster.Name == p.broker.Name || hasAddress(cluster) && config.Endpoint{Cluster: cluster}.Beside(config.Endpoint{Cluster: p.broker})
 }
 
-func addressed(cluster config.Cluster) bool {
+func hasAddress(cluster config.Cluster) bool {
 	return len(cluster.AMQP.Addresses) > 0 && !slices.Contains(cluster.AMQP.Addresses, config.Address{})
 }
 
 func (p *planner) addLink(link config.Link) (err error) {
-	if p.holds(link.From.Cluster) {
-		p.homes[link.From.VHost] = append(p.homes[link.From.VHost], link)
-		err = p.addEnd(link, link.From.Endpoint, sourceNeeds(link))
+	if p.isThisBroker(link.From.Cluster) {
+		p.linksByVHost[link.From.VHost] = append(p.linksByVHost[link.From.VHost], link)
+		err = p.addEnd(link, link.From.Endpoint, permission.Source(link, nil), "")
 	}
-	if p.holds(link.To.Cluster) {
-		err = cmp.Or(err, p.addEnd(link, link.To.Endpoint, destinationNeeds(link)))
+	if p.isThisBroker(link.To.Cluster) {
+		var tag string
+		if link.TrustUserID || link.SetProperties.UserID != nil {
+			tag = "impersonator"
+		}
+		err = cmp.Or(err, p.addEnd(link, link.To.Endpoint, permission.Destination(link, nil), tag))
 		if link.To.KeepExchange {
-			p.notef("Link %q has keep_exchange, so its user may publish to every exchange of vhost %q.", link.ID, link.To.VHost)
+			p.plan.notef("Link %q has keep_exchange, so its user may publish to every exchange of vhost %q.", link.ID, link.To.VHost)
 		}
 	}
 	return err
 }
 
-func (p *planner) addEnd(link config.Link, at config.Endpoint, n needs) error {
-	if !addressed(at.Cluster) {
-		return unset(fmt.Sprintf("the user and the vhost of cluster %q", at.Cluster.Name))
+// addEnd grants the needs at one end of a link to the logins that have them, and gives the AMQP user a tag, if any.
+func (p *planner) addEnd(link config.Link, at config.Endpoint, needs []permission.Need, tag string) error {
+	if !hasAddress(at.Cluster) {
+		return unsetVariableError(fmt.Sprintf("the user and the vhost of cluster %q", at.Cluster.Name))
 	}
-	if hidden(at.VHost + n.amqp.expressions() + n.stream.expressions() + link.Name + link.RenamedFrom) {
-		return unset(fmt.Sprintf("a name in link %q", link.ID))
+	var all grant
+	all.add(link, at, needs)
+	if hasUnsetVariable(fmt.Sprint(at.VHost, all.configure, all.write, all.read, link.Name, link.RenamedFrom)) {
+		return unsetVariableError(fmt.Sprintf("a name in link %q", link.ID))
 	}
-	var tag string
-	if n.impersonator {
-		tag = "impersonator"
-	}
-	err := p.add(link.Site(), at.Cluster.AMQP.Login, at.VHost, n.amqp, tag)
-	if n.stream != nil {
-		err = cmp.Or(err, p.add(link.Site(), at.Cluster.Stream.Login, at.VHost, n.stream, ""))
+	overAMQP := slices.DeleteFunc(slices.Clone(needs), func(n permission.Need) bool { return n.Stream })
+	overStream := slices.DeleteFunc(needs, func(n permission.Need) bool { return !n.Stream })
+	err := p.addLogin(link, at, at.Cluster.AMQP.Login, overAMQP, tag)
+	if len(overStream) > 0 {
+		err = cmp.Or(err, p.addLogin(link, at, at.Cluster.Stream.Login, overStream, ""))
 	}
 	if management.Available(at.Cluster) { // which shows only the vhosts in which the user has an entry, however empty
-		err = cmp.Or(err, p.add(link.Site(), at.Cluster.Management.Login, at.VHost, &grant{}, "management"))
+		err = cmp.Or(err, p.addLogin(link, at, at.Cluster.Management.Login, nil, "management"))
 	}
 	return err
 }
 
-func (g *grant) expressions() string {
-	if g == nil {
-		return ""
-	}
-	return g.configure.String() + g.write.String() + g.read.String()
-}
-
-func (p *planner) add(site string, login config.Login, vhost string, g *grant, tag string) error {
+func (p *planner) addLogin(link config.Link, at config.Endpoint, login config.Login, needs []permission.Need, tag string) error {
+	site := link.Site()
 	if login.TokenFile != "" {
-		p.notef("The sidecar at %q logs in with a token, whose scopes must allow what docs/permissions.md lists; nothing here does.", site)
+		p.plan.notef("The sidecar at %q logs in with a token, whose scopes must allow what docs/permissions.md lists; nothing here does.", site)
 		return nil
 	}
 	user, err := p.user(site, login)
@@ -175,30 +176,30 @@ func (p *planner) add(site string, login config.Login, vhost string, g *grant, t
 		return err
 	}
 	if user == defaultAdministrator {
-		p.notef("The user %q is the broker's default administrator, and is left as it is. Give the sidecar at %q a user of its own.", user, site)
+		p.plan.notef("The user %q is the broker's default administrator, and is left as it is. Give the sidecar at %q a user of its own.", user, site)
 		return nil
 	}
-	h := holder{user, vhost}
+	h := userInVHost{user, at.VHost}
 	p.grants[h] = cmp.Or(p.grants[h], &grant{})
-	p.grants[h].merge(g)
-	if tag != "" && !slices.Contains(p.Tags[user], tag) {
-		p.Tags[user] = slices.Sorted(slices.Values(append(p.Tags[user], tag)))
+	p.grants[h].add(link, at, needs)
+	if tag != "" {
+		p.plan.Tags[user] = sortedSet(append(p.plan.Tags[user], tag))
 	}
 	return nil
 }
 
 func (p *planner) user(site string, login config.Login) (string, error) {
-	if login.Username != "" && !hidden(login.Username) {
+	if login.Username != "" && !hasUnsetVariable(login.Username) {
 		return login.Username, nil
 	}
-	if user, given := p.Users[site]; given {
+	if user, given := p.opts.Users[site]; given {
 		return user, nil
 	}
 	why := errors.New("it is in a certificate, or in a variable that is not set")
 	if login.UsernameFile != "" {
 		var user string
 		if user, _, why = dial.Credentials(config.Login{UsernameFile: login.UsernameFile}); why == nil {
-			p.notef("The sidecar at %q is taken to be the user %q, as in this machine's %q; --user says otherwise.", site, user, login.UsernameFile)
+			p.plan.notef("The sidecar at %q is taken to be the user %q, as in this machine's %q; --user says otherwise.", site, user, login.UsernameFile)
 			return user, nil
 		}
 	}
@@ -207,20 +208,20 @@ func (p *planner) user(site string, login config.Login) (string, error) {
 
 func (p *planner) finish() {
 	for h, g := range p.grants {
-		p.Permissions = append(p.Permissions, Permission{h.user, h.vhost, g.configure.String(), g.write.String(), g.read.String()})
+		p.plan.Permissions = append(p.plan.Permissions, Permission{h.user, h.vhost, g.configure.String(), g.write.String(), g.read.String()})
 	}
-	slices.SortFunc(p.Permissions, func(a, b Permission) int {
+	slices.SortFunc(p.plan.Permissions, func(a, b Permission) int {
 		return cmp.Or(strings.Compare(a.User, b.User), strings.Compare(a.VHost, b.VHost))
 	})
-	if len(p.Tags) > 0 {
-		p.notef("set_user_tags replaces a user's tags, so add any others that it must keep.")
+	if len(p.plan.Tags) > 0 {
+		p.plan.notef("set_user_tags replaces a user's tags, so add any others that it must keep.")
 	}
-	if len(p.homes) > 0 {
-		p.notef("The policy and the operator policy %q take all others up to priority %d off wanbridge's queues, limits and mirroring included. "+
-			"If you have given a buffer a policy, keep it with --own-policy LINK.", shieldName, p.Priority-1)
+	if len(p.linksByVHost) > 0 {
+		p.plan.notef("The policy and the operator policy %q take all others up to priority %d off wanbridge's queues, limits and mirroring included. "+
+			"If you have given a buffer a policy, keep it with --own-policy LINK.", shieldName, p.opts.Priority-1)
 	}
-	for _, vhost := range slices.Sorted(maps.Keys(p.homes)) {
-		p.shield(vhost, p.homes[vhost], p.Options)
+	for _, vhost := range slices.Sorted(maps.Keys(p.linksByVHost)) {
+		p.plan.addShieldPolicies(vhost, p.linksByVHost[vhost], p.opts)
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/dlclark/regexp2"
 )
 
-func plan(t *testing.T, file string, opts Options) (*Plan, error) {
+func planFor(t *testing.T, file string, opts Options) (*Plan, error) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "wanbridge.yaml")
 	if err := os.WriteFile(path, []byte(file), 0o600); err != nil {
@@ -22,7 +22,7 @@ func plan(t *testing.T, file string, opts Options) (*Plan, error) {
 
 func mustPlan(t *testing.T, file string, opts Options) *Plan {
 	t.Helper()
-	p, err := plan(t, file, opts)
+	p, err := planFor(t, file, opts)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +88,7 @@ func TestWhatAVariableOrAFileHidesIsNeverGuessed(t *testing.T) {
 		{`uri: "amqp://a", username_file: missing, password: p`, "out", "does not show the user"},
 	} {
 		file := "clusters:\n  a: {" + c.cluster + "}\n" + strings.Replace(rest, "%s", c.queue, 1)
-		if p, err := plan(t, file, Options{Site: "a"}); err == nil || !strings.Contains(err.Error(), c.want) {
+		if p, err := planFor(t, file, Options{Site: "a"}); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s, %s: %+v, %v", c.cluster, c.queue, p, err)
 		}
 		if strings.Contains(c.want, "user") {

@@ -8,6 +8,14 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
+// The argument that gives a queue's type, and its values.
+const (
+	QueueTypeArg = amqp.QueueTypeArg
+	ClassicQueue = amqp.QueueTypeClassic
+	QuorumQueue  = amqp.QueueTypeQuorum
+	StreamQueue  = amqp.QueueTypeStream
+)
+
 // Queue returns the depth and the consumers of an existing queue.
 func (c *Conn) Queue(ctx context.Context, name string) (queue amqp.Queue, err error) {
 	err = c.lookUp(ctx, "queue", name, func(ch *amqp.Channel) (err error) {

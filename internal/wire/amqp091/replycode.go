@@ -20,6 +20,12 @@ func IsQueueAbsent(err error) bool {
 // IsAccessRefused reports whether the user lacks a permission.
 func IsAccessRefused(err error) bool { return Code(err) == amqp.AccessRefused }
 
+// IsResourceLocked reports whether a queue is exclusive to another connection.
+func IsResourceLocked(err error) bool { return Code(err) == amqp.ResourceLocked }
+
+// IsNotAllowed reports whether the broker refused the connection, as it does for a vhost that the user cannot enter.
+func IsNotAllowed(err error) bool { return Code(err) == amqp.NotAllowed }
+
 // IsChannelError reports whether the broker refused a call by closing its channel, and left the connection open.
 func IsChannelError(err error) bool {
 	reply, ok := errors.AsType[*amqp.Error](err)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
 )
@@ -21,20 +22,20 @@ type Policy struct {
 	Operator             bool
 }
 
-// shield adds the policies for a vhost in which these links keep their queues.
+// addShieldPolicies adds the policies that keep all other policies off the queues of these links in a vhost.
 //
 // Only one policy and one operator policy apply to a queue, so one that outranks the rest keeps them off.
 // It must set something that classic and quorum queues both accept, or it would not apply. Of the keys that
 // an operator policy may have on RabbitMQ 3.10, only a length has a value that changes nothing.
-func (p *Plan) shield(vhost string, links []config.Link, opts Options) {
-	nothing := map[string]any{policy.MaxLengthBytes: int64(policy.NoByteLimit)}
-	var theirs, limited []string
+func (p *Plan) addShieldPolicies(vhost string, links []config.Link, opts Options) {
+	noEffect := map[string]any{policy.MaxLengthBytes: int64(policy.NoByteLimit)}
+	var exempt, limited []string
 	for _, link := range links {
-		buffers := storedNames(link, link.Name)
+		buffers := linkNamePattern(link, link.Name)
 		switch limits := control.BufferPolicy(link); {
-		case link.From.Kind != config.Exchange:
+		case !plan.For(link).Buffered:
 		case slices.Contains(opts.OwnPolicy, link.ID):
-			theirs = append(theirs, buffers)
+			exempt = append(exempt, buffers)
 			p.notef("The buffer of link %q is left to the policies that it has.", link.ID)
 		case len(limits) > 0:
 			limited = append(limited, buffers)
@@ -45,13 +46,13 @@ func (p *Plan) shield(vhost string, links []config.Link, opts Options) {
 	}
 	// The lower number wins between the two kinds, so the operator's shield leaves a buffer's limits as they are.
 	p.Policies = append(p.Policies,
-		Policy{vhost, shieldName, allBut(slices.Concat(theirs, limited)), opts.Priority, nothing, false},
-		Policy{vhost, shieldName, allBut(theirs), opts.Priority, nothing, true})
+		Policy{vhost, shieldName, ownQueuesExcept(slices.Concat(exempt, limited)), opts.Priority, noEffect, false},
+		Policy{vhost, shieldName, ownQueuesExcept(exempt), opts.Priority, noEffect, true})
 }
 
-func allBut(buffers []string) string {
+func ownQueuesExcept(buffers []string) string {
 	if len(buffers) == 0 {
 		return "^" + quote(control.Prefix)
 	}
-	return fmt.Sprintf("^%s(?!(%s)$)", quote(control.Prefix), strings.Join(slices.Compact(slices.Sorted(slices.Values(buffers))), "|"))
+	return fmt.Sprintf("^%s(?!(%s)$)", quote(control.Prefix), strings.Join(sortedSet(buffers), "|"))
 }

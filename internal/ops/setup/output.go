@@ -12,14 +12,11 @@ import (
 // Script returns the plan as a shell script of rabbitmqctl commands, which stops at the first that fails.
 func (p *Plan) Script() (string, error) {
 	lines := []string{fmt.Sprintf("# What wanbridge needs of the broker at %q.", p.Site)}
-	for _, note := range p.Notes {
-		lines = append(lines, "# "+note)
-	}
-	lines = append(lines, "set -e")
+	lines = append(append(lines, p.comments()...), "set -e")
 	for _, g := range p.Permissions {
 		lines = append(lines, rabbitmqctl("set_permissions --vhost="+shellQuote(g.VHost), g.User, g.Configure, g.Write, g.Read))
 	}
-	lines = append(lines, p.TagCommands()...)
+	lines = append(lines, p.tagCommands()...)
 	for _, policy := range p.Policies {
 		definition, err := json.Marshal(policy.Definition)
 		if err != nil {
@@ -35,8 +32,24 @@ func (p *Plan) Script() (string, error) {
 	return strings.Join(lines, "\n") + "\n", nil
 }
 
-// TagCommands set the users' tags. Definitions cannot: importing a user without its password clears that.
-func (p *Plan) TagCommands() (commands []string) {
+// DefinitionsScript returns what WriteDefinitions cannot say, as a shell script: the notes and the users' tags.
+func (p *Plan) DefinitionsScript() string {
+	lines := p.comments()
+	if len(p.Tags) > 0 {
+		lines = append(lines, "# Definitions cannot set a user's tags without its password, so also run:")
+	}
+	return strings.Join(append(lines, p.tagCommands()...), "\n") + "\n"
+}
+
+func (p *Plan) comments() (lines []string) {
+	for _, note := range p.Notes {
+		lines = append(lines, "# "+note)
+	}
+	return lines
+}
+
+// tagCommands set the users' tags. Definitions cannot: importing a user without its password clears that.
+func (p *Plan) tagCommands() (commands []string) {
 	for _, user := range slices.Sorted(maps.Keys(p.Tags)) {
 		commands = append(commands, rabbitmqctl("set_user_tags", append([]string{user}, p.Tags[user]...)...))
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 )
 
-// placeholder stands for a variable that is not set. A loader passes over a value that has such a variable,
-// and with it perhaps a user; with this it reads the value, or refuses it.
+// placeholder stands for a variable that is not set. The loader skips a value that has an unset variable,
+// which could hide a user. With the placeholder it reads the value, or refuses it.
 const placeholder = "unset-variable-"
 
 var withoutDefault = regexp.MustCompile(`\$\{([A-Za-z_]\w*)\}`)
@@ -42,16 +42,16 @@ func readFile(path, cluster string) (*file, error) {
 		}
 	}
 	f := &file{path, data, variables}
-	if _, err := f.view(""); err == nil {
+	if _, err := f.parseAs(""); err == nil {
 		return f, nil
 	}
 	concerns := func(p config.Problem) bool {
 		return !strings.HasPrefix(p.Key, "clusters.") || strings.HasPrefix(p.Key, "clusters."+cluster+".")
 	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		_, err := (&file{path, data, map[string]bool{name: true}}).view("")
+		_, err := (&file{path, data, map[string]bool{name: true}}).parseAs("")
 		if problems, refused := errors.AsType[config.Problems](err); refused && slices.ContainsFunc(problems, concerns) {
-			return nil, fault.With(fmt.Errorf("the variable %s is not set, and may decide what the broker needs", name), setIt)
+			return nil, fault.With(fmt.Errorf("the variable %s is not set, and may decide what the broker needs", name), setVariableRemedy)
 		} else if refused {
 			delete(variables, name)
 		}
@@ -59,7 +59,8 @@ func readFile(path, cluster string) (*file, error) {
 	return f, nil
 }
 
-func (f *file) view(site string) (*config.Config, error) {
+// parseAs returns the file as a site sees it.
+func (f *file) parseAs(site string) (*config.Config, error) {
 	return config.Parse(f.path, f.data, config.Options{Site: site, WithoutSecrets: true, LookupEnv: func(name string) (string, bool) {
 		if f.unset[name] {
 			return placeholder + name, true
@@ -68,11 +69,11 @@ func (f *file) view(site string) (*config.Config, error) {
 	}})
 }
 
-const setIt = "Set it for this command. A password in it is not used, so any will do."
+const setVariableRemedy = "Set it for this command. A password in it is not used, so any will do."
 
-// hidden reports whether text has a variable that is not set.
-func hidden(text string) bool { return strings.Contains(text, placeholder) }
+// hasUnsetVariable reports whether text has a variable that is not set.
+func hasUnsetVariable(text string) bool { return strings.Contains(text, placeholder) }
 
-func unset(what string) error {
-	return fault.With(fmt.Errorf("a variable that is not set hides %s", what), setIt)
+func unsetVariableError(what string) error {
+	return fault.With(fmt.Errorf("a variable that is not set hides %s", what), setVariableRemedy)
 }
