@@ -132,7 +132,7 @@ func (b *Bridge) closestLink(at vhost, o orphan.Orphan) string {
 		} else if vhostOf(link.From.Endpoint) == at {
 			near = 1
 		}
-		return []int{near, o.Concern(link)}
+		return []int{near, o.Similarity(link)}
 	}
 	return slices.MaxFunc(slices.Collect(maps.Keys(b.links)), func(x, y string) int {
 		return cmp.Or(slices.Compare(rank(x), rank(y)), strings.Compare(y, x))

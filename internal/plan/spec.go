@@ -70,7 +70,19 @@ func (a *assembly) streamSource() *stream.Source {
 }
 
 func (a *assembly) amqpDestination() engine.Destination {
-	return publish.NewDestination(a.plan.Link, a.site.Network, a.spec.Log)
+	return AMQPDestination(a.plan.Link, a.site.Network, a.spec.Log)
+}
+
+// AMQPDestination returns a link's destination, written over AMQP 0-9-1.
+func AMQPDestination(link config.Link, network amqp091.Network, journal engine.Journal) *publish.Destination {
+	from, to := link.From, link.To
+	return publish.NewDestination(link, publish.Options{
+		ToExchange: to.Kind == config.Exchange,
+		ToStream:   to.Kind == config.Stream,
+		FromQueue:  from.Kind == config.Queue,
+		// CC routes again wherever it is published. Only between two exchanges is that the same routing.
+		KeepCC: from.Kind == config.Exchange && to.Kind == config.Exchange && to.Name != "" && to.RoutingKey == nil,
+	}, network, journal)
 }
 
 // returnBuffers names the buffers at the link's destination whose links lead straight back to its source.

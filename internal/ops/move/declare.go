@@ -4,13 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -18,8 +16,9 @@ import (
 type declarer struct {
 	connector *amqp091.Connector // nil if there is nothing to do
 	queue     string
-	choices   []amqp.Table // of arguments: the first that the broker allows
-	declared  string       // what it did, in words
+	queueType string
+	arguments config.Table
+	declared  string // what it did, in words
 }
 
 // plan gives a queue of the source's name the source's arguments, since applications declare it alike at
@@ -28,16 +27,9 @@ func (d *declarer) plan(link config.Link, network amqp091.Network, source probe.
 	if link.To.Kind != config.Queue {
 		return
 	}
-	typeOnly := amqp.Table{}
-	if source.Type == amqp.QueueTypeQuorum { // an old broker tells "classic" from no type
-		typeOnly[amqp.QueueTypeArg] = source.Type
-	}
 	d.connector, d.queue = network.Connector(link.To.Cluster, link.To.VHost, link.ID, "declare"), link.To.Name
-	d.choices = []amqp.Table{typeOnly}
-	if link.To.Name == link.From.Name && len(source.Arguments) > 0 {
-		alike := amqp091.Table(config.Table(source.Arguments))
-		maps.Copy(alike, typeOnly)
-		d.choices = []amqp.Table{alike, typeOnly}
+	if d.queueType = source.Type; link.To.Name == link.From.Name {
+		d.arguments = config.Table(source.Arguments)
 	}
 }
 
@@ -50,16 +42,14 @@ func (d *declarer) ensure(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	if _, err := conn.Queue(ctx, d.queue); amqp091.Code(err) != amqp.NotFound {
+	if _, err := conn.Queue(ctx, d.queue); !amqp091.IsNotFound(err) {
 		d.connector = nil
 		return nil // the publisher finds any other trouble
 	}
-	for _, arguments := range d.choices {
-		if err = control.Declare(ctx, conn, d.queue, arguments); err == nil {
-			shown, _ := json.Marshal(arguments) // text, numbers and flags
-			d.connector, d.declared = nil, fmt.Sprintf("declared the missing queue %q, durable, with the arguments %s", d.queue, shown)
-			break
-		}
+	arguments, _, err := publish.DeclareLike(ctx, conn, control.Declare, d.queue, d.queueType, d.arguments)
+	if err == nil {
+		shown, _ := json.Marshal(arguments) // text, numbers and flags
+		d.connector, d.declared = nil, fmt.Sprintf("declared the missing queue %q, durable, with the arguments %s", d.queue, shown)
 	}
 	return err
 }

@@ -18,9 +18,9 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -225,7 +225,7 @@ func (r *run) drive(ctx context.Context, inspector engine.Inspector,
 	log := engine.NewLog(slog.New(slog.DiscardHandler), engine.NewMeter(func(float64) {}))
 	mover := engine.New(engine.Spec{
 		Link: r.link, Source: newSource(log, end), Parking: noParking{fail: end}, Inspector: inspector, Log: log,
-		Destination: &destination{Destination: publish.NewDestination(r.link, r.network, log), declarer: &r.declarer, fail: end},
+		Destination: &destination{Destination: plan.AMQPDestination(r.link, r.network, log), declarer: &r.declarer, fail: end},
 	})
 	var group sync.WaitGroup
 	group.Go(func() { mover.Run(running) })

@@ -104,20 +104,7 @@ func (st standInStore) save(s *standIn, life time.Duration) error {
 		}); err != nil {
 			return err
 		}
-		closed := ch.NotifyClose(make(chan *amqp.Error, 1))
-		if err := ch.Confirm(false); err != nil {
-			return err
-		}
-		confirm, err := ch.PublishWithDeferredConfirm("", st.queue, false, false, stored)
-		switch {
-		case err != nil || confirm.Wait():
-			return err
-		case ch.IsClosed():
-			if refusal := <-closed; refusal != nil {
-				return refusal
-			}
-		}
-		return errors.New("the broker did not take it")
+		return amqp091.PublishAndConfirm(ch, "", st.queue, stored)
 	})
 }
 

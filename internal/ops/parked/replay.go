@@ -11,6 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/health"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -68,7 +69,7 @@ func (r *replay) run(ctx context.Context, link config.Link, network amqp091.Netw
 	}
 	defer r.way.close()
 	r.Into = r.way.description
-	r.destination = publish.NewDestination(r.way.link, network, silent{})
+	r.destination = plan.AMQPDestination(r.way.link, network, silent{})
 	if r.publisher, err = r.destination.Open(ctx, 0); err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ type Pruner struct {
 // vhost that it cannot read, so there may be both queues and an error.
 func (p Pruner) List(ctx context.Context) ([]Queue, error) {
 	queues, err := p.survey(ctx, nil)
-	return slices.DeleteFunc(queues, func(q Queue) bool { return q.kept != nil || q.is(lineageSuffix) }), err
+	return slices.DeleteFunc(queues, func(q Queue) bool { return q.kept != nil || q.Name == control.LineageQueue(q.Link) }), err
 }
 
 // Delete deletes queues, each named by itself or by its link, and reports each as it goes. Unless
@@ -80,7 +80,7 @@ func (p Pruner) delete(ctx context.Context, q Queue, force bool) error {
 		return err
 	}
 	defer conn.Close()
-	if !force && !q.isRecord() {
+	if !force && !q.record {
 		at := config.Endpoint{Cluster: q.Place.Cluster, VHost: q.Place.VHost}
 		if err := probe.AwaitRetries(ctx, conn, p.Network.Dialer, at, q.Name); err != nil {
 			return err
@@ -99,7 +99,7 @@ func (p Pruner) delete(ctx context.Context, q Queue, force bool) error {
 		}
 	}
 	return conn.Call(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDelete(q.Name, q.classic, q.classic && !force && !q.isRecord(), false)
+		_, err := ch.QueueDelete(q.Name, q.classic, q.classic && !force && !q.record, false)
 		return err
 	})
 }

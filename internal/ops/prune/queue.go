@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
@@ -12,14 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-const (
-	federationPrefix = "federation: "
-	recordSuffix     = ".bindings"
-	lineageSuffix    = ".lineage"
-)
-
-// suffixes tell a link's durable queues apart. Its leases go with their connection.
-var suffixes = []string{"", ".parked", ".pause", ".origin", ".active", ".events", recordSuffix, lineageSuffix}
+const federationPrefix = "federation: "
 
 var (
 	errInFile   = fault.With(errors.New("belongs to a link of the file"), "Drain the link and remove it from the file first.")
@@ -35,30 +27,21 @@ type Queue struct {
 	Messages int
 
 	classic bool
+	record  bool  // it holds only the link's own notes, which are nobody's data
 	kept    error // why it may not be deleted
 }
 
 // recognize reports whether a queue has a name that wanbridge or Federation gives.
 func recognize(place Place, name string) (q Queue, ok bool) {
-	q = Queue{Place: place, Name: name}
-	rest, ours := strings.CutPrefix(name, control.Prefix)
-	if !ours {
-		return q, strings.HasPrefix(name, federationPrefix)
-	}
-	q.Link, _, _ = strings.Cut(rest, ".")
-	return q, control.IsLinkName(q.Link) && slices.Contains(suffixes, rest[len(q.Link):])
+	own, ours := control.ParseQueueName(name)
+	return Queue{Place: place, Name: name, Link: own.Link, record: own.Content == control.Records}, ours || strings.HasPrefix(name, federationPrefix)
 }
 
 func (q Queue) String() string { return fmt.Sprintf("queue %q in %s", q.Name, q.Place) }
 
-func (q Queue) is(suffix string) bool { return q.Name == control.BufferQueue(q.Link)+suffix }
-
-// isRecord reports whether the queue holds only a link's own notes, which are nobody's data.
-func (q Queue) isRecord() bool { return q.is(recordSuffix) || q.is(lineageSuffix) }
-
 // goesBy reports whether deleting the name deletes the queue.
 func (q Queue) goesBy(name string) bool {
-	return name == q.Name || name != "" && name == q.Link || q.is(recordSuffix) && name == control.BufferQueue(q.Link)
+	return name == q.Name || name != "" && name == q.Link || q.Name == control.BindingsQueue(q.Link) && name == control.BufferQueue(q.Link)
 }
 
 // measure asks over AMQP, since the management API's figures are some seconds old.
@@ -67,7 +50,7 @@ func (q *Queue) measure(ctx context.Context, conn *amqp091.Conn) error {
 	if err != nil {
 		return err
 	}
-	if !q.isRecord() {
+	if !q.record {
 		q.Messages = state.Messages
 	}
 	if state.Consumers > 0 {

@@ -176,10 +176,13 @@ func (p Pruner) roster(ctx context.Context, place Place) []string {
 func guess(names []string) (queues []management.Queue) {
 	const maxName = 255 // a longer one would cost the connection
 	for _, name := range names {
-		q, _ := recognize(Place{}, name)
+		link := name
+		if rest, ours := strings.CutPrefix(name, control.Prefix); ours {
+			link, _, _ = strings.Cut(rest, ".")
+		}
 		guesses := []string{name}
-		for _, suffix := range suffixes {
-			guesses = append(guesses, control.BufferQueue(cmp.Or(q.Link, name))+suffix)
+		for _, q := range control.DurableQueues(link) {
+			guesses = append(guesses, q.Name)
 		}
 		for _, name := range guesses {
 			if len(name) <= maxName {
@@ -204,9 +207,9 @@ func (p Pruner) owned(ctx context.Context, place Place) (map[string]bool, error)
 		}
 		for _, member := range members {
 			owned[control.SourceQueue(member)] = true
-			for _, suffix := range suffixes {
-				if member.From.Kind == config.Exchange || suffix != "" && suffix != recordSuffix {
-					owned[control.BufferQueue(member.Name)+suffix] = true
+			for _, q := range control.DurableQueues(member.Name) {
+				if member.From.Kind == config.Exchange || !q.Buffered {
+					owned[q.Name] = true
 				}
 			}
 		}

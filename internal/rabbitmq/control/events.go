@@ -30,9 +30,6 @@ var eventArguments = []struct {
 	name  string
 }{{health.Gap, amqp.QueueMaxLenArg}, {health.Discarding, amqp.QueueMaxLenBytesArg}}
 
-// EventsQueue exists for an hour after a link has lost messages, or may have.
-func EventsQueue(link string) string { return Prefix + link + ".events" }
-
 // Events is a replica's memory of a link's losses.
 type Events interface {
 	Events() []health.Event

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 )
@@ -44,6 +45,9 @@ func OriginQueue(link string) string { return Prefix + link + ".origin" }
 // LineageQueue holds the record of a rename.
 func LineageQueue(link string) string { return Prefix + link + ".lineage" }
 
+// EventsQueue exists for an hour after a link has lost messages, or may have.
+func EventsQueue(link string) string { return Prefix + link + ".events" }
+
 // SwitchExchanges exist while the bindings of a former buffer move to the link's.
 func SwitchExchanges(link string) (exchange, alternate string) {
 	return Prefix + link + ".switch", Prefix + link + ".switch.alternate"
@@ -57,6 +61,49 @@ var storedName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}(\.interim)?$`)
 
 // IsLinkName reports whether a name that was read from a broker could be a link's.
 func IsLinkName(name string) bool { return storedName.MatchString(name) }
+
+// Content is what one of a link's queues holds.
+type Content int
+
+// The contents.
+const (
+	Signals  Content = iota // at most the message that orders a pause
+	Messages                // applications' messages
+	Records                 // the link's own notes, which are nobody's data
+)
+
+// DurableQueue is a queue that outlives the link that declared it.
+type DurableQueue struct {
+	Name, Link string
+	Content    Content
+	Buffered   bool // only a link from an exchange has it
+}
+
+// DurableQueues lists all that a link of this name can leave behind. Its leases go with their connection,
+// and its witness queue with its pause queue.
+func DurableQueues(link string) []DurableQueue {
+	return []DurableQueue{
+		{BufferQueue(link), link, Messages, true},
+		{ParkedQueue(link), link, Messages, false},
+		{PauseQueue(link), link, Signals, false},
+		{OriginQueue(link), link, Signals, false},
+		{ActiveQueue(link), link, Signals, false},
+		{EventsQueue(link), link, Signals, false},
+		{BindingsQueue(link), link, Records, true},
+		{LineageQueue(link), link, Records, false},
+	}
+}
+
+// ParseQueueName finds the DurableQueue that has a name, if any has.
+func ParseQueueName(name string) (DurableQueue, bool) {
+	link, _, _ := strings.Cut(strings.TrimPrefix(name, Prefix), ".")
+	for _, q := range DurableQueues(link) {
+		if q.Name == name && IsLinkName(link) {
+			return q, true
+		}
+	}
+	return DurableQueue{}, false
+}
 
 // RosterQueue holds the names of the links that have run in a vhost which has no management API.
 const RosterQueue = Prefix + "@links"

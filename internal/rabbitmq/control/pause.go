@@ -194,7 +194,7 @@ func (s PauseSwitch) put(ctx context.Context, queue, kind string) error {
 	}
 	defer conn.Close()
 	err = conn.Call(ctx, func(ch *amqp.Channel) error {
-		return publish.PublishAndConfirm(ch, queue, []amqp.Publishing{{Type: kind, DeliveryMode: amqp.Persistent}})
+		return amqp091.PublishAndConfirm(ch, "", queue, amqp.Publishing{Type: kind, DeliveryMode: amqp.Persistent})
 	})
 	if err == nil {
 		return nil

@@ -66,7 +66,7 @@ func (r *pauseRenewal) add(ctx context.Context, s PauseSwitch) (depth int, err e
 		if err != nil {
 			return err
 		}
-		if err = publish.PublishAndConfirm(ch, s.queue(), []amqp.Publishing{{DeliveryMode: amqp.Persistent}}); r.conn.Blocked() == "" {
+		if err = amqp091.PublishAndConfirm(ch, "", s.queue(), amqp.Publishing{DeliveryMode: amqp.Persistent}); r.conn.Blocked() == "" {
 			_ = ch.Close()
 		}
 		return err

@@ -48,7 +48,7 @@ func AssessPolicies(link config.Link, policies *policy.Set, version string) Poli
 			q.Role = policy.Parked
 		}
 		if link.From.Declare == config.DeclareNothing {
-			if delete(q.Arguments, amqp.QueueTypeArg); !policies.Lists(name) {
+			if delete(q.Arguments, amqp.QueueTypeArg); !policies.HasQueue(name) {
 				e.unprovided = append(e.unprovided, name)
 			}
 		}
@@ -79,7 +79,7 @@ func (e PolicyThreats) explain(threats []policy.Threat) error {
 
 // Risk names the policies that could discard what nobody meant them to. It is nil if there are none.
 func (e PolicyThreats) Risk() error {
-	return e.explain(e.such(func(t policy.Threat) bool { return !t.Meant && !slices.Contains(e.unprovided, t.Queue.Name) }))
+	return e.explain(e.such(func(t policy.Threat) bool { return !t.Intended && !slices.Contains(e.unprovided, t.Queue.Name) }))
 }
 
 // parkedRisk leaves out a delivery limit, which only reading uses up, and which `wanbridge parked` stays short of.

@@ -5,9 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
@@ -20,10 +17,10 @@ type Orphan struct {
 	Link     string // the name under which it is stored
 	Queue    string
 	Messages int
-	ends     Ends // as far as they are known
+	ends     Ends // the link's, as far as they are known
 }
 
-// Search is a look at one vhost.
+// Search looks for the orphans of one vhost.
 type Search struct {
 	Network amqp091.Network
 	At      config.Endpoint
@@ -35,8 +32,14 @@ func (s Search) connector() *amqp091.Connector {
 	return s.Network.Connector(s.At.Cluster, s.At.VHost, "", "orphans")
 }
 
-func queuesOf(link string) []string {
-	return []string{control.BufferQueue(link), control.ParkedQueue(link)}
+// messageQueues are those of a link's queues that can be orphans.
+func messageQueues(link string) (names []string) {
+	for _, q := range control.DurableQueues(link) {
+		if q.Content == control.Messages {
+			names = append(names, q.Name)
+		}
+	}
+	return names
 }
 
 // Find returns the orphans in order of name. Without the management API it goes by the vhost's roster,
@@ -44,7 +47,7 @@ func queuesOf(link string) []string {
 func (s Search) Find(ctx context.Context) (orphans []Orphan, err error) {
 	var roster Roster
 	if management.Available(s.At.Cluster) {
-		if roster, err = s.list(ctx); err == nil && len(roster) == 0 {
+		if roster, err = s.rosterFromAPI(ctx); err == nil && len(roster) == 0 {
 			return nil, nil
 		}
 	} else if len(s.Links) == 0 {
@@ -56,7 +59,7 @@ func (s Search) Find(ctx context.Context) (orphans []Orphan, err error) {
 	}
 	defer conn.Close()
 	if roster == nil {
-		if roster, err = s.enrol(ctx, conn); roster == nil {
+		if roster, err = s.updateRoster(ctx, conn); roster == nil {
 			return nil, err
 		}
 	}
@@ -64,7 +67,7 @@ func (s Search) Find(ctx context.Context) (orphans []Orphan, err error) {
 		if s.Owned(name) {
 			continue
 		}
-		found, err := unread(ctx, conn, name, roster[name])
+		found, err := findOrphans(ctx, conn, name, roster[name])
 		if err != nil {
 			return nil, err
 		}
@@ -73,8 +76,8 @@ func (s Search) Find(ctx context.Context) (orphans []Orphan, err error) {
 	return orphans, nil
 }
 
-// list makes a roster of the queues that belong to no link of the file.
-func (s Search) list(ctx context.Context) (Roster, error) {
+// rosterFromAPI makes a roster of the queues that belong to no link of the file.
+func (s Search) rosterFromAPI(ctx context.Context) (Roster, error) {
 	api := management.New(s.Network.Dialer, s.At.Cluster)
 	defer api.Close()
 	queues, err := api.DeclaredQueues(ctx, s.At.VHost)
@@ -83,13 +86,14 @@ func (s Search) list(ctx context.Context) (Roster, error) {
 	}
 	roster := Roster{}
 	for _, queue := range queues {
-		name, _, _ := strings.Cut(strings.TrimPrefix(queue.Name, control.Prefix), ".")
-		if !control.IsLinkName(name) || !slices.Contains(queuesOf(name), queue.Name) || s.Owned(name) {
+		own, _ := control.ParseQueueName(queue.Name)
+		name := own.Link
+		if own.Content != control.Messages || s.Owned(name) {
 			continue
 		}
 		ends := roster[name]
 		if queue.Name == control.BufferQueue(name) {
-			bindings, _ := api.QueueBindings(ctx, s.At.VHost, queue.Name) // they only choose whom to tell
+			bindings, _ := api.QueueBindings(ctx, s.At.VHost, queue.Name) // they only help to choose the link that reports the orphan
 			for _, b := range bindings {
 				ends.Source = max(ends.Source, b.Source) // any but the default exchange
 			}
@@ -99,11 +103,11 @@ func (s Search) list(ctx context.Context) (Roster, error) {
 	return roster, nil
 }
 
-// unread returns the queues of a name that hold messages, unless a link of another file is at work on them.
-func unread(ctx context.Context, conn *amqp091.Conn, name string, ends Ends) (orphans []Orphan, err error) {
-	for _, queue := range queuesOf(name) {
+// findOrphans returns those of a link's queues that hold messages, unless a sidecar with another file runs the link.
+func findOrphans(ctx context.Context, conn *amqp091.Conn, name string, ends Ends) (orphans []Orphan, err error) {
+	for _, queue := range messageQueues(name) {
 		switch state, err := conn.Queue(ctx, queue); {
-		case amqp091.Code(err) == amqp.NotFound, amqp091.Code(err) == amqp.AccessRefused:
+		case amqp091.IsNotFound(err), amqp091.IsAccessRefused(err):
 		case err != nil || state.Consumers > 0:
 			return nil, err
 		case state.Messages > 0:
@@ -119,9 +123,9 @@ func unread(ctx context.Context, conn *amqp091.Conn, name string, ends Ends) (or
 	return orphans, nil
 }
 
-// Concern ranks how much a link has to do with an orphan: by its ends, and then by its name.
-func (o Orphan) Concern(link config.Link) (rank int) {
-	const nameRanks = 256 // more than a name is long
+// Similarity ranks how much a link resembles the orphan's: by its source, its destination, and then the start of its name.
+func (o Orphan) Similarity(link config.Link) (rank int) {
+	const nameRanks = 256 // exceeds the length of any name
 	for rank < min(len(o.Link), len(link.Name)) && o.Link[rank] == link.Name[rank] {
 		rank++
 	}

@@ -26,7 +26,7 @@ const (
 // queues, which AMQP does not have.
 type Roster map[string]Ends
 
-// Ends are what is remembered of a link, to find the one that has most to do with it.
+// Ends are a link's source and destination. They are kept so that the most similar running link can report its orphans.
 type Ends struct {
 	Source      string `json:"source"`
 	Destination string `json:"destination"`
@@ -80,8 +80,8 @@ func withRoster(ctx context.Context, conn *amqp091.Conn, use func(Roster) (repla
 	return ch.Ack(last, true)
 }
 
-// enrol adds the links to the roster, and takes out the names that have no queues left.
-func (s Search) enrol(ctx context.Context, conn *amqp091.Conn) (roster Roster, err error) {
+// updateRoster adds the links to the roster, and takes out the names that have no queues left.
+func (s Search) updateRoster(ctx context.Context, conn *amqp091.Conn) (roster Roster, err error) {
 	if err := control.Declare(ctx, conn, control.RosterQueue, control.ClassicArguments()); err != nil {
 		return nil, err
 	}
@@ -91,9 +91,9 @@ func (s Search) enrol(ctx context.Context, conn *amqp091.Conn) (roster Roster, e
 			roster[link.Name] = endsOf(link)
 		}
 		maps.DeleteFunc(roster, func(name string, _ Ends) bool {
-			return !s.Owned(name) && !slices.ContainsFunc(queuesOf(name), func(queue string) bool {
+			return !s.Owned(name) && !slices.ContainsFunc(messageQueues(name), func(queue string) bool {
 				_, err := conn.Queue(ctx, queue)
-				return amqp091.Code(err) != amqp.NotFound
+				return !amqp091.IsNotFound(err)
 			})
 		})
 		if maps.Equal(roster, stored) {

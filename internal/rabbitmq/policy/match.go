@@ -40,12 +40,12 @@ type Set struct {
 	types              map[string]string
 }
 
-// NewSet returns the set of these policies. Types holds those of the queues that are known to exist.
+// NewSet returns the set of these policies. Types has the type of each queue that is known to exist.
 func NewSet(ordinary, operator []management.Policy, types map[string]string) *Set {
-	return &Set{ranked(ordinary, false), ranked(operator, true), types}
+	return &Set{byPriority(ordinary, false), byPriority(operator, true), types}
 }
 
-func ranked(listed []management.Policy, operator bool) (policies []Policy) {
+func byPriority(listed []management.Policy, operator bool) (policies []Policy) {
 	for _, p := range listed {
 		policies = append(policies, Policy{p, operator, matcher(p.Pattern)})
 	}
@@ -53,7 +53,7 @@ func ranked(listed []management.Policy, operator bool) (policies []Policy) {
 	return policies
 }
 
-// matcher reads a broker's pattern, which may look ahead, as ^(?!amq\.) does.
+// matcher compiles a policy's pattern, which may use Perl's lookahead, as ^(?!amq\.) does.
 func matcher(pattern string) func(string) bool {
 	if plain, err := regexp.Compile(pattern); err == nil {
 		return plain.MatchString
@@ -69,15 +69,15 @@ func matcher(pattern string) func(string) bool {
 	}
 }
 
-// applying returns the policy that a broker chooses. There are several where priorities are equal, since
+// selectPolicies returns the policy that a broker chooses. There are several where priorities are equal, since
 // the choice is then undefined, or where a pattern cannot be read.
-func applying(policies []Policy, name, queueType, version string) (chosen []Policy) {
+func selectPolicies(policies []Policy, name, queueType, version string) (chosen []Policy) {
 	var winner *Policy
 	for _, p := range policies {
 		switch {
 		case winner != nil && p.Priority < winner.Priority:
 			return chosen
-		case !p.suits(queueType, version):
+		case !p.appliesTo(queueType, version):
 		case p.matches == nil:
 			chosen = append(chosen, p)
 		case p.matches(name):
@@ -87,15 +87,15 @@ func applying(policies []Policy, name, queueType, version string) (chosen []Poli
 	return chosen
 }
 
-// suits reports whether a policy can apply to a type of queue. One key that the type lacks rules it out whole.
-func (p Policy) suits(queueType, version string) bool {
+// appliesTo reports whether a policy can apply to a type of queue. One key that the type lacks rules it out whole.
+func (p Policy) appliesTo(queueType, version string) bool {
 	return slices.Contains([]string{"", "all", "queues", queueType + "_queues"}, p.ApplyTo) &&
-		!slices.ContainsFunc(unsupported(queueType, version), func(key string) bool { return p.Definition[key] != nil })
+		!slices.ContainsFunc(unsupportedKeys(queueType, version), func(key string) bool { return p.Definition[key] != nil })
 }
 
-// unsupported follows capabilities() in rabbit_classic_queue.erl and rabbit_quorum_queue.erl, as of 3.10.8,
+// unsupportedKeys follows capabilities() in rabbit_classic_queue.erl and rabbit_quorum_queue.erl, as of 3.10.8,
 // 3.13.7 and 4.2.5. A key that a version in between may accept is taken as accepted.
-func unsupported(queueType, version string) []string {
+func unsupportedKeys(queueType, version string) []string {
 	keys := []string{"max-age", "stream-max-segment-size-bytes", "initial-cluster-size"}
 	if queueType == amqp.QueueTypeQuorum {
 		return append(keys, "max-priority", "queue-mode", "queue-master-locator",
@@ -113,5 +113,5 @@ func unsupported(queueType, version string) []string {
 
 func before4(version string) bool { return strings.HasPrefix(version, "3.") }
 
-// Lists reports whether a queue is known to exist.
-func (s *Set) Lists(queue string) bool { return s.types[queue] != "" }
+// HasQueue reports whether a queue is known to exist.
+func (s *Set) HasQueue(queue string) bool { return s.types[queue] != "" }

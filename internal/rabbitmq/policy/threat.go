@@ -29,7 +29,7 @@ const (
 	dropHead, rejectPublish = "drop-head", "reject-publish"
 )
 
-// Role is what a queue is for, and so what it can bear.
+// Role is what a queue is for, which decides the limits that are harmless to it.
 type Role int
 
 // The roles.
@@ -39,8 +39,8 @@ const (
 	Parked             // the link publishes to it, and keeps a message that it rejects
 )
 
-// harmless is, for each key, the value from which on a queue never comes to the limit.
-func (r Role) harmless() map[string]int64 {
+// unreachableLimits has, for each key, the lowest value that a queue in this role never reaches.
+func (r Role) unreachableLimits() map[string]int64 {
 	limits := map[string]int64{
 		Expires: math.MaxInt64, MessageTTL: math.MaxInt64, MaxLength: math.MaxInt32, MaxLengthBytes: 1 << 50, DeliveryLimit: 100_000,
 	}
@@ -63,8 +63,8 @@ type Threat struct {
 	Policy Policy
 	Key    string
 	Queue  Queue
-	// Meant says that the operator wants the limit: the file asks for it too, or the policy is the buffer's own.
-	Meant bool
+	// Intended says that the operator wants the limit: the file asks for it too, or the policy is the buffer's own.
+	Intended bool
 }
 
 // Setting is the key with its value, and where the messages go.
@@ -91,7 +91,7 @@ func (s *Set) Threats(q Queue, version string) (threats []Threat) {
 		if known != "" && known != queueType {
 			continue
 		}
-		policies := slices.Concat(applying(s.ordinary, q.Name, queueType, version), applying(s.operator, q.Name, queueType, version))
+		policies := slices.Concat(selectPolicies(s.ordinary, q.Name, queueType, version), selectPolicies(s.operator, q.Name, queueType, version))
 		for _, t := range q.threats(policies, queueType, version) {
 			if !slices.ContainsFunc(threats, func(o Threat) bool { return o.Key == t.Key && o.Policy.String() == t.Policy.String() }) {
 				threats = append(threats, t)
@@ -116,38 +116,55 @@ func (q Queue) overflow(policies []Policy, queueType string) (overflow string, b
 	return overflow, by
 }
 
-// threats relies on the lowest number winning, among policies and arguments alike.
+// threats checks each limit by itself, since a broker enforces the lowest among policies and arguments alike.
 func (q Queue) threats(policies []Policy, queueType, version string) (threats []Threat) {
 	asked, _ := q.overflow(nil, queueType)
-	overflow, overruler := q.overflow(policies, queueType)
-	// Of several policies that may apply, the one that rejects may not be the one.
+	overflow, overriding := q.overflow(policies, queueType)
+	// Where several policies may apply, the broker may choose one that does not set reject-publish.
 	rejects := strings.HasPrefix(overflow, rejectPublish) &&
 		(len(policies) < 2 || len(policies) == 2 && policies[0].Operator != policies[1].Operator)
 
-	harmless := q.Role.harmless()
+	unreachable := q.Role.unreachableLimits()
 	for _, p := range policies {
 		for _, key := range []string{Expires, MessageTTL, MaxLength, MaxLengthBytes, DeliveryLimit} {
 			n, set := p.Definition[key].(int64)
 			switch {
-			case !set || n >= harmless[key]:
+			case !set || n >= unreachable[key]:
 			case key == DeliveryLimit && n < 0 && !before4(version): // no limit; before 4.0, no redelivery
 			case q.Role == Parked && rejects && (key == MaxLength || key == MaxLengthBytes):
 			default:
 				wanted, isAsked := q.Arguments["x-"+key].(int64)
-				threats = append(threats, Threat{p, key, q, q.Role == Buffer && (q.owns(p) || isAsked && wanted <= n)})
+				threats = append(threats, Threat{p, key, q, q.Role == Buffer && (q.isOwnPolicy(p) || isAsked && wanted <= n)})
 			}
 		}
 	}
 	limited := q.Arguments[amqp.QueueMaxLenArg] != nil || q.Arguments[amqp.QueueMaxLenBytesArg] != nil
 	if limited && overflow != asked {
-		threats = append(threats, Threat{overruler, Overflow, q, q.owns(overruler)})
+		threats = append(threats, Threat{overriding, Overflow, q, q.isOwnPolicy(overriding)})
 	}
 	return threats
 }
 
-// owns reports whether a policy was written for a buffer: it names wanbridge, and passes over the parked queue.
-func (q Queue) owns(p Policy) bool {
+// isOwnPolicy reports whether a policy was written for a buffer: it names wanbridge, and does not match the parked queue.
+func (q Queue) isOwnPolicy(p Policy) bool {
 	return p.matches != nil && strings.Contains(p.Pattern, "wanbridge") && !p.matches(q.Name+".parked")
+}
+
+// DiscardingArgument names an argument by which a queue discards what nobody consumes, if it has one.
+func DiscardingArgument(arguments amqp.Table) string {
+	keys := []string{Expires}
+	if arguments["x-dead-letter-exchange"] == nil {
+		keys = append(keys, MessageTTL)
+		if overflow, _ := (Queue{Arguments: arguments}).overflow(nil, amqp.QueueTypeClassic); overflow == dropHead {
+			keys = append(keys, MaxLength, MaxLengthBytes)
+		}
+	}
+	for _, key := range keys {
+		if arguments["x-"+key] != nil {
+			return "x-" + key
+		}
+	}
+	return ""
 }
 
 // Describe names each policy of the threats, with its settings and the queues that it threatens.

@@ -69,7 +69,7 @@ func TestThreatsAreThoseOfThePoliciesThatABrokerWouldApply(t *testing.T) {
 	} {
 		var got []string
 		for _, threat := range NewSet(listed(t, c.ordinary), listed(t, c.operator), nil).Threats(c.queue, c.version) {
-			if !threat.Meant {
+			if !threat.Intended {
 				got = append(got, threat.Policy.Name+" "+threat.Key)
 			}
 		}
@@ -105,7 +105,7 @@ func TestAThousandLinksAskAsOne(t *testing.T) {
 			t.Fatal(reading.Err)
 		}
 	}
-	if got, most := requests.Load(), 2*int64(2+2*time.Since(began)/period); got > most {
+	if got, most := requests.Load(), 2*int64(2+2*time.Since(began)/pollPeriod); got > most {
 		t.Errorf("%d requests, want at most %d", got, most)
 	}
 }
@@ -115,7 +115,7 @@ func TestAnOperatorPolicyThatCannotBeListedIsSeenOnItsQueues(t *testing.T) {
 		"operator_policy": "plan", "effective_policy_definition": {"expires": 5}}`})
 	reading := Read(t.Context(), dial.New(nil), at)
 	threats := reading.Set.Threats(Queue{Name: "wanbridge.a", Role: Buffer}, "4.2.5")
-	if reading.Hidden == nil || !slices.ContainsFunc(threats, func(t Threat) bool { return !t.Meant && t.Policy.String() == `operator policy "plan"` }) {
+	if reading.Hidden == nil || !slices.ContainsFunc(threats, func(t Threat) bool { return !t.Intended && t.Policy.String() == `operator policy "plan"` }) {
 		t.Errorf("%v: %s", reading.Hidden, Describe(threats))
 	}
 }

@@ -17,11 +17,11 @@ import (
 )
 
 const (
-	period = 2 * time.Second
+	pollPeriod = 2 * time.Second
 	// A list of queues can be long. It is read for their types, which hardly change, and for the operator
 	// policies where those cannot be listed.
 	typesPeriod, hiddenPeriod = time.Minute, 10 * time.Second
-	ownPrefix                 = "wanbridge."
+	linkQueuePrefix           = "wanbridge."
 )
 
 // Reading is the result of a look at a vhost's policies.
@@ -44,10 +44,11 @@ type reader struct {
 	api   *management.Client
 	vhost string
 
-	set                       *Set
-	ordinary, operator, shown []management.Policy
-	types                     map[string]string
-	listedAt                  time.Time
+	set                *Set
+	ordinary, operator []management.Policy
+	inferred           []management.Policy // operator policies as existing queues show them, where they cannot be listed
+	types              map[string]string
+	listedAt           time.Time
 }
 
 func (r *reader) read(ctx context.Context) Reading {
@@ -63,44 +64,44 @@ func (r *reader) read(ctx context.Context) Reading {
 	r.ordinary, r.operator = ordinary, operator
 	switch age := time.Since(r.listedAt); {
 	case hidden != nil && (changed || age > hiddenPeriod):
-		changed = r.list(ctx, r.api.Queues) || changed
-	case hidden == nil && (r.shown != nil || len(ordinary)+len(operator) > 0 && (changed || age > typesPeriod)):
-		changed = r.list(ctx, r.api.DeclaredQueues) || changed
+		changed = r.listQueues(ctx, r.api.Queues) || changed
+	case hidden == nil && (r.inferred != nil || len(ordinary)+len(operator) > 0 && (changed || age > typesPeriod)):
+		changed = r.listQueues(ctx, r.api.DeclaredQueues) || changed
 	}
 	if hidden == nil {
-		changed, r.shown = changed || r.shown != nil, nil
+		changed, r.inferred = changed || r.inferred != nil, nil
 	}
 	if changed {
-		r.set = NewSet(ordinary, slices.Concat(operator, r.shown), r.types)
+		r.set = NewSet(ordinary, slices.Concat(operator, r.inferred), r.types)
 	}
 	return Reading{Set: r.set, Hidden: hidden}
 }
 
-// list takes in what wanbridge's queues show, and reports whether that has changed.
-func (r *reader) list(ctx context.Context, queues func(context.Context, string) ([]management.Queue, error)) (changed bool) {
+// listQueues notes the types and operator policies of wanbridge's queues, and reports whether that has changed.
+func (r *reader) listQueues(ctx context.Context, queues func(context.Context, string) ([]management.Queue, error)) (changed bool) {
 	listed, err := queues(ctx, r.vhost)
 	if r.listedAt = time.Now(); err != nil {
 		return false
 	}
-	types, shown := map[string]string{}, []management.Policy(nil)
+	types, inferred := map[string]string{}, []management.Policy(nil)
 	for _, q := range listed {
-		if !strings.HasPrefix(q.Name, ownPrefix) {
+		if !strings.HasPrefix(q.Name, linkQueuePrefix) {
 			continue
 		}
 		if types[q.Name] = q.Type; q.OperatorPolicy != "" {
-			// The pattern does not spell the whole prefix, or it would pass for a buffer's own.
-			shown = append(shown, management.Policy{
-				Name: q.OperatorPolicy, Pattern: "^." + regexp.QuoteMeta(q.Name[1:]) + "$", Definition: r.beyondPolicy(q),
+			// The pattern does not spell the whole prefix, or isOwnPolicy would take its limits for intended.
+			inferred = append(inferred, management.Policy{
+				Name: q.OperatorPolicy, Pattern: "^." + regexp.QuoteMeta(q.Name[1:]) + "$", Definition: r.operatorSettings(q),
 			})
 		}
 	}
-	changed = !maps.Equal(types, r.types) || !reflect.DeepEqual(shown, r.shown)
-	r.types, r.shown = types, shown
+	changed = !maps.Equal(types, r.types) || !reflect.DeepEqual(inferred, r.inferred)
+	r.types, r.inferred = types, inferred
 	return changed
 }
 
-// beyondPolicy returns the settings of a queue that its ordinary policy does not explain.
-func (r *reader) beyondPolicy(q management.Queue) management.Table {
+// operatorSettings returns the settings of a queue that its ordinary policy does not explain.
+func (r *reader) operatorSettings(q management.Queue) management.Table {
 	settings := maps.Clone(q.EffectivePolicy)
 	for _, p := range r.ordinary {
 		if p.Name == q.Policy {
@@ -147,7 +148,7 @@ func Watch(dialer *dial.Dialer, at config.Endpoint) *Watcher {
 func (w *Watcher) run(ctx context.Context) {
 	defer close(w.done)
 	r := reader{api: management.New(w.dialer, w.at.Cluster), vhost: w.at.VHost}
-	r.api.Poll(ctx, period, func() {
+	r.api.Poll(ctx, pollPeriod, func() {
 		if w.latest.Swap(new(r.read(ctx))) == nil {
 			close(w.first)
 		}

@@ -23,8 +23,8 @@ func IsDeliveryHeader(header string) bool { return slices.Contains(deliveryHeade
 type composer interface {
 	// compose fills d, or says why the message can never be published.
 	compose(d *composed, o engine.Outgoing, frameSize int) error
-	// linksFault returns the error for a refusal that the link's settings or login bring about, and otherwise nil.
-	linksFault(words string, refusal error) error
+	// settingsError returns an error if the link's settings or login caused a refusal, going by the broker's words.
+	settingsError(words string, refusal error) error
 }
 
 // composed is a message about to be published. Its headers are its own, so the original stays as it was.
@@ -37,7 +37,7 @@ type composed struct {
 // zeroPrioritized is a message that can tell a priority of 0 from none.
 type zeroPrioritized interface{ ZeroPriority() bool }
 
-// load copies a message.
+// load copies a message, without the headers that describe its delivery.
 func (d *composed) load(o engine.Outgoing) error {
 	original, err := o.Message.Publishing()
 	if err != nil {
@@ -57,7 +57,7 @@ func (d *composed) load(o engine.Outgoing) error {
 	return nil
 }
 
-func (d *composed) set(headers []engine.Header) {
+func (d *composed) setHeaders(headers []engine.Header) {
 	for _, header := range headers {
 		if header.Value == nil {
 			delete(d.Headers, header.Name)
@@ -67,7 +67,7 @@ func (d *composed) set(headers []engine.Header) {
 	}
 }
 
-// reset lets go of the message, and keeps the memory for the next.
+// reset drops the references to the message, and keeps the memory for the next.
 func (d *composed) reset() {
 	clear(d.Headers)
 	d.Publishing = amqp.Publishing{Headers: d.Headers}
@@ -103,8 +103,8 @@ func (d *composed) headerFrameSize() int {
 	return size
 }
 
-// check finds what would cost the whole connection, rather than the channel, if it were sent.
-func (d *composed) check(frameSize int) error {
+// validate finds what would cost the whole connection, rather than the channel, if it were sent.
+func (d *composed) validate(frameSize int) error {
 	longest := max(len(d.route.Exchange), len(d.route.Key))
 	for _, s := range d.shortStrings() {
 		longest = max(longest, len(s))

@@ -17,29 +17,44 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
+// Options are what follows for a destination from the kinds of its link's two ends. The zero value is for a queue.
+type Options struct {
+	ToExchange bool // a return then means that one message has no route, and not that the destination is gone
+	ToStream   bool
+	FromQueue  bool // a missing destination queue can be declared like the source
+	KeepCC     bool // the CC header routes at the destination as it did at the source
+}
+
+func (o Options) toQueue() bool { return !o.ToExchange && !o.ToStream }
+
 // Destination is a queue, an exchange, or a stream that is written over AMQP 0-9-1.
 type Destination struct {
 	to         config.Destination
-	connectors []*amqp091.Connector // one for each lane
-	composer   composer
-	journal    engine.Journal
-	existed    atomic.Bool
-	unseen     atomic.Bool // the user may not look at the queue
-	template   *template   // nil unless the file leaves a missing queue's settings to the link
-	declare    DeclareFunc
+	options    Options
 	onDemand   bool
+	connectors []*amqp091.Connector // one for each lane
 	dialer     *dial.Dialer
-	// unconsumed names an argument, copied from the source, by which the queue discards until it has a consumer.
-	unconsumed atomic.Pointer[string]
+	composer   composer
+	declare    DeclareFunc
+	template   *template // nil unless the file leaves a missing queue's settings to the link
+	journal    engine.Journal
+
+	existed     atomic.Bool // at the last look, so that to find it missing is a gap
+	lookRefused atomic.Bool // the user may not look at the queue
+	// discardsBy names an argument, copied from the source, by which the queue discards until it has a consumer.
+	discardsBy atomic.Pointer[string]
 	// lastRoute is that of the last message that an exchange took, and so one that the login could use.
 	lastRoute atomic.Pointer[engine.Route]
 }
 
 // NewDestination returns a link's destination.
-func NewDestination(link config.Link, network amqp091.Network, journal engine.Journal) *Destination {
+func NewDestination(link config.Link, options Options, network amqp091.Network, journal engine.Journal) *Destination {
 	d := &Destination{
-		to: link.To, composer: newForwarder(link), journal: journal, template: newTemplate(link, network),
-		declare: DeclareQueue, onDemand: link.OnDemand, dialer: network.Dialer,
+		to: link.To, options: options, onDemand: link.OnDemand, dialer: network.Dialer,
+		composer: newForwardComposer(link, options), declare: DeclareQueue, journal: journal,
+	}
+	if options.toQueue() && link.To.Arguments == nil {
+		d.template = &template{from: link.From.Endpoint, isQueue: options.FromQueue, link: link.ID, network: network}
 	}
 	for lane := range link.Lanes {
 		role := "publish"
@@ -66,7 +81,7 @@ func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, err
 		return nil, err
 	}
 	if d.template != nil {
-		p.workers.Go(func() { d.awaitConsumer(p.open) })
+		p.workers.Go(func() { d.warnUntilConsumed(p.ctx) })
 	}
 	return p, nil
 }
@@ -74,7 +89,7 @@ func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, err
 // ensure declares a missing queue. An exchange cannot be declared without knowing its type and bindings.
 func (d *Destination) ensure(ctx context.Context, conn *amqp091.Conn) (err error) {
 	switch {
-	case d.to.Kind != config.Exchange:
+	case !d.options.ToExchange:
 		err = d.findQueue(ctx, conn)
 	case d.to.Name != "" && !d.to.KeepExchange:
 		err = conn.Exchange(ctx, d.to.Name)
@@ -85,11 +100,11 @@ func (d *Destination) ensure(ctx context.Context, conn *amqp091.Conn) (err error
 		return nil
 	case !amqp091.IsNotFound(err):
 		return err
-	case d.to.Kind == config.Exchange:
+	case d.options.ToExchange:
 		d.reportDeleted("it has lost its bindings, and a queue that is bound again later than others misses messages")
 		return fault.With(err, "Correct the exchange's name or vhost, or create and bind it; messages wait until then.")
 	case d.onDemand && d.to.Declare != config.DeclareMissing:
-		// Its consumers will declare it. A copy made here would bring a deleted queue back by the link the other way.
+		// Its consumers will declare it. If this link did, two on-demand links that face each other would bring a deleted queue back.
 		d.existed.Store(false)
 		return nil
 	case d.to.Declare == config.DeclareNothing:
@@ -111,10 +126,11 @@ func (d *Destination) ensure(ctx context.Context, conn *amqp091.Conn) (err error
 	return nil
 }
 
-// findQueue asks the management API if the user may not look, as one with only amq.default may not from RabbitMQ 4.2.6.
+// findQueue looks for the queue. It asks the management API if the user may not look, as
+// from RabbitMQ 4.2.6 one with only amq.default may not.
 func (d *Destination) findQueue(ctx context.Context, conn *amqp091.Conn) error {
 	_, err := conn.Queue(ctx, d.to.Name)
-	if d.unseen.Store(amqp091.IsAccessRefused(err)); amqp091.IsAccessRefused(err) {
+	if d.lookRefused.Store(amqp091.IsAccessRefused(err)); amqp091.IsAccessRefused(err) {
 		if exists, known := probe.Listed(ctx, d.dialer, d.to.Endpoint); known && !exists {
 			return &amqp.Error{Code: amqp.NotFound, Server: true, Reason: fmt.Sprintf("NOT_FOUND - the management API lists no %s '%s'", d.to.Kind, d.to.Name)}
 		}
@@ -122,9 +138,9 @@ func (d *Destination) findQueue(ctx context.Context, conn *amqp091.Conn) error {
 	return err
 }
 
-// gone is what a return means where the destination is no exchange. The next connection declares it, if the user can see that it is missing.
-func (d *Destination) gone() error {
-	if d.unseen.Load() {
+// errGone is what a return means where the destination is a queue or a stream. The next connection declares it, if the user can see that it is missing.
+func (d *Destination) errGone() error {
+	if d.lookRefused.Load() {
 		return fault.With(fmt.Errorf("%s %q does not exist", d.to.Kind, d.to.Name),
 			"Correct its name or vhost, or create it, or grant the user configure permission on it; messages wait until then.")
 	}
@@ -139,7 +155,7 @@ func (d *Destination) reportDeleted(consequence string) {
 
 func (d *Destination) arguments() amqp.Table {
 	arguments := amqp.Table{}
-	if retention := d.to.Retention; d.to.Kind == config.Stream {
+	if retention := d.to.Retention; d.options.ToStream {
 		arguments[amqp.QueueTypeArg] = amqp.QueueTypeStream
 		if retention.MaxAge > 0 {
 			arguments[amqp.StreamMaxAgeArg] = fmt.Sprintf("%.0fs", retention.MaxAge.Seconds())

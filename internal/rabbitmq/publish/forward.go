@@ -32,28 +32,26 @@ const (
 	encodedPropertiesHeader  = "x-amqp-1.0-app-properties"
 )
 
-// forwarder composes messages for a link's destination.
-type forwarder struct {
+// forwardComposer composes messages for a link's destination.
+type forwardComposer struct {
 	trustUserID  bool
 	keepCC       bool
 	toStream     bool
-	fixed        config.Properties
-	fixedRouting bool // set_headers has CC or BCC
+	fixed        config.Properties // set_properties
+	fixedRouting bool              // set_headers has CC or BCC
 }
 
-func newForwarder(link config.Link) forwarder {
-	return forwarder{
-		trustUserID: link.TrustUserID,
-		// CC routes again wherever it is published. Only between two exchanges is that the same routing.
-		keepCC: link.From.Kind == config.Exchange && link.To.Kind == config.Exchange &&
-			link.To.Name != "" && link.To.RoutingKey == nil,
-		toStream:     link.To.Kind == config.Stream,
+func newForwardComposer(link config.Link, options Options) forwardComposer {
+	return forwardComposer{
+		trustUserID:  link.TrustUserID,
+		keepCC:       options.KeepCC,
+		toStream:     options.ToStream,
 		fixed:        link.SetProperties,
 		fixedRouting: link.SetHeaders["CC"] != nil || link.SetHeaders["BCC"] != nil,
 	}
 }
 
-func (f forwarder) linksFault(words string, refusal error) error {
+func (f forwardComposer) settingsError(words string, refusal error) error {
 	switch {
 	case strings.HasPrefix(words, "user_id property"):
 		setting := "trust_user_id"
@@ -73,15 +71,15 @@ func (f forwarder) linksFault(words string, refusal error) error {
 	return nil
 }
 
-func (f forwarder) compose(d *composed, o engine.Outgoing, frameSize int) error {
+func (f forwardComposer) compose(d *composed, o engine.Outgoing, frameSize int) error {
 	if err := d.load(o); err != nil {
 		return err
 	}
 	if !f.keepCC {
 		d.renameHeader("CC", CCHeader)
 	}
-	d.set(o.Edit.Headers)
-	f.removeOverrides(d.Headers)
+	d.setHeaders(o.Edit.Headers)
+	f.removeEncodedSections(d.Headers)
 	if !f.trustUserID {
 		d.propertyToHeader(&d.UserId, engine.UserIDHeader)
 	}
@@ -94,7 +92,7 @@ func (f forwarder) compose(d *composed, o engine.Outgoing, frameSize int) error 
 			d.zeroPriority = *priority == 0
 		}
 	}
-	// The checksum also ties a user id to its message, so that it does not pass to an answer with the headers.
+	// The checksum also ties a user id to its message, so that a reply which copies the headers does not get the user id too.
 	if o.Edit.Checksum || d.Headers[engine.UserIDHeader] != nil {
 		trail, _ := d.Headers[loopguard.Header].(string)
 		d.Headers[loopguard.Header] = loopguard.WithChecksum(cmp.Or(trail, loopguard.NoHops), amqp10.Checksum(&d.Publishing))
@@ -102,11 +100,11 @@ func (f forwarder) compose(d *composed, o engine.Outgoing, frameSize int) error 
 	if f.toStream && hasDecimal(d.Headers) {
 		return errDecimal // the broker would close the connection
 	}
-	return d.check(frameSize)
+	return d.validate(frameSize)
 }
 
-// removeOverrides removes the encoded sections that would replace the link's own headers.
-func (f forwarder) removeOverrides(headers amqp.Table) {
+// removeEncodedSections removes the encoded sections that would replace the link's own headers.
+func (f forwardComposer) removeEncodedSections(headers amqp.Table) {
 	const ours = "x-wanbridge-"
 	for _, name := range [...]string{encodedAnnotationsHeader, encodedPropertiesHeader} {
 		text, _ := headers[name].(string)

@@ -49,13 +49,13 @@ func isDelayed(headers amqp.Table) bool {
 	return text != "0" && !strings.HasPrefix(text, "-")
 }
 
-// typeOf asks once for each connection: an exchange changes its type only by being deleted.
+// typeOf asks the management API once for each connection: an exchange changes its type only by being deleted.
 func (p *publisher) typeOf(exchange string) string {
 	known := p.exchangeTypes[exchange]
 	if known.name == "" && time.Since(known.askedAt) > askAgainAfter {
 		at := p.destination.to.Endpoint
 		at.Name = exchange
-		known = exchangeType{probe.ExchangeType(p.open, p.destination.dialer, at), time.Now()}
+		known = exchangeType{probe.ExchangeType(p.ctx, p.destination.dialer, at), time.Now()}
 		p.mu.Lock()
 		p.exchangeTypes[exchange] = known
 		p.mu.Unlock()
@@ -63,7 +63,7 @@ func (p *publisher) typeOf(exchange string) string {
 	return known.name
 }
 
-// noticeDelay names the key for a return that may be a delayed-message exchange's. The lock is held.
+// noticeDelay suggests `mandatory: false` after a return that may be a delayed-message exchange's. The caller holds p.mu.
 func (p *publisher) noticeDelay(r *amqp.Return) {
 	if known := p.exchangeTypes[r.Exchange]; isDelayed(r.Headers) && known.name != delayedExchange && p.destination.to.Mandatory == nil {
 		p.destination.journal.Notice(fmt.Sprintf("exchange %q returned a message with an %s header. If it is an %s exchange, or leads to one, "+

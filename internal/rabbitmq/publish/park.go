@@ -31,23 +31,23 @@ const frameReserve = 512
 
 // NewParking returns a link's parked queue as a destination. It calls declare if the queue is missing.
 func NewParking(to config.Destination, connector *amqp091.Connector, declare DeclareFunc, journal engine.Journal) *Destination {
-	return &Destination{to: to, connectors: []*amqp091.Connector{connector}, composer: parker{to.Name}, declare: declare, journal: journal}
+	return &Destination{to: to, connectors: []*amqp091.Connector{connector}, composer: parkComposer{to.Name}, declare: declare, journal: journal}
 }
 
 // undecodedHeaders is a message that keeps its header table as AMQP encodes it, if that could not be decoded.
 type undecodedHeaders interface{ RawHeaders() []byte }
 
-// parker composes messages for the parked queue.
-type parker struct{ queue string }
+// parkComposer composes messages for the parked queue.
+type parkComposer struct{ queue string }
 
-func (parker) linksFault(string, error) error { return nil }
+func (parkComposer) settingsError(string, error) error { return nil }
 
 func (d *Destination) parks() bool {
-	_, parks := d.composer.(parker)
+	_, parks := d.composer.(parkComposer)
 	return parks
 }
 
-func (p parker) compose(d *composed, o engine.Outgoing, frameSize int) error {
+func (p parkComposer) compose(d *composed, o engine.Outgoing, frameSize int) error {
 	if err := d.load(o); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (p parker) compose(d *composed, o engine.Outgoing, frameSize int) error {
 		table = m.RawHeaders()
 	}
 	p.annotate(d, o)
-	if table == nil && (d.Headers.Validate() != nil || d.check(frameSize-frameReserve) != nil) {
+	if table == nil && (d.Headers.Validate() != nil || d.validate(frameSize-frameReserve) != nil) {
 		original, _ := o.Message.Publishing()
 		table = amqp091.AppendTable(nil, original.Headers)
 		clear(d.Headers)
@@ -69,10 +69,11 @@ func (p parker) compose(d *composed, o engine.Outgoing, frameSize int) error {
 		d.Headers[ParkedHeaderBytesHeader] = int64(len(table))
 		d.Body = slices.Concat(table, d.Body)
 	}
-	return d.check(frameSize)
+	return d.validate(frameSize)
 }
 
-func (parker) annotate(d *composed, o engine.Outgoing) {
+// annotate records the routing in headers, and moves there what the broker would act on in the parked queue.
+func (parkComposer) annotate(d *composed, o engine.Outgoing) {
 	route := o.Message.Route()
 	// A replay acts on these, so a publisher's own must not pass for ours.
 	for _, name := range []string{
@@ -80,7 +81,7 @@ func (parker) annotate(d *composed, o engine.Outgoing) {
 	} {
 		delete(d.Headers, name)
 	}
-	d.set(o.Edit.Headers)
+	d.setHeaders(o.Edit.Headers)
 	d.Headers[ParkedFormatHeader] = ParkedFormat
 	d.Headers[ParkedExchangeHeader], d.Headers[ParkedKeyHeader] = route.Exchange, route.Key
 	d.propertyToHeader(&d.Expiration, ParkedExpirationHeader)

@@ -10,7 +10,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fifo"
 	"github.com/wanbridge/wanbridge/internal/wake"
@@ -24,14 +23,14 @@ type publisher struct {
 	destination *Destination
 	connector   *amqp091.Connector
 	conn        *amqp091.Conn
-	open        context.Context // ends with Close, and so cuts short the questions that Publish and Await ask
-	shut        context.CancelFunc
-	workers     sync.WaitGroup // which end with open
+	ctx         context.Context // ends with Close, and so cuts short the probes and API calls of Publish and Await
+	cancel      context.CancelFunc
+	workers     sync.WaitGroup // they end with ctx
 	frameSize   int
 	ch          *amqp.Channel
 	returns     <-chan amqp.Return
 	closed      <-chan *amqp.Error
-	draft       composed // Publish's, reused for each message
+	scratch     composed // Publish's, reused for each message
 
 	mu            sync.Mutex
 	pending       fifo.Queue[*pendingPublish]
@@ -45,7 +44,7 @@ type pendingPublish struct {
 	engine.Outgoing
 	// The library's channel of confirms can report a nack as an ack; only these can be trusted.
 	confirm  atomic.Pointer[amqp.DeferredConfirmation]
-	refusal  atomic.Pointer[string] // set instead, if it was not fit to send
+	refusal  atomic.Pointer[string] // set instead, if the message is invalid and was not sent
 	returned *amqp.Return
 	inDoubt  bool // the return may be another message's
 }
@@ -55,7 +54,7 @@ func newPublisher(destination *Destination, connector *amqp091.Connector, conn *
 		destination: destination, connector: connector, conn: conn, frameSize: conn.FrameSize(),
 		changed: wake.New(), exchangeTypes: map[string]exchangeType{},
 	}
-	p.open, p.shut = context.WithCancel(context.Background())
+	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p
 }
 
@@ -79,7 +78,7 @@ func (p *publisher) Resume() error {
 }
 
 func (p *publisher) Close() {
-	p.shut()
+	p.cancel()
 	p.mu.Lock()
 	if p.pending.Len() > 0 {
 		p.conn.Abort(errAbandoned)
@@ -109,25 +108,25 @@ func (p *publisher) Publish(batch []engine.Outgoing) {
 	})
 }
 
-// send reports whether the channel is still usable.
+// send publishes one message, and reports whether the channel is still usable.
 func (p *publisher) send(next *pendingPublish) bool {
-	d := &p.draft
+	d := &p.scratch
 	defer d.reset()
-	unfit := p.compose(d, next.Outgoing)
-	if unfit == nil {
+	invalid := p.compose(d, next.Outgoing)
+	if invalid == nil {
 		confirm, err := p.conn.Publish(p.ch, d.route.Exchange, d.route.Key, p.mandatory(d), d.Publishing, d.zeroPriority)
 		if err == nil {
 			next.confirm.Store(confirm)
 			return true
 		}
-		if unfit = d.Headers.Validate(); unfit == nil {
+		if invalid = d.Headers.Validate(); invalid == nil {
 			if !p.ch.IsClosed() {
 				p.conn.Abort(err)
 			}
 			return false
 		}
 	}
-	refusal := unfit.Error()
+	refusal := invalid.Error()
 	next.refusal.Store(&refusal)
 	return true
 }
@@ -135,14 +134,14 @@ func (p *publisher) send(next *pendingPublish) bool {
 func (p *publisher) compose(d *composed, o engine.Outgoing) error {
 	err := p.destination.composer.compose(d, o, p.frameSize)
 	if o.TTL > 0 {
-		d.Expiration = strconv.FormatInt(o.TTL.Milliseconds(), 10) // never longer than the text that it replaces
+		d.Expiration = strconv.FormatInt(o.TTL.Milliseconds(), 10) // no longer than the text that it replaces, so the frame still fits
 	}
 	return err
 }
 
 // Depth implements engine.Gauge.
 func (p *publisher) Depth(ctx context.Context) (int, error) {
-	if p.destination.to.Kind != config.Queue {
+	if !p.destination.options.toQueue() {
 		return 0, errors.ErrUnsupported
 	}
 	queue, err := p.conn.Queue(ctx, p.destination.to.Name)
@@ -157,7 +156,7 @@ func (p *publisher) Await(outcomes []engine.Outcome) ([]engine.Outcome, error) {
 		case err != nil || len(outcomes) > before:
 			return outcomes, err
 		case closed:
-			return outcomes, p.explain(amqp091.CloseError(<-p.closed))
+			return outcomes, p.blame(amqp091.CloseError(<-p.closed))
 		}
 		changed := p.changed
 		if next != nil {
@@ -169,7 +168,7 @@ func (p *publisher) Await(outcomes []engine.Outcome) ([]engine.Outcome, error) {
 		case r, open := <-p.returns:
 			if open {
 				p.mu.Lock()
-				err = p.noteReturn(&r)
+				err = p.matchReturn(&r)
 				p.mu.Unlock()
 			}
 		}
@@ -179,7 +178,7 @@ func (p *publisher) Await(outcomes []engine.Outcome) ([]engine.Outcome, error) {
 	}
 }
 
-// collect appends the outcomes that are known, and returns what signals the next, if it has been sent.
+// collect appends the outcomes that are known, and returns a channel that closes at the next confirm, if a sent message awaits one.
 func (p *publisher) collect(outcomes []engine.Outcome) (_ []engine.Outcome, next <-chan struct{}, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -212,11 +211,11 @@ func (p *publisher) collect(outcomes []engine.Outcome) (_ []engine.Outcome, next
 		switch {
 		case !confirm.Acked():
 			result = engine.Nacked
-			p.passReturnOn(oldest)
+			p.moveReturn(oldest)
 		case oldest.returned != nil:
 			result = engine.Returned
 		}
-		if confirm.Acked() && p.destination.to.Kind == config.Exchange {
+		if confirm.Acked() && p.destination.options.ToExchange {
 			p.destination.lastRoute.Store(&oldest.Edit.Route)
 		}
 		outcomes = append(outcomes, engine.Outcome{Result: result, InDoubt: oldest.inDoubt})

@@ -7,7 +7,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 )
 
@@ -20,26 +19,26 @@ var errStrayReturn = errors.New("the broker returned a message that matches none
 func (p *publisher) drainReturns() error {
 	for len(p.returns) > 0 {
 		r := <-p.returns
-		if err := p.noteReturn(&r); err != nil {
+		if err := p.matchReturn(&r); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *publisher) noteReturn(r *amqp.Return) error {
-	if to := p.destination.to; to.Kind != config.Exchange {
-		return p.destination.gone()
+func (p *publisher) matchReturn(r *amqp.Return) error {
+	if !p.destination.options.ToExchange {
+		return p.destination.errGone()
 	}
 	p.noticeDelay(r)
-	if i := p.markTwin(r, p.cursor); i >= 0 {
+	if i := p.markEqual(r, p.cursor); i >= 0 {
 		p.cursor = i + 1
 		return nil
 	}
 	// The broker has changed it, as its message interceptors do: mark all that it could have been.
 	var candidates []*pendingPublish
 	for i := p.cursor; i < p.pending.Len(); i++ {
-		if candidate := p.pending.At(i); resembles(candidate, r) {
+		if candidate := p.pending.At(i); sameRouteAndBody(candidate, r) {
 			candidates = append(candidates, candidate)
 		}
 	}
@@ -52,11 +51,11 @@ func (p *publisher) noteReturn(r *amqp.Return) error {
 	return nil
 }
 
-// markTwin marks the oldest unmarked message that equals r, and returns its index or -1. If that
+// markEqual marks the oldest unmarked message that equals r, and returns its index or -1. If that
 // is the wrong one of two equal messages, they have only swapped outcomes.
-func (p *publisher) markTwin(r *amqp.Return, from int) int {
+func (p *publisher) markEqual(r *amqp.Return, from int) int {
 	for i := from; i < p.pending.Len(); i++ {
-		if candidate := p.pending.At(i); candidate.returned == nil && resembles(candidate, r) && p.equals(candidate, r) {
+		if candidate := p.pending.At(i); candidate.returned == nil && sameRouteAndBody(candidate, r) && p.equals(candidate, r) {
 			candidate.returned = r
 			return i
 		}
@@ -64,14 +63,15 @@ func (p *publisher) markTwin(r *amqp.Return, from int) int {
 	return -1
 }
 
-// passReturnOn corrects a swap that would matter: a nacked message was routed, so its twin was not.
-func (p *publisher) passReturnOn(nacked *pendingPublish) {
+// moveReturn corrects a return that was matched to the wrong one of two equal messages. A nacked message
+// was routed, so the return was the other one's.
+func (p *publisher) moveReturn(nacked *pendingPublish) {
 	if nacked.returned != nil {
-		p.markTwin(nacked.returned, 0)
+		p.markEqual(nacked.returned, 0)
 	}
 }
 
-func resembles(candidate *pendingPublish, r *amqp.Return) bool {
+func sameRouteAndBody(candidate *pendingPublish, r *amqp.Return) bool {
 	if candidate.Edit.Route != (engine.Route{Exchange: r.Exchange, Key: r.RoutingKey}) || candidate.refusal.Load() != nil {
 		return false
 	}

@@ -6,7 +6,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 )
 
@@ -29,12 +28,12 @@ func TestReturnMarksEveryMessageThatItCouldBe(t *testing.T) {
 		"changed by the broker, and like two": {"same", amqp.Table{"n": "2", "x-routed-by": "node"}, "D.D", nil},
 		"like none":                           {"stray", nil, "...", errStrayReturn},
 	} {
-		p := &publisher{destination: &Destination{composer: forwarder{}}}
-		p.destination.to.Kind = config.Exchange
+		p := &publisher{destination: &Destination{composer: forwardComposer{}}}
+		p.destination.options.ToExchange = true
 		for _, publishing := range sent {
 			p.pending.Push(&pendingPublish{Outgoing: engine.Outgoing{Message: message{publishing: publishing}, Edit: &engine.Edit{Route: route}}})
 		}
-		err := p.noteReturn(&amqp.Return{Exchange: route.Exchange, RoutingKey: route.Key, Body: []byte(c.body), Headers: c.headers})
+		err := p.matchReturn(&amqp.Return{Exchange: route.Exchange, RoutingKey: route.Key, Body: []byte(c.body), Headers: c.headers})
 		got := []byte("...")
 		for i := range sent {
 			switch marked := p.pending.At(i); {
