@@ -39,7 +39,7 @@ func try(t *testing.T, tool string, args ...string) (stdout, stderr string, err 
 	cmd := exec.CommandContext(t.Context(), tool, args...)
 	cmd.Stdout, cmd.Stderr = &out, &diagnostics
 	if err = cmd.Run(); errors.Is(err, exec.ErrNotFound) {
-		t.Fatalf("%v: docs/deployment.md lists the tools that these tests need", err)
+		t.Fatalf("%v: docs/testing.md lists the tools that these tests need", err)
 	}
 	return out.String(), diagnostics.String(), err
 }

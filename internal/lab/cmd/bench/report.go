@@ -36,7 +36,7 @@ type outcome struct {
 	results results
 }
 
-// A report is the Markdown that docs/performance.md holds.
+// A report is the Markdown from which docs/performance.md takes its figures.
 type report struct {
 	version  string
 	runs     int
