@@ -11,7 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/plan"
-	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/rename"
 )
 
 // linkRunner runs one link through all its restarts, and keeps its counts and notices across them.
@@ -47,7 +47,7 @@ func (r *linkRunner) updateInPlace(t trackedLink) bool {
 	return true
 }
 
-// prepare builds the engine for a configuration, and returns the function that runs it through the stages of a rename.
+// prepare builds the engine for a configuration, and returns the function that runs it through the phases of a rename.
 func (r *linkRunner) prepare(t trackedLink, b *Bridge) func(context.Context) {
 	r.link, r.formerOwner = t.link, t.formerOwnerName()
 	taken := func(name string) bool { // by another link in this one's vhost
@@ -55,45 +55,49 @@ func (r *linkRunner) prepare(t trackedLink, b *Bridge) func(context.Context) {
 		defer b.mu.Unlock()
 		return name != t.link.Name && b.hasLink(name, t.link.From.Endpoint)
 	}
-	succession := queue.NewSuccession(t.link, queue.Past{Formers: t.formers, Leaver: t.formerOwner, Taken: taken, Pause: t.pause, Resume: t.resume})
-	next := r.build(b, succession, queue.Stage{})
+	p := plan.For(t.link)
+	takeover := rename.New(t.link, rename.Options{
+		FormerLinks: t.formers, FormerOwner: t.formerOwner, NameInUse: taken, Pause: t.pause, Resume: t.resume,
+		Buffered: p.Buffered, SourceQueue: p.SourceQueue,
+	})
+	next := r.build(b, takeover)
 	return func(ctx context.Context) {
 		for next != nil {
 			r.running.Store(next)
-			stage := runStage(ctx, next, succession)
+			runPhase(ctx, next, takeover)
 			b.mu.Lock()
 			if next = nil; ctx.Err() == nil { // otherwise the link has been stopped, or has a newer configuration
-				next = r.build(b, succession, stage)
+				next = r.build(b, takeover)
 			}
 			b.mu.Unlock()
 		}
 	}
 }
 
-// build makes the engine for a stage, or returns nil. The bridge's lock is held.
-func (r *linkRunner) build(b *Bridge, succession *queue.Succession, stage queue.Stage) *engine.Link {
+// build makes the engine for the takeover's next phase, or returns nil. The bridge's lock is held.
+func (r *linkRunner) build(b *Bridge, takeover *rename.Takeover) *engine.Link {
 	file := func() []config.Link { return b.currentConfig().Links }
 	site := plan.Site{Network: b.network(b.config.Site), Names: b.names, File: file, Known: b.knownLinks}
-	spec, err := plan.Spec(site, succession, stage, r.log)
+	spec, err := plan.Spec(site, takeover, r.log)
 	if r.next = nil; err != nil {
 		r.failure = engine.Snapshot{Condition: engine.Condition{State: engine.Down, Reason: err.Error()}, Since: time.Now()}
 		r.log.Notice("the link cannot start: " + err.Error())
 		return nil
 	}
-	spec.Link.RateLimit = r.link.RateLimit // which may have changed since the first stage
+	spec.Link.RateLimit = r.link.RateLimit // which may have changed since the first phase
 	r.next = engine.New(spec)
 	r.running.CompareAndSwap(nil, r.next)
 	return r.next
 }
 
-// runStage runs a link until ctx ends or another stage is due, and returns that stage once the link has stopped.
-func runStage(ctx context.Context, link *engine.Link, succession *queue.Succession) (next queue.Stage) {
+// runPhase runs a link until ctx ends or another phase of its takeover is due, and returns once the link has stopped.
+func runPhase(ctx context.Context, link *engine.Link, takeover *rename.Takeover) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	group.Go(func() { link.Run(ctx) })
-	return succession.Run(ctx)
+	takeover.Run(ctx)
 }
 
 func (r *linkRunner) snapshot() engine.Snapshot {

@@ -10,7 +10,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/plan"
-	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/orphan"
 )
 
 // memberSet is a pattern or super stream link of the file, and the changing set of links that it stands for.
@@ -157,7 +157,7 @@ func (b *Bridge) deleteMemberQueues(ctx context.Context, member config.Link) (do
 	if len(named) == 0 || member.From.Declare == config.DeclareNothing {
 		return true // the queues are another link's, or the broker's owner's
 	}
-	done, err := queue.Sweep(ctx, named[0], b.network(cfg.Site))
+	done, err := orphan.DeleteIfEmpty(ctx, named[0], b.network(cfg.Site))
 	if err != nil && done {
 		b.log.Warn("the queues of a pattern's former member stay until they are pruned", "link", named[0].ID, "error", err)
 	}

@@ -160,7 +160,7 @@ func TestResizingOverAndOverKeepsOrder(t *testing.T) {
 	cfg, err := config.Parse(filepath.Join(t.TempDir(), "links.yaml"), []byte(s.file(moveLink)), config.Options{Site: "eu"})
 	lab.Must(t, err)
 	log := engine.NewLog(slog.New(slog.DiscardHandler), engine.NewMeter(func(float64) {}))
-	feed, err := queue.NewSource(control.New(cfg.Links[0], amqp091.Network{Dialer: dial.New(nil)}, log)).Open(t.Context())
+	feed, err := queue.NewSource(control.New(cfg.Links[0], amqp091.Network{Dialer: dial.New(nil)}, log), nil).Open(t.Context())
 	lab.Must(t, err)
 
 	ctx, stop := context.WithCancel(t.Context())

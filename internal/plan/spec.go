@@ -7,6 +7,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/rename"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -23,23 +24,23 @@ type Site struct {
 
 // assembly is an engine's specification while it is put together.
 type assembly struct {
-	plan       Plan
-	site       Site
-	succession *queue.Succession
-	home       *control.ControlQueues
-	spec       engine.Spec
+	plan     Plan
+	site     Site
+	takeover *rename.Takeover
+	queues   *control.ControlQueues
+	spec     engine.Spec
 }
 
-// Spec returns the parts with which the engine runs a link in one stage of a rename. It starts and dials nothing.
-func Spec(site Site, succession *queue.Succession, stage queue.Stage, log *engine.Log) (engine.Spec, error) {
-	link := succession.Link(stage)
+// Spec returns the parts with which the engine runs a link in the next phase of its takeover. It starts and dials nothing.
+func Spec(site Site, takeover *rename.Takeover, log *engine.Log) (engine.Spec, error) {
+	link, queues := takeover.NextPhase(site.Network, log)
 	inspector, err := inspect.New(link, site.Names, log)
 	if err != nil {
 		return engine.Spec{}, err
 	}
-	a := assembly{plan: For(link), site: site, succession: succession, home: succession.ControlQueues(stage, site.Network, log)}
-	a.home.Events = log
-	a.spec = engine.Spec{Link: link, Parking: a.home.Parking(), Inspector: inspector, Log: log}
+	a := assembly{plan: For(link), site: site, takeover: takeover, queues: queues}
+	a.queues.Events = log
+	a.spec = engine.Spec{Link: link, Parking: a.queues.Parking(), Inspector: inspector, Log: log}
 	if link.OnDemand {
 		a.spec.Demand = queue.NewDemand(link, site.Network, log)
 	}
@@ -49,7 +50,7 @@ func Spec(site Site, succession *queue.Succession, stage queue.Stage, log *engin
 
 // fromQueue consumes a queue or a buffer, and publishes over AMQP.
 func (a *assembly) fromQueue() {
-	a.spec.Source = a.succession.Source(a.home, a.returnBuffers)
+	a.spec.Source = a.takeover.Source(queue.NewSource(a.queues, a.returnBuffers))
 	a.spec.Destination = a.amqpDestination()
 }
 
@@ -66,7 +67,7 @@ func (a *assembly) mirror() {
 }
 
 func (a *assembly) streamSource() *stream.Source {
-	return stream.NewSource(a.plan.Link, a.site.Network, a.home, a.spec.Log, a.site.Known)
+	return stream.NewSource(a.plan.Link, a.site.Network, a.queues, a.spec.Log, a.site.Known)
 }
 
 func (a *assembly) amqpDestination() engine.Destination {

@@ -185,7 +185,7 @@ func (r *run) move(ctx context.Context) (Progress, error) {
 	var group sync.WaitGroup
 	group.Go(func() { r.anticipate(watching, from) })
 	progress, err := r.drive(ctx, &r.inspector, func(log *engine.Log, fail context.CancelCauseFunc) engine.Source {
-		from.Source, from.fail = queue.NewSource(control.New(r.link, r.network, log)), fail
+		from.Source, from.fail = queue.NewSource(control.New(r.link, r.network, log), nil), fail
 		return from
 	}, func(settled int, state engine.State) bool {
 		return settled == r.total || settled == from.taken() && from.dry.Load() && state == engine.Running

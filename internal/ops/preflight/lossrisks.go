@@ -7,9 +7,9 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/plan"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/bindings"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
-	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -89,6 +89,6 @@ func (e *linkEnd) checkDeadLettering(ctx context.Context) {
 
 // checkBindings reports bindings that cannot do what the file says.
 func (e *linkEnd) checkBindings(ctx context.Context, sourceType string) {
-	problem, _ := queue.BindingMisfit(ctx, e.network.Dialer, e.link, sourceType) // an API that fails is a finding of its own
+	problem, _ := bindings.Mismatch(ctx, e.network.Dialer, e.link, sourceType) // an API that fails is a finding of its own
 	e.fail(e.inVHost(problem))
 }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"regexp"
-	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -15,6 +13,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/bindings"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
@@ -26,22 +25,19 @@ import (
 type buffer struct {
 	control *control.ControlQueues
 	link    config.Link
-	network amqp091.Network
 	journal engine.Journal
 
-	name       string
-	compared   bool              // its arguments have been compared with the file's
-	unrecorded []amqp091.Binding // what the last binder may have bound, if it could not record that
-	wasBound   bool              // a binder has had a binding in place since the exchange was last missing
-
-	binder   atomic.Pointer[binder]       // while a feed runs
-	watching atomic.Pointer[amqp091.Conn] // the connection that it uses
-	provided atomic.Bool                  // the broker's owner declares it, and it has been there since it was last missing
-	warned   atomic.Value                 // the last trouble with its record that was told
+	name     string
+	binder   *bindings.Binder
+	compared bool        // its arguments have been compared with the file's
+	provided atomic.Bool // the broker's owner declares it, and it has been there since it was last missing
 }
 
-func newBuffer(queues *control.ControlQueues) *buffer {
-	return &buffer{control: queues, link: queues.Link, network: queues.Network, journal: queues.Journal, name: control.BufferQueue(queues.Link.Name)}
+func newBuffer(queues *control.ControlQueues, returnBuffers func() []string) *buffer {
+	return &buffer{
+		control: queues, link: queues.Link, journal: queues.Journal,
+		name: control.BufferQueue(queues.Link.Name), binder: bindings.NewBinder(queues, returnBuffers),
+	}
 }
 
 // ensure declares the buffer if it is missing.
@@ -84,37 +80,6 @@ func (b *buffer) miss(looked error) {
 	}
 }
 
-// keepBound runs a binder until ctx ends. The source reports the given cluster name.
-func (b *buffer) keepBound(ctx context.Context, reported string, returning func() []string) {
-	binder := newBinder(b, reported, returning)
-	binder.inherit(b.unrecorded)
-	binder.dirty = len(b.unrecorded) > 0
-	b.binder.Store(binder)
-	defer b.binder.Store(nil)
-	binder.run(ctx)
-	binder.leaveRecord(ctx)
-	if b.unrecorded = nil; binder.dirty {
-		b.unrecorded = slices.Collect(maps.Keys(binder.held))
-	}
-}
-
-// rewriteRecord has the binder write the record of bindings afresh.
-func (b *buffer) rewriteRecord() {
-	if binder := b.binder.Load(); binder != nil {
-		binder.rewrite.Store(true)
-	}
-}
-
-// lend gives the binder a connection that never publishes and carries no deliveries.
-func (b *buffer) lend(conn *amqp091.Conn) {
-	if b.watching.Swap(conn) == conn {
-		return
-	}
-	if binder := b.binder.Load(); binder != nil {
-		binder.wake.Send()
-	}
-}
-
 func (b *buffer) create(ctx context.Context, conn *amqp091.Conn) error {
 	// The marker and the record of bindings are declared after the buffer, so they show that there has been one.
 	marked, err := control.HasMarker(ctx, conn, b.name)
@@ -128,10 +93,7 @@ func (b *buffer) create(ctx context.Context, conn *amqp091.Conn) error {
 	if err := control.Declare(ctx, conn, b.name, control.BufferArguments(b.link)); err != nil {
 		return err
 	}
-	if binder := b.binder.Load(); binder != nil {
-		binder.emptied.Store(true)
-		binder.wake.Send()
-	}
+	b.binder.BindAgain()
 	if noRecord == nil || b.compared || marked {
 		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted, by hand or by a policy's `expires`, and has been declared again; "+
 			"what it held and what was published in between is not forwarded", b.name), 0)

@@ -99,7 +99,7 @@ func (s *Source) reportBufferLoss() {
 		w.doubted = true
 		s.journal.Notice(fmt.Sprintf(left+"; unless their own expiration ended, which the next delivery will show, that is a gap", w.loss.Proven, s.queue))
 		if s.buffer != nil {
-			s.buffer.rewriteRecord() // a TTL applies only to what is written after it
+			s.buffer.binder.RewriteRecord() // a TTL applies only to what is written after it
 		}
 	}
 }

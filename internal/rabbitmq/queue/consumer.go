@@ -134,7 +134,7 @@ func (f *feed) pass(d *amqp.Delivery) {
 		delivery.Redelivered = delivery.Redelivered || f.source.resends
 		f.source.watch.note(d)
 		f.traits.describe(&delivery, d, &f.source.link)
-		delivery.OnlyCopy = delivery.OnlyCopy || f.source.buffer.gainedAlternate()
+		delivery.OnlyCopy = delivery.OnlyCopy || f.source.buffer != nil && f.source.buffer.binder.SawAlternateExchange()
 		f.inbox.Deliver(delivery)
 		if !f.delivered.Swap(true) {
 			f.wake.Send()

@@ -99,7 +99,7 @@ func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 	defer cancel()
 	f.workers.Go(func() { f.boundShutdown(ctx) })
 	if s := f.source; s.binds() {
-		f.workers.Go(func() { s.buffer.keepBound(ctx, f.conn.Name(), s.Returning) })
+		f.workers.Go(func() { s.buffer.binder.Run(ctx, f.conn.Name()) })
 	}
 
 	err := f.call(f.openChannel)

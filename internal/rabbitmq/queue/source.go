@@ -37,18 +37,12 @@ type Source struct {
 	network amqp091.Network
 	journal engine.Journal
 
-	// Returning names the queues at the destination that lead only back to this source. A link that
-	// follows needs it.
-	Returning func() []string
-
 	queue   string
 	owner   string               // the name of the link that replays into the queue
 	resends bool                 // any of its messages may have been sent from another queue
 	buffer  *buffer              // nil for a queue link
 	active  atomic.Pointer[feed] // while one runs
 	watch   bufferWatch
-
-	exchangeType chan string // the source exchange's, from Open to Watch
 
 	stranded stranded // Open's
 	wasAway  bool     // the last Open failed
@@ -59,12 +53,11 @@ type Source struct {
 	bufferMissing atomic.Bool // at the last look
 }
 
-// NewSource returns the source of a queue or exchange link.
-func NewSource(queues *control.ControlQueues) *Source {
+// NewSource returns the source of a queue or exchange link. Only a link that follows needs returnBuffers: see bindings.NewBinder.
+func NewSource(queues *control.ControlQueues, returnBuffers func() []string) *Source {
 	s := &Source{control: queues, link: queues.Link, network: queues.Network, journal: queues.Journal, queue: control.SourceQueue(queues.Link), owner: queues.Link.Name}
-	s.exchangeType = make(chan string, 1)
 	if queues.Link.From.Kind == config.Exchange {
-		s.buffer = newBuffer(queues)
+		s.buffer = newBuffer(queues, returnBuffers)
 	}
 	return s
 }
@@ -142,7 +135,9 @@ func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
 func (s *Source) watchWith(ctx context.Context, probe control.Probe, report func(engine.Sample)) {
 	var group sync.WaitGroup
 	defer group.Wait()
-	group.Go(func() { s.watchBindings(ctx) })
+	if s.buffer != nil {
+		group.Go(func() { s.buffer.binder.WatchMismatch(ctx) })
+	}
 	s.control.Watch(ctx, probe, report)
 }
 
@@ -155,8 +150,8 @@ func (s *Source) probe(ctx context.Context, conn *amqp091.Conn) (engine.Sample, 
 		if s.bufferMissing.Swap(false) && f != nil {
 			_ = s.prepare(ctx, conn) // if it fails, so does the look below
 		}
-		s.buffer.lend(conn)
-		upkeep = s.buffer.binder.Load().condition()
+		s.buffer.binder.UseConn(conn)
+		upkeep = s.buffer.binder.Condition()
 	}
 	consuming, before, began := f.consuming(), f.uptake(), time.Now()
 	queue, err := conn.Queue(ctx, s.queue)

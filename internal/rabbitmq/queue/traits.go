@@ -37,7 +37,7 @@ func (s *Source) examineExchange(ctx context.Context, conn *amqp091.Conn) error 
 	if err := exchange.Unfit(); err != nil && s.binds() && !s.link.Draining {
 		return err
 	}
-	s.noteExchangeType(exchange.Type)
+	s.buffer.binder.NoteExchangeType(exchange.Type)
 	s.traits.alternate, s.traits.exchangeSeen = exchange.Alternate != "", !exchange.Missing
 	return ctx.Err()
 }

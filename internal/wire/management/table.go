@@ -44,17 +44,3 @@ func typed(value any) any {
 	}
 	return value
 }
-
-// Matching returns a binding's arguments as a headers exchange reads them. The API shows a void value,
-// which matches any header of that name, as the string "undefined". That string is taken for void,
-// which can only match more.
-func (t Table) Matching() config.Table {
-	arguments := make(config.Table, len(t))
-	for name, value := range t {
-		if value == "undefined" {
-			value = nil
-		}
-		arguments[name] = value
-	}
-	return arguments
-}

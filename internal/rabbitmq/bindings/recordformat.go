@@ -1,4 +1,4 @@
-package queue
+package bindings
 
 import (
 	"bytes"
@@ -11,25 +11,25 @@ import (
 )
 
 const (
-	// recordType is the type property of a record, and names its format: gzipped JSON, a list of recorded.
+	// recordType is the type property of a record, and names its format: gzipped JSON, a list of recordedBinding.
 	recordType = "wanbridge.bindings.v1"
-	maxRecord  = 128 << 20
+	maxRecord  = 128 << 20 // bytes, once unzipped
 )
 
 var errRecordFormat = errors.New("it holds a message that this release cannot read")
 
-// recorded is a binding in a record. Its arguments stay as AMQP encodes them, since only the very
+// recordedBinding is a binding in a record. Its arguments stay as AMQP encodes them, since only the very
 // same types unbind it.
-type recorded struct {
+type recordedBinding struct {
 	Exchange  string `json:"exchange"`
 	Key       string `json:"key"`
 	Arguments []byte `json:"arguments"`
 }
 
 func encodeRecord(bindings []amqp091.Binding) ([]byte, error) {
-	list := make([]recorded, len(bindings))
+	list := make([]recordedBinding, len(bindings))
 	for i, b := range bindings {
-		list[i] = recorded{b.Exchange, b.Key, []byte(b.Arguments)}
+		list[i] = recordedBinding{b.Exchange, b.Key, []byte(b.Arguments)}
 	}
 	var body bytes.Buffer
 	zipped := gzip.NewWriter(&body)
@@ -38,7 +38,7 @@ func encodeRecord(bindings []amqp091.Binding) ([]byte, error) {
 }
 
 func decodeRecord(kind string, body []byte) ([]amqp091.Binding, error) {
-	var list []recorded
+	var list []recordedBinding
 	zipped, err := gzip.NewReader(bytes.NewReader(body))
 	if kind != recordType || err != nil || json.NewDecoder(io.LimitReader(zipped, maxRecord)).Decode(&list) != nil {
 		return nil, errRecordFormat

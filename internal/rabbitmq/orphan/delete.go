@@ -1,11 +1,9 @@
-package queue
+package orphan
 
 import (
 	"context"
 	"slices"
 	"strings"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
@@ -13,9 +11,9 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
-// Sweep deletes what a link that has stopped for good has left, unless any of it holds a message or a pause.
+// DeleteIfEmpty deletes the queues and markers of a link that has stopped for good, unless they hold a message or a pause.
 // It is done once it finds nothing that it may delete: a replica that is still stopping can declare a queue again.
-func Sweep(ctx context.Context, link config.Link, network amqp091.Network) (done bool, err error) {
+func DeleteIfEmpty(ctx context.Context, link config.Link, network amqp091.Network) (done bool, err error) {
 	api := management.New(network.Dialer, link.From.Cluster)
 	defer api.Close()
 	buffer := control.BufferQueue(link.Name)
@@ -56,17 +54,18 @@ func Sweep(ctx context.Context, link config.Link, network amqp091.Network) (done
 		return false, err
 	}
 	defer conn.Close()
-	done, err = sweepQueues(ctx, conn, link.Name, queues, markers)
+	done, err = deleteEmpty(ctx, conn, link.Name, queues, markers)
 	return done || amqp091.IsAccessRefused(err), err
 }
 
-func sweepQueues(ctx context.Context, conn *amqp091.Conn, link string, queues, markers []string) (kept bool, err error) {
+// deleteEmpty reports whether it kept the queues because one holds a message.
+func deleteEmpty(ctx context.Context, conn *amqp091.Conn, link string, queues, markers []string) (kept bool, err error) {
 	for _, name := range queues {
 		queue, err := conn.Queue(ctx, name)
 		switch {
 		case err != nil || queue.Consumers > 0:
 			return false, err
-		case name == control.BindingsQueue(link) || name == control.LineageQueue(link): // the link's own notes
+		case name == control.BindingsQueue(link) || name == control.LineageQueue(link): // records, not users' messages
 		case queue.Messages > 0:
 			return true, nil
 		default: // a quorum queue without a leader reports no messages too
@@ -75,11 +74,9 @@ func sweepQueues(ctx context.Context, conn *amqp091.Conn, link string, queues, m
 			}
 		}
 	}
-	// The markers and the record go before the buffer, or a link that returned would take it for lost.
-	for _, name := range markers {
-		if err := conn.Call(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) }); err != nil {
-			return false, err
-		}
+	// The markers and the record go before the buffer, or a link that returned would report the buffer as lost.
+	if err := control.ClearMarkers(ctx, conn, markers...); err != nil {
+		return false, err
 	}
 	slices.Sort(queues)
 	slices.Reverse(queues)

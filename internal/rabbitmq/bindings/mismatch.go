@@ -1,4 +1,4 @@
-package queue
+package bindings
 
 import (
 	"context"
@@ -19,35 +19,33 @@ import (
 )
 
 const (
-	bindingsTopic = "bindings"
-	// Each link asks for itself, so it asks seldom, unless somebody may be mending what it has found.
-	fitPeriod, misfitPeriod = time.Minute, 3 * time.Second
+	mismatchTopic = "bindings"
+	// Each link asks the management API for itself, so it asks seldom, unless somebody may be mending a mismatch.
+	checkPeriod, recheckPeriod = time.Minute, 3 * time.Second
 )
 
-// BindingMisfit says why an exchange link's bindings cannot do what the file says, as far as can be seen. The source
-// exchange's type is empty if unknown. Unseen is why a management API could not show the rest.
-func BindingMisfit(ctx context.Context, dialer *dial.Dialer, link config.Link, sourceType string) (misfit, unseen error) {
-	from, to := link.From, link.To
+// Mismatch says why an exchange link's bindings cannot do what the file says, as far as can be seen. The source
+// exchange's type is empty if unknown. If a management API could not show the rest, apiErr says why.
+func Mismatch(ctx context.Context, dialer *dial.Dialer, link config.Link, sourceType string) (mismatch, apiErr error) {
+	from := link.From
 	switch {
 	case link.Draining:
 		return nil, nil
 	case from.Declare == config.DeclareNothing:
 		return unboundBuffer(ctx, dialer, link)
 	case !from.FollowBindings:
-		return listedMisfit(from, sourceType), nil
+		return listedMismatch(from, sourceType), nil
 	case sourceType == "":
 		return nil, nil
 	}
-	api := management.New(dialer, to.Cluster)
-	defer api.Close()
-	destination, err := api.Exchange(ctx, to.VHost, to.Name)
+	destinationType, err := exchangeType(ctx, dialer, link.To.Endpoint)
 	if err != nil {
 		return nil, err
 	}
-	return followMisfit(link, sourceType, destination.Type), nil
+	return followMismatch(link, sourceType, destinationType), nil
 }
 
-func listedMisfit(from config.Source, sourceType string) error {
+func listedMismatch(from config.Source, sourceType string) error {
 	for _, b := range from.Bindings {
 		words := strings.Split(b.Key, ".")
 		switch {
@@ -65,8 +63,9 @@ func listedMisfit(from config.Source, sourceType string) error {
 	return nil
 }
 
-// followMisfit passes the pairs of types for which a copied binding takes what the destination routes, or no binding could do better.
-func followMisfit(link config.Link, source, destination string) error {
+// followMismatch accepts the pairs of exchange types for which a copied binding takes what the destination routes,
+// or for which no other binding could do better.
+func followMismatch(link config.Link, source, destination string) error {
 	standard := []string{amqp.ExchangeDirect, amqp.ExchangeTopic, amqp.ExchangeFanout, amqp.ExchangeHeaders}
 	switch {
 	case !slices.Contains(standard, source) || !slices.Contains(standard, destination): // a plugin's may route like any
@@ -80,7 +79,8 @@ func followMisfit(link config.Link, source, destination string) error {
 	return nil
 }
 
-func unboundBuffer(ctx context.Context, dialer *dial.Dialer, link config.Link) (misfit, unseen error) {
+// unboundBuffer finds a buffer that the broker's owner has declared and not bound.
+func unboundBuffer(ctx context.Context, dialer *dial.Dialer, link config.Link) (mismatch, apiErr error) {
 	from, buffer := link.From, control.BufferQueue(link.Name)
 	if !management.Available(from.Cluster) {
 		return nil, nil
@@ -96,43 +96,43 @@ func unboundBuffer(ctx context.Context, dialer *dial.Dialer, link config.Link) (
 		fmt.Sprintf("Ask the broker's owner to bind it to exchange %q, or remove `declare: false` so that the link can bind or `follow`.", from.Name)), nil
 }
 
-// watchBindings asks for attention while the bindings cannot do what the file says. It starts once an exchange link has been opened.
-func (s *Source) watchBindings(ctx context.Context) {
+// WatchMismatch asks for attention while Mismatch finds one, until ctx ends. Its first check waits for NoteExchangeType.
+func (b *Binder) WatchMismatch(ctx context.Context) {
+	link, dialer := b.control.Link, b.control.Network.Dialer
 	var sourceType string
 	var due <-chan time.Time
 	for {
 		select {
-		case sourceType = <-s.exchangeType:
-		case <-due:
-			sourceType = s.currentType(ctx, sourceType)
+		case sourceType = <-b.exchangeType:
+		case <-due: // the exchange may have been declared anew, which only the management API shows
+			if current, err := exchangeType(ctx, dialer, link.From.Endpoint); err == nil {
+				sourceType = current
+			}
 		case <-ctx.Done():
 			return
 		}
-		misfit, unseen := BindingMisfit(ctx, s.network.Dialer, s.link, sourceType)
-		if unseen == nil {
-			s.control.SetConcern(bindingsTopic, health.Bindings, misfit)
+		mismatch, apiErr := Mismatch(ctx, dialer, link, sourceType)
+		if apiErr == nil {
+			b.control.SetConcern(mismatchTopic, health.Bindings, mismatch)
 		}
-		if due = time.After(fitPeriod); misfit != nil || unseen != nil {
-			due = time.After(misfitPeriod)
+		if due = time.After(checkPeriod); mismatch != nil || apiErr != nil {
+			due = time.After(recheckPeriod)
 		}
 	}
 }
 
-// currentType notices an exchange that was declared anew under a running link, where `management` shows it.
-func (s *Source) currentType(ctx context.Context, last string) string {
-	api := management.New(s.network.Dialer, s.link.From.Cluster)
-	defer api.Close()
-	if exchange, err := api.Exchange(ctx, s.link.From.VHost, s.link.From.Name); err == nil {
-		return exchange.Type
-	}
-	return last
-}
-
-// noteExchangeType passes what Open has seen to watchBindings.
-func (s *Source) noteExchangeType(kind string) {
+// NoteExchangeType has WatchMismatch check against the source exchange's type, which may be empty. One goroutine calls it.
+func (b *Binder) NoteExchangeType(kind string) {
 	select {
-	case <-s.exchangeType:
+	case <-b.exchangeType:
 	default:
 	}
-	s.exchangeType <- kind
+	b.exchangeType <- kind
+}
+
+func exchangeType(ctx context.Context, dialer *dial.Dialer, at config.Endpoint) (string, error) {
+	api := management.New(dialer, at.Cluster)
+	defer api.Close()
+	exchange, err := api.Exchange(ctx, at.VHost, at.Name)
+	return exchange.Type, err
 }

@@ -1,25 +1,26 @@
-package queue
+package rename
 
 import (
 	"cmp"
 	"context"
 	"fmt"
 
+	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // carryPause pauses the link under its new name before it lifts the pause of a former one.
-func (t *takeover) carryPause(ctx context.Context) (carried bool, err error) {
-	for _, name := range t.remains {
-		former := control.NewPauseSwitch(t.as(name), t.control.Network, t.conn)
+func (a *attempt) carryPause(ctx context.Context) (carried bool, err error) {
+	for _, name := range a.withQueues {
+		former := a.pauseSwitch(a.linkNamed(name))
 		paused, err := former.IsPaused(ctx)
 		if err == nil && !paused {
 			continue
 		}
 		if err == nil {
-			_, err = t.ownSwitch().Pause(ctx)
+			_, err = a.pauseSwitch(a.control.Link).Pause(ctx)
 		}
 		if err == nil {
 			_, err = former.Resume(ctx)
@@ -33,21 +34,21 @@ func (t *takeover) carryPause(ctx context.Context) (carried bool, err error) {
 	return carried, nil
 }
 
-func (t *takeover) ownSwitch() control.PauseSwitch {
-	return control.NewPauseSwitch(t.control.Link, t.control.Network, t.conn)
-}
-
-// setPause does what the link's past asks, and has it look at its pause afresh.
-func (t *takeover) setPause(ctx context.Context) error {
-	err := t.connect(ctx)
-	if err == nil && t.past.Pause {
-		_, err = t.ownSwitch().Pause(ctx)
+// carryPauseFromFormerSource does what Options.Pause or Options.Resume asks, and restarts the link so that it sees the result.
+func (a *attempt) carryPauseFromFormerSource(ctx context.Context) error {
+	err := a.connect(ctx)
+	if own := a.pauseSwitch(a.control.Link); err == nil && a.options.Pause {
+		_, err = own.Pause(ctx)
 	} else if err == nil {
-		_, err = t.ownSwitch().Resume(ctx)
+		_, err = own.Resume(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("carry the pause over from the former source: %w", err)
 	}
-	t.past.Pause, t.past.Resume = false, false
-	return errRestage{t.stage}
+	a.takeover.options.Pause, a.takeover.options.Resume = false, false
+	return a.restartIn(a.phase)
+}
+
+func (a *attempt) pauseSwitch(link config.Link) control.PauseSwitch {
+	return control.NewPauseSwitch(link, a.control.Network, a.conn)
 }

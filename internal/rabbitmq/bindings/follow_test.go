@@ -1,4 +1,4 @@
-package follow
+package bindings
 
 import (
 	"errors"
@@ -43,7 +43,7 @@ func TestWhichBindingsAreCopied(t *testing.T) {
 		"all report the same name":   {[]any{ours("ap", "A", "x")}, "A", 2},
 		"the same name, from source": {[]any{ours("eu", "A", "x")}, "A", 0},
 	} {
-		copied, needed := hop{link(), "A", c.destination}.copy(management.Binding{Arguments: management.Table{boundFrom: c.trail}})
+		copied, needed := bindingCopier{link(), "A", c.destination}.copy(management.Binding{Arguments: management.Table{boundFrom: c.trail}})
 		_, hops, _ := strings.Cut(copied.Arguments, "hopsl")
 		if needed != (c.hops > 0) || needed && hops[7] != c.hops {
 			t.Errorf("%s: copied is %v with %q, want %d hops", name, needed, copied.Arguments, c.hops)
@@ -52,9 +52,9 @@ func TestWhichBindingsAreCopied(t *testing.T) {
 }
 
 func TestOnlyATrustedListingRemovesABinding(t *testing.T) {
-	f, start := New(link(), nil, "A", nil), time.Now()
+	f, start := newFollower(link(), nil, "A", nil), time.Now()
 	one := []amqp091.Binding{amqp091.NewBinding("x", "key", nil)}
-	f.Inherit(amqp091.NewBinding("an earlier source", "key", nil))
+	f.inherit(amqp091.NewBinding("an earlier source", "key", nil))
 	for _, step := range []struct {
 		second int
 		listed []amqp091.Binding
@@ -65,7 +65,7 @@ func TestOnlyATrustedListingRemovesABinding(t *testing.T) {
 		{6, one, nil, 1}, {500, nil, errors.New("away"), 1}, {1000, nil, nil, 1}, {1029, nil, nil, 1}, {1031, nil, nil, 0},
 	} {
 		f.update(start.Add(time.Duration(step.second)*time.Second), step.listed, step.err)
-		if kept, _ := f.Bindings(); len(kept) != step.kept {
+		if kept, _ := f.bindings(); len(kept) != step.kept {
 			t.Errorf("at %d s: %d bindings, want %d", step.second, len(kept), step.kept)
 		}
 	}

@@ -1,0 +1,200 @@
+package bindings
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/wake"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+const (
+	// rebindPeriod bounds how long a deleted binding stays deleted. AMQP cannot list bindings, but
+	// binding again is harmless.
+	rebindPeriod = 3 * time.Second
+	// rebindLimit bounds the bindings that are repeated in one period, since each is a write to the broker's
+	// metadata. A buffer with more has them repeated in turns.
+	rebindLimit = 100
+	// roundLimit keeps a new binding from waiting behind thousands of others.
+	roundLimit = 2000
+)
+
+var errOtherBinder = errors.New("another replica binds the buffer")
+
+// reconciler makes the buffer's bindings equal to the wanted ones, in rounds, for the length of one Binder.Run.
+// It works beside the flow of messages, on channels of its own.
+type reconciler struct {
+	binder  *Binder
+	control *control.ControlQueues
+	link    config.Link
+	buffer  string
+
+	listed   []amqp091.Binding // in the file
+	follower *follower         // nil unless the link follows the destination
+
+	wake        wake.Signal
+	bufferIsNew atomic.Bool
+	rewriteDue  atomic.Bool             // the record is to be written although it has not changed
+	listing     atomic.Pointer[listing] // nil until the source's management API has been asked
+	condition   atomic.Pointer[engine.Condition]
+	exchange    exchangeState
+
+	// Only run's goroutine uses the rest.
+	set       bindingSet
+	following followState
+	settled   bool // all the wanted bindings, and no others, have once been in place
+
+	record     *record
+	dirty      bool      // the record differs from the set
+	unread     bool      // the record has yet to be read
+	recordLost bool      // the record vanished while no replica ran, and no listing has replaced it yet
+	recordDue  time.Time // of the next read, or of the next attempt if recordErr is set
+	recordErr  error
+
+	leaseConn *amqp091.Conn // which holds the binding lease
+	leaseDue  time.Time     // of the next try at that lease
+
+	startedAt, reboundAt time.Time
+	comparedAt           time.Time // of the last listing that was compared with the set
+}
+
+func newReconciler(b *Binder, sourceName string) *reconciler {
+	link, now := b.control.Link, time.Now()
+	r := &reconciler{
+		binder: b, control: b.control, link: link, buffer: control.BufferQueue(link.Name), listed: Listed(link),
+		wake: wake.New(), set: bindingSet{}, startedAt: now, reboundAt: now,
+		record: newRecord(b.control, link.Name), unread: true, dirty: len(b.unrecorded) > 0,
+	}
+	r.exchange.checkedAt = now
+	r.condition.Store(&updating)
+	if link.Draining {
+		r.set.want(r.listed) // to be unbound even if the record does not have them
+		r.listed = nil
+	} else if link.From.FollowBindings {
+		r.follower = newFollower(link, b.control.Network.Dialer, sourceName, b.returnBuffers)
+	}
+	r.inherit(b.unrecorded)
+	return r
+}
+
+func (r *reconciler) run(ctx context.Context) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	if r.follower != nil {
+		group.Go(func() { r.follower.run(ctx, func() { r.wake.Send() }) })
+	}
+	if r.canList() {
+		group.Go(func() { r.pollListing(ctx) })
+	}
+	for ctx.Err() == nil {
+		pause, wake := time.Second, r.wake
+		if conn := r.binder.conn.Load(); conn != nil {
+			more, err := r.round(ctx, conn)
+			switch {
+			case err == nil && more:
+				pause = 0
+			case amqp091.Code(err) != 0, r.exchange.unsafe != nil:
+				pause, wake = rebindPeriod, nil // each attempt is an error in the broker's log
+			}
+			r.updateCondition(err)
+		}
+		select {
+		case <-time.After(pause):
+		case <-wake:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// round does a bounded amount of work, and reports whether there is more to do at once.
+func (r *reconciler) round(ctx context.Context, conn *amqp091.Conn) (more bool, err error) {
+	if err := r.takeBindingLease(ctx, conn); err != nil {
+		return false, err
+	}
+	if r.bufferIsNew.Swap(false) {
+		r.set.markAllUnbound()
+	}
+	if err := r.readRecord(ctx, conn); err != nil {
+		return false, err
+	}
+	r.replaceLostRecord()
+	wanted := r.listed
+	if r.follower != nil {
+		wanted, r.following = r.follower.bindings()
+	}
+	if added := r.set.want(wanted); added {
+		r.dirty = true
+		r.writeRecord(ctx, conn) // before binding, so that a crash leaves no binding unrecorded
+	}
+	if more, err = r.bind(ctx, conn); more || err != nil {
+		return more, err
+	}
+	if more, err = r.unbind(ctx, conn); more || err != nil {
+		return more, err
+	}
+	r.writeRecord(ctx, conn)
+	return false, nil
+}
+
+// takeBindingLease lets only one replica bind for a link that has no lease of its own. Otherwise, while
+// a change of the file is rolled out, each replica would undo the other's bindings.
+func (r *reconciler) takeBindingLease(ctx context.Context, conn *amqp091.Conn) error {
+	switch {
+	case r.control.TakesLease() || r.leaseConn == conn:
+		return nil
+	case time.Now().Before(r.leaseDue):
+		return errOtherBinder
+	}
+	err := control.TryBindingLease(ctx, conn, r.link.Name, errOtherBinder)
+	if err == nil {
+		r.leaseConn = conn
+	} else if errors.Is(err, errOtherBinder) {
+		r.leaseDue = time.Now().Add(control.IdleRetry)
+	}
+	return err
+}
+
+// bind makes the bindings that are missing. Where no listing would show a deleted one, it repeats the others too.
+func (r *reconciler) bind(ctx context.Context, conn *amqp091.Conn) (more bool, err error) {
+	now, listed := time.Now(), r.compareListing()
+	if err := r.checkExchange(ctx, conn); err != nil {
+		return false, err
+	}
+	awaitsListing := r.canList() && r.listing.Load() == nil && now.Sub(r.startedAt) < firstListingWait
+	due := r.set.due(now, roundLimit, func(s *bindingState) bool { return s.toBind() && (!awaitsListing || !s.inherited) })
+	if !listed && now.Sub(r.reboundAt) > rebindPeriod-time.Second/2 {
+		due, r.reboundAt = append(due, r.set.oldest(rebindLimit)...), now
+	}
+	outcomes, err := conn.Bind(ctx, r.buffer, due)
+	for _, b := range r.set.noteRefusals(time.Now(), outcomes) {
+		r.set[b] = &bindingState{wanted: true, boundAt: time.Now(), unlisted: r.set[b].unlisted}
+	}
+	if amqp091.IsNotFound(err) {
+		r.set.markAllUnbound()
+		return false, r.explainNotFound(ctx, conn, err)
+	}
+	return len(due) >= roundLimit && r.set.count().refused == 0, err
+}
+
+// unbind removes the bindings that are no longer wanted, once all that replace them are in place.
+func (r *reconciler) unbind(ctx context.Context, conn *amqp091.Conn) (more bool, err error) {
+	for _, s := range r.set {
+		// Applications make the followed bindings, so one that is refused must not keep the unwanted ones for ever.
+		if s.toBind() && (s.refusal == nil || r.follower == nil) {
+			return false, nil
+		}
+	}
+	due := r.set.due(time.Now(), roundLimit, (*bindingState).toUnbind)
+	outcomes, err := conn.Unbind(ctx, r.buffer, due)
+	for _, b := range r.set.noteRefusals(time.Now(), outcomes) {
+		delete(r.set, b)
+		r.dirty = true
+	}
+	return len(due) >= roundLimit && r.set.count().refused == 0, err
+}

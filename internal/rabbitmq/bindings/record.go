@@ -1,0 +1,128 @@
+package bindings
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// record is the list, kept at the source broker, of all that a buffer may be bound for.
+//
+// It is the union of the messages in a queue. A new message is confirmed before the old ones are removed,
+// and none is removed unread, so a crash can only leave too much in it; and unbinding too much is harmless.
+type record struct {
+	control  *control.ControlQueues
+	queue    string
+	replaced map[string]bool // by message id, for those read or written: whether a later one has replaced it
+	depth    int             // the messages that the queue should hold
+	marked   bool            // the marker exchange, which says that the record has been written, is declared
+
+	needsRewrite    bool // it is gone, or has been delivered before, so that a delivery limit might discard it
+	justWritten     bool // it has not been read since it was written
+	discardedAtOnce bool // it was gone at the first read after a write
+}
+
+func newRecord(queues *control.ControlQueues, link string) *record {
+	return &record{control: queues, queue: control.BindingsQueue(link), replaced: map[string]bool{}}
+}
+
+// Recorded returns the bindings in the record under a link's name. It declares the record's queue if that is missing.
+func Recorded(ctx context.Context, queues *control.ControlQueues, conn *amqp091.Conn, link string) ([]amqp091.Binding, error) {
+	return newRecord(queues, link).read(ctx, conn)
+}
+
+// AddToRecord adds bindings to the record under a link's name.
+func AddToRecord(ctx context.Context, queues *control.ControlQueues, conn *amqp091.Conn, link string, bindings []amqp091.Binding) error {
+	r := newRecord(queues, link)
+	recorded, err := r.read(ctx, conn)
+	if err != nil {
+		return err
+	}
+	return r.write(ctx, slices.Concat(recorded, bindings))
+}
+
+// read returns the bindings in the messages that it has not seen before, and removes the replaced messages.
+func (r *record) read(ctx context.Context, conn *amqp091.Conn) (added []amqp091.Binding, err error) {
+	state, err := conn.Queue(ctx, r.queue)
+	if amqp091.IsNotFound(err) {
+		err = control.Declare(ctx, conn, r.queue, control.QueueArguments(r.control.Link))
+	}
+	if err != nil {
+		return nil, err
+	}
+	gone := state.Messages == 0 && r.depth > 0
+	if gone {
+		if _, found, err := control.Peek(ctx, conn, r.queue); found || err != nil {
+			r.needsRewrite = r.needsRewrite || found
+			return nil, amqp091.WithPermissionRemedy(err, "read")
+		}
+		r.needsRewrite = true
+		r.control.RecordDiscarded.Store(true)
+	}
+	if r.discardedAtOnce, r.justWritten = gone && r.justWritten, false; state.Messages == r.depth {
+		return nil, nil
+	}
+	err = conn.Guard(ctx, func() error {
+		ch, err := conn.Channel()
+		if err != nil {
+			return err
+		}
+		defer func() { _ = conn.GiveBack(ch) }() // the messages that were not removed
+		added, err = r.scan(ch, state.Messages)
+		return err
+	})
+	return added, amqp091.WithPermissionRemedy(err, "read")
+}
+
+func (r *record) scan(ch *amqp.Channel, depth int) (added []amqp091.Binding, err error) {
+	removed := 0
+	// The newest message need not be fetched if all before it were replaced by it.
+	for i := 0; i < depth && (removed == 0 || removed < depth-1); i++ {
+		message, ok, err := ch.Get(r.queue, false)
+		if err != nil || !ok {
+			return added, err
+		}
+		switch replaced, seen := r.replaced[message.MessageId]; {
+		case replaced:
+			if err := message.Ack(false); err != nil {
+				return added, err
+			}
+			delete(r.replaced, message.MessageId)
+			removed++
+		case !seen:
+			bindings, err := decodeRecord(message.Type, message.Body)
+			if err != nil {
+				r.control.Journal.Notice(fmt.Sprintf("the record of bindings %q is incomplete: %v", r.queue, err))
+				continue
+			}
+			added, r.replaced[message.MessageId] = append(added, bindings...), false
+			r.needsRewrite = r.needsRewrite || message.Redelivered
+		}
+	}
+	r.depth = depth - removed
+	return added, nil
+}
+
+// write stores a message that replaces all those read or written so far. The next read removes them from the queue.
+func (r *record) write(ctx context.Context, bindings []amqp091.Binding) error {
+	body, err := encodeRecord(bindings)
+	if err != nil {
+		return err
+	}
+	id := rand.Text()
+	if err := r.control.Store(ctx, r.queue, amqp.Publishing{MessageId: id, Type: recordType, DeliveryMode: amqp.Persistent, Body: body}); err != nil {
+		return err
+	}
+	for earlier := range r.replaced {
+		r.replaced[earlier] = true
+	}
+	r.replaced[id], r.needsRewrite = false, false
+	r.depth, r.justWritten = 1, true
+	return nil
+}
