@@ -107,7 +107,10 @@ func (a *attempt) writeLineage(ctx context.Context, l control.Lineage) error {
 // repairLineage writes a lineage that the broker refused earlier, or that a policy has discarded.
 func (a *attempt) repairLineage(ctx context.Context) {
 	latest := a.takeover.lineage.Load()
-	if latest != nil && a.stored != nil && !a.unrecorded {
+	if latest == nil {
+		return // the former names are cleaned up, so there is nothing left to record
+	}
+	if a.stored != nil && !a.unrecorded {
 		state, err := a.conn.Queue(ctx, control.LineageQueue(a.own))
 		a.unrecorded = amqp091.IsNotFound(err) || err == nil && state.Messages == 0
 	}
