@@ -18,6 +18,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/streams"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	streamlink "github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -319,7 +320,7 @@ func streamCheck(t *testing.T, file string) map[string]string {
 	lab.Must(t, err)
 	found := map[string]string{}
 	for _, link := range cfg.Links {
-		for _, problem := range streamlink.Check(t.Context(), link, amqp091.Network{Dialer: dial.New(nil)}) {
+		for _, problem := range streamlink.Check(t.Context(), plan.For(link).Stream(), amqp091.Network{Dialer: dial.New(nil)}) {
 			found[link.Name] += problem.Error() + " " + fault.Remedy(problem) + "\n"
 		}
 	}

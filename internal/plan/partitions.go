@@ -23,15 +23,15 @@ type partitions struct {
 // list does without a destination that is missing or out of reach, which is when a link is most
 // likely to be paused. The members then keep the whole super stream as their destination.
 func (p partitions) list(ctx context.Context) ([]config.Link, error) {
-	probe := p.link
-	probe.To.Declare = config.DeclareNothing
+	probe := For(p.link).Stream()
+	probe.Config.To.Declare = config.DeclareNothing
 	members, err := stream.Partitions(ctx, probe, p.network, nil)
 	if err != nil {
-		probe.To.Kind = config.Queue
+		probe.Mirrored = false
 		members, err = stream.Partitions(ctx, probe, p.network, nil)
 	}
-	for i := range members {
-		if members[i].To.Kind != config.Stream {
+	if !probe.Mirrored {
+		for i := range members {
 			members[i].To = p.link.To
 		}
 	}
@@ -41,7 +41,7 @@ func (p partitions) list(ctx context.Context) ([]config.Link, error) {
 func (p partitions) watch(ctx context.Context, host Host) {
 	retry := backoff.Backoff{Ceiling: p.link.ReconnectDelay}
 	for wait := time.Duration(0); backoff.Sleep(ctx, wait); {
-		members, err := stream.Partitions(ctx, p.link, p.network, host.Notice)
+		members, err := stream.Partitions(ctx, For(p.link).Stream(), p.network, host.Notice)
 		if ctx.Err() != nil {
 			return
 		}

@@ -6,6 +6,7 @@ package plan
 import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
 )
 
 // Plan is a link with the decisions that follow from the kinds of its two ends.
@@ -41,4 +42,9 @@ func For(link config.Link) Plan {
 		p.SourceQueue, p.ends = link.From.Name, (*assembly).fromQueue
 	}
 	return p
+}
+
+// Stream returns the link as the stream package takes it.
+func (p Plan) Stream() stream.Link {
+	return stream.Link{Config: p.Link, Partitioned: p.Link.From.Kind == config.SuperStream, Mirrored: p.Mirror}
 }

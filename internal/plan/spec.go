@@ -56,18 +56,22 @@ func (a *assembly) fromQueue() {
 
 // fromStream reads a stream, and publishes over AMQP.
 func (a *assembly) fromStream() {
-	source := a.streamSource()
-	a.spec.Source, a.spec.Destination = source, stream.NewOnward(source, a.amqpDestination())
+	a.spec.Source, a.spec.Destination = stream.NewForwarder(a.streamOptions(), a.amqpDestination()).Ends()
 }
 
 // mirror copies a stream to a stream.
 func (a *assembly) mirror() {
-	source := a.streamSource()
-	a.spec.Source, a.spec.Destination = source, stream.NewDestination(source)
+	a.spec.Source, a.spec.Destination = stream.NewMirror(a.streamOptions()).Ends()
 }
 
-func (a *assembly) streamSource() *stream.Source {
-	return stream.NewSource(a.plan.Link, a.site.Network, a.queues, a.spec.Log, a.site.Known)
+func (a *assembly) streamOptions() stream.Options {
+	known := func() (links []stream.Link) {
+		for _, link := range a.site.Known() {
+			links = append(links, For(link).Stream())
+		}
+		return links
+	}
+	return stream.Options{Link: a.plan.Link, Network: a.site.Network, Control: a.queues, Journal: a.spec.Log, Links: known}
 }
 
 func (a *assembly) amqpDestination() engine.Destination {

@@ -134,8 +134,8 @@ func checkLink(
 	ctx context.Context, file []config.Link, link config.Link, network amqp091.Network, reached map[vhostID]bool, policies vhostPolicies,
 ) (findings []Finding, members []config.Link) {
 	whole, members := report{subject: "link " + link.ID}, []config.Link{link}
-	if plan.For(link).FromStream {
-		for _, err := range stream.Check(ctx, link, network) {
+	if p := plan.For(link); p.FromStream {
+		for _, err := range stream.Check(ctx, p.Stream(), network) {
 			whole.fail(err)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
@@ -13,75 +12,77 @@ import (
 
 // Check returns what would keep a link from a stream or a super stream from running, as far as the
 // stream protocol shows it. It creates, stores and publishes nothing.
-func Check(ctx context.Context, link config.Link, network amqp091.Network) (problems []error) {
-	var to findings
-	var origin identity
+func Check(ctx context.Context, l Link, network amqp091.Network) (problems []error) {
+	link, source := l.Config, sourceEndpoint(l.Config, network)
+	var to inspection
+	var origin positionKey
 	var toErr error
-	if link.To.Kind == link.From.Kind {
-		to, toErr = destinationOf(link, network).survey(ctx, true, func(s shelf) (_ mark, err error) {
-			origin, _, err = originOf(ctx, s, link)
-			return origin.mark, err
+	if l.Mirrored {
+		to, toErr = destinationEndpoint(link, network).inspect(ctx, l.Partitioned, publishing, func(s offsetStore) (_ streamID, err error) {
+			origin, _, err = s.origin(ctx, link)
+			return origin.id, err
 		})
 	}
-	from, fromErr := sourceOf(link, network).survey(ctx, false, func(s shelf) (mark, error) {
-		// Which link drew the destination's mark does not matter, so long as it is this stream's.
-		if current, err := s.current(ctx, origin); err != nil || current {
-			return origin.mark, err
+	from, fromErr := source.inspect(ctx, l.Partitioned, consuming, func(s offsetStore) (streamID, error) {
+		// It does not matter which link gave the id that the destination has, so long as it is this stream's.
+		if current, err := s.isCurrent(ctx, origin); err != nil || current {
+			return origin.id, err
 		}
-		id, _, err := s.identityOf(ctx, ownName(link))
-		return id.mark, err
+		key, _, err := s.keyOf(ctx, ownName(link))
+		return key.id, err
 	})
 	problems = slices.DeleteFunc([]error{fromErr, toErr}, func(err error) bool { return err == nil })
 	if len(problems) > 0 {
 		return problems
 	}
 	if from.partitions != nil && to.partitions != nil {
-		parts, err := pair(link, from.partitions, to.partitions)
+		parts, err := pairPartitions(link, from.partitions, to.partitions)
 		if err != nil {
 			return []error{err}
 		}
 		for _, part := range parts {
-			problems = append(problems, Check(ctx, part, network)...)
+			problems = append(problems, Check(ctx, Link{Config: part, Mirrored: true}, network)...)
 		}
 	}
-	switch source := sourceOf(link, network); {
-	case to.mark == 0 || to.mark == from.mark || accepts(link, from.mark):
-	case from.mark == 0:
-		problems = append(problems, fault.With(recreated(source, 0, ""), "Run the link: it will be down, and say what to choose."))
+	switch {
+	case to.sourceID == 0 || to.sourceID == from.sourceID || accepts(link, from.sourceID):
+	case from.sourceID == 0:
+		problems = append(problems, fault.With(recreatedError(source, 0, ""), "Run the link: it will be down, and say what to choose."))
 	default:
-		problems = append(problems, recreated(source, from.mark, elsewhere))
+		problems = append(problems, recreatedError(source, from.sourceID, keepApartRemedy))
 	}
 	return problems
 }
 
-// findings are what there is at one end of a link. They are empty where the link has yet to create it.
-type findings struct {
+// inspection is what Check finds at one end of a link. It is empty where the link has yet to create that end.
+type inspection struct {
 	partitions []string
-	mark       mark
+	sourceID   streamID // the id that this end has for the link's source
 }
 
-func (e *endpoint) survey(ctx context.Context, written bool, markIn func(shelf) (mark, error)) (found findings, err error) {
+// inspect lists a super stream's partitions, or tries the permissions that a role needs on a stream.
+func (e *endpoint) inspect(ctx context.Context, superStream bool, r role, loadID func(offsetStore) (streamID, error)) (found inspection, err error) {
 	conn, err := e.connect(ctx, listing)
 	if err != nil {
 		return found, err
 	}
 	defer conn.Close()
-	// A broker looks at the permission first, so both are tried even on a stream that is missing.
-	tolerate := func(err error) error {
-		if errors.Is(err, streamwire.ErrNoStream) && e.create != nil {
+	// A broker checks the permission first, so reading and writing are tried even on a stream that is missing.
+	unlessCreatable := func(err error) error {
+		if errors.Is(err, streamwire.ErrNoStream) && e.arguments != nil {
 			return nil
 		}
 		return err
 	}
-	if e.Kind == config.SuperStream {
+	if superStream {
 		found.partitions, err = e.partitions(ctx, conn)
-		return found, tolerate(err)
+		return found, unlessCreatable(err)
 	}
-	found.mark, err = markIn(shelf{conn, e.Name})
-	// Before 3.13, storing an offset is a write.
-	if tolerate(err) != nil || !written && conn.Broker.AtLeast(3, 13) {
-		return found, tolerate(e.explain("read", err))
+	found.sourceID, err = loadID(offsetStore{conn, e.Name})
+	// Before 3.13 a source needs write permission too, to store an offset.
+	if unlessCreatable(err) != nil || r != publishing && conn.Broker.AtLeast(3, 13) {
+		return found, unlessCreatable(e.explain("read", err))
 	}
-	_, err = conn.Produce(ctx, e.Name, "", nil)
-	return found, tolerate(e.explain("write to", err))
+	_, err = conn.DeclarePublisher(ctx, e.Name, "", nil)
+	return found, unlessCreatable(e.explain("write to", err))
 }

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
@@ -17,40 +15,37 @@ import (
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 )
 
-// arguments are named as for a queue, but without the x- in front.
-func arguments(retention config.Retention, declared config.Table) map[string]string {
+// streamArguments turns queue arguments into those of the stream protocol, which are text and have no x- in front.
+// A later table wins.
+func streamArguments(tables ...map[string]any) map[string]string {
 	all := map[string]string{}
-	for name, value := range declared {
-		all[strings.TrimPrefix(name, "x-")] = fmt.Sprint(value)
-	}
-	if retention.MaxAge > 0 {
-		all["max-age"] = fmt.Sprintf("%ds", (retention.MaxAge+time.Second-1)/time.Second)
-	}
-	if retention.MaxBytes > 0 {
-		all["max-length-bytes"] = strconv.FormatInt(retention.MaxBytes, 10)
-	}
-	if retention.MaxSegmentBytes > 0 {
-		all["stream-max-segment-size-bytes"] = strconv.FormatInt(retention.MaxSegmentBytes, 10)
+	for _, table := range tables {
+		for name, value := range table {
+			all[strings.TrimPrefix(name, "x-")] = fmt.Sprint(value)
+		}
 	}
 	return all
 }
 
-// model is the source stream that a missing destination is created like.
-type model struct {
-	config.Endpoint
-	dialer *dial.Dialer
+func hasRetention(arguments map[string]string) bool {
+	return arguments["max-age"] != "" || arguments["max-length-bytes"] != ""
+}
+
+// template is the source stream whose arguments a missing destination is created with.
+type template struct {
+	source config.Endpoint
 	notice func(text string)
 }
 
-// describe returns the model's arguments, and what the operator should know if they are not the whole story.
+// arguments asks the management API. The caveat tells the operator where the source's retention is not among them.
 // A policy is not turned into arguments, since an application's own declaration would then fail.
-func (m *model) describe(ctx context.Context) (all map[string]string, caveat string) {
-	if !management.Available(m.Cluster) {
-		return map[string]string{}, fmt.Sprintf("The source's retention is unknown: set management on %s, or to.retention", m.Cluster.Name)
+func (t *template) arguments(ctx context.Context, dialer *dial.Dialer) (all map[string]string, caveat string) {
+	if !management.Available(t.source.Cluster) {
+		return map[string]string{}, fmt.Sprintf("The source's retention is unknown: set management on %s, or to.retention", t.source.Cluster.Name)
 	}
-	client := management.New(m.dialer, m.Cluster)
+	client := management.New(dialer, t.source.Cluster)
 	defer client.Close()
-	source, err := client.Queue(ctx, m.VHost, m.Name)
+	source, err := client.Queue(ctx, t.source.VHost, t.source.Name)
 	if err != nil {
 		return map[string]string{}, "The source's retention is unknown: " + err.Error()
 	}
@@ -58,22 +53,22 @@ func (m *model) describe(ctx context.Context) (all map[string]string, caveat str
 	if source.EffectivePolicy["max-age"] != nil || source.EffectivePolicy["max-length-bytes"] != nil {
 		caveat = fmt.Sprintf("The source has its retention from the policy %q, which this stream needs too", source.Policy)
 	}
-	return arguments(config.Retention{}, config.Table(source.Arguments)), caveat
+	return streamArguments(source.Arguments), caveat
 }
 
-// make creates a stream or a super stream, which another replica may have been first to do. The
-// file's arguments win over the model's.
-func (e *endpoint) make(ctx context.Context, create func(arguments map[string]string) error) error {
+// create sends a command that creates a stream or a super stream, which another replica may have been first to do.
+// The file's arguments win over the template's.
+func (e *endpoint) create(ctx context.Context, command func(arguments map[string]string) error) error {
 	all, caveat := map[string]string{}, ""
-	if e.model != nil {
-		all, caveat = e.model.describe(ctx)
+	if e.template != nil {
+		all, caveat = e.template.arguments(ctx, e.network.Dialer)
 	}
-	maps.Copy(all, e.create)
-	switch err := create(all); {
+	maps.Copy(all, e.arguments)
+	switch err := command(all); {
 	case errors.Is(err, streamwire.ErrExists):
 		return nil
-	case errors.Is(err, streamwire.ErrCondition):
-		if limit := e.limitBehind(ctx, err); limit != nil {
+	case errors.Is(err, streamwire.ErrPrecondition):
+		if limit := e.limitError(ctx, err); limit != nil {
 			return limit
 		}
 		return fault.With(e.explain("create", err), "Check the name and the retention, and that no queue of another type has the name.")
@@ -82,15 +77,15 @@ func (e *endpoint) make(ctx context.Context, create func(arguments map[string]st
 	case err != nil:
 		return e.explain("create", err)
 	}
-	if caveat != "" && e.create["max-age"] == "" && e.create["max-length-bytes"] == "" {
-		e.model.notice(fmt.Sprintf("created %s with %s. %s", e, spell(all), caveat))
+	if caveat != "" && !hasRetention(e.arguments) {
+		e.template.notice(fmt.Sprintf("created %s with %s. %s", e, formatArguments(all), caveat))
 	}
 	return nil
 }
 
-func spell(arguments map[string]string) string {
+func formatArguments(arguments map[string]string) string {
 	var pairs []string
-	if arguments["max-age"] == "" && arguments["max-length-bytes"] == "" {
+	if !hasRetention(arguments) {
 		pairs = append(pairs, "no retention")
 	}
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {

@@ -1,5 +1,3 @@
-// Package stream has the two ends of a link that speak RabbitMQ's stream protocol: a source, which can
-// feed any destination, and a destination that stores each message of such a source exactly once.
 package stream
 
 import (
@@ -25,12 +23,12 @@ const (
 	minChunkLimit = 256 << 20
 	// initialFrame is about what fits in a frame before the login, by default, where a broker limits that.
 	initialFrame = 8000
-	// seekLeader is how many nodes are tried before one that is not the leader will do. Behind a balancer
+	// leaderTries is how many nodes are tried before one that is not the leader will do. Behind a balancer
 	// that takes them in turn, it covers a cluster of five.
-	seekLeader = 5
-	// seekMember is how many are tried for a node that holds the stream. With three replicas on nine nodes
+	leaderTries = 5
+	// memberTries is how many are tried for a node that holds the stream. With three replicas on nine nodes
 	// and a balancer that picks at random, one search in 650 fails and is repeated.
-	seekMember = 16
+	memberTries = 16
 )
 
 // role is what a connection is for. It is part of the connection's name.
@@ -50,31 +48,31 @@ type endpoint struct {
 	network    amqp091.Network
 	link       string
 	chunkLimit int64
-	create     map[string]string // the arguments of the stream if it has to be created; nil if it may not be
-	model      *model            // what else it is created with; may be nil
-	patience   time.Duration     // with a broker that owes a chunk
-	turn       atomic.Int64      // of the address that served last
-	received   atomic.Int64
+	arguments  map[string]string // of the stream if it has to be created; nil if it may not be
+	template   *template         // gives the arguments that the file does not; may be nil
+	timeout    time.Duration     // for a chunk that a broker owes
+	turn       atomic.Int64      // picks the address to dial; it stays at the one that served last
+	received   atomic.Int64      // bytes, on the connections that consume
 }
 
-func sourceOf(link config.Link, network amqp091.Network) *endpoint {
+func sourceEndpoint(link config.Link, network amqp091.Network) *endpoint {
 	e := newEndpoint(link, network, link.From.Endpoint)
 	if e.Declare == config.DeclareMissing {
-		e.create = arguments(config.Retention{}, e.Arguments)
+		e.arguments = streamArguments(e.Arguments)
 	}
 	return e
 }
 
-func destinationOf(link config.Link, network amqp091.Network) *endpoint {
+func destinationEndpoint(link config.Link, network amqp091.Network) *endpoint {
 	e := newEndpoint(link, network, link.To.Endpoint)
 	if e.Declare != config.DeclareNothing {
-		e.create = arguments(link.To.Retention, e.Arguments)
+		e.arguments = streamArguments(e.Arguments, amqp091.RetentionArguments(link.To.Retention))
 	}
 	return e
 }
 
 func newEndpoint(link config.Link, network amqp091.Network, at config.Endpoint) *endpoint {
-	return &endpoint{Endpoint: at, network: network, link: link.ID, chunkLimit: max(link.MaxInflightBytes, minChunkLimit), patience: link.StallTimeout}
+	return &endpoint{Endpoint: at, network: network, link: link.ID, chunkLimit: max(link.MaxInflightBytes, minChunkLimit), timeout: link.StallTimeout}
 }
 
 func (e *endpoint) String() string {
@@ -119,7 +117,7 @@ func (e *endpoint) login(ctx context.Context, r role, turn int) (*streamwire.Con
 	conn, err := streamwire.Open(ctx, socket, options)
 	if err != nil {
 		if errors.Is(err, streamwire.ErrVHost) {
-			return nil, cmp.Or(e.limitBehind(ctx, err), fault.With(e.explain("log in for", err), amqp091.VHostRemedy(e.VHost)))
+			return nil, cmp.Or(e.limitError(ctx, err), fault.With(e.explain("log in for", err), amqp091.VHostRemedy(e.VHost)))
 		}
 		err = e.explain("log in for", err)
 		if fault.Remedy(err) == "" && len(password.Reveal()) > initialFrame {
@@ -137,14 +135,14 @@ func (e *endpoint) login(ctx context.Context, r role, turn int) (*streamwire.Con
 }
 
 // open reaches a node that suits the role, creating the stream if it is missing and may be created.
-// The names that nodes advertise only tell them apart, so it dials again until the right one answers.
+// A name that a node advertises is never dialled, so it tries the file's addresses until the right node answers.
 func (e *endpoint) open(ctx context.Context, r role) (*streamwire.Conn, error) {
-	for try := 1; try <= seekMember; try++ {
+	for try := 1; try <= memberTries; try++ {
 		conn, err := e.connect(ctx, r)
 		if err != nil {
 			return nil, err
 		}
-		topology, err := e.find(ctx, conn)
+		topology, err := e.topology(ctx, conn)
 		if err != nil {
 			conn.Close()
 			return nil, err
@@ -153,28 +151,29 @@ func (e *endpoint) open(ctx context.Context, r role) (*streamwire.Conn, error) {
 		// Where all nodes advertise one name, such as a balancer's, that name proves nothing.
 		holds := (node == topology.Leader) != slices.Contains(topology.Replicas, node)
 		switch {
-		case r == publishing && (node == topology.Leader || try >= seekLeader), // any node passes messages on, at the cost of a hop
+		case r == publishing && (node == topology.Leader || try >= leaderTries), // any node passes messages on, at the cost of a hop
 			r != publishing && (holds || e.servedBy(ctx, conn)):
 			return conn, nil
 		}
 		conn.Close()
 		e.turn.Add(1)
 	}
-	return nil, fault.With(fmt.Errorf("none of %d connections reached a node that holds %s", seekMember, e),
+	return nil, fault.With(fmt.Errorf("none of %d connections reached a node that holds %s", memberTries, e),
 		"List every node in stream_uri, or a load balancer that spreads connections over them.")
 }
 
-// servedBy tries a node that the topology does not name. Before 4.1.4, a node gives one name in the login
-// over TLS and another in the topology.
+// servedBy asks a node that the topology does not name whether it has the stream. Before 4.1.4, a node gives
+// one name in the login over TLS and another in the topology.
 func (e *endpoint) servedBy(ctx context.Context, conn *streamwire.Conn) bool {
 	_, _, err := conn.Peek(ctx, e.Name, streamwire.Next)
 	return err == nil
 }
 
-func (e *endpoint) find(ctx context.Context, conn *streamwire.Conn) (streamwire.Topology, error) {
+// topology returns the nodes that hold the stream, which it creates if that is missing and allowed.
+func (e *endpoint) topology(ctx context.Context, conn *streamwire.Conn) (streamwire.Topology, error) {
 	topology, err := conn.Topology(ctx, e.Name)
-	if errors.Is(err, streamwire.ErrNoStream) && e.create != nil {
-		if err = e.make(ctx, func(arguments map[string]string) error { return conn.Create(ctx, e.Name, arguments) }); err != nil {
+	if errors.Is(err, streamwire.ErrNoStream) && e.arguments != nil {
+		if err = e.create(ctx, func(arguments map[string]string) error { return conn.Create(ctx, e.Name, arguments) }); err != nil {
 			return topology, err
 		}
 		topology, err = conn.Topology(ctx, e.Name)

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -23,41 +24,41 @@ const (
 
 var errRewind = errors.New("the destination stream has lost messages, so the link goes back for them")
 
-// feed is one run of a source: from taking the lease to losing it, or the connection that stores the position.
+// feed is one run of a source. It lasts until the lease is lost, or the connection that stores the position.
+// The link's destination may move it until reading has begun.
 type feed struct {
-	source     *Source
-	book       *bookmark
-	lease      *amqp091.Conn
-	reach      uint64 // below it, an earlier run may have sent messages to a queue or an exchange
-	life       context.Context
-	end        context.CancelCauseFunc
-	wake       wake.Signal
-	others     []identity                 // see formerLinks; only the destination's Open uses it
-	copies     atomic.Pointer[copies]     // nil unless the destination's confirms need checking
-	homecoming atomic.Pointer[homecoming] // nil unless the destination is a stream
+	source    *source
+	stored    *positionStore
+	lease     *amqp091.Conn
+	sentBelow uint64 // an earlier run may have sent the offsets below it to a queue or an exchange
+	life      context.Context
+	end       context.CancelCauseFunc
+	wake      wake.Signal
+	foundKeys []positionKey                // formerLinks' search; only the destination's Open uses it
+	echoes    atomic.Pointer[echoDetector] // nil unless the destination is a stream
 
 	saving     sync.Mutex // keeps saves in order
 	savedRules uint64
 
-	mu               sync.Mutex
-	at               position // but for its scan, which position works out
-	next             uint64   // the first offset that has not been delivered or passed over
-	unsettled        unsettled
-	begun            bool // reading has started, so the position can no longer be moved
-	unsaved          bool
-	want             int
-	stops            int // returns of want to 0 that the inbox has not been told of
-	held             int64
-	rules, rulesFrom uint64 // rules that are true from an offset on that the scan has yet to reach
+	mu        sync.Mutex
+	at        position // its scan is out of date: use positionLocked
+	next      uint64   // the first offset that has not been delivered or passed over
+	unsettled unsettled
+	begun     bool // reading has started, so the position can no longer be moved
+	unsaved   bool
+	want      int
+	stops     int   // returns of want to 0 that the inbox has not been told of
+	held      int64 // bytes
+	newRules  pendingRules
 }
 
-func newFeed(s *Source, book *bookmark, lease *amqp091.Conn, at position) *feed {
-	f := &feed{source: s, book: book, lease: lease, at: at, next: at.scan, savedRules: at.rules, wake: wake.New()}
+func newFeed(s *source, stored *positionStore, lease *amqp091.Conn, at position) *feed {
+	f := &feed{source: s, stored: stored, lease: lease, at: at, next: at.scan, savedRules: at.rules, wake: wake.New()}
 	f.life, f.end = context.WithCancelCause(context.Background())
 	return f
 }
 
-func (f *feed) Broker() string  { return f.book.conn.Broker.Cluster }
+func (f *feed) Broker() string  { return f.stored.offsets.conn.Broker.Cluster }
 func (f *feed) Received() int64 { return f.source.endpoint.received.Load() }
 
 func (f *feed) Want(prefetch int) {
@@ -83,16 +84,19 @@ func (f *feed) Settle(tag uint64, how engine.Settlement) {
 	})
 }
 
-// change makes a change that may let deliveries go on.
-func (f *feed) change(apply func()) {
+func (f *feed) locked(do func()) {
 	f.mu.Lock()
-	apply()
-	f.mu.Unlock()
+	defer f.mu.Unlock()
+	do()
+}
+
+// change is locked for a change that may let the reader go on.
+func (f *feed) change(apply func()) {
+	f.locked(apply)
 	f.wake.Send()
 }
 
-// position needs the lock.
-func (f *feed) position() position {
+func (f *feed) positionLocked() position {
 	at := f.at
 	at.scan, at.scanned = f.next, at.scanned || f.begun
 	if offset, _, ok := f.unsettled.oldest(); ok {
@@ -101,25 +105,39 @@ func (f *feed) position() position {
 	return at
 }
 
-func (f *feed) current() position {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.position()
+func (f *feed) position() (at position) {
+	f.locked(func() { at = f.positionLocked() })
+	return at
 }
 
-// confirm notes an id that the destination has stored, before the link can settle it.
+// nextOffset returns the first offset that has not been delivered or passed over.
+func (f *feed) nextOffset() (next uint64) {
+	f.locked(func() { next = f.next })
+	return next
+}
+
+// backlogStart returns the first offset that the link does not hold, and when the oldest that it holds was written.
+func (f *feed) backlogStart() (next uint64, oldest time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.life.Err() != nil {
+		return f.positionLocked().scan, oldest
+	}
+	_, oldest, _ = f.unsettled.oldest()
+	return f.next, oldest
+}
+
+// confirm notes an id that the destination has stored. It must come before the link settles that message.
 func (f *feed) confirm(id uint64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.at.confirmed = max(f.at.confirmed, id)
+	f.locked(func() { f.at.confirmed = max(f.at.confirmed, id) })
 }
 
-// align moves the feed to where the destination needs it. Once reading has begun, going back means
+// resume moves the feed to where a destination stream needs it. Once reading has begun, going back means
 // ending the feed: the messages in hand must not be published, as their ids would shut out earlier ones.
-func (f *feed) align(ctx context.Context, h holding) (discrepancy, error) {
+func (f *feed) resume(ctx context.Context, to destinationState) (discrepancy, error) {
 	f.mu.Lock()
-	before, begun := f.position(), f.begun
-	after, found := before.resume(h)
+	before, begun := f.positionLocked(), f.begun
+	after, found := before.resume(to)
 	late := begun && (after.scan != before.scan || found == emptied || found == truncated)
 	if !late {
 		f.at = after
@@ -135,73 +153,45 @@ func (f *feed) align(ctx context.Context, h holding) (discrepancy, error) {
 	case after == before:
 		return found, nil
 	}
-	return found, f.source.endpoint.explain("store the link's position in", f.book.rewind(ctx, after))
+	return found, f.source.endpoint.explain(storePosition, f.stored.rewind(ctx, after))
 }
 
-// followRules notes the rules under which the link goes on from a destination's last id, and reports
-// whether all from the scan on was judged under them.
-func (f *feed) followRules(rules, last uint64) (same bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if rules != 0 && rules == f.at.rules {
-		return true
-	}
-	f.at.rules, f.rules, f.rulesFrom = 0, rules, last
-	f.settleRules()
-	return false
-}
-
-// settleRules takes up the new rules once the scan has passed all that was judged under others. It needs the lock.
-func (f *feed) settleRules() {
-	if f.rules != 0 && f.position().scan >= f.rulesFrom {
-		f.at.rules, f.rules = f.rules, 0
-	}
-}
-
-// storeRules comes before anything is published under new rules.
-func (f *feed) storeRules(ctx context.Context) error {
-	f.save()
-	_, _, err := f.book.load(ctx, f.book.entry(entryRules)) // answered once the stream has taken the stores
-	return err
+// restart moves a feed that has not begun to read back to from.start.
+func (f *feed) restart(ctx context.Context) error {
+	f.change(func() { f.at.scan, f.next = f.at.start, f.at.start })
+	return f.source.endpoint.explain(storePosition, f.stored.rewind(ctx, f.position()))
 }
 
 // Run delivers, and stores the position as it moves.
 func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 	defer f.lease.Close()
+	conn := f.stored.offsets.conn
 	var workers sync.WaitGroup
 	workers.Go(func() { f.end((&reader{feed: f, inbox: inbox}).run(f.life)) })
-	workers.Go(f.keepSaving)
+	workers.Go(func() {
+		for backoff.Sleep(f.life, saveInterval) {
+			f.save()
+		}
+	})
 	select {
 	case <-ctx.Done():
 		f.end(ctx.Err())
 	case <-f.life.Done():
 	case <-f.lease.Done():
 		f.end(fmt.Errorf("the lease was lost: %w", f.lease.Err()))
-		f.book.conn.Drop() // the position is another replica's to store now
-	case <-f.book.conn.Done():
-		f.end(f.source.endpoint.explain("store the link's position in", f.book.conn.Err()))
+		conn.Abort() // the position is another replica's to store now
+	case <-conn.Done():
+		f.end(f.source.endpoint.explain(storePosition, conn.Err()))
 	}
-	timer := time.AfterFunc(lastSaveTimeout, f.book.conn.Drop)
+	timer := time.AfterFunc(lastSaveTimeout, conn.Abort)
 	defer timer.Stop()
 	workers.Wait()
-	f.finish(context.WithoutCancel(ctx))
+	f.saveLast(context.WithoutCancel(ctx))
+	conn.Close()
 	if ctx.Err() != nil {
 		return nil
 	}
 	return context.Cause(f.life)
-}
-
-func (f *feed) keepSaving() {
-	ticker := time.NewTicker(saveInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-f.life.Done():
-			return
-		case <-ticker.C:
-			f.save()
-		}
-	}
 }
 
 // save sends what has changed of the position. A failure ends the connection, and so the feed.
@@ -209,28 +199,24 @@ func (f *feed) save() {
 	f.saving.Lock()
 	defer f.saving.Unlock()
 	f.mu.Lock()
-	f.settleRules()
-	at, unsaved := f.position(), f.unsaved
+	f.adoptRulesLocked()
+	at, unsaved := f.positionLocked(), f.unsaved
 	f.unsaved = false
 	f.mu.Unlock()
 	if unsaved {
-		_ = f.book.advance(at)
+		_ = f.stored.advance(at)
 	}
 	if at.rules != f.savedRules {
 		f.savedRules = at.rules
-		_ = f.book.send(f.book.entry(entryRules), at.rules)
+		_ = f.stored.send(entryRules, at.rules)
 	}
 }
 
-// finish stores what it can. Whatever it cannot is read again by the next feed.
-func (f *feed) finish(ctx context.Context) {
-	defer f.book.conn.Close()
+// saveLast stores what it can once the reader has stopped. The next feed reads again whatever it cannot.
+func (f *feed) saveLast(ctx context.Context) {
 	f.save()
-	f.mu.Lock()
-	reach, begun := max(f.reach, f.next), f.begun
-	f.mu.Unlock()
-	if begun && !f.source.mirrored() {
-		_ = f.book.send(f.book.entry(entryReach), reach)
+	if f.begun && !f.source.deduplicated {
+		_ = f.stored.send(entrySentBelow, max(f.sentBelow, f.nextOffset()))
 	}
-	_, _, _ = f.book.load(ctx, f.book.entry(entryScan)) // answered once the stream has taken the stores
+	_ = f.stored.sync(ctx)
 }

@@ -13,20 +13,21 @@ import (
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
-// message is an entry of a stream, as it is stored.
-type message struct {
-	content    amqp10.Message // empty if it is unreadable
-	raw        []byte
-	unreadable bool
-	stream     string
-	id         uint64 // its offset plus one, since a destination reports 0 for "nothing yet"
-	mark       mark   // of the stream
-	replaced   bool   // see homecoming
+// streamMessage is an entry of a stream, as it is stored.
+type streamMessage struct {
+	content      amqp10.Message // empty if it is unreadable
+	raw          []byte
+	unreadable   bool
+	stream       string
+	streamID     streamID
+	id           uint64 // its tag and its publishing id: the offset plus one, since a destination reports 0 for "nothing yet"
+	fromReplaced bool   // it came from an earlier stream of the destination's name; see echoDetector
 }
 
-func newDelivery(stream string, record streamwire.Record) engine.Delivery {
+// newMessage returns a message even with an error, which says why it can only be parked.
+func newMessage(stream string, id streamID, record streamwire.Record) (*streamMessage, error) {
 	// A copy, or one message held would pin its whole chunk, beyond the count of bytes in flight.
-	m := &message{raw: bytes.Clone(record.Data), stream: stream, id: record.Offset + 1}
+	m := &streamMessage{raw: bytes.Clone(record.Data), stream: stream, streamID: id, id: record.Offset + 1}
 	err := record.Err
 	if err == nil {
 		m.content, err = amqp10.Parse(m.raw)
@@ -34,12 +35,12 @@ func newDelivery(stream string, record streamwire.Record) engine.Delivery {
 	if err != nil {
 		m.unreadable, err = true, fmt.Errorf("offset %d of stream %q: %w", record.Offset, stream, err)
 	}
-	return engine.Delivery{Message: m, Tag: m.id, Undecodable: err}
+	return m, err
 }
 
-func (m *message) Size() int { return len(m.raw) }
+func (m *streamMessage) Size() int { return len(m.raw) }
 
-func (m *message) Route() engine.Route {
+func (m *streamMessage) Route() engine.Route {
 	exchange, key, routed := m.content.Route()
 	if exchange == "" {
 		if original, ok := m.originalRoute(); ok {
@@ -54,7 +55,7 @@ func (m *message) Route() engine.Route {
 
 // originalRoute returns how a message was published before a link put it into a stream. A publisher can
 // write the two headers, so they count only if the hop that the link recorded for this message agrees.
-func (m *message) originalRoute() (engine.Route, bool) {
+func (m *streamMessage) originalRoute() (engine.Route, bool) {
 	exchange := m.content.Text(engine.OriginalExchangeHeader)
 	if exchange == "" {
 		return engine.Route{}, false
@@ -65,19 +66,19 @@ func (m *message) originalRoute() (engine.Route, bool) {
 	return engine.Route{Exchange: exchange, Key: key}, loopguard.RecordsRoute(trail, exchange, key) && !recorded.Differs(m.Checksum())
 }
 
-func (m *message) Checksum() loopguard.Checksum { return m.content.Checksum() }
+func (m *streamMessage) Checksum() loopguard.Checksum { return m.content.Checksum() }
 
-func (m *message) Incarnations() (uint64, bool) { return uint64(m.mark), m.replaced }
+func (m *streamMessage) Incarnations() (uint64, bool) { return uint64(m.streamID), m.fromReplaced }
 
-func (m *message) Header(name string) any { return m.content.Header(name) }
+func (m *streamMessage) Header(name string) any { return m.content.Header(name) }
 
-func (m *message) ZeroPriority() bool {
+func (m *streamMessage) ZeroPriority() bool {
 	priority, set := m.content.Priority()
 	return set && priority == 0
 }
 
 // Publishing gives the stored bytes of an unreadable message as its body, for parking.
-func (m *message) Publishing() (amqp.Publishing, error) {
+func (m *streamMessage) Publishing() (amqp.Publishing, error) {
 	if m.unreadable {
 		return amqp.Publishing{ContentType: "application/octet-stream", DeliveryMode: amqp.Persistent, Body: m.raw}, nil
 	}

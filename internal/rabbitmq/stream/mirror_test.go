@@ -144,7 +144,7 @@ func TestRecreatedSourceIsCopiedOnlyOnceAccepted(t *testing.T) {
 	car.stop()
 
 	for link, want := range map[string]int{mirror: 1, withFrom(mirror, accept): 0} {
-		if problems := stream.Check(t.Context(), s.load(link).Links[0], amqp091.Network{Dialer: dial.New(nil)}); len(problems) != want {
+		if problems := stream.Check(t.Context(), stream.Link{Config: s.load(link).Links[0], Mirrored: true}, amqp091.Network{Dialer: dial.New(nil)}); len(problems) != want {
 			t.Errorf("checking %s found %v, want %d problems", link, problems, want)
 		}
 	}

@@ -14,11 +14,11 @@ import (
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 )
 
-// Partitions returns a link for each partition of a link's source super stream. If the destination is a
-// super stream too, each leads to its counterpart, and a missing destination is created in the source's image.
-// Notice is called only then, and so may be nil where the link declares nothing.
-func Partitions(ctx context.Context, link config.Link, network amqp091.Network, notice func(text string)) ([]config.Link, error) {
-	source := sourceOf(link, network)
+// Partitions returns a link for each partition of a link's source super stream. If the link is
+// mirrored, each leads to its counterpart, and a missing destination is created with the source's binding keys.
+// Only that calls notice, which may therefore be nil where the link declares nothing.
+func Partitions(ctx context.Context, l Link, network amqp091.Network, notice func(text string)) ([]config.Link, error) {
+	link, source := l.Config, sourceEndpoint(l.Config, network)
 	conn, err := source.connect(ctx, listing)
 	if err != nil {
 		return nil, err
@@ -29,17 +29,17 @@ func Partitions(ctx context.Context, link config.Link, network amqp091.Network, 
 		return nil, err
 	}
 	var to []string
-	if link.To.Kind == config.SuperStream {
+	if l.Mirrored {
 		keys := func() ([]string, error) { return source.bindingKeys(ctx, conn, from, notice) }
 		// A super stream's partitions are all created with the same arguments.
-		destination := destinationOf(link, network)
-		destination.model = &model{link.From.Endpoint, network.Dialer, notice}
-		destination.model.Name = from[0]
+		destination := destinationEndpoint(link, network)
+		destination.template = &template{link.From.Endpoint, notice}
+		destination.template.source.Name = from[0]
 		if to, err = destination.ensurePartitions(ctx, keys); err != nil {
 			return nil, err
 		}
 	}
-	return pair(link, from, to)
+	return pairPartitions(link, from, to)
 }
 
 func (e *endpoint) partitions(ctx context.Context, conn *streamwire.Conn) ([]string, error) {
@@ -54,49 +54,51 @@ func (e *endpoint) partitions(ctx context.Context, conn *streamwire.Conn) ([]str
 	return partitions, e.explain("list the partitions of", err)
 }
 
-// key is what a partition is bound with, if it is named as RabbitMQ's tools name them.
-func key(superStream, partition string) string { return strings.TrimPrefix(partition, superStream+"-") }
+// bindingKey is what a partition is bound with, if it is named as RabbitMQ's tools name them.
+func bindingKey(superStream, partition string) string {
+	return strings.TrimPrefix(partition, superStream+"-")
+}
 
-// bindingKeys checks its guesses, since the stream protocol can follow a key but not list them.
+// bindingKeys takes the keys from the partitions' names and checks each: the stream protocol can route a key, but not list them.
 func (e *endpoint) bindingKeys(ctx context.Context, conn *streamwire.Conn, partitions []string, notice func(text string)) ([]string, error) {
 	keys := make([]string, len(partitions))
 	for i, partition := range partitions {
-		keys[i] = key(e.Name, partition)
+		keys[i] = bindingKey(e.Name, partition)
 		routed, err := conn.Route(ctx, e.Name, keys[i])
 		if errors.Is(err, streamwire.ErrAccess) { // from 4.2.9 and 4.3.3 it takes write permission, which a source need not give
-			return e.listedKeys(ctx, partitions, notice)
+			return e.bindingKeysByManagement(ctx, partitions, notice)
 		}
 		if err != nil {
 			return nil, e.explain("find the binding keys of", err)
 		}
 		if !slices.Contains(routed, partition) {
-			return nil, e.keyHidden(partition)
+			return nil, e.unknownKeyError(partition)
 		}
 	}
 	return keys, nil
 }
 
-// listedKeys checks the guesses by the management API. Without that, it goes by the names alone and says so.
-func (e *endpoint) listedKeys(ctx context.Context, partitions []string, notice func(text string)) ([]string, error) {
+// bindingKeysByManagement checks the keys by the management API. Without that, it goes by the names alone and says so.
+func (e *endpoint) bindingKeysByManagement(ctx context.Context, partitions []string, notice func(text string)) ([]string, error) {
 	api := management.New(e.network.Dialer, e.Cluster)
 	defer api.Close()
-	bindings, unlisted := api.ExchangeBindings(ctx, e.VHost, e.Name)
+	bindings, listErr := api.ExchangeBindings(ctx, e.VHost, e.Name)
 	keys := make([]string, len(partitions))
 	for i, partition := range partitions {
-		keys[i] = key(e.Name, partition)
+		keys[i] = bindingKey(e.Name, partition)
 		bound := slices.ContainsFunc(bindings, func(b management.Binding) bool { return b.Destination == partition && b.Key == keys[i] })
-		if keys[i] == partition || unlisted == nil && !bound {
-			return nil, e.keyHidden(partition)
+		if keys[i] == partition || listErr == nil && !bound {
+			return nil, e.unknownKeyError(partition)
 		}
 	}
-	if unlisted != nil {
+	if listErr != nil {
 		notice(fmt.Sprintf("the binding keys of %s are taken from the names of its partitions: "+
 			"checking them takes write permission on it, or `management`", e))
 	}
 	return keys, nil
 }
 
-func (e *endpoint) keyHidden(partition string) error {
+func (e *endpoint) unknownKeyError(partition string) error {
 	return fault.With(fmt.Errorf("the name of partition %q of %s does not show its binding key", partition, e),
 		"Create the destination super stream yourself, with the same binding keys in the same order.")
 }
@@ -108,7 +110,7 @@ func (e *endpoint) ensurePartitions(ctx context.Context, sourceKeys func() ([]st
 	}
 	defer conn.Close()
 	partitions, err := e.partitions(ctx, conn)
-	if !errors.Is(err, streamwire.ErrNoStream) || e.create == nil {
+	if !errors.Is(err, streamwire.ErrNoStream) || e.arguments == nil {
 		return partitions, err
 	}
 	if !conn.Broker.AtLeast(3, 13) {
@@ -121,7 +123,7 @@ func (e *endpoint) ensurePartitions(ctx context.Context, sourceKeys func() ([]st
 	for _, key := range keys {
 		partitions = append(partitions, e.Name+"-"+key)
 	}
-	if err := e.make(ctx, func(arguments map[string]string) error {
+	if err := e.create(ctx, func(arguments map[string]string) error {
 		return conn.CreateSuperStream(ctx, e.Name, partitions, keys, arguments)
 	}); err != nil {
 		return nil, err
@@ -129,16 +131,16 @@ func (e *endpoint) ensurePartitions(ctx context.Context, sourceKeys func() ([]st
 	return e.partitions(ctx, conn)
 }
 
-// pair matches partitions by key where the two super streams have the same keys, and else by order.
+// pairPartitions matches partitions by key where the two super streams have the same keys, and else by order.
 // With no destination partitions, every link keeps the destination as it is.
-func pair(link config.Link, from, to []string) ([]config.Link, error) {
+func pairPartitions(link config.Link, from, to []string) ([]config.Link, error) {
 	if to != nil && len(to) != len(from) {
 		return nil, fault.With(fmt.Errorf("super stream %q has %d partitions, but super stream %q has %d", link.From.Name, len(from), link.To.Name, len(to)),
 			"Create the destination with as many partitions as the source, or let the link create it.")
 	}
 	byKey := make([]string, len(from))
 	for i, partition := range from {
-		byKey[i] = link.To.Name + "-" + key(link.From.Name, partition)
+		byKey[i] = link.To.Name + "-" + bindingKey(link.From.Name, partition)
 	}
 	if slices.Equal(slices.Sorted(slices.Values(byKey)), slices.Sorted(slices.Values(to))) {
 		to = byKey

@@ -1,13 +1,8 @@
 package stream
 
 import (
-	"maps"
-	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	"pgregory.net/rapid"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 )
@@ -16,23 +11,23 @@ func TestResume(t *testing.T) {
 	running := position{start: 10, scan: 100, scanned: true, confirmed: 80}
 	for name, c := range map[string]struct {
 		at              position
-		has             holding
+		has             destinationState
 		scan, confirmed uint64
 		found           discrepancy
 	}{
-		"a new link":                      {position{start: 10, scan: 10}, holding{}, 10, 0, intact},
-		"echoes since the last message":   {running, holding{known: true, last: 80}, 100, 80, intact},
-		"the destination is ahead":        {running, holding{known: true, last: 150}, 100, 80, intact},
-		"nothing but echoes so far":       {position{start: 10, scan: 100, scanned: true}, holding{known: true, last: 0}, 100, 0, intact},
-		"the start was moved on":          {position{start: 500, scan: 500}, holding{known: true, last: 40}, 40, 0, intact},
-		"killed before the first save":    {position{start: 10, scan: 10}, holding{known: true, last: 40}, 10, 0, intact},
-		"the source cluster was renamed":  {running, holding{known: false, last: 80}, 100, 80, intact},
-		"a new destination":               {running, holding{}, 10, 0, emptied},
-		"the destination lost its tail":   {running, holding{known: true, last: 60}, 60, 60, truncated},
-		"it did so while a park was due":  {position{scan: 50, scanned: true, confirmed: 80}, holding{known: true, last: 60}, 50, 60, truncated},
-		"back from another destination":   {running, holding{known: true, last: 80, other: true}, 80, 80, intact},
-		"back to one that got nothing":    {running, holding{known: true, other: true}, 10, 0, intact},
-		"the destination forgot the name": {running, holding{known: true, last: 0}, 100, 0, forgetful},
+		"a new link":                      {position{start: 10, scan: 10}, destinationState{}, 10, 0, intact},
+		"echoes since the last message":   {running, destinationState{knowsSource: true, lastID: 80}, 100, 80, intact},
+		"the destination is ahead":        {running, destinationState{knowsSource: true, lastID: 150}, 100, 80, intact},
+		"nothing but echoes so far":       {position{start: 10, scan: 100, scanned: true}, destinationState{knowsSource: true, lastID: 0}, 100, 0, intact},
+		"the start was moved on":          {position{start: 500, scan: 500}, destinationState{knowsSource: true, lastID: 40}, 40, 0, intact},
+		"killed before the first save":    {position{start: 10, scan: 10}, destinationState{knowsSource: true, lastID: 40}, 10, 0, intact},
+		"the source cluster was renamed":  {running, destinationState{knowsSource: false, lastID: 80}, 100, 80, intact},
+		"a new destination":               {running, destinationState{}, 10, 0, emptied},
+		"the destination lost its tail":   {running, destinationState{knowsSource: true, lastID: 60}, 60, 60, truncated},
+		"it did so while a park was due":  {position{scan: 50, scanned: true, confirmed: 80}, destinationState{knowsSource: true, lastID: 60}, 50, 60, truncated},
+		"back from another destination":   {running, destinationState{knowsSource: true, lastID: 80, switched: true}, 80, 80, intact},
+		"back to one that got nothing":    {running, destinationState{knowsSource: true, switched: true}, 10, 0, intact},
+		"the destination forgot the name": {running, destinationState{knowsSource: true, lastID: 0}, 100, 0, forgotProducer},
 	} {
 		if got, found := c.at.resume(c.has); got.scan != c.scan || got.confirmed != c.confirmed || found != c.found {
 			t.Errorf("%s: got %+v and %v", name, got, found)
@@ -40,54 +35,19 @@ func TestResume(t *testing.T) {
 	}
 }
 
-func TestUnsettledKnowsItsOldestAndStaysSmall(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		var u unsettled
-		model, next := map[uint64]bool{}, uint64(0)
-		tag := func(t *rapid.T) uint64 { return rapid.Uint64Range(1, next+1).Draw(t, "tag") }
-		t.Repeat(map[string]func(*rapid.T){
-			"deliver": func(t *rapid.T) {
-				for range rapid.IntRange(1, 5).Draw(t, "count") {
-					next += rapid.Uint64Range(1, 2).Draw(t, "step")
-					u.add(next, time.Time{})
-					model[next] = true
-				}
-			},
-			"one": func(t *rapid.T) {
-				tag := tag(t)
-				u.settleOne(tag)
-				if delete(model, tag-1); len(u.entries) > 2*len(model) {
-					t.Fatalf("%d entries are kept for %d deliveries", len(u.entries), len(model))
-				}
-			},
-			"through": func(t *rapid.T) {
-				tag := tag(t)
-				u.settleThrough(tag)
-				maps.DeleteFunc(model, func(offset uint64, _ bool) bool { return offset < tag })
-			},
-			"": func(t *rapid.T) {
-				want := slices.Sorted(maps.Keys(model))
-				if oldest, _, ok := u.oldest(); u.len() != len(want) || ok != (len(want) > 0) || ok && oldest != want[0] {
-					t.Fatalf("%d are unsettled from %d, want %v", u.len(), oldest, want)
-				}
-			},
-		})
-	})
-}
-
 // Brokers hold these names, so changing one would make a running link start again.
 func TestStoredNamesNeverChange(t *testing.T) {
 	link := config.Link{Name: "audit"}
 	link.From.Cluster.Name, link.From.VHost, link.From.Name = "eu", "/", "log"
-	id := identity{link.Name, 0xabc}
+	id := positionKey{link.Name, 0xabc}
 	for got, want := range map[string]string{
-		markName(link.Name):              "wanbridge.v1.audit.mark",
+		streamIDName(link.Name):          "wanbridge.v1.audit.mark",
 		originName(link.Name, link.From): `wanbridge.v1.audit.origin."eu"/"/"/"log"`,
 		id.producer():                    "wanbridge.v1.audit.m-000000000abc",
 		id.entry(entryScan):              "wanbridge.v1.audit.m-000000000abc.scan",
 		id.entry(entryConfirmed):         "wanbridge.v1.audit.m-000000000abc.confirmed",
-		id.entry(entryReach):             "wanbridge.v1.audit.m-000000000abc.reach",
-		standingName(0xabc):              "wanbridge.v1.@mark.m-000000000abc",
+		id.entry(entrySentBelow):         "wanbridge.v1.audit.m-000000000abc.reach",
+		idStatusName(0xabc):              "wanbridge.v1.@mark.m-000000000abc",
 		wordName(digest("audit"), 0):     "wanbridge.v1.@text.37fd545853191799.0",
 		id.entry(strings.Join([]string{entryTarget, entryStarted, entrySent, entryRules, entryOwner, entryRoot, entryTook, entryCopy}, " ")): "wanbridge.v1.audit.m-000000000abc.target started sent. rules owner root took. copy",
 	} {
@@ -105,7 +65,7 @@ func TestPartitionsPairByKeyAndElseByOrder(t *testing.T) {
 	var link config.Link
 	link.From.Name, link.To.Name = "a", "b"
 	for to, want := range map[string]string{"b-y b-x": "b-x b-y", "b-1 b-0": "b-1 b-0"} {
-		links, err := pair(link, []string{"a-x", "a-y"}, strings.Fields(to))
+		links, err := pairPartitions(link, []string{"a-x", "a-y"}, strings.Fields(to))
 		if err != nil || links[0].To.Name+" "+links[1].To.Name != want {
 			t.Errorf("%s: got %+v, %v", to, links, err)
 		}

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -20,45 +21,53 @@ const (
 	filterHeader = "x-stream-filter-value"
 	// maxPatches is about as many edits as the inspector keeps: one for each routing key.
 	maxPatches = 512
+	// quietBeats is how many heartbeats without a confirm show that a broker is alive but not storing.
+	quietBeats = 3
+	// alarmInterval is how often such a broker is asked why.
+	alarmInterval = 2 * time.Second
 )
 
-// publisher never answers Nacked. A message that is tried again after later ones would be discarded as
-// a duplicate, so any failure ends the connection, and the link sends everything again in order.
+var errLeftOut = errors.New("it was left out earlier, and the destination has later messages by now, so it can only be replayed out of order")
+
+// publisher is a Mirror's connection to its destination. It never answers Nacked: a message that is tried again
+// after later ones would be discarded as a duplicate. Any failure ends the connection instead, and the link
+// sends everything again in order.
 type publisher struct {
 	endpoint *endpoint
-	feed     *feed
 	conn     *streamwire.Conn
-	producer *streamwire.Producer
+	out      *streamwire.Publisher
+	stored   func(id uint64) // is told of a confirmed id before the link is
 	wake     wake.Signal
 	ticks    <-chan time.Time
 	alarm    atomic.Bool
 
-	// Publish's own.
-	filter  string
-	patches map[*engine.Edit]*amqp10.Patch // starts again when full
+	// Only Publish uses these.
+	copies  *copyIndex                     // nil unless the destination's confirms need checking
+	filter  string                         // where a message has its filter value
+	patches map[*engine.Edit]*amqp10.Patch // emptied when full
 	scratch []byte
 
 	mu         sync.Mutex
-	unanswered []sent
+	unanswered []pendingPublish
 	confirmed  uint64
 	beats      int64 // the connection's count of heartbeats when the wait for a confirm began
 }
 
-type sent struct {
+type pendingPublish struct {
 	id      uint64
 	refusal error // why it was not sent after all
 }
 
-func newPublisher(d *Destination, f *feed, conn *streamwire.Conn) *publisher {
+func newPublisher(to *endpoint, conn *streamwire.Conn, filter string, stored func(id uint64)) *publisher {
 	return &publisher{
-		endpoint: d.endpoint, feed: f, conn: conn, wake: wake.New(), ticks: time.Tick(alarmInterval),
-		filter: cmp.Or(d.source.link.To.FilterValue, filterHeader), patches: map[*engine.Edit]*amqp10.Patch{},
+		endpoint: to, stored: stored, conn: conn, wake: wake.New(), ticks: time.Tick(alarmInterval),
+		filter: cmp.Or(filter, filterHeader), patches: map[*engine.Edit]*amqp10.Patch{},
 	}
 }
 
 func (p *publisher) Broker() string { return p.conn.Broker.Cluster }
 func (p *publisher) Sent() int64    { return p.conn.Sent() }
-func (p *publisher) Close()         { p.conn.Leave() }
+func (p *publisher) Close()         { p.conn.CloseNoWait() }
 func (p *publisher) Resume() error  { return errors.New("a stream publisher cannot be resumed") }
 
 func (p *publisher) Blocked() string {
@@ -75,33 +84,47 @@ func (p *publisher) quiet() bool {
 	return len(p.unanswered) > 0 && p.conn.Heartbeats()-p.beats >= quietBeats
 }
 
+// hasDiskAlarm asks for a new publisher, since refusing one is a stream listener's only sign of a disk
+// alarm. Any other silence is a stall, which the link's watchdog ends.
+func (p *publisher) hasDiskAlarm() bool {
+	ctx, cancel := context.WithTimeout(p.conn.Context(), p.endpoint.timeout)
+	defer cancel()
+	conn, err := p.endpoint.connect(ctx, listing)
+	if err != nil {
+		return false
+	}
+	defer conn.CloseNoWait()
+	_, err = conn.DeclarePublisher(ctx, p.endpoint.Name, "", nil)
+	return errors.Is(err, streamwire.ErrPrecondition)
+}
+
 func (p *publisher) Publish(batch []engine.Outgoing) {
 	for i, out := range batch {
-		m := out.Message.(*message) // a Destination is only ever made from a Source
+		m := out.Message.(*streamMessage) // a Mirror publishes only what its own source read
 		refusal := p.add(m, out.Edit)
 		p.mu.Lock()
 		if len(p.unanswered) == 0 {
 			p.beats = p.conn.Heartbeats()
 		}
-		p.unanswered = append(p.unanswered, sent{m.id, refusal})
+		p.unanswered = append(p.unanswered, pendingPublish{m.id, refusal})
 		p.mu.Unlock()
 		if refusal != nil {
 			p.wake.Send()
 		}
-		if (p.producer.Full() || i == len(batch)-1) && p.producer.Flush() != nil {
+		if (p.out.Full() || i == len(batch)-1) && p.out.Flush() != nil {
 			return // Await reports why
 		}
 	}
 }
 
-func (p *publisher) add(m *message, edit *engine.Edit) error {
-	if p.feed.copies.Load().lacks(m.id, &m.content) {
+func (p *publisher) add(m *streamMessage, edit *engine.Edit) error {
+	if p.copies.lacks(m.id, &m.content) {
 		return errLeftOut
 	}
 	patch := p.patches[edit]
 	if patch == nil {
 		var err error
-		if patch, err = compile(edit, p.conn.Broker); err != nil {
+		if patch, err = newPatch(edit, p.conn.Broker); err != nil {
 			return err
 		}
 		if len(p.patches) == maxPatches {
@@ -110,11 +133,11 @@ func (p *publisher) add(m *message, edit *engine.Edit) error {
 		p.patches[edit] = patch
 	}
 	p.scratch = patch.Append(p.scratch[:0], &m.content)
-	return p.producer.Add(m.id, p.filterValue(m, edit), p.scratch)
+	return p.out.Add(m.id, p.filterValue(m, edit), p.scratch)
 }
 
 // filterValue derives what a broker does not deliver: the value that the message was published with.
-func (p *publisher) filterValue(m *message, edit *engine.Edit) string {
+func (p *publisher) filterValue(m *streamMessage, edit *engine.Edit) string {
 	for _, header := range edit.Headers {
 		if header.Name == p.filter {
 			value, _ := header.Value.(string)
@@ -124,7 +147,7 @@ func (p *publisher) filterValue(m *message, edit *engine.Edit) string {
 	return m.content.Text(p.filter)
 }
 
-func compile(edit *engine.Edit, to streamwire.Broker) (*amqp10.Patch, error) {
+func newPatch(edit *engine.Edit, to streamwire.Broker) (*amqp10.Patch, error) {
 	patch := &amqp10.Patch{}
 	for _, header := range edit.Headers {
 		var err error
@@ -159,7 +182,7 @@ func (p *publisher) onConfirm(id uint64) {
 func (p *publisher) Await(outcomes []engine.Outcome) ([]engine.Outcome, error) {
 	for {
 		err := p.conn.Err()
-		if answered := p.answer(outcomes); len(answered) > len(outcomes) {
+		if answered := p.appendOutcomes(outcomes); len(answered) > len(outcomes) {
 			return answered, nil
 		} else if err != nil {
 			return outcomes, p.endpoint.explain("publish to", err)
@@ -167,16 +190,17 @@ func (p *publisher) Await(outcomes []engine.Outcome) ([]engine.Outcome, error) {
 		select {
 		case <-p.wake:
 		case <-p.ticks:
-			p.alarm.Store(p.quiet() && p.endpoint.hasAlarm(p.conn))
+			p.alarm.Store(p.quiet() && p.hasDiskAlarm())
 		case <-p.conn.Done():
 		}
 	}
 }
 
-func (p *publisher) answer(outcomes []engine.Outcome) []engine.Outcome {
+// appendOutcomes answers the oldest messages, as far as they are confirmed or refused.
+func (p *publisher) appendOutcomes(outcomes []engine.Outcome) []engine.Outcome {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.feed.confirm(p.confirmed)
+	p.stored(p.confirmed)
 	for ; len(p.unanswered) > 0; p.unanswered = p.unanswered[1:] {
 		switch oldest := p.unanswered[0]; {
 		case oldest.refusal != nil:

@@ -20,39 +20,40 @@ const (
 // its connection, so it holds two chunks at most whatever their size and the credit. That connection
 // serves nothing else, and losing it costs nothing: the reader subscribes again where it was.
 type reader struct {
-	*feed
+	feed      *feed // once reading has begun only the reader changes feed.next, so it reads that without the lock
 	inbox     engine.Inbox
 	chunkSize float64 // messages in a recent large chunk; 0 before the first
 }
 
 func (r *reader) run(ctx context.Context) error {
-	if err := r.await(ctx, 0, func() { r.begun = true }); err != nil {
+	f, from := r.feed, r.feed.source.endpoint
+	if err := r.awaitRoom(ctx, 0, func() { f.begun = true }); err != nil {
 		return err
 	}
-	if !r.source.mirrored() {
-		if err := r.book.store(ctx, r.book.entry(entryReach), unbounded); err != nil {
-			return r.source.endpoint.explain("store the link's position in", err)
+	if !f.source.deduplicated { // after a crash, any message may have been sent
+		if err := f.stored.store(ctx, entrySentBelow, maxStored); err != nil {
+			return from.explain(storePosition, err)
 		}
 	}
 	for {
-		conn, err := r.source.endpoint.open(ctx, consuming)
+		conn, err := from.open(ctx, consuming)
 		if err != nil {
 			return err
 		}
-		before := r.next // which only this goroutine changes once reading has begun
-		err = r.follow(ctx, conn)
-		if r.next == before || ctx.Err() != nil {
-			return r.source.endpoint.explain("read", err)
+		before := f.next
+		err = r.consume(ctx, conn)
+		if f.next == before || ctx.Err() != nil {
+			return from.explain("read", err)
 		}
 	}
 }
 
-// follow delivers from one subscription until it fails, and closes its connection.
-func (r *reader) follow(ctx context.Context, conn *streamwire.Conn) error {
+// consume delivers from one subscription until it fails, and closes its connection.
+func (r *reader) consume(ctx context.Context, conn *streamwire.Conn) error {
 	defer conn.Close()
-	chunks, left := make(chan streamwire.Chunk), make(chan struct{})
-	defer close(left)
-	if err := r.subscribe(ctx, conn, streamwire.Pass(chunks, left)); err != nil {
+	chunks, done := make(chan streamwire.Chunk), make(chan struct{})
+	defer close(done)
+	if err := r.subscribe(ctx, conn, streamwire.SendUntil(chunks, done)); err != nil {
 		return err
 	}
 	for granted := 0; ; {
@@ -69,7 +70,7 @@ func (r *reader) follow(ctx context.Context, conn *streamwire.Conn) error {
 			if err := r.deliver(ctx, chunk); err != nil {
 				return err
 			}
-		case <-r.wake:
+		case <-r.feed.wake:
 			r.reportStops()
 		case <-conn.Done():
 			return conn.Err()
@@ -79,81 +80,67 @@ func (r *reader) follow(ctx context.Context, conn *streamwire.Conn) error {
 	}
 }
 
-// subscribe checks the mark afterwards, when a deletion could no longer pass unnoticed.
+// subscribe checks the stream's id only after subscribing, since from then on a deletion ends the connection.
 func (r *reader) subscribe(ctx context.Context, conn *streamwire.Conn, handler func(streamwire.Chunk)) error {
-	if err := conn.Subscribe(ctx, r.book.stream, streamwire.AtOffset(r.next), handler); err != nil {
+	s := r.feed.source
+	if err := conn.Subscribe(ctx, s.endpoint.Name, streamwire.AtOffset(r.feed.next), handler); err != nil {
 		return err
 	}
-	now, _, err := shelf{conn, r.book.stream}.load(ctx, markName(ownName(r.source.link)))
-	if err == nil && mark(now) != r.book.mark {
+	id, _, err := offsetStore{conn, s.endpoint.Name}.streamID(ctx, ownName(s.link))
+	if err == nil && id != r.feed.stored.key.id {
 		return errors.New("it was deleted and created again")
 	}
 	return err
 }
 
 // credit returns how many chunks hold about as many messages as the link wants.
-func (r *reader) credit() int {
-	if r.chunkSize == 0 {
-		return minCredit
+func (r *reader) credit() (chunks int) {
+	if r.chunkSize > 0 {
+		r.feed.locked(func() { chunks = int(float64(r.feed.want) / r.chunkSize) })
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return min(minCredit+int(float64(r.want)/r.chunkSize), maxCredit)
+	return min(minCredit+chunks, maxCredit)
 }
 
-func (r *reader) deliver(ctx context.Context, chunk streamwire.Chunk) error {
-	if chunk.First > r.next {
-		missing := chunk.First - r.next
-		r.source.journal.Gap(fmt.Sprintf("retention removed offsets %d to %d of %s before they were read",
-			r.next, chunk.First-1, r.source.endpoint), int64(missing))
-		r.change(func() { r.next, r.unsaved = chunk.First, true })
+func (r *reader) deliver(ctx context.Context, chunk streamwire.Chunk) (err error) {
+	f, from := r.feed, r.feed.source.endpoint
+	if chunk.First > f.next {
+		f.source.journal.Gap(fmt.Sprintf("retention removed offsets %d to %d of %s before they were read", f.next, chunk.First-1, from), int64(chunk.First-f.next))
+		f.change(func() { f.next, f.unsaved = chunk.First, true })
 	}
 	if chunk.HasMessages() {
 		r.chunkSize = max(float64(chunk.End-chunk.First), r.chunkSize*7/8)
 	}
-	for record := range chunk.Records(r.next, r.source.endpoint.chunkLimit) {
-		delivery, err := r.prepare(ctx, record, chunk)
-		if err != nil {
-			return err
+	for record := range chunk.Records(f.next, from.chunkLimit) {
+		m, undecodable := newMessage(from.Name, f.stored.key.id, record)
+		if echoes := f.echoes.Load(); echoes != nil {
+			if m.fromReplaced, err = echoes.fromReplaced(ctx, m, chunk); err != nil {
+				return err
+			}
 		}
-		if err := r.await(ctx, len(record.Data), func() {
-			r.unsettled.add(record.Offset, chunk.Time)
-			r.next = record.End
-			r.held += int64(len(record.Data))
+		if err := r.awaitRoom(ctx, len(record.Data), func() {
+			f.unsettled.add(record.Offset, chunk.Time)
+			f.next = record.End
+			f.held += int64(len(record.Data))
 		}); err != nil {
 			return err
 		}
-		r.inbox.Deliver(delivery)
+		r.inbox.Deliver(engine.Delivery{Message: m, Tag: m.id, Undecodable: undecodable, Redelivered: record.Offset < f.sentBelow})
 	}
-	// Passing the broker's own chunks is not worth saving: each save writes another.
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.next = max(r.next, chunk.End)
+	// Passing a chunk of stored offsets is not worth a save, which would write another such chunk.
+	f.locked(func() { f.next = max(f.next, chunk.End) })
 	return nil
 }
 
-func (r *reader) prepare(ctx context.Context, record streamwire.Record, chunk streamwire.Chunk) (delivery engine.Delivery, err error) {
-	delivery = newDelivery(r.book.stream, record)
-	delivery.Redelivered = record.Offset < r.reach
-	m := delivery.Message.(*message)
-	m.mark = r.book.mark
-	if h := r.homecoming.Load(); h != nil {
-		m.replaced, err = h.replaced(ctx, m, chunk)
-	}
-	return delivery, err
-}
-
-// await calls take, with the lock held, once the link has room for a message. One that is larger than
-// the link's whole bound goes alone.
-func (r *reader) await(ctx context.Context, size int, take func()) error {
-	for {
-		r.mu.Lock()
-		room := r.stops == 0 && r.unsettled.len() < r.want &&
-			(r.held == 0 || r.held+int64(size) <= r.source.link.MaxInflightBytes)
+// awaitRoom calls take, with the feed locked, once the link has room for a message. A message that is
+// larger than max_inflight_bytes goes alone.
+func (r *reader) awaitRoom(ctx context.Context, size int, take func()) error {
+	for f := r.feed; ; {
+		f.mu.Lock()
+		room := f.stops == 0 && f.unsettled.len() < f.want && (f.held == 0 || f.held+int64(size) <= f.source.link.MaxInflightBytes)
 		if room {
 			take()
 		}
-		r.mu.Unlock()
+		f.mu.Unlock()
 		if room {
 			return nil
 		}
@@ -161,18 +148,17 @@ func (r *reader) await(ctx context.Context, size int, take func()) error {
 			continue
 		}
 		select {
-		case <-r.wake:
+		case <-f.wake:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 }
 
+// reportStops tells the inbox of each Want(0) since the last call, and reports whether there was one.
 func (r *reader) reportStops() bool {
-	r.mu.Lock()
-	stops := r.stops
-	r.stops = 0
-	r.mu.Unlock()
+	var stops int
+	r.feed.locked(func() { stops, r.feed.stops = r.feed.stops, 0 })
 	for range stops {
 		r.inbox.Stopped()
 	}

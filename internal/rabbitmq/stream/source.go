@@ -11,30 +11,33 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// Source reads a stream.
-type Source struct {
+// source is the end of a Mirror or a Forwarder that reads the stream.
+type source struct {
 	link     config.Link
 	endpoint *endpoint
-	home     *control.ControlQueues // for the lease and the link's own queues, which the stream protocol cannot reach
+	control  *control.ControlQueues
 	journal  engine.Journal
-	file     func() []config.Link // the links of the file, as it is now
-	latest   atomic.Pointer[feed] // which may have ended
-	standby  atomic.Bool
+	links    func() []Link
+	// deduplicated says that the destination is a stream, which knows what it has. For any other the source
+	// keeps an origin queue, and records how far it may have sent.
+	deduplicated bool
+
+	latest  atomic.Pointer[feed] // may have ended
+	standby atomic.Bool
 }
 
-// NewSource returns the source of a link from a stream.
-func NewSource(link config.Link, network amqp091.Network, home *control.ControlQueues, journal engine.Journal, file func() []config.Link) *Source {
-	return &Source{link: link, endpoint: sourceOf(link, network), home: home, journal: journal, file: file}
+func newSource(o Options, deduplicated bool) *source {
+	return &source{link: o.Link, endpoint: sourceEndpoint(o.Link, o.Network), control: o.Control, journal: o.Journal, links: o.Links, deduplicated: deduplicated}
 }
 
 // Open takes the lease and reads the link's position.
-func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
-	_, err := s.home.Open(ctx, nil, func(lease *amqp091.Conn) error {
+func (s *source) Open(ctx context.Context) (engine.Feed, error) {
+	_, err := s.control.Open(ctx, nil, func(lease *amqp091.Conn) error {
 		conn, err := s.endpoint.open(ctx, tracking)
 		if err != nil {
 			return err
 		}
-		f, err := s.openFeed(ctx, shelf{conn, s.endpoint.Name}, lease)
+		f, err := s.openFeed(ctx, offsetStore{conn, s.endpoint.Name}, lease)
 		if err != nil {
 			conn.Close()
 			return err
@@ -49,34 +52,32 @@ func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 	return s.latest.Load(), nil
 }
 
-func (s *Source) openFeed(ctx context.Context, stored shelf, lease *amqp091.Conn) (*feed, error) {
-	const action = "read the link's position in"
-	if err := s.awaitHeir(ctx, stored); err != nil {
+func (s *source) openFeed(ctx context.Context, offsets offsetStore, lease *amqp091.Conn) (*feed, error) {
+	if err := s.checkPendingRename(ctx, offsets); err != nil {
 		return nil, err
 	}
-	named := s.link
+	former := formerName(s.link)
 	if s.formerNameIsTaken() {
-		named.RenamedFrom = "" // the destination decides; see reclaim
+		former = "" // the destination shows whose position it is; see feed.reclaim
 	}
-	id, err := stored.identify(ctx, named, func() error { return s.forgetOrigins(ctx, lease, s.link.RenamedFrom, s.link.Name) })
+	key, err := offsets.resolveKey(ctx, ownName(s.link), former, func() error {
+		return s.deleteOriginQueues(ctx, lease, s.link.RenamedFrom, s.link.Name)
+	})
 	if err != nil {
-		return nil, s.endpoint.explain(action, err)
+		return nil, s.endpoint.explain(readPosition, err)
 	}
-	book := &bookmark{shelf: stored, identity: id, link: s.link}
-	at, err := book.read(ctx)
+	stored := &positionStore{offsets: offsets, key: key, link: s.link}
+	at, err := stored.read(ctx)
 	if err != nil {
-		return nil, s.endpoint.explain(action, err)
+		return nil, s.endpoint.explain(readPosition, err)
 	}
-	f := newFeed(s, book, lease, at)
-	if s.mirrored() {
+	f := newFeed(s, stored, lease, at)
+	if s.deduplicated {
 		return f, nil
 	}
-	if err := s.checkOrigin(ctx, lease, book.mark, at); err != nil {
+	if err := s.checkOriginQueue(ctx, lease, key.id, at); err != nil {
 		return nil, err
 	}
-	f.reach, err = book.reach(ctx, id)
-	return f, s.endpoint.explain(action, err)
+	f.sentBelow, err = stored.sentBelow(ctx, key)
+	return f, s.endpoint.explain(readPosition, err)
 }
-
-// mirrored says that the destination is a stream, which deduplicates and has a position of its own.
-func (s *Source) mirrored() bool { return s.link.To.Kind == config.Stream }

@@ -53,7 +53,7 @@ type Record struct {
 	Err         error
 }
 
-func parseChunk(f *fields) (Chunk, error) {
+func parseChunk(f *decoder) (Chunk, error) {
 	magic, kind, entries, records := f.u8()>>4, f.u8(), f.u16(), f.u32()
 	chunk := Chunk{Time: time.UnixMilli(int64(f.u64()))}
 	f.u64() // the epoch
@@ -61,7 +61,7 @@ func parseChunk(f *fields) (Chunk, error) {
 	chunk.End = chunk.First + uint64(records)
 	checksum, size := f.u32(), f.u32()
 	f.u64() // the sizes of the trailer, which follows the data, and of the Bloom filter, which is not sent
-	data := fields{rest: f.take(size)}
+	data := decoder{rest: f.take(size)}
 	if f.err != nil || magic != chunkMagic {
 		return Chunk{}, errMalformed
 	}
@@ -128,7 +128,7 @@ func (e entry) open(limit int64) ([][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := fields{rest: plain}
+	f := decoder{rest: plain}
 	messages := make([][]byte, 0, min(int(e.records), len(plain)/4))
 	for len(f.rest) > 0 && len(messages) < int(e.records) {
 		messages = append(messages, f.take(f.u32()))

@@ -45,7 +45,7 @@ func TestDamagedChunksAreRefused(t *testing.T) {
 		"cut": whole[:len(whole)-1], "flipped": flipped, "no magic": append([]byte{0}, whole[1:]...),
 		"too few records": encodeChunk(2, 3, simple("a", "b")), "too many entries": encodeChunk(1, 1, simple("a", "b")),
 	} {
-		if _, err := parseChunk(&fields{rest: raw}); err == nil {
+		if _, err := parseChunk(&decoder{rest: raw}); err == nil {
 			t.Errorf("%s: accepted", name)
 		}
 	}
@@ -61,7 +61,7 @@ func TestBatchThatCannotBeOpenedIsPassedOnWholeAndKeepsItsOffsets(t *testing.T) 
 		"too large":       batch(gzipCodec, len(bomb), zipped(bomb)),
 		"larger than put": batch(gzipCodec, limit, zipped(bomb)),
 	} {
-		chunk, err := parseChunk(&fields{rest: encodeChunk(3, 4, slices.Concat(simple("a"), entry, simple("d")))})
+		chunk, err := parseChunk(&decoder{rest: encodeChunk(3, 4, slices.Concat(simple("a"), entry, simple("d")))})
 		got := slices.Collect(chunk.Records(0, limit))
 		if err != nil || len(got) != 3 || got[1].Err == nil || !bytes.HasSuffix(entry, got[1].Data) || len(got[1].Data) == 0 ||
 			got[1].Offset != 101 || got[1].End != 103 || got[2].Offset != 103 || string(got[2].Data) != "d" {
@@ -77,8 +77,8 @@ func FuzzRecordsCoverTheChunksOffsets(f *testing.F) {
 		f.Add(uint16(2), uint32(3), []byte(slices.Concat(simple("a"), batch(codec, len(plain), zipped(plain)))))
 	}
 	f.Fuzz(func(t *testing.T, entries uint16, records uint32, data []byte) {
-		_, _ = parseChunk(&fields{rest: data})
-		chunk, err := parseChunk(&fields{rest: encodeChunk(entries, records, data)})
+		_, _ = parseChunk(&decoder{rest: data})
+		chunk, err := parseChunk(&decoder{rest: encodeChunk(entries, records, data)})
 		if err != nil {
 			return
 		}

@@ -38,13 +38,13 @@ func (c *Conn) Topology(ctx context.Context, stream string) (Topology, error) {
 
 // Create makes a stream.
 func (c *Conn) Create(ctx context.Context, stream string, arguments map[string]string) error {
-	_, err := c.ask(ctx, request(cmdCreate).text(stream).table(arguments))
+	_, err := c.callOK(ctx, request(cmdCreate).text(stream).table(arguments))
 	return err
 }
 
 // CreateSuperStream makes a super stream with a partition for each binding key. It needs RabbitMQ 3.13.
 func (c *Conn) CreateSuperStream(ctx context.Context, name string, partitions, keys []string, arguments map[string]string) error {
-	_, err := c.ask(ctx, request(cmdCreateSuperStream).text(name).texts(partitions).texts(keys).table(arguments))
+	_, err := c.callOK(ctx, request(cmdCreateSuperStream).text(name).texts(partitions).texts(keys).table(arguments))
 	return err
 }
 
@@ -59,7 +59,7 @@ func (c *Conn) Route(ctx context.Context, superStream, key string) ([]string, er
 }
 
 func (c *Conn) list(ctx context.Context, f frame) ([]string, error) {
-	answer, err := c.ask(ctx, f)
+	answer, err := c.callOK(ctx, f)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ type Stats struct {
 
 // Stats needs RabbitMQ 3.11.
 func (c *Conn) Stats(ctx context.Context, stream string) (Stats, error) {
-	answer, err := c.ask(ctx, request(cmdStats).text(stream))
+	answer, err := c.callOK(ctx, request(cmdStats).text(stream))
 	if err != nil {
 		return Stats{}, err
 	}
@@ -85,18 +85,18 @@ func (c *Conn) Stats(ctx context.Context, stream string) (Stats, error) {
 	return Stats{First: values["first_chunk_id"], Committed: values["committed_chunk_id"]}, answer.err
 }
 
-// Sequence returns the highest publishing id that a stream holds from a producer, or 0.
-func (c *Conn) Sequence(ctx context.Context, stream, producer string) (uint64, error) {
-	answer, err := c.ask(ctx, request(cmdQuerySequence).text(producer).text(stream))
+// QuerySequence returns the highest publishing id that a stream holds from a producer, or 0.
+func (c *Conn) QuerySequence(ctx context.Context, stream, producer string) (uint64, error) {
+	answer, err := c.callOK(ctx, request(cmdQuerySequence).text(producer).text(stream))
 	if err != nil {
 		return 0, err
 	}
 	return answer.u64(), answer.err
 }
 
-// Offset returns the number that a stream keeps under a name.
-func (c *Conn) Offset(ctx context.Context, stream, name string) (offset uint64, found bool, err error) {
-	answer, err := c.ask(ctx, request(cmdQueryOffset).text(name).text(stream))
+// QueryOffset returns the number that a stream keeps under a name.
+func (c *Conn) QueryOffset(ctx context.Context, stream, name string) (offset uint64, found bool, err error) {
+	answer, err := c.callOK(ctx, request(cmdQueryOffset).text(name).text(stream))
 	if errors.Is(err, errNoOffset) {
 		return 0, false, nil
 	} else if err != nil {
@@ -108,5 +108,5 @@ func (c *Conn) Offset(ctx context.Context, stream, name string) (offset uint64, 
 // StoreOffset has a stream keep a number under a name. There is no answer, but a connection's stores
 // and queries take effect in order.
 func (c *Conn) StoreOffset(stream, name string, offset uint64) error {
-	return c.send(newFrame(cmdStoreOffset).text(name).text(stream).u64(offset).sealed())
+	return c.send(newFrame(cmdStoreOffset).text(name).text(stream).u64(offset).sized())
 }

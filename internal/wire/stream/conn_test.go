@@ -34,8 +34,8 @@ func TestOpenFailsOnAPeerThatIsNoBroker(t *testing.T) {
 		"a web server":  {[]byte("HTTP/1.1 400 Bad Request\r\n"), ErrProtocol},
 		"an empty size": {make([]byte, 8), ErrProtocol},
 		"a huge chunk":  {frame{}.u32(1 << 31).u16(uint16(cmdDeliver)).u16(1), ErrChunkTooLarge},
-		"a refusal":     {newFrame(cmdPeerProperties | response).u32(1).u16(uint16(ErrAccess)).sealed(), ErrAccess},
-		"a cut answer":  {newFrame(cmdPeerProperties | response).u32(1).u16(uint16(codeOK)).u32(1 << 30).sealed(), errMalformed},
+		"a refusal":     {newFrame(cmdPeerProperties | response).u32(1).u16(uint16(ErrAccess)).sized(), ErrAccess},
+		"a cut answer":  {newFrame(cmdPeerProperties | response).u32(1).u16(uint16(codeOK)).u32(1 << 30).sized(), errMalformed},
 	} {
 		if _, err := Open(t.Context(), peer(t, c.says), Options{MaxChunk: 1 << 20}); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
@@ -47,15 +47,15 @@ func TestOpenGivesUpOnSilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
 		_, err := Open(t.Context(), peer(t, nil), Options{})
-		if err == nil || !strings.Contains(err.Error(), "nothing was heard") || time.Since(began) != handshakeSilence {
+		if err == nil || !strings.Contains(err.Error(), "nothing was heard") || time.Since(began) != handshakeTimeout {
 			t.Errorf("after %v: %v", time.Since(began), err)
 		}
 	})
 }
 
-func TestProducerKeepsFramesWithinTheBrokersLimit(t *testing.T) {
+func TestPublisherKeepsFramesWithinTheBrokersLimit(t *testing.T) {
 	const limit = 200
-	p := Producer{conn: &Conn{Broker: Broker{MaxFrame: limit}}, filters: true}
+	p := Publisher{conn: &Conn{Broker: Broker{MaxFrame: limit}}, filters: true}
 	for id := range uint64(50) {
 		if err := p.Add(id, []string{"", "", "north"}[id/4%3], make([]byte, 3*id)); err != nil {
 			t.Fatal(err)
@@ -65,8 +65,8 @@ func TestProducerKeepsFramesWithinTheBrokersLimit(t *testing.T) {
 		t.Error("a message that fits no frame was accepted")
 	}
 	id := uint64(0)
-	for all := (fields{rest: p.frames}); len(all.rest) > 0; {
-		f := fields{rest: all.take(all.u32())}
+	for all := (decoder{rest: p.frames}); len(all.rest) > 0; {
+		f := decoder{rest: all.take(all.u32())}
 		size, _, version, _ := len(f.rest)+4, f.u16(), f.u16(), f.u8()
 		for range f.each {
 			if f.u64() != id || (version == 2) != (id/4%3 == 2) || version == 2 && f.text() != "north" || len(f.take(f.u32())) != int(3*id) {
@@ -85,15 +85,15 @@ func TestProducerKeepsFramesWithinTheBrokersLimit(t *testing.T) {
 
 // A frame is only ever taken for a confirm if all of it is there.
 func FuzzDispatch(f *testing.F) {
-	f.Add(uint16(cmdPublishConfirm), []byte(frame{only}.u32(2).u64(1).u64(2)))
-	f.Add(uint16(cmdDeliver), append([]byte{only}, encodeChunk(1, 1, simple("a"))...))
+	f.Add(uint16(cmdPublishConfirm), []byte(frame{soleID}.u32(2).u64(1).u64(2)))
+	f.Add(uint16(cmdDeliver), append([]byte{soleID}, encodeChunk(1, 1, simple("a"))...))
 	for _, key := range []command{cmdPublishError, cmdMetadataUpdate, cmdClose, cmdCredit | response, cmdTune, cmdStats | response} {
 		f.Add(uint16(key), []byte(frame{}.u32(1).text("a")))
 	}
 	f.Fuzz(func(t *testing.T, key uint16, body []byte) {
 		confirmed := false
-		c := Conn{tuned: make(chan *fields, 1), onChunk: func(Chunk) {}, onConfirm: func(uint64) { confirmed = true }}
-		if err := c.dispatch(command(key), &fields{rest: body}); confirmed && (err != nil || command(key) != cmdPublishConfirm) {
+		c := Conn{tuned: make(chan *decoder, 1), onChunk: func(Chunk) {}, onConfirm: func(uint64) { confirmed = true }}
+		if err := c.dispatch(command(key), &decoder{rest: body}); confirmed && (err != nil || command(key) != cmdPublishConfirm) {
 			t.Errorf("frame %#x was taken for a confirm: %v", key, err)
 		}
 	})

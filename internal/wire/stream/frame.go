@@ -40,39 +40,42 @@ const (
 	response command = 0x8000 // set in the key of an answer
 )
 
+// soleID is the id of every subscription and publisher, since a Conn has one of each at most.
+const soleID = 0
+
 // Code is a broker's answer, where that is not success.
 type Code uint16
 
 // The codes that callers tell apart.
 const (
-	codeOK         Code = 0x01
-	ErrNoStream    Code = 0x02
-	ErrExists      Code = 0x05
-	ErrUnavailable Code = 0x06
-	ErrMechanism   Code = 0x07
-	ErrLogin       Code = 0x08
-	ErrLoopback    Code = 0x0b
-	ErrVHost       Code = 0x0c
-	ErrAccess      Code = 0x10
-	ErrCondition   Code = 0x11
-	errNoOffset    Code = 0x13
+	codeOK          Code = 0x01
+	ErrNoStream     Code = 0x02
+	ErrExists       Code = 0x05
+	ErrUnavailable  Code = 0x06
+	ErrMechanism    Code = 0x07
+	ErrLogin        Code = 0x08
+	ErrLoopback     Code = 0x0b
+	ErrVHost        Code = 0x0c
+	ErrAccess       Code = 0x10
+	ErrPrecondition Code = 0x11
+	errNoOffset     Code = 0x13
 )
 
 var codeTexts = map[Code]string{
-	ErrNoStream:    "no such stream",
-	ErrExists:      "it exists already",
-	ErrUnavailable: "the stream is not available",
-	ErrMechanism:   "the login mechanism is not enabled",
-	ErrLogin:       "the login was refused",
-	0x09:           "the login is malformed",
-	ErrLoopback:    "the user may connect only from the broker's own machine",
-	ErrVHost:       "the vhost is missing or closed to the user",
-	0x0d:           "the broker does not know the command",
-	0x0e:           "a frame is too large",
-	0x0f:           "the broker failed internally",
-	ErrAccess:      "access refused",
-	ErrCondition:   "a precondition failed",
-	0x12:           "the broker dropped the publisher",
+	ErrNoStream:     "no such stream",
+	ErrExists:       "it exists already",
+	ErrUnavailable:  "the stream is not available",
+	ErrMechanism:    "the login mechanism is not enabled",
+	ErrLogin:        "the login was refused",
+	0x09:            "the login is malformed",
+	ErrLoopback:     "the user may connect only from the broker's own machine",
+	ErrVHost:        "the vhost is missing or closed to the user",
+	0x0d:            "the broker does not know the command",
+	0x0e:            "a frame is too large",
+	0x0f:            "the broker failed internally",
+	ErrAccess:       "access refused",
+	ErrPrecondition: "a precondition failed",
+	0x12:            "the broker dropped the publisher",
 }
 
 func (c Code) Error() string {
@@ -89,7 +92,7 @@ type frame []byte
 
 func newFrame(c command) frame { return make(frame, 4, 64).u16(uint16(c)).u16(1) }
 
-func (f frame) soleID() frame         { return append(f, only) }
+func (f frame) u8(n uint8) frame      { return append(f, n) }
 func (f frame) u16(n uint16) frame    { return binary.BigEndian.AppendUint16(f, n) }
 func (f frame) u32(n uint32) frame    { return binary.BigEndian.AppendUint32(f, n) }
 func (f frame) u64(n uint64) frame    { return binary.BigEndian.AppendUint64(f, n) }
@@ -112,19 +115,19 @@ func (f frame) table(pairs map[string]string) frame {
 	return f
 }
 
-// sealed fills in the size.
-func (f frame) sealed() frame {
+// sized fills in the size, once the frame is complete.
+func (f frame) sized() frame {
 	binary.BigEndian.PutUint32(f, uint32(len(f)-4))
 	return f
 }
 
-// fields is a frame being read. Reading past its end sets err and returns zeros from then on.
-type fields struct {
+// decoder reads the fields of a frame. Reading past its end sets err and returns zeros from then on.
+type decoder struct {
 	rest []byte
 	err  error
 }
 
-func (f *fields) take(n uint32) []byte {
+func (f *decoder) take(n uint32) []byte {
 	if uint64(n) > uint64(len(f.rest)) {
 		f.rest, f.err = nil, errMalformed
 		return nil
@@ -134,21 +137,21 @@ func (f *fields) take(n uint32) []byte {
 	return taken
 }
 
-func (f *fields) unsigned(size uint32) (n uint64) {
+func (f *decoder) unsigned(size uint32) (n uint64) {
 	for _, b := range f.take(size) {
 		n = n<<8 | uint64(b)
 	}
 	return n
 }
 
-func (f *fields) u8() uint8    { return uint8(f.unsigned(1)) }
-func (f *fields) u16() uint16  { return uint16(f.unsigned(2)) }
-func (f *fields) u32() uint32  { return uint32(f.unsigned(4)) }
-func (f *fields) u64() uint64  { return f.unsigned(8) }
-func (f *fields) text() string { return string(f.take(uint32(f.u16()))) }
+func (f *decoder) u8() uint8    { return uint8(f.unsigned(1)) }
+func (f *decoder) u16() uint16  { return uint16(f.unsigned(2)) }
+func (f *decoder) u32() uint32  { return uint32(f.unsigned(4)) }
+func (f *decoder) u64() uint64  { return f.unsigned(8) }
+func (f *decoder) text() string { return string(f.take(uint32(f.u16()))) }
 
 // each reads a count, and iterates that many times or until the frame runs out.
-func (f *fields) each(yield func() bool) {
+func (f *decoder) each(yield func() bool) {
 	for n := f.u32(); n > 0 && f.err == nil; n-- {
 		if !yield() {
 			return
@@ -156,14 +159,14 @@ func (f *fields) each(yield func() bool) {
 	}
 }
 
-func (f *fields) texts() (list []string) {
+func (f *decoder) texts() (list []string) {
 	for range f.each {
 		list = append(list, f.text())
 	}
 	return list
 }
 
-func (f *fields) table() map[string]string {
+func (f *decoder) table() map[string]string {
 	pairs := map[string]string{}
 	for range f.each {
 		key := f.text()
@@ -173,7 +176,7 @@ func (f *fields) table() map[string]string {
 }
 
 // code reads a response code as an error.
-func (f *fields) code() error {
+func (f *decoder) code() error {
 	if c := Code(f.u16()); f.err == nil && c != codeOK {
 		return c
 	}

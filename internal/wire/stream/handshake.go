@@ -14,8 +14,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/build"
 )
 
-// handshakeSilence outlasts the three seconds that a broker waits before it refuses a login.
-const handshakeSilence = 6 * time.Second
+// handshakeTimeout outlasts the three seconds that a broker waits before it refuses a login.
+const handshakeTimeout = 6 * time.Second
 
 // ErrProtocol means that the peer is no stream listener, or a broken one.
 var ErrProtocol = errors.New("the peer does not speak the stream protocol")
@@ -49,22 +49,22 @@ func (b Broker) AtLeast(major, minor int) bool {
 
 // Open logs in. It owns the socket, whether or not it succeeds; the context bounds only the login.
 func Open(ctx context.Context, socket Socket, options Options) (*Conn, error) {
-	c := &Conn{socket: socket, options: options, calls: map[uint32]chan *fields{}, tuned: make(chan *fields, 1)}
+	c := &Conn{socket: socket, options: options, calls: map[uint32]chan *decoder{}, tuned: make(chan *decoder, 1)}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.silence.Store(int64(handshakeSilence))
-	c.workers.Go(func() { _ = c.fail(c.read()) })
+	c.readTimeout.Store(int64(handshakeTimeout))
+	c.workers.Go(func() { _ = c.fail(c.readLoop()) })
 	defer context.AfterFunc(ctx, func() { _ = c.fail(context.Cause(ctx)) })()
-	for _, step := range []func(context.Context) error{c.introduce, c.authenticate, c.tune} {
+	for _, step := range []func(context.Context) error{c.exchangeProperties, c.authenticate, c.tune} {
 		if err := step(ctx); err != nil {
-			c.Drop()
+			c.Abort()
 			return nil, err
 		}
 	}
 	return c, nil
 }
 
-func (c *Conn) introduce(ctx context.Context) error {
-	answer, err := c.ask(ctx, request(cmdPeerProperties).table(map[string]string{
+func (c *Conn) exchangeProperties(ctx context.Context) error {
+	answer, err := c.callOK(ctx, request(cmdPeerProperties).table(map[string]string{
 		"connection_name": c.options.Name, "product": "wanbridge", "version": build.Version(), "platform": "Go",
 	}))
 	if err != nil {
@@ -76,14 +76,14 @@ func (c *Conn) introduce(ctx context.Context) error {
 }
 
 func (c *Conn) authenticate(ctx context.Context) error {
-	if _, err := c.ask(ctx, request(cmdSASLHandshake)); err != nil {
+	if _, err := c.callOK(ctx, request(cmdSASLHandshake)); err != nil {
 		return err
 	}
-	mechanism, proof := "PLAIN", "\x00"+c.options.Username+"\x00"+c.options.Password.Reveal()
+	mechanism, credentials := "PLAIN", "\x00"+c.options.Username+"\x00"+c.options.Password.Reveal()
 	if c.options.External {
-		mechanism, proof = "EXTERNAL", ""
+		mechanism, credentials = "EXTERNAL", ""
 	}
-	_, err := c.ask(ctx, request(cmdSASLAuthenticate).text(mechanism).opaque(proof))
+	_, err := c.callOK(ctx, request(cmdSASLAuthenticate).text(mechanism).opaque(credentials))
 	return err
 }
 
@@ -96,16 +96,16 @@ func (c *Conn) tune(ctx context.Context) error {
 	maxFrame := offer.u32()
 	c.Broker.MaxFrame = int(min(cmp.Or(maxFrame, math.MaxInt32), math.MaxInt32))
 	heartbeat := max(c.options.Heartbeat.Round(time.Second), time.Second)
-	if err := c.send(newFrame(cmdTune).u32(maxFrame).u32(uint32(heartbeat / time.Second)).sealed()); err != nil {
+	if err := c.send(newFrame(cmdTune).u32(maxFrame).u32(uint32(heartbeat / time.Second)).sized()); err != nil {
 		return err
 	}
-	answer, err := c.ask(ctx, request(cmdOpen).text(c.options.VHost))
+	answer, err := c.callOK(ctx, request(cmdOpen).text(c.options.VHost))
 	if err != nil {
 		return err
 	}
 	properties := answer.table()
 	c.Broker.Node = net.JoinHostPort(properties["advertised_host"], properties["advertised_port"])
-	c.silence.Store(int64(2 * heartbeat))
-	c.workers.Go(func() { c.beat(heartbeat / 2) })
+	c.readTimeout.Store(int64(2 * heartbeat))
+	c.workers.Go(func() { c.sendHeartbeats(heartbeat / 2) })
 	return answer.err
 }

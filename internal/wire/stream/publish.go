@@ -14,8 +14,8 @@ const (
 	frameTarget = 128 << 10
 )
 
-// Producer publishes to one stream under a name. One goroutine uses it.
-type Producer struct {
+// Publisher publishes to one stream under a name. One goroutine uses it.
+type Publisher struct {
 	conn    *Conn
 	filters bool
 
@@ -25,17 +25,17 @@ type Producer struct {
 	filtered bool
 }
 
-// Produce declares the connection's producer. The stream discards, and confirms, any message whose id
-// is not above the last that it has from this name. Confirmed is told of ids up to which all are stored.
-func (c *Conn) Produce(ctx context.Context, stream, name string, confirmed func(id uint64)) (*Producer, error) {
+// DeclarePublisher declares the connection's publisher. The stream discards, and confirms, any message whose id
+// is not above the last that it has from this name. The confirmed callback gets an id up to which all are stored.
+func (c *Conn) DeclarePublisher(ctx context.Context, stream, name string, confirmed func(id uint64)) (*Publisher, error) {
 	c.mu.Lock()
 	c.onConfirm = confirmed
 	c.mu.Unlock()
-	if _, err := c.ask(ctx, request(cmdDeclarePublisher).soleID().text(name).text(stream)); err != nil {
+	if _, err := c.callOK(ctx, request(cmdDeclarePublisher).u8(soleID).text(name).text(stream)); err != nil {
 		return nil, err
 	}
 	filters, err := c.takesFilters(ctx)
-	return &Producer{conn: c, filters: filters}, err
+	return &Publisher{conn: c, filters: filters}, err
 }
 
 // takesFilters reports whether the broker accepts version 2 of the publish command. On 3.13 that depends
@@ -44,7 +44,7 @@ func (c *Conn) takesFilters(ctx context.Context) (bool, error) {
 	if !c.Broker.AtLeast(3, 13) || c.Broker.AtLeast(4, 0) {
 		return c.Broker.AtLeast(4, 0), nil
 	}
-	answer, err := c.ask(ctx, request(cmdVersions).u32(1).u16(uint16(cmdPublish)).u16(1).u16(2))
+	answer, err := c.callOK(ctx, request(cmdVersions).u32(1).u16(uint16(cmdPublish)).u16(1).u16(2))
 	if err != nil {
 		return false, err
 	}
@@ -56,8 +56,8 @@ func (c *Conn) takesFilters(ctx context.Context) (bool, error) {
 	return false, answer.err
 }
 
-// Add puts a message in line for Flush, or returns why it can never be published. The filter value may be "".
-func (p *Producer) Add(id uint64, filter string, message []byte) error {
+// Add buffers a message until Flush, or returns why it can never be published. The filter value may be "".
+func (p *Publisher) Add(id uint64, filter string, message []byte) error {
 	filtered := filter != "" && p.filters
 	size := 8 + 4 + len(message)
 	if filtered {
@@ -80,25 +80,25 @@ func (p *Producer) Add(id uint64, filter string, message []byte) error {
 	p.frames = append(p.frames.u32(uint32(len(message))), message...)
 	p.count++
 	binary.BigEndian.PutUint32(p.frames[p.open+publishHead-4:], p.count)
-	p.frames[p.open:].sealed()
+	p.frames[p.open:].sized()
 	return nil
 }
 
 // startFrame uses version 2 of the command for messages with filter values, and only for those.
-func (p *Producer) startFrame(filtered bool) {
+func (p *Publisher) startFrame(filtered bool) {
 	version := uint16(1)
 	if filtered {
 		version = 2
 	}
 	p.open, p.count, p.filtered = len(p.frames), 0, filtered
-	p.frames = p.frames.u32(0).u16(uint16(cmdPublish)).u16(version).soleID().u32(0)
+	p.frames = p.frames.u32(0).u16(uint16(cmdPublish)).u16(version).u8(soleID).u32(0)
 }
 
 // Full says that enough is waiting to be worth a Flush.
-func (p *Producer) Full() bool { return len(p.frames) >= frameTarget }
+func (p *Publisher) Full() bool { return len(p.frames) >= frameTarget }
 
 // Flush sends what was added. It blocks while the broker is not reading.
-func (p *Producer) Flush() error {
+func (p *Publisher) Flush() error {
 	err := p.conn.send(p.frames)
 	p.frames, p.count = p.frames[:0], 0
 	return err

@@ -5,63 +5,60 @@ import (
 	"time"
 )
 
-// A connection here has one subscription or one publisher at most, so all have this id.
-const only = 0
-
-// From is where a subscription starts. The broker starts it with a whole chunk, at the oldest offset
+// OffsetSpec is where a subscription starts. The broker starts it with a whole chunk, at the oldest offset
 // if the one asked for is gone, and at the end if that one is still to come.
-type From struct {
+type OffsetSpec struct {
 	kind uint16
 	at   uint64
 }
 
-// The places that take no argument.
+// The offset specifications that take no argument.
 var (
-	First = From{kind: 1}
-	Last  = From{kind: 2} // the newest chunk of messages
-	Next  = From{kind: 3}
+	First = OffsetSpec{kind: 1}
+	Last  = OffsetSpec{kind: 2} // the newest chunk of messages
+	Next  = OffsetSpec{kind: 3}
 )
 
 // AtOffset is the chunk that holds an offset.
-func AtOffset(offset uint64) From { return From{4, offset} }
+func AtOffset(offset uint64) OffsetSpec { return OffsetSpec{4, offset} }
 
 // AtTime is the first chunk written at or after a time.
-func AtTime(t time.Time) From { return From{5, uint64(t.UnixMilli())} }
+func AtTime(t time.Time) OffsetSpec { return OffsetSpec{5, uint64(t.UnixMilli())} }
 
 // Subscribe passes a stream's chunks to a handler, one for each credit. The connection is not read while
 // the handler runs. The broker's own chunks come too, so that offsets are consecutive unless some are gone.
-func (c *Conn) Subscribe(ctx context.Context, stream string, from From, handler func(Chunk)) error {
+func (c *Conn) Subscribe(ctx context.Context, stream string, from OffsetSpec, handler func(Chunk)) error {
 	return c.subscribe(ctx, stream, from, "all", handler)
 }
 
-func (c *Conn) subscribe(ctx context.Context, stream string, from From, selector string, handler func(Chunk)) error {
+func (c *Conn) subscribe(ctx context.Context, stream string, from OffsetSpec, selector string, handler func(Chunk)) error {
 	c.mu.Lock()
 	c.onChunk = handler
 	c.mu.Unlock()
-	f := request(cmdSubscribe).soleID().text(stream).u16(from.kind)
+	f := request(cmdSubscribe).u8(soleID).text(stream).u16(from.kind)
 	if from.kind > Next.kind {
 		f = f.u64(from.at)
 	}
-	_, err := c.ask(ctx, f.u16(0).table(map[string]string{"chunk_selector": selector}))
+	_, err := c.callOK(ctx, f.u16(0).table(map[string]string{"chunk_selector": selector}))
 	return err
 }
 
 // Credit lets the broker send more chunks, up to 32767 at a time.
 func (c *Conn) Credit(chunks int) error {
-	return c.send(newFrame(cmdCredit).soleID().u16(uint16(chunks)).sealed())
+	return c.send(newFrame(cmdCredit).u8(soleID).u16(uint16(chunks)).sized())
 }
 
 // Unsubscribe ends the subscription.
 func (c *Conn) Unsubscribe(ctx context.Context) error {
-	_, err := c.ask(ctx, request(cmdUnsubscribe).soleID())
+	_, err := c.callOK(ctx, request(cmdUnsubscribe).u8(soleID))
 	return err
 }
 
-// Peek returns the first chunk of messages from a place, if there is one now.
-func (c *Conn) Peek(ctx context.Context, stream string, from From) (chunk Chunk, found bool, err error) {
+// Peek returns the first chunk of messages from an offset specification, if there is one now.
+func (c *Conn) Peek(ctx context.Context, stream string, from OffsetSpec) (chunk Chunk, found bool, err error) {
 	// The broker spends a credit before it reads on, so the chunk precedes the answer to Unsubscribe.
 	chunks := make(chan Chunk, 1)
-	if err := c.subscribe(ctx, stream, from, "user_data", Offer(chunks)); err != nil {
+	if err := c.subscribe(ctx, stream, from, "user_data", SendOrDrop(chunks)); err != nil {
 		return Chunk{}, false, err
 	}
 	if err := c.Credit(1); err != nil {
@@ -73,8 +70,8 @@ func (c *Conn) Peek(ctx context.Context, stream string, from From) (chunk Chunk,
 	return <-chunks, true, nil
 }
 
-// Offer is a handler that puts chunks in a channel while it has room.
-func Offer(chunks chan<- Chunk) func(Chunk) {
+// SendOrDrop is a handler that puts chunks in a channel, and drops those for which it has no room.
+func SendOrDrop(chunks chan<- Chunk) func(Chunk) {
 	return func(chunk Chunk) {
 		select {
 		case chunks <- chunk:
@@ -83,20 +80,20 @@ func Offer(chunks chan<- Chunk) func(Chunk) {
 	}
 }
 
-// Pass is a handler that waits to put each chunk in a channel, until left is closed.
-func Pass(chunks chan<- Chunk, left <-chan struct{}) func(Chunk) {
+// SendUntil is a handler that waits to put each chunk in a channel, until done is closed.
+func SendUntil(chunks chan<- Chunk, done <-chan struct{}) func(Chunk) {
 	return func(chunk Chunk) {
 		select {
 		case chunks <- chunk:
-		case <-left:
+		case <-done:
 		}
 	}
 }
 
-// Await returns the next chunk that a handler puts in a channel. It gives up with ErrUnavailable once
+// AwaitChunk returns the next chunk that a handler puts in a channel. It gives up with ErrUnavailable once
 // nothing but heartbeats has arrived for a time, so a large chunk on a slow line is waited for.
-func (c *Conn) Await(ctx context.Context, chunks <-chan Chunk, patience time.Duration) (Chunk, error) {
-	ticker := time.NewTicker(patience)
+func (c *Conn) AwaitChunk(ctx context.Context, chunks <-chan Chunk, timeout time.Duration) (Chunk, error) {
+	ticker := time.NewTicker(timeout)
 	defer ticker.Stop()
 	for {
 		select {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
@@ -18,28 +17,30 @@ const (
 	// bias is added to every stored number. A broker forgets a stored offset that is below the oldest one
 	// that retention has left, and no stream will ever be this long.
 	bias = 1 << 62
-	// unbounded is the highest number that can be stored.
-	unbounded = bias - 1
+	// maxStored is the highest number that can be stored.
+	maxStored = bias - 1
 	// wordSize is how many bytes of a text fit in one number.
 	wordSize = 7
 )
 
-// shelf is the numbers stored in one stream.
-type shelf struct {
+// offsetStore keeps named numbers in one stream, as stored offsets.
+type offsetStore struct {
 	conn   *streamwire.Conn
 	stream string
 }
 
-func (s shelf) load(ctx context.Context, name string) (n uint64, found bool, err error) {
-	stored, found, err := s.conn.Offset(ctx, s.stream, name)
+func (s offsetStore) load(ctx context.Context, name string) (n uint64, found bool, err error) {
+	stored, found, err := s.conn.QueryOffset(ctx, s.stream, name)
 	return stored &^ bias, found, err
 }
 
 // send stores a number without waiting to hear that it arrived.
-func (s shelf) send(name string, n uint64) error { return s.conn.StoreOffset(s.stream, name, n|bias) }
+func (s offsetStore) send(name string, n uint64) error {
+	return s.conn.StoreOffset(s.stream, name, n|bias)
+}
 
-// store reads the number back, which shows that it arrived and so did all that were sent before it.
-func (s shelf) store(ctx context.Context, name string, n uint64) error {
+// store stores a number and reads it back, which shows that it arrived, and so did all that were sent before it.
+func (s offsetStore) store(ctx context.Context, name string, n uint64) error {
 	if err := s.send(name, n); err != nil {
 		return err
 	}
@@ -50,13 +51,9 @@ func (s shelf) store(ctx context.Context, name string, n uint64) error {
 	return err
 }
 
-func wordName(text uint64, index int) string {
-	return storedName("@text", strconv.FormatUint(text, 16), strconv.Itoa(index))
-}
-
 // storeText stores a link's name. A stream keeps only numbers, so the text is spelled out under its digest
 // first, and then one store makes the entry point to it. The last word ends in a zero byte.
-func (s shelf) storeText(ctx context.Context, name, text string) error {
+func (s offsetStore) storeText(ctx context.Context, name, text string) error {
 	sum, index := digest(text), 0
 	for letters := range slices.Chunk([]byte(text+"\x00"), wordSize) {
 		var word [8]byte
@@ -69,11 +66,11 @@ func (s shelf) storeText(ctx context.Context, name, text string) error {
 	return s.store(ctx, name, sum)
 }
 
-// loadText returns usual where nothing is stored.
-func (s shelf) loadText(ctx context.Context, name, usual string) (string, error) {
+// loadText returns fallback where nothing is stored.
+func (s offsetStore) loadText(ctx context.Context, name, fallback string) (string, error) {
 	sum, found, err := s.load(ctx, name)
-	if err != nil || !found || sum == digest(usual) {
-		return usual, err
+	if err != nil || !found || sum == digest(fallback) {
+		return fallback, err
 	}
 	var text []byte
 	for index := 0; len(text) <= maxName && !bytes.HasSuffix(text, []byte{0}); index++ {
@@ -89,17 +86,17 @@ func (s shelf) loadText(ctx context.Context, name, usual string) (string, error)
 	return "", fmt.Errorf("the stored offset %q points to a name that is not there", name)
 }
 
-// locate turns a place into an offset, which only the chunk found there reveals. Storing a number makes
+// locate turns an offset specification into an offset, which only the chunk found there reveals. Storing a number makes
 // sure that there is one, even at the end of a quiet stream.
-func (s shelf) locate(ctx context.Context, from streamwire.From, patience time.Duration) (uint64, error) {
+func (s offsetStore) locate(ctx context.Context, from streamwire.OffsetSpec, timeout time.Duration) (uint64, error) {
 	chunks := make(chan streamwire.Chunk, 1)
-	if err := s.conn.Subscribe(ctx, s.stream, from, streamwire.Offer(chunks)); err != nil {
+	if err := s.conn.Subscribe(ctx, s.stream, from, streamwire.SendOrDrop(chunks)); err != nil {
 		return 0, err
 	}
 	if err := errors.Join(s.conn.Credit(1), s.send(storedName("@probe"), 0)); err != nil {
 		return 0, s.conn.Err()
 	}
 	// A subscription that outlived a timeout would make the broker refuse every later one on this connection.
-	chunk, err := s.conn.Await(ctx, chunks, patience)
+	chunk, err := s.conn.AwaitChunk(ctx, chunks, timeout)
 	return chunk.First, cmp.Or(err, s.conn.Unsubscribe(ctx))
 }

@@ -11,11 +11,11 @@ import (
 )
 
 // Watch adds the stream's backlog to each sample of the link's queues.
-func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
-	w := watcher{source: s}
+func (s *source) Watch(ctx context.Context, report func(engine.Sample)) {
+	w := backlogWatcher{source: s}
 	defer w.disconnect()
-	s.home.Watch(ctx, func(ctx context.Context, _ *amqp091.Conn) (engine.Sample, error) {
-		sample, err := w.look(ctx)
+	s.control.Watch(ctx, func(ctx context.Context, _ *amqp091.Conn) (engine.Sample, error) {
+		sample, err := w.sample(ctx)
 		if err != nil {
 			w.disconnect()
 		}
@@ -23,10 +23,10 @@ func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
 	}, report)
 }
 
-// watcher measures a backlog in offsets, and its age by the time in the chunk that it starts with. Both
-// can take reading a chunk, so it remembers the last that it read for each.
-type watcher struct {
-	source *Source
+// backlogWatcher measures the backlog in offsets, and its age by the time in its first chunk. Either can
+// take reading a chunk, so the watcher remembers what it last read at the head and at the tail.
+type backlogWatcher struct {
+	source *source
 	conn   *streamwire.Conn
 	seen   streamwire.Stats // at the sample before
 
@@ -40,65 +40,54 @@ type watcher struct {
 	}
 }
 
-func (w *watcher) disconnect() {
+func (w *backlogWatcher) disconnect() {
 	if w.conn != nil {
 		w.conn.Close()
 	}
-	*w = watcher{source: w.source}
+	*w = backlogWatcher{source: w.source}
 }
 
-func (w *watcher) look(ctx context.Context) (sample engine.Sample, err error) {
-	source := w.source.endpoint
+func (w *backlogWatcher) sample(ctx context.Context) (sample engine.Sample, err error) {
+	from := w.source.endpoint
 	if w.conn == nil {
-		if w.conn, err = source.open(ctx, watching); err != nil {
+		if w.conn, err = from.open(ctx, watching); err != nil {
 			return sample, err
 		}
 	}
 	began := time.Now()
-	now, _, err := shelf{w.conn, source.Name}.load(ctx, markName(ownName(w.source.link)))
+	now, _, err := offsetStore{w.conn, from.Name}.streamID(ctx, ownName(w.source.link))
 	sample.CallTime = time.Since(began)
 	switch f := w.source.latest.Load(); {
 	case err != nil, w.source.standby.Load():
-	case f == nil || f.book.mark != mark(now):
+	case f == nil || f.stored.key.id != now:
 		err = errors.New("the link has no position in it yet")
 	default:
 		sample.Ready, sample.Oldest, err = w.backlog(ctx, f)
 	}
-	return sample, source.explain("measure", err)
+	return sample, from.explain("measure", err)
 }
 
-func (w *watcher) backlog(ctx context.Context, f *feed) (ready int, oldest time.Time, err error) {
+func (w *backlogWatcher) backlog(ctx context.Context, f *feed) (ready int, oldest time.Time, err error) {
 	first, end, err := w.bounds(ctx)
 	if err != nil {
 		return 0, oldest, err
 	}
-	next, oldest := f.front()
+	next, oldest := f.backlogStart()
 	next = max(next, first)
 	if next >= end {
 		return 0, oldest, nil
 	}
 	if oldest.IsZero() {
-		if oldest, err = w.written(ctx, next); err != nil || oldest.IsZero() {
-			return 0, oldest, err // what is left is the broker's own chunks
+		if oldest, err = w.writtenAt(ctx, next); err != nil || oldest.IsZero() {
+			return 0, oldest, err // only chunks of stored offsets are left
 		}
 	}
 	return int(end - next), oldest, nil
 }
 
-// front returns the first offset that the link does not hold, and when the oldest that it does was written.
-func (f *feed) front() (next uint64, oldest time.Time) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.life.Err() != nil {
-		return f.position().scan, oldest
-	}
-	_, oldest, _ = f.unsettled.oldest()
-	return f.next, oldest
-}
-
 // bounds returns the stream's first offset and the one after its last message. A broker says only where
 // its newest chunk starts, which will do while the stream is growing. Once it is not, that chunk is read.
-func (w *watcher) bounds(ctx context.Context) (first, end uint64, err error) {
+func (w *backlogWatcher) bounds(ctx context.Context) (first, end uint64, err error) {
 	if !w.conn.Broker.AtLeast(3, 11) {
 		last, _, err := w.conn.Peek(ctx, w.source.endpoint.Name, streamwire.Last)
 		return 0, last.End, err
@@ -121,8 +110,8 @@ func (w *watcher) bounds(ctx context.Context) (first, end uint64, err error) {
 	return first, w.tail.end, nil
 }
 
-// written returns the time of the first message from an offset on, or zero if there is none.
-func (w *watcher) written(ctx context.Context, offset uint64) (time.Time, error) {
+// writtenAt returns the time of the first message from an offset on, or zero if there is none.
+func (w *backlogWatcher) writtenAt(ctx context.Context, offset uint64) (time.Time, error) {
 	if w.head.offset != offset || w.head.written.IsZero() {
 		chunk, _, err := w.conn.Peek(ctx, w.source.endpoint.Name, streamwire.AtOffset(offset))
 		if err != nil {

@@ -11,28 +11,29 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// checkOrigin fails if the source is not the stream that a link to a queue or an exchange was reading,
-// until the operator accepts it.
-//
-// Such a destination cannot keep the source's mark, so an empty queue beside the source has it as an
-// argument. A broker refuses to declare a queue again with other arguments, which is the whole comparison.
-func (s *Source) checkOrigin(ctx context.Context, conn *amqp091.Conn, now mark, at position) error {
+// A queue or an exchange cannot keep the source's stream id, as a destination stream does. So a Forwarder keeps it in
+// an argument of its origin queue, an empty queue beside the source. A broker refuses to declare a queue again with
+// other arguments, and that refusal shows that the source is another stream.
+
+// checkOriginQueue fails if the source is not the stream that the link was reading, until the operator accepts it.
+func (s *source) checkOriginQueue(ctx context.Context, conn *amqp091.Conn, now streamID, at position) error {
 	if s.link.From.Declare == config.DeclareNothing {
 		// With no queue of its own, the link knows only what this process has seen.
-		if before := s.latest.Load(); before != nil && before.book.mark != now && !accepts(s.link, now) {
-			return recreated(s.endpoint, now, "")
+		if before := s.latest.Load(); before != nil && before.stored.key.id != now && !accepts(s.link, now) {
+			return recreatedError(s.endpoint, now, "")
 		}
 		return nil
 	}
-	// A rename takes the former name's queue away, unless this stream has no position of that name.
+	// Taking over a position deletes the former name's origin queue. If that queue is still there and the link
+	// has no position, the former name read an earlier stream.
 	if former := s.link.RenamedFrom; former != "" && former != s.link.Name && !at.scanned && !s.formerNameIsTaken() && !accepts(s.link, now) && conn.Call(ctx, func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclarePassive(control.OriginQueue(former), true, false, false, false, nil)
 		return err
 	}) == nil {
-		return recreated(s.endpoint, now, "")
+		return recreatedError(s.endpoint, now, "")
 	}
 	name := control.OriginQueue(s.link.Name)
-	expired, err := originExpired(ctx, conn, name)
+	expired, err := originQueueExpired(ctx, conn, name)
 	if err != nil {
 		return err
 	}
@@ -40,10 +41,10 @@ func (s *Source) checkOrigin(ctx context.Context, conn *amqp091.Conn, now mark, 
 		s.journal.Gap(fmt.Sprintf("queue %q was deleted, as by a policy's `expires`, and the stream holds no position of the link's: "+
 			"if the stream was recreated meanwhile, what the link had not read of the old one is lost", name), 0)
 	}
-	if err := s.declareOrigin(ctx, conn, name, now); err != nil {
+	if err := s.declareOriginQueue(ctx, conn, name, now); err != nil {
 		return err
 	}
-	// A consumer keeps the queue from expiring while the link runs. The link can do without either safeguard.
+	// A consumer keeps the queue from expiring while the link runs. The link can do without it, and without the marker.
 	if err = control.SetMarker(ctx, conn, name); err == nil {
 		_, err = conn.Attend(ctx, name, func() {})
 	}
@@ -53,14 +54,14 @@ func (s *Source) checkOrigin(ctx context.Context, conn *amqp091.Conn, now mark, 
 	return err
 }
 
-func originExpired(ctx context.Context, conn *amqp091.Conn, name string) (bool, error) {
+func originQueueExpired(ctx context.Context, conn *amqp091.Conn, name string) (bool, error) {
 	if _, err := conn.Queue(ctx, name); amqp091.Code(err) != amqp.NotFound {
 		return false, nil // any other failure is the declaration's too
 	}
 	return control.HasMarker(ctx, conn, name)
 }
 
-func (s *Source) declareOrigin(ctx context.Context, conn *amqp091.Conn, name string, now mark) error {
+func (s *source) declareOriginQueue(ctx context.Context, conn *amqp091.Conn, name string, now streamID) error {
 	arguments := control.QueueArguments(s.link)
 	arguments[amqp.QueueMaxLenBytesArg] = int64(now)
 	err := control.Declare(ctx, conn, name, arguments)
@@ -68,17 +69,17 @@ func (s *Source) declareOrigin(ctx context.Context, conn *amqp091.Conn, name str
 	case amqp091.Code(err) != amqp.PreconditionFailed:
 		return err
 	case !accepts(s.link, now):
-		return recreated(s.endpoint, now, "")
+		return recreatedError(s.endpoint, now, "")
 	}
-	if err := s.forgetOrigins(ctx, conn, s.link.Name); err != nil {
+	if err := s.deleteOriginQueues(ctx, conn, s.link.Name); err != nil {
 		return err
 	}
 	return control.Declare(ctx, conn, name, arguments)
 }
 
-// forgetOrigins deletes the origin queues of some names, so that the next check takes the source as it finds it.
-func (s *Source) forgetOrigins(ctx context.Context, conn *amqp091.Conn, links ...string) error {
-	if s.mirrored() || s.link.From.Declare == config.DeclareNothing {
+// deleteOriginQueues deletes those of some link names, so that the next check takes the source as it finds it.
+func (s *source) deleteOriginQueues(ctx context.Context, conn *amqp091.Conn, links ...string) error {
+	if s.deduplicated || s.link.From.Declare == config.DeclareNothing {
 		return nil
 	}
 	for _, link := range links {

@@ -1,0 +1,170 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
+)
+
+// Mirror is both ends of a link that copies a stream into another, exactly once. Each message is published
+// under the link's producer name with an id made of its offset, and the destination discards the ids that
+// it has seen. The two ends are one thing because what the destination holds decides where the source is read.
+type Mirror struct {
+	link     config.Link
+	journal  engine.Journal
+	source   *source
+	from, to *endpoint
+}
+
+// NewMirror returns the ends of a link from a stream to a stream.
+func NewMirror(o Options) *Mirror {
+	s, to := newSource(o, true), destinationEndpoint(o.Link, o.Network)
+	to.template = &template{o.Link.From.Endpoint, o.Journal.Notice}
+	return &Mirror{link: o.Link, journal: o.Journal, source: s, from: s.endpoint, to: to}
+}
+
+// Ends returns what the engine runs.
+func (m *Mirror) Ends() (engine.Source, engine.Destination) { return m.source, m }
+
+// Open connects to the destination, and moves the source's feed to where the destination needs it.
+func (m *Mirror) Open(ctx context.Context, lane int) (engine.Publisher, error) {
+	if lane > 0 {
+		return nil, errors.New("a stream is copied over one lane, since its ids must arrive in order")
+	}
+	conn, err := m.to.open(ctx, publishing)
+	if err != nil {
+		return nil, err
+	}
+	f := m.source.latest.Load()
+	p := newPublisher(m.to, conn, m.link.To.FilterValue, f.confirm)
+	// Declared first: from here on, the deletion of the stream ends the connection.
+	p.out, err = conn.DeclarePublisher(ctx, m.to.Name, f.stored.key.producer(), p.onConfirm)
+	if err = m.to.explain("publish to", err); err == nil {
+		p.copies, err = m.reconcile(ctx, offsetStore{conn, m.to.Name}, f)
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// reconcile compares the feed's position with what the destination holds. It returns checkRules' index.
+func (m *Mirror) reconcile(ctx context.Context, destination offsetStore, f *feed) (*copyIndex, error) {
+	state, err := m.queryDestination(ctx, destination, f.stored)
+	if err == nil && state.isNew() {
+		err = m.checkFormerLinks(ctx, destination, f)
+	}
+	if err == nil {
+		err = m.checkRollback(ctx, f, state.lastID)
+	}
+	if err != nil {
+		return nil, err
+	}
+	found, err := f.resume(ctx, state)
+	if err != nil {
+		return nil, err
+	}
+	switch found {
+	case emptied:
+		m.journal.Notice(fmt.Sprintf("%s has none of the messages that were copied before, so it is filled again from from.start", m.to))
+	case truncated:
+		m.journal.Notice(fmt.Sprintf("%s lost messages that it had confirmed, so they are copied again from offset %d", m.to, state.lastID))
+	case forgotProducer:
+		m.journal.Gap(fmt.Sprintf("%s has forgotten this link's last id, as a stream with over 255 named producers does; "+
+			"the link carries on from its own position", m.to), 0)
+	case intact:
+	}
+	copies, err := m.checkRules(ctx, destination.conn.Broker, f, state.lastID)
+	if err != nil {
+		return nil, err
+	}
+	f.echoes.Store(newEchoDetector(m.from, m.to, destination.conn.Broker.Cluster))
+	return copies, m.recordPairing(ctx, destination, f.stored, state)
+}
+
+// queryDestination asks what the destination has from the source. It fails if the destination copies an
+// earlier stream of the source's name, until the operator accepts the present one.
+func (m *Mirror) queryDestination(ctx context.Context, destination offsetStore, stored *positionStore) (state destinationState, err error) {
+	id := stored.key.id
+	origin, underOwnName, err := destination.origin(ctx, m.link)
+	if err != nil {
+		return state, m.to.explain(readPosition, err)
+	}
+	if origin.id != 0 && origin.id != id && !accepts(m.link, id) {
+		// An earlier link of this name may have given the same stream another id.
+		if current, err := stored.offsets.isCurrent(ctx, origin); err != nil {
+			return state, m.from.explain(readPosition, err)
+		} else if !current {
+			return state, recreatedError(m.from, id, keepApartRemedy)
+		}
+	}
+	if state.copyID, _, err = destination.load(ctx, stored.key.entry(entryCopy)); err == nil {
+		state.lastID, err = destination.conn.QuerySequence(ctx, destination.stream, stored.key.producer())
+	}
+	state.knowsSource, state.originStored = origin.id == id || state.copyID != 0, origin.id == id && underOwnName
+	state.switched = stored.target != 0 && stored.target != state.copyID
+	return state, m.to.explain(readPosition, err)
+}
+
+// origin returns which source a destination stream says that it copies, under the link's name or else its former one.
+func (s offsetStore) origin(ctx context.Context, link config.Link) (origin positionKey, underOwnName bool, err error) {
+	name := ownName(link)
+	id, found, err := s.load(ctx, originName(name, link.From))
+	if err == nil && !found && link.RenamedFrom != "" {
+		name = formerName(link)
+		id, _, err = s.load(ctx, originName(name, link.From))
+	}
+	return positionKey{name, streamID(id)}, found, err
+}
+
+// recordPairing stores in each of the two streams which the other is. The destination is written last, so
+// that a crash before the source has stored its new position leaves the destination looking new.
+func (m *Mirror) recordPairing(ctx context.Context, destination offsetStore, stored *positionStore, state destinationState) error {
+	copyID := cmp.Or(state.copyID, uint64(newStreamID()))
+	err := stored.setTarget(ctx, copyID)
+	if err != nil {
+		return m.from.explain(storePosition, err)
+	}
+	if state.copyID == 0 {
+		err = destination.store(ctx, stored.key.entry(entryCopy), copyID)
+	}
+	if err == nil && !state.originStored {
+		err = destination.store(ctx, originName(ownName(m.link), m.link.From), uint64(stored.key.id))
+	}
+	return m.to.explain("store the source's mark in", err)
+}
+
+// checkFormerLinks fails if a link that is no longer in the file has copied the source to the destination.
+func (m *Mirror) checkFormerLinks(ctx context.Context, destination offsetStore, f *feed) error {
+	if written, err := m.to.hasMessages(ctx); err != nil || !written {
+		return err
+	}
+	near := m.from // either stream names the links, and the search can be long
+	if m.link.RunAt == config.AtDestination {
+		near = m.to
+	}
+	formers, err := f.formerLinks(ctx, near)
+	if err != nil {
+		return err
+	}
+	var furthest formerLink
+	var reached uint64
+	for _, former := range formers {
+		last, err := destination.conn.QuerySequence(ctx, destination.stream, former.key.producer())
+		if err != nil {
+			return m.to.explain(findLinks, err)
+		}
+		if last > reached {
+			furthest, reached = former, last
+		}
+	}
+	if reached == 0 {
+		return nil
+	}
+	return f.refuseToRepeat(ctx, furthest, reached)
+}
