@@ -11,6 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/health"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/transport/relay"
 )
 
@@ -69,7 +70,7 @@ func (s *supervisor) reconcile(ctx context.Context) {
 		if b.allMembersListed() { // until then, a member may yet continue a removed link
 			s.renames.forgetRemoved()
 		}
-		b.names.Define(cfg)
+		b.names.Define(plan.Topology(cfg))
 		s.reconcileRelay(ctx, cfg.Clusters[cfg.Site])
 		s.credentialsTask = s.replace(ctx, s.credentialsTask, func(ctx context.Context) { b.watchCredentials(ctx, cfg, s.credentials) })
 	}

@@ -29,8 +29,8 @@ type Publisher interface {
 	Close()
 }
 
-// Gauge is a Publisher that may be able to see how full its destination is.
-type Gauge interface {
+// DepthReader is a Publisher that may be able to see how full its destination is.
+type DepthReader interface {
 	// Depth counts the messages that wait in the destination queue. It fails if there is no one such queue.
 	Depth(ctx context.Context) (int, error)
 }
@@ -79,9 +79,9 @@ func (r *Refusal) Outcome() Outcome {
 
 func (r *Refusal) Error() string { return "the destination refused a message: " + r.Detail }
 
-// Suspicion is the error of a connection that one of the unanswered messages may have ended, or else
-// a fault that all messages would meet. The publisher cannot be resumed.
-type Suspicion struct {
+// SuspectedPoison is the error of a connection that one of the unanswered messages may have ended,
+// though the fault may also be one that all messages would meet. The publisher cannot be resumed.
+type SuspectedPoison struct {
 	Err     error
 	Outcome Outcome // of the message, if it is to blame
 	// Corroborated says that the one unanswered message is of a kind known to do this, and that the
@@ -89,5 +89,5 @@ type Suspicion struct {
 	Corroborated bool
 }
 
-func (s *Suspicion) Error() string { return s.Err.Error() }
-func (s *Suspicion) Unwrap() error { return s.Err }
+func (s *SuspectedPoison) Error() string { return s.Err.Error() }
+func (s *SuspectedPoison) Unwrap() error { return s.Err }

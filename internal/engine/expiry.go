@@ -24,6 +24,6 @@ func (e *entry) remaining(now time.Time) (ttl time.Duration, expired bool) {
 
 // expire rejects a message, so that the source dead-letters it like those that expired in its queue.
 func (p *pipeline) expire(now time.Time, e *entry) {
-	p.journal.dropping(ReasonExpired, "its expiration passed before it could be sent; `expiration: keep` sends such messages")
+	p.log.logFirstDrop(ReasonExpired, "its expiration passed before it could be sent; `expiration: keep` sends such messages")
 	p.divert(now, e, Verdict{Action: config.Reject, Reason: ReasonExpired})
 }

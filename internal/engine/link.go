@@ -1,7 +1,7 @@
 // Package engine runs a link: it joins a Source to a Destination and keeps the delivery promises,
 // whatever protocol either speaks.
 //
-// The policy is in pipeline, lane and ledger, which never block. Around them a link has a goroutine
+// The policy is in pipeline, lane and ackTracker, which never block. Around them a link has a goroutine
 // that consumes, two for each lane that publish and await confirms, one that watches the source
 // and one that keeps time. They share one lock, and none holds it across the network.
 package engine
@@ -32,6 +32,12 @@ type Spec struct {
 	Inspector   Inspector
 	Log         *Log
 	Demand      Demand // nil unless the link moves messages only on demand
+
+	// SourceKeepsNoCopy says that a message which the link drops exists nowhere else, so that a drop
+	// which is routine for other sources asks for attention.
+	SourceKeepsNoCopy bool
+	// SourceLimit is the size at which the source discards messages without telling the link.
+	SourceLimit SourceLimit
 }
 
 // Link moves messages from a source to a destination.
@@ -39,20 +45,20 @@ type Link struct {
 	spec Spec
 	busy wake.Signal // wakes the clock from an idle tick
 
-	mu          sync.Mutex
-	flow        *flow
-	session     *session // nil while there is no feed
-	sourceError error    // why there is none, unless it is too early to tell
-	source      progress // of deliveries
-	detours     int      // feeds given up since a message was last parked
-	sample      Sample   // the last good one
-	sampleError error
-	sampledAt   time.Time // of the last good one
-	stopped     bool
-	condition   Condition
-	since       time.Time
-	speed       speedometer
-	discards    *discards
+	mu              sync.Mutex
+	traffic         *traffic
+	session         *session      // nil while there is no feed
+	sourceError     error         // why there is no feed; nil before the first attempt
+	sourceStall     stallDetector // watches deliveries
+	parkingRestarts int           // see maxParkingRestarts
+	sample          Sample        // the last good one
+	sampleError     error
+	sampledAt       time.Time // of the last good one
+	stopped         bool
+	condition       Condition
+	since           time.Time
+	speed           speedometer
+	losses          *lossDetector
 }
 
 // New returns a link that is not running yet.
@@ -61,10 +67,10 @@ func New(spec Spec) *Link {
 	return &Link{
 		spec:      spec,
 		busy:      wake.New(),
-		flow:      newFlow(now, spec),
+		traffic:   newTraffic(now, spec.Link),
 		condition: Condition{State: Connecting},
 		since:     now,
-		discards:  newDiscards(spec),
+		losses:    newLossDetector(spec),
 	}
 }
 
@@ -77,7 +83,7 @@ func (l *Link) Run(ctx context.Context) {
 	alive, die := context.WithCancel(context.WithoutCancel(ctx))
 	defer die()
 	group.Go(func() { l.spec.Source.Watch(ctx, l.observe) })
-	group.Go(func() { l.keepTime(alive) })
+	group.Go(func() { l.runTicker(alive) })
 
 	retry := backoff.Backoff{Ceiling: l.spec.Link.ReconnectDelay}
 	for {
@@ -100,49 +106,46 @@ func (l *Link) Run(ctx context.Context) {
 
 // SetRateLimit changes the rate limit of a running link.
 func (l *Link) SetRateLimit(limit config.RateLimit) {
-	l.update(func(time.Time) { l.flow.throttle = newThrottle(limit) })
+	l.update(func(time.Time) { l.traffic.throttle = newThrottle(limit) })
 }
 
-// update applies a change under the lock, and then all that follows from it.
+// update applies a change under the lock, then adjusts the prefetch and records and logs the link's condition.
 func (l *Link) update(change func(now time.Time)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
 	change(now)
 	if l.session != nil {
-		l.session.regulate()
+		l.session.updatePrefetch()
 	}
-	if c := l.assess(now); c != l.condition {
-		if c.State != l.condition.State {
-			l.since = now
-		}
-		l.condition = c
-	}
-	l.spec.Log.condition(now, l.condition)
+	l.condition, l.since = l.conditionAt(now)
+	l.spec.Log.logCondition(now, l.condition)
 }
 
+// observe takes a sample of the source.
 func (l *Link) observe(sample Sample) {
 	l.update(func(now time.Time) {
 		if l.sampleError = sample.Err; sample.Err != nil {
-			l.flow.lag.OnUnseen(now)
+			l.traffic.lag.OnUnseen(now)
 			return
 		}
 		l.sample, l.sampledAt = sample, now
-		l.discards.onSample(now, sample.Ready, l.flow.meanSize)
-		l.flow.window.OnSourceCall(now, sample.CallTime)
+		l.losses.onSample(now, sample.Ready, l.traffic.meanSize)
+		l.traffic.window.OnSourceCall(now, sample.CallTime)
 		if errors.Is(l.sourceError, ErrStandby) {
-			l.flow.lag = qos.NewLag(now) // another replica's acks are invisible from here
+			l.traffic.lag = qos.NewLag(now) // another replica's acks are invisible from here
 		}
-		if l.session.unwanted() {
-			sample.Ready = 0 // they are not late, and may well be meant for the source's own consumers
+		if l.session.noDemand() {
+			sample.Ready = 0 // messages without demand are not late, and may be meant for the source's own consumers
 		}
-		if l.flow.lag.OnSample(now, sample.Ready); sample.Uncounted {
-			l.flow.lag.OnUnseen(now)
+		if l.traffic.lag.OnSample(now, sample.Ready); sample.Uncounted {
+			l.traffic.lag.OnUnseen(now)
 		}
 	})
 }
 
-func (l *Link) keepTime(ctx context.Context) {
+// runTicker does the periodic work: every busyTick while messages move, and otherwise every idleTick.
+func (l *Link) runTicker(ctx context.Context) {
 	timer := time.NewTimer(idleTick)
 	defer timer.Stop()
 	busy := l.busy
@@ -157,8 +160,8 @@ func (l *Link) keepTime(ctx context.Context) {
 		case <-timer.C:
 		}
 		l.update(func(now time.Time) {
-			l.speed.record(now, l.flow.meter)
-			l.discards.check(now)
+			l.speed.record(now, l.spec.Log.meter)
+			l.losses.check(now)
 			if l.session != nil && l.session.tick(now) {
 				busy = nil
 				timer.Reset(busyTick)

@@ -155,16 +155,21 @@ func onFakeClock(t *testing.T, e *ends, configure func(*config.Link), test func(
 			Link: link, Source: fakeSource{e}, Destination: fakeDestination{e}, Parking: fakeDestination{e},
 			Inspector: byFate{}, Log: NewLog(slog.New(slog.DiscardHandler), NewMeter(func(float64) {})),
 		})
-		ctx, cancel := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		running.Go(func() { l.Run(ctx) })
-		stop := func() {
-			cancel()
-			running.Wait()
-		}
+		stop := start(t, l)
 		defer stop()
 		test(rig{e, l, t, stop})
 	})
+}
+
+// start runs a link until stop is called.
+func start(t *testing.T, l *Link) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { l.Run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 func asIs(*config.Link) {}
@@ -283,7 +288,7 @@ func TestPausedLinkSettlesAndKeepsItsLag(t *testing.T) {
 }
 
 func TestHeartbeatsNeverAddUpToProgress(t *testing.T) {
-	var p progress
+	var p stallDetector
 	start := time.Unix(0, 0)
 	p.restart(start, 0)
 	for second := range 601 {
@@ -303,7 +308,7 @@ func TestMovingBytesAreProgressOnlyWhileTheyCanBeTheOldestMessage(t *testing.T) 
 		"later messages":                 {size: 1000, perSecond: 10_000, stallsAt: 31},
 		"heartbeats":                     {size: 1_000_000, perSecond: 8, stallsAt: 30},
 	} {
-		var p progress
+		var p stallDetector
 		start, second := time.Unix(0, 0), 0
 		p.restart(start, 0)
 		for !p.expired(start.Add(time.Duration(second)*time.Second), int64(second)*c.perSecond, c.size, 30*time.Second) {

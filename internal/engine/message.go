@@ -1,9 +1,9 @@
 package engine
 
 import (
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/message"
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 // Message is a payload as its source delivered it. Nothing ever changes it, so that it can be
@@ -13,10 +13,12 @@ type Message interface {
 	Size() int
 	// Route is how the message was published at the source.
 	Route() Route
-	// Header returns a header's value as an AMQP 0-9-1 table holds it, or nil.
+	// Header returns a header's value as a message.Table holds it, or nil.
 	Header(name string) any
-	// Publishing returns the message in AMQP 0-9-1 form. Its headers and body are shared.
-	Publishing() (amqp.Publishing, error)
+	// Checksum tells the message from another that was given its headers. It is the same in every protocol.
+	Checksum() loopguard.Checksum
+	// Publishing returns the message in the form that all ends share, converting it if need be. Its headers and body are shared.
+	Publishing() (message.Publishing, error)
 }
 
 // Route is an exchange and a routing key. A queue or stream is the default exchange and its name.

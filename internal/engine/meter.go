@@ -1,6 +1,11 @@
 package engine
 
-import "sync/atomic"
+import (
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+)
 
 // Meter holds a link's counts. It outlives the link's restarts on reload.
 type Meter struct {
@@ -13,7 +18,22 @@ type Meter struct {
 
 // NewMeter returns a meter that reports each confirm's duration to onConfirm.
 func NewMeter(onConfirm func(seconds float64)) *Meter {
-	return &Meter{dropped: newTally(DropReasons), parked: newTally(ParkReasons), onConfirm: onConfirm}
+	m := &Meter{dropped: tally{counts: map[string]int64{}}, parked: tally{counts: map[string]int64{}}, onConfirm: onConfirm}
+	for reason, can := range reasons {
+		if can.dropped {
+			m.dropped.counts[string(reason)] = 0
+		}
+		if can.parked {
+			m.parked.counts[string(reason)] = 0
+		}
+	}
+	return m
+}
+
+func (m *Meter) onForwarded(size int, confirmTime time.Duration) {
+	m.forwarded.Add(1)
+	m.forwardedBytes.Add(int64(size))
+	m.onConfirm(confirmTime.Seconds())
 }
 
 // Counts are a meter's readings.
@@ -34,20 +54,20 @@ func (m *Meter) Counts() Counts {
 	}
 }
 
-type tally map[Reason]*atomic.Int64
-
-func newTally(reasons []Reason) tally {
-	t := tally{}
-	for _, reason := range reasons {
-		t[reason] = new(atomic.Int64)
-	}
-	return t
+// tally counts messages by reason, whether or not the table of reasons expects it.
+type tally struct {
+	mu     sync.Mutex
+	counts map[string]int64
 }
 
-func (t tally) read() map[string]int64 {
-	counts := make(map[string]int64, len(t))
-	for reason, n := range t {
-		counts[string(reason)] = n.Load()
-	}
-	return counts
+func (t *tally) add(reason Reason) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.counts[string(reason)]++
+}
+
+func (t *tally) read() map[string]int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return maps.Clone(t.counts)
 }

@@ -8,10 +8,11 @@ import (
 	"testing"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
 	"pgregory.net/rapid"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/message"
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 // The model drives a pipeline through random orders of delivery, confirm, nack, return, refusal and
@@ -34,10 +35,11 @@ type numbered struct {
 	fate fate
 }
 
-func (numbered) Size() int                            { return 100 }
-func (m numbered) Route() Route                       { return Route{Key: m.key} }
-func (numbered) Header(string) any                    { return nil }
-func (numbered) Publishing() (amqp.Publishing, error) { return amqp.Publishing{}, nil }
+func (numbered) Size() int                               { return 100 }
+func (m numbered) Route() Route                          { return Route{Key: m.key} }
+func (numbered) Checksum() loopguard.Checksum            { return loopguard.Checksum{} }
+func (numbered) Header(string) any                       { return nil }
+func (numbered) Publishing() (message.Publishing, error) { return message.Publishing{}, nil }
 
 type byFate struct{}
 
@@ -66,10 +68,11 @@ type wire struct {
 }
 
 type world struct {
-	t    *rapid.T
-	now  time.Time
-	flow *flow
-	p    *pipeline
+	t       *rapid.T
+	now     time.Time
+	spec    Spec
+	traffic *traffic
+	p       *pipeline
 
 	all         []numbered
 	ready       []numbered
@@ -105,7 +108,7 @@ func (w *world) Settle(tag uint64, how Settlement) {
 			continue
 		}
 		delete(w.unacked, other)
-		dropped := m.fate == echo || m.fate == homeless && w.flow.link.OnUnroutable != config.Park
+		dropped := m.fate == echo || m.fate == homeless && w.spec.Link.OnUnroutable != config.Park
 		if how == RejectOne {
 			w.rejected[m.n] = true
 		} else if !dropped && !w.stored[m.n] && !w.parked[m.n] {
@@ -137,7 +140,7 @@ func newWorld(t *rapid.T) *world {
 	w.ready = slices.Clone(w.all)
 	w.unbound = link.OnUnroutable == config.Auto && rapid.Bool().Draw(t, "binds late")
 	log := NewLog(slog.New(slog.DiscardHandler), NewMeter(func(float64) {}))
-	w.flow = newFlow(w.now, Spec{Link: link, Inspector: byFate{}, Log: log})
+	w.spec, w.traffic = Spec{Link: link, Inspector: byFate{}, Log: log}, newTraffic(w.now, link)
 	w.reopen()
 	return w
 }
@@ -149,8 +152,8 @@ func (w *world) reopen() {
 	}
 	slices.SortFunc(w.ready, func(a, b numbered) int { return a.n - b.n })
 	clear(w.unacked)
-	w.flow.lag.OnRequeue(w.now)
-	w.p, w.held, w.wires = newPipeline(w.flow, w), 0, map[*lane]*wire{}
+	w.traffic.lag.OnRequeue(w.now)
+	w.p, w.held, w.wires = newPipeline(w.spec, w.traffic, w), 0, map[*lane]*wire{}
 	for _, l := range w.lanes() {
 		w.connect(l)
 	}
@@ -174,8 +177,8 @@ func (w *world) send(l *lane) {
 	for _, e := range w.p.take(w.now, l, nil) {
 		w.wires[l].unread = append(w.wires[l].unread, e.outgoing(w.now))
 	}
-	if inflight, _ := w.p.load(); inflight > w.flow.link.Prefetch {
-		w.t.Fatalf("%d messages in flight exceed the window of %d", inflight, w.flow.link.Prefetch)
+	if inflight, _ := w.p.load(); inflight > w.spec.Link.Prefetch {
+		w.t.Fatalf("%d messages in flight exceed the window of %d", inflight, w.spec.Link.Prefetch)
 	}
 }
 
@@ -225,17 +228,17 @@ func (w *world) count(m numbered, resent bool) {
 func (w *world) answer(l *lane, n int) {
 	wire := w.wires[l]
 	n = min(n, len(wire.answers))
-	w.p.answer(w.now, l, wire.answers[:n])
+	w.p.onOutcomes(w.now, l, wire.answers[:n])
 	wire.answers = wire.answers[n:]
 	if wire.refused {
-		w.p.refused(w.now, l, &Refusal{})
+		w.p.onRefusal(w.now, l, &Refusal{})
 		w.connect(l)
 	}
 }
 
 func (w *world) tick(d time.Duration) {
 	w.now = w.now.Add(d)
-	w.p.retryUnrouted(w.now)
+	w.p.probeBindings(w.now)
 }
 
 // settleDown stops the faults, and lets everything finish.
@@ -258,10 +261,10 @@ func (w *world) settleDown() {
 }
 
 func (w *world) checkEnd() {
-	if len(w.ready)+len(w.unacked) > 0 || w.held != 0 || w.p.held != 0 || w.p.ledger.head != nil {
+	if len(w.ready)+len(w.unacked) > 0 || w.held != 0 || w.p.held != 0 || w.p.acks.head != nil {
 		w.t.Fatalf("stuck with %d ready, %d unacked and %d bytes held", len(w.ready), len(w.unacked), w.held)
 	}
-	link := w.flow.link
+	link := w.spec.Link
 	for _, m := range w.all {
 		got := [3]bool{w.stored[m.n], w.parked[m.n], w.rejected[m.n]}
 		want := [3]bool{
@@ -291,7 +294,7 @@ func (w *world) checkEnd() {
 
 // waited reports whether good messages may have waited behind one that no binding ever came for.
 func (w *world) waited() bool {
-	return w.flow.link.OnUnroutable == config.Auto && slices.ContainsFunc(w.all, func(m numbered) bool { return m.fate == homeless })
+	return w.spec.Link.OnUnroutable == config.Auto && slices.ContainsFunc(w.all, func(m numbered) bool { return m.fate == homeless })
 }
 
 func TestPromisesHoldInAnyOrderOfEvents(t *testing.T) {
@@ -315,9 +318,9 @@ func TestPromisesHoldInAnyOrderOfEvents(t *testing.T) {
 				w.tick(300 * time.Millisecond)
 				w.unbound = w.unbound && step > 88
 			case step < 95:
-				w.p.ledger.ackStragglers()
+				w.p.acks.ackOutOfOrder()
 			case step < 99:
-				w.p.disconnected(w.now, l)
+				w.p.onDisconnect(w.now, l)
 				w.connect(l)
 			default:
 				w.reopen()

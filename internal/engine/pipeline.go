@@ -14,38 +14,47 @@ const parkWindow = 256
 // pipeline is the path of the messages of one feed, from delivery to ack. It starts nothing and
 // never blocks: the session's goroutines call it with the link's lock held, and pass the time.
 type pipeline struct {
-	*flow
+	config    config.Link
+	inspector Inspector
+	log       *Log
+	meter     *Meter
+	traffic   *traffic
+
 	feed    Feed
 	brokers Brokers
-	ledger  ledger
+	acks    ackTracker
 	lanes   []*lane
 	parking *lane
 	seed    maphash.Seed
 
-	limit    limitGuard
-	unrouted unrouted
+	limit       limitGuard
+	bindingWait bindingWait
 
 	held      int // messages in memory, wherever they are on the path
 	heldBytes int64
-	released  int  // bytes let go since the feed was last told
-	finished  bool // some message has been let go
+	released  int  // bytes finished since the last Feed.Release
+	finished  bool // some message has been forwarded, parked or dropped
 	parked    bool // some message has been parked
 	stopping  bool // the link is shutting down
 	closing   bool // nothing more is to be sent
 }
 
-func newPipeline(f *flow, feed Feed) *pipeline {
+func newPipeline(spec Spec, traffic *traffic, feed Feed) *pipeline {
 	p := &pipeline{
-		flow:     f,
-		feed:     feed,
-		brokers:  Brokers{Source: feed.Broker()},
-		ledger:   ledger{source: feed},
-		parking:  newLane(f.link.ReconnectDelay),
-		seed:     maphash.MakeSeed(),
-		unrouted: unrouted{keys: map[string]bool{}},
+		config:      spec.Link,
+		inspector:   spec.Inspector,
+		log:         spec.Log,
+		meter:       spec.Log.meter,
+		traffic:     traffic,
+		feed:        feed,
+		brokers:     Brokers{Source: feed.Broker()},
+		acks:        ackTracker{source: feed},
+		parking:     newLane(spec.Link.ReconnectDelay),
+		seed:        maphash.MakeSeed(),
+		bindingWait: bindingWait{keys: map[string]bool{}},
 	}
-	for range f.link.Lanes {
-		p.lanes = append(p.lanes, newLane(f.link.ReconnectDelay))
+	for range spec.Link.Lanes {
+		p.lanes = append(p.lanes, newLane(spec.Link.ReconnectDelay))
 	}
 	return p
 }
@@ -54,15 +63,15 @@ func newPipeline(f *flow, feed Feed) *pipeline {
 func (p *pipeline) deliver(now time.Time, d Delivery) {
 	e := &entry{
 		message: d.Message, tag: d.Tag, size: d.Message.Size(), arrived: now, resent: d.Redelivered,
-		ttl: d.TTL, onlyCopy: d.OnlyCopy, deliveries: deliveries{count: d.Count, most: d.MaxDeliveries},
+		ttl: d.TTL, onlyCopy: d.OnlyCopy, budget: d.Budget(),
 	}
-	if p.limit.worn = p.limit.worn || e.worn(); e.atRisk() {
+	if p.limit.sendAlone = p.limit.sendAlone || e.budget.sendAlone(); e.budget.parkOnFailure() {
 		p.limit.atRisk++
 	}
-	p.ledger.add(e)
+	p.acks.add(e)
 	p.held++
 	p.heldBytes += int64(e.size)
-	p.arrived(now, e.size)
+	p.traffic.onDelivery(now, e.size)
 
 	verdict := Verdict{Action: config.Park, Reason: ReasonUndecodable}
 	if d.Undecodable == nil {
@@ -77,10 +86,10 @@ func (p *pipeline) deliver(now time.Time, d Delivery) {
 	}
 	e.edit = verdict.Edit
 	switch l := p.laneOf(e.message); {
-	case e.critical() && !p.limit.confirmed && !p.limit.cannotPark:
+	case e.budget.parkUntried() && !p.limit.confirmed && !p.limit.cannotPark:
 		p.parkForLimit(now, e)
-	case p.unrouted.waiting():
-		p.keep(now, e)
+	case p.bindingWait.waiting():
+		p.awaitBinding(now, e)
 	default:
 		if l.waiting.Push(e); p.share(l) > 0 {
 			l.wake.Send()
@@ -94,25 +103,25 @@ func (p *pipeline) laneOf(m Message) *lane {
 		return p.lanes[0]
 	}
 	key := m.Route().Key
-	if p.link.LaneHeader != "" {
-		key = fmt.Sprint(m.Header(p.link.LaneHeader))
+	if p.config.LaneHeader != "" {
+		key = fmt.Sprint(m.Header(p.config.LaneHeader))
 	}
 	return p.lanes[maphash.String(p.seed, key)%uint64(len(p.lanes))]
 }
 
-// share is the room that the window has for a lane. The lanes that have work divide it equally.
+// share is how many more messages the window lets a lane send. The lanes that have work divide it equally.
 func (p *pipeline) share(l *lane) int {
 	if l == p.parking {
 		return parkWindow - l.inflight.Len()
 	}
-	busy, free := 1, p.window.Size()
+	busy, free := 1, p.traffic.window.Size()
 	for _, other := range p.lanes {
 		free -= other.inflight.Len()
 		if other != l && other.len() > 0 {
 			busy++
 		}
 	}
-	return min(free, (p.window.Size()+busy-1)/busy-l.inflight.Len())
+	return min(free, (p.traffic.window.Size()+busy-1)/busy-l.inflight.Len())
 }
 
 // take appends what a lane may publish now, and marks it in flight.
@@ -121,11 +130,11 @@ func (p *pipeline) take(now time.Time, l *lane, batch []*entry) []*entry {
 		return batch
 	}
 	parking := l == p.parking
-	for n := min(l.allowance(now, len(p.lanes)), p.share(l)); n > 0 && l.unsent() > 0 && (parking || p.throttle.allows(now)); {
+	for n := min(l.allowance(now, len(p.lanes)), p.share(l)); n > 0 && l.unsent() > 0 && (parking || p.traffic.throttle.allows(now)); {
 		e := l.next()
 		if _, expired := e.remaining(now); expired {
 			p.expire(now, e)
-			l.forgetHold()
+			l.clearBackoffCause()
 			p.flush()
 			continue
 		}
@@ -134,8 +143,8 @@ func (p *pipeline) take(now time.Time, l *lane, batch []*entry) []*entry {
 		if parking {
 			continue
 		}
-		e.ticket, e.sentUnder = p.window.OnSend(now), p.unrouted.verdicts
-		p.throttle.charge(now, e.size)
+		e.ticket, e.routing.sentUnder = p.traffic.window.OnSend(now), p.bindingWait.verdicts
+		p.traffic.throttle.charge(now, e.size)
 		if e.resent {
 			p.meter.resent.Add(1)
 		}
@@ -144,31 +153,25 @@ func (p *pipeline) take(now time.Time, l *lane, batch []*entry) []*entry {
 	return batch
 }
 
-// outgoing is a message as it is to be published now.
-func (e *entry) outgoing(now time.Time) Outgoing {
-	ttl, _ := e.remaining(now)
-	return Outgoing{Message: e.message, Edit: e.edit, Resent: e.resent, TTL: ttl}
-}
-
 // retryAt is when the clock alone will let a lane send, or zero if it waits for an event.
 func (p *pipeline) retryAt(now time.Time, l *lane) time.Time {
 	switch {
 	case l.unsent() == 0:
-	case l.holding && now.Before(l.retryAt):
+	case l.backingOff && now.Before(l.retryAt):
 		return l.retryAt
-	case l != p.parking && !p.throttle.allows(now):
-		return p.throttle.freeAt
+	case l != p.parking && !p.traffic.throttle.allows(now):
+		return p.traffic.throttle.freeAt
 	}
 	return time.Time{}
 }
 
 // ackEarly acks a batch ahead of its confirms, if that is the link's mode.
 func (p *pipeline) ackEarly(mode config.AckMode, l *lane, batch []*entry) {
-	if p.link.AckMode != mode || l == p.parking {
+	if p.config.AckMode != mode || l == p.parking {
 		return
 	}
 	for _, e := range batch {
-		p.ledger.settle(e)
+		p.acks.settle(e)
 	}
 	p.flush()
 }
@@ -182,13 +185,14 @@ func (p *pipeline) load() (inflight, unsent int) {
 	return inflight, unsent
 }
 
-func (p *pipeline) nudgeLanes() {
+// wakeLanes has every lane with unsent messages check whether it may send.
+func (p *pipeline) wakeLanes() {
 	for _, l := range p.lanes {
 		if l.unsent() > 0 {
 			l.wake.Send()
 		}
-		if l.room.size > 0 {
-			l.look.Send()
+		if l.capacity.size > 0 {
+			l.depthWanted.Send()
 		}
 	}
 	if p.parking.unsent() > 0 {

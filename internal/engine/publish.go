@@ -10,28 +10,28 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 )
 
-// connect keeps a lane connected until ctx ends. The parking lane connects only when it has work.
-func (s *session) connect(ctx context.Context, l *lane, destination Destination, index int) {
-	retry := backoff.Backoff{Ceiling: s.link.ReconnectDelay}
+// keepConnected keeps a lane connected until ctx ends. The parking lane connects only when it has work.
+func (s *session) keepConnected(ctx context.Context, l *lane, destination Destination, index int) {
+	retry := backoff.Backoff{Ceiling: s.pipe.config.ReconnectDelay}
 	for {
-		if l == s.parking && !s.awaitWork(ctx, l) {
+		if l == s.pipe.parking && !s.awaitWork(ctx, l) {
 			return
 		}
-		var hurry bool
+		var retryNow bool
 		publisher, err := destination.Open(ctx, index)
 		if err == nil {
-			if hurry, err = s.drive(ctx, l, publisher); wasInterrupted(err) {
+			if retryNow, err = s.usePublisher(ctx, l, publisher); wasInterrupted(err) {
 				retry.Reset()
 			}
 			if ctx.Err() == nil {
-				s.meter.reconnects.Add(1)
+				s.pipe.meter.reconnects.Add(1)
 			}
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		s.owner.update(func(time.Time) { l.dialError = err })
-		if !hurry && !backoff.Sleep(ctx, retry.Next()) {
+		s.link.update(func(time.Time) { l.dialError = err })
+		if !retryNow && !backoff.Sleep(ctx, retry.Next()) {
 			return
 		}
 	}
@@ -39,9 +39,9 @@ func (s *session) connect(ctx context.Context, l *lane, destination Destination,
 
 func (s *session) awaitWork(ctx context.Context, l *lane) bool {
 	for {
-		s.owner.mu.Lock()
+		s.link.mu.Lock()
 		work := l.len() > 0
-		s.owner.mu.Unlock()
+		s.link.mu.Unlock()
 		if work {
 			return true
 		}
@@ -53,8 +53,8 @@ func (s *session) awaitWork(ctx context.Context, l *lane) bool {
 	}
 }
 
-// drive uses one connection until it fails, and reports whether the next is wanted without delay.
-func (s *session) drive(ctx context.Context, l *lane, publisher Publisher) (hurry bool, err error) {
+// usePublisher uses one connection until it fails, and reports whether the next is wanted without delay.
+func (s *session) usePublisher(ctx context.Context, l *lane, publisher Publisher) (retryNow bool, err error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	var workers sync.WaitGroup
 	workers.Go(func() {
@@ -65,46 +65,46 @@ func (s *session) drive(ctx context.Context, l *lane, publisher Publisher) (hurr
 	defer hangUp()
 
 	opened := time.Now()
-	s.owner.update(func(time.Time) {
+	s.link.update(func(time.Time) {
 		l.publisher, l.hangUp = publisher, hangUp
 		// A fault that shows only on publishing stands until a message gets through.
 		if !isUnproven(l.dialError) || l.len() == 0 {
 			l.dialError = nil
 		}
-		if l != s.parking {
-			s.reached, s.brokers.Destination = true, publisher.Broker()
+		if l != s.pipe.parking {
+			s.destinationSeen, s.pipe.brokers.Destination = true, publisher.Broker()
 		}
 	})
-	if gauge, ok := publisher.(Gauge); ok && l != s.parking {
-		workers.Go(func() { s.gauge(ctx, l, gauge) })
+	if reader, ok := publisher.(DepthReader); ok && l != s.pipe.parking {
+		workers.Go(func() { s.pollDepth(ctx, l, reader) })
 	}
 	var worked bool
 	for err == nil {
 		var answered bool
-		answered, err = s.exchange(ctx, l, publisher)
+		answered, err = s.publishAndConfirm(ctx, l, publisher)
 		worked = worked || answered
 		if refusal, ok := errors.AsType[*Refusal](err); ok {
-			s.owner.update(func(now time.Time) { s.refused(now, l, refusal) })
+			s.link.update(func(now time.Time) { s.pipe.onRefusal(now, l, refusal) })
 			err = publisher.Resume()
 		}
 	}
-	s.owner.update(func(now time.Time) {
-		if suspicion, ok := errors.AsType[*Suspicion](err); ok {
+	s.link.update(func(now time.Time) {
+		if suspected, ok := errors.AsType[*SuspectedPoison](err); ok {
 			held := l.len()
-			hurry = s.failed(now, l, suspicion)
+			retryNow = s.pipe.onSuspectedPoison(now, l, suspected)
 			worked = worked || l.len() < held
 		} else if !worked && l.inflight.Len() > 1 {
-			l.burst = 1 // or a fault that one message brings out would repeat those ahead of it at every try
+			l.burst = 1 // if one message causes the fault, a full window would duplicate those ahead of it at every try
 		}
-		s.disconnected(now, l)
-		err = ended(err, now.Sub(opened), worked || l.progress.stalled)
+		s.pipe.onDisconnect(now, l)
+		err = connectionLost(err, now.Sub(opened), worked || l.stall.stalled)
 		l.dialError = err
 	})
-	return hurry, err
+	return retryNow, err
 }
 
-// exchange publishes and takes answers until the publisher fails.
-func (s *session) exchange(ctx context.Context, l *lane, publisher Publisher) (answered bool, err error) {
+// publishAndConfirm publishes and takes answers until the publisher fails.
+func (s *session) publishAndConfirm(ctx context.Context, l *lane, publisher Publisher) (answered bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var sender sync.WaitGroup
 	sender.Go(func() { s.send(ctx, l, publisher) })
@@ -115,9 +115,9 @@ func (s *session) exchange(ctx context.Context, l *lane, publisher Publisher) (a
 	for err == nil {
 		outcomes, err = publisher.Await(outcomes[:0])
 		answered = answered || len(outcomes) > 0
-		s.owner.mu.Lock()
-		s.answer(time.Now(), l, outcomes)
-		s.owner.mu.Unlock()
+		s.link.mu.Lock()
+		s.pipe.onOutcomes(time.Now(), l, outcomes)
+		s.link.mu.Unlock()
 	}
 	if _, refusal := errors.AsType[*Refusal](err); !refusal {
 		l.hangUp() // the sender may be stuck in a write
@@ -132,21 +132,21 @@ func (s *session) send(ctx context.Context, l *lane, publisher Publisher) {
 		outgoing []Outgoing
 	)
 	for ctx.Err() == nil {
-		s.owner.mu.Lock()
+		s.link.mu.Lock()
 		now := time.Now()
-		batch, outgoing = s.take(now, l, batch[:0]), outgoing[:0]
+		batch, outgoing = s.pipe.take(now, l, batch[:0]), outgoing[:0]
 		for _, e := range batch {
 			outgoing = append(outgoing, e.outgoing(now))
 		}
-		retryAt := s.retryAt(now, l)
-		s.owner.mu.Unlock()
+		retryAt := s.pipe.retryAt(now, l)
+		s.link.mu.Unlock()
 
 		if len(batch) > 0 {
 			publisher.Publish(outgoing)
-			if s.link.AckMode == config.OnPublish {
-				s.owner.mu.Lock()
-				s.ackEarly(config.OnPublish, l, batch)
-				s.owner.mu.Unlock()
+			if s.pipe.config.AckMode == config.OnPublish {
+				s.link.mu.Lock()
+				s.pipe.ackEarly(config.OnPublish, l, batch)
+				s.link.mu.Unlock()
 			}
 			clear(batch)
 			clear(outgoing)

@@ -18,11 +18,18 @@ const (
 	ReasonDeliveryLimit Reason = "delivery_limit"
 )
 
-// DropReasons and ParkReasons are the labels whose series exist from the start.
-var (
-	DropReasons = []Reason{ReasonCycle, ReasonHopLimit, ReasonRetry, ReasonFiltered, ReasonUnroutable, ReasonExpired, ReasonRejected}
-	ParkReasons = []Reason{
-		ReasonCycle, ReasonHopLimit, ReasonFiltered, ReasonUnroutable, ReasonRefused, ReasonUndecodable, ReasonFilterError,
-		ReasonDeliveryLimit,
-	}
-)
+// reasons says what can become of a message for each reason. A meter reports these counts from the
+// start, at zero, so that an alert on their increase sees the first message.
+var reasons = map[Reason]struct{ dropped, parked bool }{
+	ReasonCycle:         {dropped: true, parked: true},
+	ReasonHopLimit:      {dropped: true, parked: true},
+	ReasonRetry:         {dropped: true},
+	ReasonFiltered:      {dropped: true, parked: true},
+	ReasonUnroutable:    {dropped: true, parked: true},
+	ReasonExpired:       {dropped: true},
+	ReasonRejected:      {dropped: true},
+	ReasonRefused:       {parked: true},
+	ReasonUndecodable:   {parked: true},
+	ReasonFilterError:   {parked: true},
+	ReasonDeliveryLimit: {parked: true},
+}

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"math/bits"
 	"sync"
 	"time"
 
@@ -13,50 +12,51 @@ import (
 // stuckAfter is how long the oldest message may hold up the acks of those behind it.
 const stuckAfter = time.Second
 
-// session is a link's time with one feed, and so with the lease. It is the feed's Inbox.
+// session runs the goroutines of one feed, and so lasts as long as the link holds the lease. It is the
+// feed's Inbox. The link's lock guards the session and its pipeline.
 type session struct {
-	*pipeline
-	owner  *Link
+	pipe   *pipeline
+	link   *Link
 	opened time.Time
 	cancel context.CancelCauseFunc
 
-	want        int         // what the feed was last asked for
-	consuming   bool        // the feed may still deliver
-	reached     bool        // the destination has been connected
-	delivered   bool        // since the last tick
-	deliveredAt time.Time   // as of the last tick; zero if nothing ever was
-	suspect     error       // why the feed before this one failed as soon as it was used
-	revoked     error       // why the source took the consumer away
-	ration      *ration     // nil unless the link moves messages only on demand
-	drawn       wake.Signal // tells followDemand of a delivery
+	want            int          // what the feed was last asked for
+	consuming       bool         // the feed may still deliver
+	destinationSeen bool         // the destination has been connected
+	delivered       bool         // since the last tick
+	deliveredAt     time.Time    // as of the last tick; zero if nothing ever was
+	earlierFailure  error        // why the feed before this one failed as soon as it was used
+	revoked         error        // why the source took the consumer away
+	quota           *demandQuota // nil unless the link moves messages only on demand
+	quotaUsed       wake.Signal  // tells pollDemand of a delivery
 }
 
 // serve runs a feed until it fails or ctx ends.
 func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 	// The session outlives ctx by the time that a clean stop takes.
 	live, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	s := &session{pipeline: newPipeline(l.flow, feed), owner: l, opened: time.Now(), cancel: cancel}
+	s := &session{pipe: newPipeline(l.spec, l.traffic, feed), link: l, opened: time.Now(), cancel: cancel}
 	if l.spec.Demand != nil {
-		s.ration, s.drawn = &ration{}, wake.New()
+		s.quota, s.quotaUsed = &demandQuota{}, wake.New()
 	}
 	l.update(func(now time.Time) {
 		if isUnproven(l.sourceError) {
-			s.suspect = l.sourceError
+			s.earlierFailure = l.sourceError
 		}
 		if l.sampledAt.IsZero() {
-			l.sampleError = nil // the first look can come before the buffer is declared
+			l.sampleError = nil // the first sample can come before the buffer is declared
 		}
 		l.session, l.sourceError = s, nil
-		l.source.restart(now, 0)
+		l.sourceStall.restart(now, 0)
 	})
 
 	var group sync.WaitGroup
-	for i, lane := range s.lanes {
-		group.Go(func() { s.connect(live, lane, l.spec.Destination, i) })
+	for i, lane := range s.pipe.lanes {
+		group.Go(func() { s.keepConnected(live, lane, l.spec.Destination, i) })
 	}
-	group.Go(func() { s.connect(live, s.parking, l.spec.Parking, 0) })
+	group.Go(func() { s.keepConnected(live, s.pipe.parking, l.spec.Parking, 0) })
 	if l.spec.Demand != nil {
-		group.Go(func() { s.followDemand(live, l.spec.Demand) })
+		group.Go(func() { s.pollDemand(live, l.spec.Demand) })
 	}
 	group.Go(func() {
 		select {
@@ -72,120 +72,68 @@ func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 	group.Wait()
 
 	l.update(func(now time.Time) {
-		err = ended(context.Cause(live), now.Sub(s.opened), s.delivered || !s.deliveredAt.IsZero() || l.source.stalled)
+		err = connectionLost(context.Cause(live), now.Sub(s.opened), s.delivered || !s.deliveredAt.IsZero() || l.sourceStall.stalled)
 		l.session, l.sourceError, l.stopped = nil, err, ctx.Err() != nil
-		l.flow.lag.OnRequeue(now)
-		l.discards.onSessionEnd(now, s.held)
+		l.traffic.lag.OnRequeue(now)
+		l.losses.onSessionEnd(now, s.pipe.held)
 	})
 	if ctx.Err() == nil {
-		l.flow.meter.reconnects.Add(1)
+		l.spec.Log.meter.reconnects.Add(1)
 	}
 	return err
 }
 
 // end ends the session for the first cause that it is given. The lock is held.
 func (s *session) end(cause error) {
-	s.closing = true
+	s.pipe.closing = true
 	s.cancel(cause)
 }
 
 // Deliver implements Inbox.
 func (s *session) Deliver(d Delivery) {
-	s.owner.mu.Lock()
-	defer s.owner.mu.Unlock()
-	s.deliver(time.Now(), d)
-	if s.limit.oneAtATime() {
-		s.regulate() // before the feed widens its first prefetch
+	s.link.mu.Lock()
+	defer s.link.mu.Unlock()
+	s.pipe.deliver(time.Now(), d)
+	if s.pipe.limit.oneAtATime() {
+		s.updatePrefetch() // before the feed widens its first prefetch
 	}
-	if s.ration != nil {
-		s.draw()
+	if s.quota != nil {
+		s.countAgainstQuota()
 	}
 	if !s.delivered {
 		s.delivered = true
-		s.owner.busy.Send()
+		s.link.busy.Send()
 	}
 }
 
 // Stopped implements Inbox.
 func (s *session) Stopped() {
-	s.owner.update(func(time.Time) { s.consuming = s.want > 0 })
+	s.link.update(func(time.Time) { s.consuming = s.want > 0 })
 }
 
-// Revoked implements Inbox. What the link holds may be the only copy, if the queue was deleted; and
-// consuming again before it has gone would spend another delivery at every consumer timeout.
+// Revoked implements Inbox. The session goes on until the held messages are delivered: if the queue was
+// deleted they are the only copies, and after a consumer timeout a new consumer would redeliver them each time.
 func (s *session) Revoked(cause error) {
-	s.owner.update(func(time.Time) { s.revoked, s.consuming = cause, false })
-}
-
-// regulate asks the feed for as many messages as the link can use.
-func (s *session) regulate() {
-	if s.revoked != nil && s.held == 0 {
-		s.end(s.revoked)
-	}
-	want := s.prefetch()
-	if want != s.want {
-		s.want = want
-		s.consuming = s.consuming || want > 0
-		s.feed.Want(want)
-	}
-}
-
-func (s *session) prefetch() int {
-	// Consuming starts only once the destination is there, and the link is known not to be paused.
-	ready := s.reached && !s.owner.sampledAt.IsZero()
-	if ready && s.owner.sampledAt.Before(s.opened) && s.owner.discards.limited() {
-		ready = false // or the buffer would be drained before it was seen to have filled in the outage
-	}
-	if !ready || s.owner.sample.Paused || s.stopping || s.revoked != nil {
-		return 0
-	}
-	want := s.window.Prefetch()
-	if s.link.Prefetch == 0 {
-		want = min(want, s.throttle.enough(s.held, s.meanSize, s.window.RTT()))
-	}
-	if s.limit.oneAtATime() {
-		want = 1
-	}
-	for _, l := range s.lanes {
-		want = max(want, l.prefetch)
-	}
-	if s.ration != nil {
-		return min(want, s.ration.prefetch())
-	}
-	if pending := s.parking.len(); pending > want/2 && !s.parking.moving() {
-		// Messages that wait to be parked must not use up the prefetch and stop the rest.
-		want = s.reachPast(pending, want)
-	}
-	if pending := len(s.unrouted.kept); pending > want/2 && !s.limit.oneAtATime() {
-		// A routable message further back ends the wait. Each larger consumer adds to what is held already.
-		fits := int(float64(s.link.MaxInflightBytes) / max(1, s.meanSize) / 4)
-		want = min(s.reachPast(pending, want), max(want, 1<<bits.Len(uint(fits))/2))
-	}
-	return want
-}
-
-// reachPast returns a prefetch with room for want messages behind those that are pending.
-func (s *session) reachPast(pending, want int) int {
-	return min(want+2<<bits.Len(uint(pending)), max(want, s.link.MaxPrefetch))
+	s.link.update(func(time.Time) { s.revoked, s.consuming = cause, false })
 }
 
 // tick does what depends on the clock, and reports whether there is work under way.
 func (s *session) tick(now time.Time) (busy bool) {
-	inflight, unsent := s.load()
-	s.window.OnTick(now, qos.Load{InFlight: inflight, Waiting: unsent, Ready: s.owner.sample.Ready})
-	if head := s.ledger.head; head != nil && now.Sub(head.arrived) > stuckAfter && !s.flowing() {
-		s.ledger.ackStragglers()
+	inflight, unsent := s.pipe.load()
+	s.pipe.traffic.window.OnTick(now, qos.Load{InFlight: inflight, Waiting: unsent, Ready: s.link.sample.Ready})
+	if head := s.pipe.acks.head; head != nil && now.Sub(head.arrived) > stuckAfter && !s.flowing() {
+		s.pipe.acks.ackOutOfOrder()
 	}
-	for _, l := range s.lanes {
+	for _, l := range s.pipe.lanes {
 		s.watchLane(now, l)
 	}
-	s.watchLane(now, s.parking)
+	s.watchLane(now, s.pipe.parking)
 	s.watchSource(now)
-	s.guardLimit(now)
-	s.retryUnrouted(now)
-	s.nudgeLanes() // the window may have grown, or an alarm cleared
+	s.pipe.guardDeliveryLimit(now)
+	s.pipe.probeBindings(now)
+	s.pipe.wakeLanes() // the window may have grown, or an alarm cleared
 
-	busy = s.delivered || s.held > 0
+	busy = s.delivered || s.pipe.held > 0
 	if s.delivered {
 		s.delivered, s.deliveredAt = false, now
 	}
@@ -194,10 +142,10 @@ func (s *session) tick(now time.Time) (busy bool) {
 
 // flowing reports whether every lane that has work is getting it done.
 func (s *session) flowing() bool {
-	for _, l := range s.lanes {
+	for _, l := range s.pipe.lanes {
 		if l.len() > 0 && !l.moving() {
 			return false
 		}
 	}
-	return !s.unrouted.waiting() && (s.parking.len() == 0 || s.parking.moving())
+	return !s.pipe.bindingWait.waiting() && (s.pipe.parking.len() == 0 || s.pipe.parking.moving())
 }

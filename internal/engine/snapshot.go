@@ -30,39 +30,40 @@ type Snapshot struct {
 	ParkedDepth       int
 }
 
-// Snapshot reads the link. A standby replica reports no lag or backlog: they are the active one's.
+// Snapshot reads the link and changes nothing. A standby replica reports no lag or backlog, which only
+// the active replica can know.
 func (l *Link) Snapshot() (snap Snapshot) {
-	l.update(func(time.Time) {})
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
+	condition, since := l.conditionAt(now)
 	snap = Snapshot{
-		Condition:   l.condition,
-		Counts:      l.flow.meter.Counts(),
-		Since:       l.since,
+		Condition:   condition,
+		Counts:      l.spec.Log.meter.Counts(),
+		Since:       since,
 		Notices:     l.spec.Log.Notices(now),
 		Concerns:    l.spec.Log.Concerns(),
 		Events:      l.spec.Log.Events(),
-		MeanSize:    l.flow.meanSize,
-		Window:      l.flow.window.Target(),
-		RTT:         l.flow.window.RTT(),
+		MeanSize:    l.traffic.meanSize,
+		Window:      l.traffic.window.Target(),
+		RTT:         l.traffic.window.RTT(),
 		ParkedDepth: l.sample.Parked,
 	}
 	snap.MessagesPerSecond, snap.BytesPerSecond = l.speed.read()
 	if errors.Is(l.sourceError, ErrStandby) {
 		return snap
 	}
-	snap.Backlog = l.flow.lag.Backlog()
-	snap.Lag, snap.LagKnown = l.flow.lag.Read(now)
+	snap.Backlog = l.traffic.lag.Backlog()
+	snap.Lag, snap.LagKnown = l.traffic.lag.Read(now)
 	if oldest := l.sample.Oldest; !oldest.IsZero() && snap.Backlog > 0 {
 		snap.Lag, snap.LagKnown = max(0, now.Sub(oldest)), l.sampleError == nil
 	}
 	if s := l.session; s != nil {
-		if s.unwanted() {
+		if s.noDemand() {
 			snap.AwaitingDemand = l.sample.Ready
 		}
-		snap.Held, snap.HeldBytes = s.held, s.heldBytes
-		if head := s.ledger.head; head != nil {
+		snap.Held, snap.HeldBytes = s.pipe.held, s.pipe.heldBytes
+		if head := s.pipe.acks.head; head != nil {
 			snap.Lag = max(snap.Lag, now.Sub(head.arrived)) // later messages may have overtaken it
 		}
 	}

@@ -69,7 +69,7 @@ const (
 	RejectOne // to the source's dead-letter exchange
 )
 
-// Sample is one look at a source.
+// Sample is the state of a source at one moment.
 type Sample struct {
 	Err       error         // the source could not be seen, and nothing else is set
 	Ready     int           // messages not yet delivered
@@ -78,6 +78,6 @@ type Sample struct {
 	CallTime  time.Duration // the round trip to the source
 	Parked    int
 	Paused    bool
-	// Upkeep, unless it is zero, is the condition of what fills the source: a buffer's bindings.
-	Upkeep Condition
+	// Condition, unless it is zero, is what the source has to say of itself, such as that a buffer's bindings have failed.
+	Condition Condition
 }

@@ -43,7 +43,7 @@ func (c Condition) orWorse(other Condition) Condition {
 	return c
 }
 
-func troubled(state State, where string, err error) Condition {
+func errorCondition(state State, where string, err error) Condition {
 	return Condition{state, fmt.Sprintf("%s: %v", where, err), fault.Remedy(err)}
 }
 
@@ -53,41 +53,49 @@ func unreachable(where string, err error) Condition {
 		return Condition{State: Connecting}
 	}
 	if wasInterrupted(err) {
-		return troubled(Connecting, where, err)
+		return errorCondition(Connecting, where, err)
 	}
-	return troubled(Down, where, err)
+	return errorCondition(Down, where, err)
 }
 
-// assess derives the link's condition from what is known now. Nothing else sets it.
+// conditionAt returns the link's condition and the time at which its state began. It changes nothing.
+func (l *Link) conditionAt(now time.Time) (c Condition, since time.Time) {
+	if c = l.assess(now); c.State != l.condition.State {
+		return c, now
+	}
+	return c, l.since
+}
+
+// assess derives the link's condition from what is known now.
 func (l *Link) assess(now time.Time) Condition {
 	link, s := l.spec.Link, l.session
 	source := "source " + link.From.Cluster.Name
 	standby := errors.Is(l.sourceError, ErrStandby)
 	switch {
-	case l.stopped || s != nil && s.closing:
+	case l.stopped || s != nil && s.pipe.closing:
 		return l.condition // connections that we are closing ourselves are no news
-	case l.sample.Paused && l.sampleError == nil && (standby || s != nil && !s.consuming), // until then, more may cross
-		l.sample.Paused && s != nil && !s.consuming && l.sourceCondition(now, source).State == Running: // one failed look is no resume
+	case l.sample.Paused && l.sampleError == nil && (standby || s != nil && !s.consuming), // paused only once deliveries have stopped
+		l.sample.Paused && s != nil && !s.consuming && l.sourceCondition(now, source).State == Running: // one failed sample does not end a pause
 		return Condition{Paused, "paused by an operator", "Run `wanbridge resume " + link.ID + "` to continue."}
 	case standby:
 		return Condition{State: Standby, Reason: ErrStandby.Error()}
-	case s == nil && l.source.stalled:
-		return troubled(Stalled, source, errSourceStalled).orWorse(unreachable(source, l.sourceError))
+	case s == nil && l.sourceStall.stalled:
+		return errorCondition(Stalled, source, errSourceStalled).orWorse(unreachable(source, l.sourceError))
 	case s == nil:
 		return unreachable(source, l.sourceError)
 	}
 
 	c, destination := l.sourceCondition(now, source), "destination "+link.To.Cluster.Name
-	if s.ration != nil && s.ration.err != nil {
-		c = c.orWorse(unreachable(destination, s.ration.err))
+	if s.quota != nil && s.quota.err != nil {
+		c = c.orWorse(unreachable(destination, s.quota.err))
 	}
-	for _, lane := range s.lanes {
+	for _, lane := range s.pipe.lanes {
 		c = c.orWorse(lane.condition(destination, link.StallTimeout))
 	}
-	if s.unrouted.waiting() && now.Sub(s.unrouted.since) > stuckAfter {
-		c = c.orWorse(troubled(Blocked, destination, errNoRoute))
+	if s.pipe.bindingWait.waiting() && now.Sub(s.pipe.bindingWait.since) > stuckAfter {
+		c = c.orWorse(errorCondition(Blocked, destination, errNoRoute))
 	}
-	if parking := s.parking; parking.len() > 0 && (parking.publisher != nil || parking.dialError != nil) {
+	if parking := s.pipe.parking; parking.len() > 0 && (parking.publisher != nil || parking.dialError != nil) {
 		trouble := parking.condition("parking at "+source, link.StallTimeout)
 		if trouble.State == Down {
 			trouble.State = Blocked // other messages still flow
@@ -100,24 +108,24 @@ func (l *Link) assess(now time.Time) Condition {
 // sourceCondition describes a source that is connected.
 func (l *Link) sourceCondition(now time.Time, where string) Condition {
 	s := l.session
-	young := now.Sub(s.opened) < steady
+	young := now.Sub(s.opened) < provenAfter
 	quiet := min(now.Sub(s.opened), now.Sub(s.deliveredAt), now.Sub(l.sampledAt))
 	switch {
-	case s.suspect != nil && young && s.deliveredAt.IsZero():
-		return unreachable(where, s.suspect)
+	case s.earlierFailure != nil && young && s.deliveredAt.IsZero():
+		return unreachable(where, s.earlierFailure)
 	case s.revoked != nil:
-		return troubled(Connecting, where, s.revoked)
-	case l.source.stalled:
-		return troubled(Stalled, where, errSourceStalled)
+		return errorCondition(Connecting, where, s.revoked)
+	case l.sourceStall.stalled:
+		return errorCondition(Stalled, where, errSourceStalled)
 	case l.sampledAt.IsZero() && young:
 		return Condition{State: Connecting}
 	case l.sampledAt.IsZero():
 		return unreachable(where, l.sampleError)
-	case l.sampleError != nil && quiet > s.link.StallTimeout:
-		return troubled(Stalled, where, l.sampleError)
+	case l.sampleError != nil && quiet > s.pipe.config.StallTimeout:
+		return errorCondition(Stalled, where, l.sampleError)
 	}
-	if l.sample.Upkeep.State != "" {
-		return l.sample.Upkeep.orWorse(l.healthy(now))
+	if l.sample.Condition.State != "" {
+		return l.sample.Condition.orWorse(l.healthy(now))
 	}
 	return l.healthy(now)
 }
@@ -126,13 +134,13 @@ func (l *Link) sourceCondition(now time.Time, where string) Condition {
 func (l *Link) healthy(now time.Time) Condition {
 	s := l.session
 	switch {
-	case s.throttle.binding(now):
+	case s.pipe.traffic.throttle.limiting(now):
 		return Condition{State: Throttled, Reason: "rate_limit is holding messages back"}
-	case s.link.Draining && s.held == 0 && l.sample.Ready == 0 && l.sampleError == nil:
+	case s.pipe.config.Draining && s.pipe.held == 0 && l.sample.Ready == 0 && l.sampleError == nil:
 		return drained
-	case s.link.Draining:
+	case s.pipe.config.Draining:
 		return Condition{State: Running, Reason: "draining"}
-	case s.unwanted():
+	case s.noDemand():
 		return Condition{State: Running, Reason: "no demand at the destination"}
 	}
 	return Condition{State: Running}
@@ -148,10 +156,10 @@ func (l *lane) condition(where string, stallTimeout time.Duration) Condition {
 		}
 	case l.publisher == nil || l.dialError != nil:
 		c = unreachable(where, l.dialError)
-	case l.heldFor != nil:
-		c = troubled(Blocked, where, l.heldFor)
+	case l.backoffCause != nil:
+		c = errorCondition(Blocked, where, l.backoffCause)
 	}
-	if l.progress.stalled {
+	if l.stall.stalled {
 		c = c.orWorse(Condition{
 			Stalled, fmt.Sprintf("%s: no confirm for %v", where, stallTimeout),
 			"Check that the queues there have a leader and a quorum, and any proxy on the path; the link keeps reconnecting.",

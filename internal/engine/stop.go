@@ -9,67 +9,67 @@ import (
 
 // A stop takes at most the sum of these, well inside the 30 s that init systems allow.
 const (
-	drainTime   = 5 * time.Second // to send all that was prefetched, which then spends no redelivery
-	rescueTime  = 3 * time.Second // to park what the source would discard if it went back
+	drainTime   = 5 * time.Second // to send all that was prefetched, so that none of it is redelivered
+	parkTime    = 3 * time.Second // to park what the source would discard if it went back
 	confirmTime = 10 * time.Second
 )
 
 // stop ends the session so that nothing is duplicated: every message sent is confirmed and acked,
 // and the rest go back to the source unsent. It does not wait for a destination that is not moving.
 func (s *session) stop(ctx context.Context) {
-	s.owner.update(func(time.Time) { s.stopping = true })
+	s.link.update(func(time.Time) { s.pipe.stopping = true })
 	s.await(ctx, drainTime, func() bool {
-		if s.held == 0 {
+		if s.pipe.held == 0 {
 			return !s.consuming
 		}
-		// What cannot be sent goes back in one piece with the channel. A quorum queue would put
-		// whatever a cancel caught on its way ahead of it.
+		// Do not wait for the consumer's cancel. Closing the channel returns the unsent messages together and
+		// in order, whereas a quorum queue would put the deliveries that a cancel caught in transit ahead of them.
 		return s.stuck()
 	})
-	s.await(ctx, rescueTime, s.rescued)
-	s.owner.update(func(time.Time) { s.closing = true })
+	s.await(ctx, parkTime, s.parkLastDeliveries)
+	s.link.update(func(time.Time) { s.pipe.closing = true })
 	s.await(ctx, confirmTime, func() bool {
-		for _, l := range s.lanes {
+		for _, l := range s.pipe.lanes {
 			if l.awaitsAnswers() {
 				return false
 			}
 		}
-		return !s.parking.awaitsAnswers()
+		return !s.pipe.parking.awaitsAnswers()
 	})
-	s.owner.update(func(time.Time) {
-		s.ledger.ackStragglers()
+	s.link.update(func(time.Time) {
+		s.pipe.acks.ackOutOfOrder()
 		s.end(context.Canceled)
 	})
 }
 
-// rescued parks what must not go back to the source, and reports whether that is done or cannot be.
-func (s *session) rescued() bool {
+// parkLastDeliveries parks what must not go back to the source, and reports whether that is done or cannot be.
+func (s *session) parkLastDeliveries() bool {
 	now, done := time.Now(), true
-	s.guardLimit(now)
-	for _, l := range s.lanes {
-		s.rescue(now, l)
-		done = done && (l.moving() || !l.sending(s.endangered))
+	s.pipe.guardDeliveryLimit(now)
+	for _, l := range s.pipe.lanes {
+		s.pipe.parkAtRisk(now, l)
+		done = done && (l.moving() || !l.hasInflight(s.pipe.mustPark))
 	}
-	return done && (s.parking.unsent() == 0 || !s.parkingMoves())
+	return done && (s.pipe.parking.unsent() == 0 || !s.parkingMoves())
 }
 
 // parkingMoves reports whether what waits to be parked can be expected to go soon.
 func (s *session) parkingMoves() bool {
-	return s.parking.moving() || s.parking.publisher == nil && s.parking.dialError == nil
+	return s.pipe.parking.moving() || s.pipe.parking.publisher == nil && s.pipe.parking.dialError == nil
 }
 
 // stuck reports whether no lane with work is moving.
 func (s *session) stuck() bool {
-	for _, l := range s.lanes {
+	for _, l := range s.pipe.lanes {
 		if l.len() > 0 && l.moving() {
 			return false
 		}
 	}
-	return s.parking.len() == 0 || !s.parkingMoves()
+	return s.pipe.parking.len() == 0 || !s.parkingMoves()
 }
 
 func (l *lane) awaitsAnswers() bool {
-	return l.inflight.Len() > 0 && l.publisher.Blocked() == "" && !l.progress.stalled
+	return l.inflight.Len() > 0 && l.publisher.Blocked() == "" && !l.stall.stalled
 }
 
 // await returns once done, which is called with the lock held, or after the limit.
@@ -77,8 +77,8 @@ func (s *session) await(ctx context.Context, limit time.Duration, done func() bo
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for finished := false; !finished && backoff.Sleep(ctx, 5*time.Millisecond); {
-		s.owner.mu.Lock()
+		s.link.mu.Lock()
 		finished = done()
-		s.owner.mu.Unlock()
+		s.link.mu.Unlock()
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 )
 
-// slack is the lateness of a timer that the throttle makes up for, and so the largest burst.
-const slack = 40 * time.Millisecond
+// timerSlack is the lateness of a timer that the throttle makes up for, and so the largest burst.
+const timerSlack = 40 * time.Millisecond
 
 // throttle enforces rate_limit. A message goes first and is paid for afterwards, so any size passes.
 type throttle struct {
@@ -30,7 +30,7 @@ func newLimiter(perSecond float64) *rate.Limiter {
 	if perSecond == 0 {
 		return nil
 	}
-	return rate.NewLimiter(rate.Limit(perSecond), 1+int(perSecond*slack.Seconds()))
+	return rate.NewLimiter(rate.Limit(perSecond), 1+int(perSecond*timerSlack.Seconds()))
 }
 
 func (t *throttle) allows(now time.Time) bool { return !now.Before(t.freeAt) }
@@ -42,9 +42,10 @@ func (t *throttle) charge(now time.Time, size int) {
 	}
 }
 
-// enough returns a prefetch that keeps the limit reached: what it lets pass in a second and two round
-// trips. Any more would only wait in memory, where a crash spends a delivery of each and no other consumer can take it.
-func (t *throttle) enough(held int, meanSize float64, rtt time.Duration) int {
+// neededPrefetch returns a prefetch that keeps the limit reached: what it lets pass in a second and two round
+// trips. Any more would only wait in memory, where no other consumer can take it and a crash
+// counts toward its delivery limit.
+func (t *throttle) neededPrefetch(held int, meanSize float64, rtt time.Duration) int {
 	perSecond := math.Inf(1)
 	if t.messages != nil {
 		perSecond = float64(t.messages.Limit())
@@ -63,15 +64,15 @@ func (t *throttle) enough(held int, meanSize float64, rtt time.Duration) int {
 	}
 	perCharge := max(1, float64(left)/float64(max(1, t.charged)))
 	need := int(math.Ceil(min(perSecond*perCharge*(time.Second+2*rtt).Seconds(), math.MaxUint16)))
-	// Each step costs a new consumer, so the next comes only when the need has doubled or halved.
+	// Each change of prefetch costs a new consumer, so the next comes only when the need has doubled or halved.
 	if need > t.prefetch || 4*need <= t.prefetch {
 		t.prefetch = 2 * need
 	}
 	return t.prefetch
 }
 
-// binding reports whether the limit has held a message back lately.
-func (t *throttle) binding(now time.Time) bool { return now.Sub(t.freeAt) < time.Second }
+// limiting reports whether the limit has held a message back lately.
+func (t *throttle) limiting(now time.Time) bool { return now.Sub(t.freeAt) < time.Second }
 
 func reserve(limiter *rate.Limiter, now time.Time, n int) (debt time.Duration) {
 	for ; limiter != nil && n > 0; n -= limiter.Burst() {

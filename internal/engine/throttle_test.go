@@ -27,7 +27,7 @@ func TestARateLimitedLinkHoldsNoMoreThanItNeeds(t *testing.T) {
 func TestMessagesThatAreNotSentDoNotStarveARateLimit(t *testing.T) {
 	limit := newThrottle(config.RateLimit{Messages: 1})
 	limit.arrived, limit.charged = 10_000, 10
-	if got := limit.enough(0, 100, 0); got < 1000 {
+	if got := limit.neededPrefetch(0, 100, 0); got < 1000 {
 		t.Errorf("a prefetch of %d, where one message in 1,000 is sent", got)
 	}
 }

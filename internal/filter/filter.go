@@ -13,7 +13,8 @@ import (
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/vm"
-	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/message"
 )
 
 // A filter runs for every message, so these bound what one run can cost.
@@ -23,8 +24,8 @@ const (
 	memoryBudget = 100_000  // elements that a run may create
 )
 
-// message is what an expression sees.
-type message struct {
+// environment is what an expression sees.
+type environment struct {
 	Exchange   string         `expr:"exchange"`
 	RoutingKey string         `expr:"routing_key"`
 	Properties properties     `expr:"properties"`
@@ -64,7 +65,7 @@ func Compile(source string) (*Filter, error) {
 		return nil, fmt.Errorf("the expression nests more than %d loops", maxLoopDepth)
 	}
 	// reduce can double a string at each step, which the memory budget does not see.
-	program, err := expr.Compile(source, expr.Env(message{}), expr.AsBool(), expr.DisableBuiltin("reduce"))
+	program, err := expr.Compile(source, expr.Env(environment{}), expr.AsBool(), expr.DisableBuiltin("reduce"))
 	if err != nil {
 		return nil, oneLine(err)
 	}
@@ -72,9 +73,9 @@ func Compile(source string) (*Filter, error) {
 }
 
 // Match reports whether a message that was published to exchange with key passes the filter.
-func (f *Filter) Match(exchange, key string, p amqp.Publishing) (bool, error) {
+func (f *Filter) Match(exchange, key string, p message.Publishing) (bool, error) {
 	machine := vm.VM{MemoryBudget: memoryBudget}
-	result, err := machine.Run(f.program, message{
+	result, err := machine.Run(f.program, environment{
 		Exchange:   exchange,
 		RoutingKey: key,
 		Headers:    p.Headers,

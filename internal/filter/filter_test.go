@@ -5,16 +5,16 @@ import (
 	"testing"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/wanbridge/wanbridge/internal/message"
 )
 
-var order = amqp.Publishing{
+var order = message.Publishing{
 	ContentType: "application/json", ContentEncoding: "gzip", DeliveryMode: 2, Priority: 7, CorrelationId: "c",
 	ReplyTo: "r", Expiration: "9", MessageId: "m", Type: "t", UserId: "u", AppId: "a",
 	Timestamp: time.Date(2026, 1, 2, 0, 0, 0, 0, time.UTC),
-	Headers: amqp.Table{
+	Headers: message.Table{
 		"region": "eu", "tiny": int8(3), "amount": int64(1200), "rate": float32(0.5), "urgent": true,
-		"x-death": []any{amqp.Table{"routing-keys": []any{"a", "b"}}},
+		"x-death": []any{message.Table{"routing-keys": []any{"a", "b"}}},
 	},
 }
 

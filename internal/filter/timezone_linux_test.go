@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/wanbridge/wanbridge/internal/message"
 )
 
 // The test runs itself again, in a process that can give up its root directory.
@@ -35,7 +35,7 @@ func TestTimeZonesWorkInAnEmptyRoot(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if match, err := f.Match("", "", amqp.Publishing{Timestamp: time.Date(2025, time.July, 1, 12, 0, 0, 0, time.UTC)}); !match {
+	if match, err := f.Match("", "", message.Publishing{Timestamp: time.Date(2025, time.July, 1, 12, 0, 0, 0, time.UTC)}); !match {
 		t.Errorf("noon UTC is not 14:00 in Berlin: %v", err)
 	}
 }

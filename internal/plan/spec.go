@@ -34,13 +34,17 @@ type assembly struct {
 // Spec returns the parts with which the engine runs a link in the next phase of its takeover. It starts and dials nothing.
 func Spec(site Site, takeover *rename.Takeover, log *engine.Log) (engine.Spec, error) {
 	link, queues := takeover.NextPhase(site.Network, log)
-	inspector, err := inspect.New(link, site.Names, log)
+	p := For(link)
+	inspector, err := inspect.New(p.Inspection(), site.Names, log)
 	if err != nil {
 		return engine.Spec{}, err
 	}
-	a := assembly{plan: For(link), site: site, takeover: takeover, queues: queues}
+	a := assembly{plan: p, site: site, takeover: takeover, queues: queues}
 	a.queues.Events = log
-	a.spec = engine.Spec{Link: link, Parking: a.queues.Parking(), Inspector: inspector, Log: log}
+	a.spec = engine.Spec{
+		Link: link, Parking: a.queues.Parking(), Inspector: inspector, Log: log,
+		SourceKeepsNoCopy: p.sourceKeepsNoCopy(), SourceLimit: p.sourceLimit(),
+	}
 	if link.OnDemand {
 		a.spec.Demand = queue.NewDemand(link, site.Network, log)
 	}
@@ -79,7 +83,7 @@ func (a *assembly) amqpDestination() engine.Destination {
 }
 
 // AMQPDestination returns a link's destination, written over AMQP 0-9-1.
-func AMQPDestination(link config.Link, network amqp091.Network, journal engine.Journal) *publish.Destination {
+func AMQPDestination(link config.Link, network amqp091.Network, journal engine.Reporter) *publish.Destination {
 	from, to := link.From, link.To
 	return publish.NewDestination(link, publish.Options{
 		ToExchange: to.Kind == config.Exchange,

@@ -4,9 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/message"
 )
 
 const (
@@ -15,24 +14,24 @@ const (
 	fieldOverhead = 64        // bytes of a field in a table
 )
 
-// past is all that a verdict depends on besides the link, its brokers and the filter.
-type past struct {
-	pastKey
+// history is all that a verdict depends on besides the link, its brokers and the filter.
+type history struct {
+	key      historyKey
 	received []any // x-received-from
 }
 
-type pastKey struct {
-	trail      string // without its checksum, which is another for each message
+type historyKey struct {
+	trail      string // without its checksum, which differs for each message
 	changed    bool   // the checksum is not this message's
 	route      engine.Route
-	hasUserID  bool // as a header
+	hasUserID  bool // in engine.UserIDHeader
 	streamMark uint64
 	replaced   bool
 }
 
 // cache holds verdicts, so that most messages cost no allocation. When full, it starts again.
 type cache struct {
-	entries map[pastKey]cached
+	entries map[historyKey]cached
 	bytes   int
 }
 
@@ -41,13 +40,13 @@ type cached struct {
 	verdict  engine.Verdict
 }
 
-func (c *cache) get(p past) (engine.Verdict, bool) {
-	entry, ok := c.entries[p.pastKey]
-	return entry.verdict, ok && slices.EqualFunc(entry.received, p.received, sameEntry)
+func (c *cache) get(h history) (engine.Verdict, bool) {
+	entry, ok := c.entries[h.key]
+	return entry.verdict, ok && slices.EqualFunc(entry.received, h.received, sameEntry)
 }
 
-func (c *cache) put(p past, verdict engine.Verdict) {
-	size, ok := sizeOf(p)
+func (c *cache) put(h history, verdict engine.Verdict) {
+	size, ok := sizeOf(h)
 	if !ok || size > cacheBytes {
 		return
 	}
@@ -55,9 +54,9 @@ func (c *cache) put(p past, verdict engine.Verdict) {
 		c.reset()
 	}
 	if c.entries == nil {
-		c.entries = map[pastKey]cached{}
+		c.entries = map[historyKey]cached{}
 	}
-	c.entries[p.pastKey] = cached{p.received, verdict}
+	c.entries[h.key] = cached{h.received, verdict}
 	c.bytes += size
 }
 
@@ -68,10 +67,10 @@ func (c *cache) reset() {
 
 // sizeOf estimates what an entry holds on to. It fails unless x-received-from is a list of flat tables,
 // as the plugin writes it: only those are sure to be small and comparable.
-func sizeOf(p past) (size int, ok bool) {
-	size = entryOverhead + 2*(len(p.trail)+len(p.route.Exchange)+len(p.route.Key))
-	for _, entry := range p.received {
-		table, ok := entry.(amqp.Table)
+func sizeOf(h history) (size int, ok bool) {
+	size = entryOverhead + 2*(len(h.key.trail)+len(h.key.route.Exchange)+len(h.key.route.Key))
+	for _, entry := range h.received {
+		table, ok := entry.(message.Table)
 		if !ok {
 			return 0, false
 		}
@@ -92,7 +91,7 @@ func sizeOf(p past) (size int, ok bool) {
 
 // sameEntry cannot panic, because the values of a cached entry are of comparable types.
 func sameEntry(cached, other any) bool {
-	a, _ := cached.(amqp.Table)
-	b, ok := other.(amqp.Table)
+	a, _ := cached.(message.Table)
+	b, ok := other.(message.Table)
 	return ok && maps.Equal(a, b)
 }

@@ -5,90 +5,90 @@ import (
 	"fmt"
 	"sync"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/message"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 // guard applies the loop guard to one link's messages.
 type guard struct {
-	link    config.Link
-	rewrite rewrite
-	names   *Names
-	journal engine.Journal
+	options  Options
+	rewrite  rewrite
+	names    *Names
+	reporter engine.Reporter
 
-	brokers engine.Brokers
-	changes uint64         // of names, when rule was made
-	rule    loopguard.Link // for brokers
-	entry   amqp.Table     // the latest entry for x-received-from, which edits share
-	cache   cache
+	brokers      engine.Brokers
+	namesVersion uint64         // when rule was made
+	rule         loopguard.Link // made for brokers
+	lastEntry    message.Table  // the latest entry for x-received-from, which edits share
+	cache        cache
 
-	origins   func() []loopguard.Place // of the destination, worked out at the first need
-	explained map[engine.Reason]bool
+	origins func() []loopguard.Place // of the destination, worked out at the first need; nil until there is a rule
+	logged  map[engine.Reason]bool
 }
 
-// streamed is a message that was read from a stream. See loopguard.Message for the two values.
-type streamed interface {
+// streamMessage is a message that was read from a stream. See loopguard.Message for the two values.
+type streamMessage interface {
 	Incarnations() (sourceMark uint64, destinationReplaced bool)
 }
 
+// judge returns the loop guard's verdict, from the cache if a message with the same history has come before.
 func (g *guard) judge(m engine.Message, brokers engine.Brokers) engine.Verdict {
-	if g.rule.From.Kind == "" || brokers != g.brokers || g.names.changes.Load() != g.changes {
-		g.meet(brokers)
+	if g.origins == nil || brokers != g.brokers || g.names.version.Load() != g.namesVersion {
+		g.rebuildRule(brokers)
 	}
 	arrived := loopguard.Message{Trail: trailOf(m.Header(loopguard.Header))}
 	trail, recorded := loopguard.CutChecksum(arrived.Trail)
 	if recorded != (loopguard.Checksum{}) {
-		arrived.Checksum = checksumOf(m)
+		arrived.Checksum = m.Checksum()
 	}
-	if stored, ok := m.(streamed); ok {
+	if stored, ok := m.(streamMessage); ok {
 		arrived.StreamMark, arrived.Replaced = stored.Incarnations()
 	}
-	p := past{pastKey: pastKey{
+	h := history{key: historyKey{
 		streamMark: arrived.StreamMark, replaced: arrived.Replaced,
 		trail: trail, changed: recorded.Differs(arrived.Checksum), route: m.Route(), hasUserID: m.Header(engine.UserIDHeader) != nil,
 	}}
-	p.received, _ = m.Header(receivedFrom).([]any) // like the plugin, take anything else for no hops
-	verdict, ok := g.cache.get(p)
+	h.received, _ = m.Header(receivedFrom).([]any) // like the plugin, take anything else for no hops
+	verdict, ok := g.cache.get(h)
 	if !ok {
-		arrived.Exchange, arrived.Key, arrived.Federation = p.route.Exchange, p.route.Key, federationHops(p.received)
-		verdict = g.decide(p, arrived)
-		g.cache.put(p, verdict)
+		arrived.Exchange, arrived.Key, arrived.Federation = h.key.route.Exchange, h.key.route.Key, federationHops(h.received)
+		verdict = g.decide(h, arrived)
+		g.cache.put(h, verdict)
 	}
 	return verdict
 }
 
-// meet starts afresh with what is now known of the two clusters.
-func (g *guard) meet(brokers engine.Brokers) {
-	from, to := g.link.From.Endpoint, g.link.To.Endpoint
+// rebuildRule makes the rule from what is now known of the two clusters, and empties the cache.
+func (g *guard) rebuildRule(brokers engine.Brokers) {
+	from, to := g.options.From, g.options.To
 	g.names.Observe(from.Cluster.Name, brokers.Source)
 	g.names.Observe(to.Cluster.Name, brokers.Destination)
-	g.brokers, g.changes = brokers, g.names.changes.Load()
-	clusters, links := g.names.defined()
-	g.origins = sync.OnceValue(func() []loopguard.Place { return origins(links, to) })
+	g.brokers, g.namesVersion = brokers, g.names.version.Load()
+	topology := g.names.defined()
+	g.origins = sync.OnceValue(func() []loopguard.Place { return topology.origins(to) })
 	g.rule = loopguard.Link{
 		From:     g.place(from, brokers.Source),
 		To:       g.place(to, brokers.Destination),
-		MaxHops:  g.link.MaxHops,
-		OnDemand: g.link.OnDemand,
-		Clusters: clusters,
+		MaxHops:  g.options.Link.MaxHops,
+		OnDemand: g.options.Link.OnDemand,
+		Clusters: topology.Clusters,
 
-		AllowCycles: g.link.OnCycle == config.Forward,
+		AllowCycles: g.options.Link.OnCycle == config.Forward,
 	}
-	g.entry = nil
+	g.lastEntry = nil
 	g.cache.reset()
 }
 
-func (g *guard) place(e config.Endpoint, reported string) loopguard.Place {
-	place := placeOf(e)
-	place.Cluster = g.names.identify(e.Cluster.Name, reported)
+func (g *guard) place(place loopguard.Place, reported string) loopguard.Place {
+	place.Cluster = g.names.identify(place.Cluster.Name, reported)
 	return place
 }
 
-func (g *guard) decide(p past, m loopguard.Message) engine.Verdict {
-	route := g.rewrite.route(p.route)
+// decide applies the rule to a history that is not in the cache, and makes the edit if the message may pass.
+func (g *guard) decide(h history, m loopguard.Message) engine.Verdict {
+	route := g.options.Route(h.key.route)
 	rule := g.rule
 	switch {
 	case route.Exchange != "":
@@ -98,20 +98,20 @@ func (g *guard) decide(p past, m loopguard.Message) engine.Verdict {
 	}
 	verdict := rule.Judge(m, route.Key)
 	if verdict.Action != loopguard.Forward {
-		return g.stop(m, verdict, rule.To)
+		return g.dropOrPark(m, verdict, rule.To)
 	}
 
 	headers := append(g.originalRoute(m), engine.Header{Name: loopguard.Header, Value: verdict.Trail})
-	switch kept := p.received[:verdict.KeepFederation]; {
-	case g.link.From.Kind == config.Exchange:
-		headers = append(headers, engine.Header{Name: receivedFrom, Value: append([]any{g.entryFor(route)}, kept...)})
-	case len(kept) == len(p.received):
+	switch kept := h.received[:verdict.KeepFederation]; {
+	case g.options.FederationURI != "":
+		headers = append(headers, engine.Header{Name: receivedFrom, Value: append([]any{g.federationEntry(route)}, kept...)})
+	case len(kept) == len(h.received):
 	case len(kept) > 0:
 		headers = append(headers, engine.Header{Name: receivedFrom, Value: kept})
 	default:
 		headers = append(headers, engine.Header{Name: receivedFrom})
 	}
-	if p.hasUserID && !m.Carried() {
+	if h.key.hasUserID && !m.Carried() {
 		headers = append(headers, engine.Header{Name: engine.UserIDHeader})
 	}
 	edit := g.rewrite.edit(route, headers...)
@@ -119,34 +119,30 @@ func (g *guard) decide(p past, m loopguard.Message) engine.Verdict {
 	return engine.Verdict{Edit: edit}
 }
 
-// KeepsOriginalRoute reports whether a link puts each message's exchange and routing key into headers.
-func KeepsOriginalRoute(link config.Link) bool {
-	return link.OnDemand || link.To.Kind == config.Stream && kinds[link.From.Kind] != loopguard.Stream
-}
-
-// originalRoute replaces whatever a publisher wrote into those headers, since a link out of a stream
-// routes by them. Only a message that demand has moved before keeps its own.
+// originalRoute returns the headers that record a message's exchange and routing key. They replace whatever
+// a publisher wrote there, since a link out of a stream routes by them. Only a message that an on-demand link
+// or queue federation has moved before keeps the headers that it has.
 func (g *guard) originalRoute(m loopguard.Message) []engine.Header {
 	federated := len(m.Federation) > 0 && !m.Federation[0].Ours
 	switch {
-	case !KeepsOriginalRoute(g.link), g.link.OnDemand && m.Exchange == "" && (federated || m.CameOnDemand()):
+	case !g.options.KeepOriginalRoute, g.options.Link.OnDemand && m.Exchange == "" && (federated || m.CameOnDemand()):
 		return nil
-	case !g.link.OnDemand && m.Exchange == "": // the key is only the name of the queue
+	case !g.options.Link.OnDemand && m.Exchange == "": // the key is only the name of the queue
 		return []engine.Header{{Name: engine.OriginalExchangeHeader}, {Name: engine.OriginalKeyHeader}}
 	}
 	return []engine.Header{{Name: engine.OriginalExchangeHeader, Value: m.Exchange}, {Name: engine.OriginalKeyHeader, Value: m.Key}}
 }
 
-func (g *guard) entryFor(route engine.Route) amqp.Table {
-	if exchange := cmp.Or(route.Exchange, g.link.From.Name); g.entry["exchange"] != exchange {
-		g.entry = federationEntry(g.link.From.Endpoint, g.brokers.Source, exchange)
+func (g *guard) federationEntry(route engine.Route) message.Table {
+	if exchange := cmp.Or(route.Exchange, g.options.From.Name); g.lastEntry["exchange"] != exchange {
+		g.lastEntry = newFederationEntry(g.options.FederationURI, g.rule.From, exchange)
 	}
-	return g.entry
+	return g.lastEntry
 }
 
-func (g *guard) stop(m loopguard.Message, v loopguard.Verdict, to loopguard.Place) engine.Verdict {
+func (g *guard) dropOrPark(m loopguard.Message, v loopguard.Verdict, to loopguard.Place) engine.Verdict {
 	verdict := engine.Verdict{Action: config.Drop, Reason: engine.ReasonHopLimit}
-	if v.Action == loopguard.Park || v.Reason == loopguard.Cycle && g.link.OnCycle == config.Park {
+	if v.Action == loopguard.Park || v.Reason == loopguard.Cycle && g.options.Link.OnCycle == config.Park {
 		verdict.Action = config.Park
 	}
 	switch v.Reason {
@@ -154,31 +150,31 @@ func (g *guard) stop(m loopguard.Message, v loopguard.Verdict, to loopguard.Plac
 		verdict.Reason = engine.ReasonCycle
 		verdict.Detail = fmt.Sprintf("the message has already been in %q at %s", to.Name, to.Cluster.Name)
 	case loopguard.HopLimit:
-		verdict.Detail = fmt.Sprintf("the message has used up the link's max_hops of %d", g.link.MaxHops)
+		verdict.Detail = fmt.Sprintf("the message has used up the link's max_hops of %d", g.options.Link.MaxHops)
 	case loopguard.Lifetime:
 		verdict.Detail = fmt.Sprintf("the message and those that its headers were copied from have made %d hops",
 			loopguard.LifetimeLimit)
 	}
 	if verdict.Action == config.Drop {
-		g.explain(m, verdict, to)
+		g.logFirstDrop(m, verdict, to)
 	}
 	return verdict
 }
 
-// explain logs a link's first drop for each reason, unless the drop is routine: an echo that leaves a
+// logFirstDrop logs a link's first drop for each reason, unless the drop is routine: an echo that leaves a
 // copy behind, or a message that the file brings to the destination by another way.
-func (g *guard) explain(m loopguard.Message, drop engine.Verdict, to loopguard.Place) {
+func (g *guard) logFirstDrop(m loopguard.Message, drop engine.Verdict, to loopguard.Place) {
 	var remedy string
 	switch {
-	case g.explained[drop.Reason]:
+	case g.logged[drop.Reason]:
 		return
-	case drop.Reason == engine.ReasonCycle && g.link.From.Kind == config.Queue:
+	case drop.Reason == engine.ReasonCycle && g.options.SourceKeepsNoCopy:
 		remedy = "Set on_cycle to forward if such messages should go back, as after a fail-over, or to park to keep them."
 	case drop.Reason == engine.ReasonHopLimit && !m.StartedAt(g.origins()...):
 		remedy = fmt.Sprintf("Raise max_hops if such messages should reach %s, and no other link takes them there.", to.Cluster.Name)
 	default:
 		return
 	}
-	g.explained[drop.Reason] = true
-	g.journal.Notice(fmt.Sprintf("Dropped a message: %s. %s Further drops are only counted, as %s.", drop.Detail, remedy, drop.Reason))
+	g.logged[drop.Reason] = true
+	g.reporter.Notice(fmt.Sprintf("Dropped a message: %s. %s Further drops are only counted, as %s.", drop.Detail, remedy, drop.Reason))
 }

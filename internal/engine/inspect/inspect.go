@@ -12,30 +12,47 @@ import (
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
+// Options are what a link's plan has decided about its messages. The inspector does not know what kinds of
+// ends the link has.
+type Options struct {
+	Link     config.Link     // for the filter, the hop limit, the changes to make, and the on_… actions
+	From, To loopguard.Place // with their clusters named as in the file
+	// Route returns where to publish a message that came to the source by the given route.
+	Route func(engine.Route) engine.Route
+	// SourceKeepsNoCopy says that a dropped message exists nowhere else, so that dropping an echo is worth a notice.
+	SourceKeepsNoCopy bool
+	// KeepOriginalRoute puts each message's exchange and routing key into headers.
+	KeepOriginalRoute bool
+	// DropRetries drops a forwarded message when a dead-letter exchange brings it back to From.
+	DropRetries bool
+	// FederationURI, unless it is empty, adds the hop to x-received-from with this URI, as the Federation plugin would.
+	FederationURI string
+}
+
 // Inspector implements engine.Inspector for one link, or one partition of a super stream.
 type Inspector struct {
 	judge      func(engine.Message, engine.Brokers) engine.Verdict
 	filter     *filter.Filter // may be nil
 	onFiltered config.Action
-	retries    *retries // may be nil
+	retries    *retryFilter // may be nil
 }
 
 // New returns the inspector of a link.
-func New(link config.Link, names *Names, journal engine.Journal) (*Inspector, error) {
-	g := &guard{link: link, rewrite: newRewrite(link), names: names, journal: journal, explained: map[engine.Reason]bool{}}
-	return newInspector(link, g.judge)
+func New(options Options, names *Names, reporter engine.Reporter) (*Inspector, error) {
+	g := &guard{options: options, rewrite: newRewrite(options.Link), names: names, reporter: reporter, logged: map[engine.Reason]bool{}}
+	return newInspector(options, g.judge)
 }
 
 // NewUnguarded returns an inspector that stops no loops and removes the hop headers. It is for moving
 // a fixed number of messages on an operator's word, which cannot go on for ever.
-func NewUnguarded(link config.Link) (*Inspector, error) {
-	r := newRewrite(link)
+func NewUnguarded(options Options) (*Inspector, error) {
+	r := newRewrite(options.Link)
 	var last *engine.Edit
 	fresh := []engine.Header{{Name: loopguard.Header}, {Name: receivedFrom}}
-	return newInspector(link, func(m engine.Message, _ engine.Brokers) engine.Verdict {
-		route := r.route(m.Route())
+	return newInspector(options, func(m engine.Message, _ engine.Brokers) engine.Verdict {
+		route := options.Route(m.Route())
 		if m.Header(engine.UserIDHeader) != nil &&
-			!(loopguard.Message{Trail: trailOf(m.Header(loopguard.Header)), Checksum: checksumOf(m)}).Carried() {
+			!(loopguard.Message{Trail: trailOf(m.Header(loopguard.Header)), Checksum: m.Checksum()}).Carried() {
 			return engine.Verdict{Edit: r.edit(route, append(fresh, engine.Header{Name: engine.UserIDHeader})...)}
 		}
 		if last == nil || last.Route != route {
@@ -45,8 +62,12 @@ func NewUnguarded(link config.Link) (*Inspector, error) {
 	})
 }
 
-func newInspector(link config.Link, judge func(engine.Message, engine.Brokers) engine.Verdict) (*Inspector, error) {
-	i := &Inspector{judge: judge, onFiltered: cmp.Or(link.OnFiltered, config.Drop), retries: newRetries(link)}
+func newInspector(options Options, judge func(engine.Message, engine.Brokers) engine.Verdict) (*Inspector, error) {
+	link := options.Link
+	i := &Inspector{judge: judge, onFiltered: cmp.Or(link.OnFiltered, config.Drop)}
+	if options.DropRetries {
+		i.retries = newRetryFilter(options.From.Name)
+	}
 	if link.Filter != "" {
 		var err error
 		if i.filter, err = filter.Compile(link.Filter); err != nil {
@@ -81,7 +102,7 @@ func (i *Inspector) Inspect(m engine.Message, brokers engine.Brokers) engine.Ver
 	return verdict
 }
 
-// park cuts the error short, because it can quote a header of any size and goes into one.
+// park cuts the error short, because it can quote a header of any size and is itself stored in a header.
 func park(reason engine.Reason, err error) engine.Verdict {
 	return engine.Verdict{Action: config.Park, Reason: reason, Detail: fmt.Sprintf("%.300s", err)}
 }

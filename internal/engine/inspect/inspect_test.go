@@ -1,4 +1,4 @@
-package inspect
+package inspect_test
 
 import (
 	"bytes"
@@ -10,46 +10,51 @@ import (
 	"strings"
 	"testing"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/health"
+	"github.com/wanbridge/wanbridge/internal/message"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
-type message struct {
+const receivedFrom = "x-received-from"
+
+type fakeMessage struct {
 	route      engine.Route
-	headers    amqp.Table
+	headers    message.Table
 	body       []byte
 	unreadable error
 }
 
-func (*message) Size() int                { return 0 }
-func (m *message) Route() engine.Route    { return m.route }
-func (m *message) Header(name string) any { return m.headers[name] }
+func (*fakeMessage) Size() int                { return 0 }
+func (m *fakeMessage) Route() engine.Route    { return m.route }
+func (m *fakeMessage) Header(name string) any { return m.headers[name] }
 
-func (m *message) Publishing() (amqp.Publishing, error) {
-	return amqp.Publishing{Headers: m.headers, Body: m.body}, m.unreadable
+func (m *fakeMessage) Checksum() loopguard.Checksum { return loopguard.ChecksumOf(m.body, nil) }
+
+func (m *fakeMessage) Publishing() (message.Publishing, error) {
+	return message.Publishing{Headers: m.headers, Body: m.body}, m.unreadable
 }
 
-func published(key string, headers amqp.Table) *message {
-	return &message{route: engine.Route{Exchange: "X", Key: key}, headers: headers}
+func published(key string, headers message.Table) *fakeMessage {
+	return &fakeMessage{route: engine.Route{Exchange: "X", Key: key}, headers: headers}
 }
 
-type journal []string
+type notices []string
 
-func (j *journal) Notice(text string)               { *j = append(*j, text) }
-func (j *journal) Raise(_ string, c health.Concern) { j.Notice(c.Reason) }
-func (*journal) Clear(string)                       {}
-func (j *journal) Gap(text string, _ int64)         { j.Notice(text) }
+func (j *notices) Notice(text string)               { *j = append(*j, text) }
+func (j *notices) Raise(_ string, c health.Concern) { j.Notice(c.Reason) }
+func (*notices) Clear(string)                       {}
+func (j *notices) Gap(text string, _ int64)         { j.Notice(text) }
 
 // stage is an inspector whose brokers report rabbit@ and their names in the file.
 type stage struct {
-	*Inspector
+	*inspect.Inspector
 	t       *testing.T
 	brokers engine.Brokers
-	journal *journal
+	notices *notices
 }
 
 func exchangeLink(from, to string) config.Link {
@@ -60,13 +65,13 @@ func exchangeLink(from, to string) config.Link {
 }
 
 func newStage(t *testing.T, link config.Link) stage {
-	return stageWith(t, link, NewNames(slog.New(slog.DiscardHandler)))
+	return stageWith(t, link, inspect.NewNames(slog.New(slog.DiscardHandler)))
 }
 
-func stageWith(t *testing.T, link config.Link, names *Names) stage {
+func stageWith(t *testing.T, link config.Link, names *inspect.Names) stage {
 	t.Helper()
-	j := new(journal)
-	inspector, err := New(link, names, j)
+	j := new(notices)
+	inspector, err := inspect.New(plan.For(link).Inspection(), names, j)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -74,13 +79,13 @@ func stageWith(t *testing.T, link config.Link, names *Names) stage {
 }
 
 // forward returns the message as the destination would publish it.
-func (s stage) forward(m *message) *message {
+func (s stage) forward(m *fakeMessage) *fakeMessage {
 	s.t.Helper()
 	verdict := s.Inspect(m, s.brokers)
 	if verdict.Edit == nil {
 		s.t.Fatalf("not forwarded: %+v", verdict)
 	}
-	headers := amqp.Table{}
+	headers := message.Table{}
 	maps.Copy(headers, m.headers)
 	for _, h := range verdict.Edit.Headers {
 		if headers[h.Name] = h.Value; h.Value == nil {
@@ -88,15 +93,15 @@ func (s stage) forward(m *message) *message {
 		}
 	}
 	if verdict.Edit.Checksum {
-		headers[loopguard.Header] = loopguard.WithChecksum(trailOf(headers[loopguard.Header]), checksumOf(m))
+		headers[loopguard.Header] = loopguard.WithChecksum(headers[loopguard.Header].(string), m.Checksum())
 	}
 	if err := headers.Validate(); err != nil {
 		s.t.Fatal(err)
 	}
-	return &message{route: verdict.Edit.Route, headers: headers, body: m.body}
+	return &fakeMessage{route: verdict.Edit.Route, headers: headers, body: m.body}
 }
 
-func (s stage) wantStopped(m *message, action config.Action, reason engine.Reason) {
+func (s stage) wantStopped(m *fakeMessage, action config.Action, reason engine.Reason) {
 	s.t.Helper()
 	if v := s.Inspect(m, s.brokers); v.Edit != nil || v.Action != action || v.Reason != reason || v.Detail == "" || len(v.Detail) > 1200 {
 		s.t.Errorf("got %+v, want %s as %s", v, action, reason)
@@ -110,8 +115,8 @@ func wantEqual(t *testing.T, got, want any) {
 	}
 }
 
-func pluginEntry(cluster string) amqp.Table {
-	return amqp.Table{"uri": "amqp://h", "exchange": "X", "redelivered": false, "cluster-name": cluster, "vhost": "/"}
+func pluginEntry(cluster string) message.Table {
+	return message.Table{"uri": "amqp://h", "exchange": "X", "redelivered": false, "cluster-name": cluster, "vhost": "/"}
 }
 
 func TestRoutes(t *testing.T) {
@@ -138,7 +143,7 @@ func TestKeptExchangesAreGuardedEachAsWhatItIs(t *testing.T) {
 	}
 	out, back := keeping("eu", "us"), keeping("us", "eu")
 	back.wantStopped(out.forward(published("k", nil)), config.Drop, engine.ReasonCycle)
-	back.wantStopped(out.forward(&message{route: engine.Route{Key: "Q"}}), config.Park, engine.ReasonCycle)
+	back.wantStopped(out.forward(&fakeMessage{route: engine.Route{Key: "Q"}}), config.Park, engine.ReasonCycle)
 }
 
 func TestAnExchangeLinkWritesFederationsHeaderWithoutCredentials(t *testing.T) {
@@ -148,9 +153,9 @@ func TestAnExchangeLinkWritesFederationsHeaderWithoutCredentials(t *testing.T) {
 		Addresses: []config.Address{{HostPort: "rabbit.eu:5671", TLS: true}},
 		Login:     config.Login{Username: "user", Password: config.NewSecret("canary")},
 	}
-	got := newStage(t, link).forward(published("k", amqp.Table{receivedFrom: []any{pluginEntry("ap")}}))
+	got := newStage(t, link).forward(published("k", message.Table{receivedFrom: []any{pluginEntry("ap")}}))
 	wantEqual(t, got.headers[receivedFrom], []any{
-		amqp.Table{
+		message.Table{
 			"uri": "amqps://rabbit.eu:5671/%2F", "exchange": "Y", "redelivered": false,
 			"cluster-name": "rabbit@eu", "vhost": "/", "written-by": "wanbridge",
 		},
@@ -174,10 +179,10 @@ func TestSetHeadersAndProperties(t *testing.T) {
 	link.SetProperties.AppID = new("bridge")
 	link.SetHeaders = config.Table{"gone": nil, "nested": config.Table{"list": []any{config.Table{"n": int64(1)}}}, loopguard.Header: nil}
 	s := newStage(t, link)
-	got := s.forward(published("k", amqp.Table{"gone": 1, "kept": "yes"}))
+	got := s.forward(published("k", message.Table{"gone": 1, "kept": "yes"}))
 	newStage(t, exchangeLink("us", "eu")).wantStopped(got, config.Drop, engine.ReasonCycle)
-	FreshTrail(&amqp.Publishing{Headers: got.headers})
-	wantEqual(t, got.headers, amqp.Table{"kept": "yes", "nested": amqp.Table{"list": []any{amqp.Table{"n": int64(1)}}}})
+	inspect.FreshTrail(&message.Publishing{Headers: got.headers}, got.Checksum())
+	wantEqual(t, got.headers, message.Table{"kept": "yes", "nested": message.Table{"list": []any{message.Table{"n": int64(1)}}}})
 	wantEqual(t, s.Inspect(got, s.brokers).Edit.Properties, &link.SetProperties)
 }
 
@@ -185,14 +190,14 @@ func TestTheFilterJudgesEachMessageThatTheGuardPasses(t *testing.T) {
 	link := exchangeLink("eu", "us")
 	link.Filter, link.OnFiltered = `int(headers.amount) > 10`, config.Reject
 	s := newStage(t, link)
-	s.forward(published("k", amqp.Table{"amount": int32(11)}))
-	s.wantStopped(published("k", amqp.Table{"amount": int32(9)}), config.Reject, engine.ReasonFiltered)
-	s.wantStopped(published("k", amqp.Table{"amount": strings.Repeat("x", 100_000)}), config.Park, engine.ReasonFilterError)
-	s.wantStopped(&message{unreadable: errors.New("no body")}, config.Park, engine.ReasonUndecodable)
-	s.wantStopped(published("k", amqp.Table{receivedFrom: []any{pluginEntry("rabbit@us")}}), config.Drop, engine.ReasonCycle)
+	s.forward(published("k", message.Table{"amount": int32(11)}))
+	s.wantStopped(published("k", message.Table{"amount": int32(9)}), config.Reject, engine.ReasonFiltered)
+	s.wantStopped(published("k", message.Table{"amount": strings.Repeat("x", 100_000)}), config.Park, engine.ReasonFilterError)
+	s.wantStopped(&fakeMessage{unreadable: errors.New("no body")}, config.Park, engine.ReasonUndecodable)
+	s.wantStopped(published("k", message.Table{receivedFrom: []any{pluginEntry("rabbit@us")}}), config.Drop, engine.ReasonCycle)
 
 	link.Filter = "nonsense"
-	if _, err := New(link, nil, nil); err == nil {
+	if _, err := inspect.New(plan.For(link).Inspection(), nil, nil); err == nil {
 		t.Error("a bad filter was accepted")
 	}
 }
@@ -201,27 +206,27 @@ func TestMalformedHeadersCountAsHopsAndOnlyTheFirstDropIsLogged(t *testing.T) {
 	link := exchangeLink("eu", "us")
 	link.MaxHops = 1
 	s := newStage(t, link)
-	for _, headers := range []amqp.Table{
+	for _, headers := range []message.Table{
 		{loopguard.Header: int32(7)},
 		{loopguard.Header: []byte("junk")},
 		{receivedFrom: []any{nil}},
-		{receivedFrom: []any{amqp.Table{"vhost": "/"}}},
-		{receivedFrom: []any{amqp.Table{"vhost": []any{}, writerKey: amqp.Table{}}}},
-		{receivedFrom: []any{amqp.Table{"vhost": []any{}}}},
+		{receivedFrom: []any{message.Table{"vhost": "/"}}},
+		{receivedFrom: []any{message.Table{"vhost": []any{}, "written-by": message.Table{}}}},
+		{receivedFrom: []any{message.Table{"vhost": []any{}}}},
 	} {
 		s.wantStopped(published("k", headers), config.Drop, engine.ReasonHopLimit)
 		s.wantStopped(published("k", headers), config.Drop, engine.ReasonHopLimit)
 	}
-	s.forward(published("k", amqp.Table{receivedFrom: "not a list"}))
-	if len(*s.journal) != 1 || !strings.Contains((*s.journal)[0], "Raise max_hops") {
-		t.Errorf("logged %q", *s.journal)
+	s.forward(published("k", message.Table{receivedFrom: "not a list"}))
+	if len(*s.notices) != 1 || !strings.Contains((*s.notices)[0], "Raise max_hops") {
+		t.Errorf("logged %q", *s.notices)
 	}
 }
 
 func TestACachedVerdictAnswersOnlyTheSameQuestion(t *testing.T) {
 	s := newStage(t, exchangeLink("eu", "us"))
-	from := func(cluster string) *message {
-		return published("k", amqp.Table{receivedFrom: []any{pluginEntry(cluster)}})
+	from := func(cluster string) *fakeMessage {
+		return published("k", message.Table{receivedFrom: []any{pluginEntry(cluster)}})
 	}
 	s.forward(from("rabbit@ap"))
 	s.wantStopped(from("rabbit@us"), config.Drop, engine.ReasonCycle)
@@ -232,9 +237,9 @@ func TestACachedVerdictAnswersOnlyTheSameQuestion(t *testing.T) {
 
 func TestFamiliarMessagesCostNoAllocation(t *testing.T) {
 	s := newStage(t, exchangeLink("us", "ap"))
-	messages := []*message{
+	messages := []*fakeMessage{
 		published("a", nil),
-		published("b", amqp.Table{receivedFrom: []any{pluginEntry("eu")}}),
+		published("b", message.Table{receivedFrom: []any{pluginEntry("eu")}}),
 		newStage(t, exchangeLink("eu", "us")).forward(published("a", nil)),
 		newStage(t, exchangeLink("ap", "us")).forward(published("a", nil)),
 	}
@@ -245,19 +250,9 @@ func TestFamiliarMessagesCostNoAllocation(t *testing.T) {
 	}), 0.0)
 }
 
-func TestTheCacheIsBounded(t *testing.T) {
-	var c cache
-	for i := range 10_000 {
-		c.put(past{pastKey: pastKey{trail: fmt.Sprint(i)}}, engine.Verdict{})
-	}
-	if n := len(c.entries); n == 0 || n > cacheBytes/entryOverhead {
-		t.Errorf("the cache has %d entries", n)
-	}
-}
-
 func TestTwoClustersThatReportOneNameGetOneWarningAndPassTraffic(t *testing.T) {
 	var log bytes.Buffer
-	names := NewNames(slog.New(slog.NewTextHandler(&log, nil)))
+	names := inspect.NewNames(slog.New(slog.NewTextHandler(&log, nil)))
 	in, out := newStage(t, exchangeLink("eu", "hub")), stageWith(t, exchangeLink("hub", "us"), names)
 	in.brokers.Source, out.brokers.Destination = "clone", "clone"
 	m := in.forward(published("k", nil))
@@ -270,30 +265,22 @@ func TestTwoClustersThatReportOneNameGetOneWarningAndPassTraffic(t *testing.T) {
 	wantEqual(t, strings.Count(log.String(), "level=WARN"), 1)
 }
 
-func TestRenamingAClusterInTheFileIsNoSecondCluster(t *testing.T) {
-	names := NewNames(slog.New(slog.DiscardHandler))
-	names.Observe("eu", "rabbit@eu")
-	names.Define(&config.Config{Clusters: map[string]config.Cluster{"europe": {}}})
-	names.Observe("europe", "rabbit@eu")
-	wantEqual(t, names.identify("europe", "rabbit@eu").Ambiguous, false)
-}
-
 func TestAnUnguardedInspectorMovesAnEchoAndLeavesNoTrail(t *testing.T) {
-	echo := newStage(t, exchangeLink("eu", "us")).forward(published("k", amqp.Table{"kept": "yes"}))
-	unguarded, err := NewUnguarded(exchangeLink("us", "eu"))
+	echo := newStage(t, exchangeLink("eu", "us")).forward(published("k", message.Table{"kept": "yes"}))
+	unguarded, err := inspect.NewUnguarded(plan.For(exchangeLink("us", "eu")).Inspection())
 	if err != nil {
 		t.Fatal(err)
 	}
 	s := stage{Inspector: unguarded, t: t}
-	wantEqual(t, s.forward(echo), published("k", amqp.Table{"kept": "yes"}))
+	wantEqual(t, s.forward(echo), published("k", message.Table{"kept": "yes"}))
 	wantEqual(t, s.forward(published("other", nil)).route.Key, "other")
 }
 
 func BenchmarkInspect(b *testing.B) {
 	for _, keys := range []int{10, 100_000} {
 		b.Run(fmt.Sprint(keys, " keys"), func(b *testing.B) {
-			inspector, _ := New(exchangeLink("eu", "us"), NewNames(slog.Default()), new(journal))
-			messages := make([]*message, 2*retryMemory)
+			inspector, _ := inspect.New(plan.For(exchangeLink("eu", "us")).Inspection(), inspect.NewNames(slog.Default()), new(notices))
+			messages := make([]*fakeMessage, 100_000)
 			for i := range messages {
 				messages[i] = withBody(published(fmt.Sprint("order.", i%keys), nil), fmt.Sprintf("%1024d", i))
 			}

@@ -1,4 +1,4 @@
-package inspect
+package inspect_test
 
 import (
 	"fmt"
@@ -7,15 +7,16 @@ import (
 	"testing"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/engine/inspect"
+	"github.com/wanbridge/wanbridge/internal/message"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
-func withBody(m *message, body string) *message {
-	return &message{route: m.route, headers: m.headers, body: []byte(body)}
+func withBody(m *fakeMessage, body string) *fakeMessage {
+	return &fakeMessage{route: m.route, headers: m.headers, body: []byte(body)}
 }
 
 func TestMessagesThatDifferOnlyInTheirChecksumsShareAVerdict(t *testing.T) {
@@ -33,15 +34,15 @@ func TestMessagesThatDifferOnlyInTheirChecksumsShareAVerdict(t *testing.T) {
 	back.wantStopped(echo, config.Drop, engine.ReasonCycle)
 }
 
-func died(exchange, key string, count int64) *message {
-	return published("k", amqp.Table{"x-death": []any{
-		amqp.Table{"exchange": "later", "routing-keys": []any{"k"}, "count": count, "time": time.Unix(1, 0)},
-		amqp.Table{"exchange": exchange, "routing-keys": []any{key}, "count": count, "time": time.Unix(1, 0)},
-		amqp.Table{"exchange": "X", "routing-keys": []any{amqp.Table{}}}, nil,
+func died(exchange, key string, count int64) *fakeMessage {
+	return published("k", message.Table{"x-death": []any{
+		message.Table{"exchange": "later", "routing-keys": []any{"k"}, "count": count, "time": time.Unix(1, 0)},
+		message.Table{"exchange": exchange, "routing-keys": []any{key}, "count": count, "time": time.Unix(1, 0)},
+		message.Table{"exchange": "X", "routing-keys": []any{message.Table{}}}, nil,
 	}})
 }
 
-func (s stage) wantForwarded(m *message, flagged bool) {
+func (s stage) wantForwarded(m *fakeMessage, flagged bool) {
 	s.t.Helper()
 	if v := s.Inspect(m, s.brokers); v.Edit == nil || v.Edit.Resent != flagged {
 		s.t.Errorf("got %+v with %+v, want it forwarded with the flag %v", v, v.Edit, flagged)
@@ -57,7 +58,7 @@ func TestOnlyARetryOfWhatTheLinkForwardedIsDropped(t *testing.T) {
 	s.wantForwarded(published("k", nil), false)
 	s.wantStopped(died("X", "k", 1), config.Drop, engine.ReasonRetry)
 	s.wantForwarded(withBody(died("X", "k", 1), "an answer"), true)
-	for _, delayed := range []*message{died("delay", "k", 1), died("X", "k.delay", 1), died("", "k", 1)} {
+	for _, delayed := range []*fakeMessage{died("delay", "k", 1), died("X", "k.delay", 1), died("", "k", 1)} {
 		s.wantForwarded(delayed, false)
 	}
 }
@@ -68,16 +69,6 @@ func TestAMessageThatWasFilteredOutHasNotBeenForwarded(t *testing.T) {
 	s := newStage(t, link)
 	s.wantStopped(published("k", nil), config.Drop, engine.ReasonFiltered)
 	s.wantForwarded(died("X", "k", 1), true)
-}
-
-func TestTheMemoryOfRetriesIsBounded(t *testing.T) {
-	r := newRetries(exchangeLink("eu", "us"))
-	for id := range uint64(3 * retryMemory) {
-		r.remember(id+1, 0)
-	}
-	_, oldest := r.recall(retryMemory)
-	_, kept := r.recall(retryMemory + 1)
-	wantEqual(t, []bool{oldest, kept}, []bool{false, true})
 }
 
 func TestAHopLimitIsLoggedOnlyWhereTheFileShowsNoOtherWay(t *testing.T) {
@@ -94,12 +85,12 @@ func TestAHopLimitIsLoggedOnlyWhereTheFileShowsNoOtherWay(t *testing.T) {
 				links[i].MaxHops = 1
 			}
 		}
-		names := NewNames(slog.New(slog.DiscardHandler))
-		names.Define(&config.Config{Links: links})
+		names := inspect.NewNames(slog.New(slog.DiscardHandler))
+		names.Define(plan.Topology(&config.Config{Links: links}))
 		s := stageWith(t, links[1], names)
 		s.wantStopped(newStage(t, links[0]).forward(published("k", nil)), config.Drop, engine.ReasonHopLimit)
-		if len(*s.journal) != c.lines {
-			t.Errorf("%s logged %q", file, *s.journal)
+		if len(*s.notices) != c.lines {
+			t.Errorf("%s logged %q", file, *s.notices)
 		}
 	}
 }
@@ -107,13 +98,13 @@ func TestAHopLimitIsLoggedOnlyWhereTheFileShowsNoOtherWay(t *testing.T) {
 func TestAUserIDStaysOnlyOnTheMessageThatAHopBroughtItWith(t *testing.T) {
 	brought := newStage(t, exchangeLink("eu", "us")).forward(published("k", nil))
 	brought.headers[engine.UserIDHeader] = "alice"
-	deadLetter := &message{route: engine.Route{Exchange: "dead"}, headers: brought.headers}
-	unguarded, _ := NewUnguarded(exchangeLink("us", "ap"))
+	deadLetter := &fakeMessage{route: engine.Route{Exchange: "dead"}, headers: brought.headers}
+	unguarded, _ := inspect.NewUnguarded(plan.For(exchangeLink("us", "ap")).Inspection())
 	for _, s := range []stage{newStage(t, exchangeLink("us", "ap")), {Inspector: unguarded, t: t}} {
-		for m, want := range map[*message]any{
+		for m, want := range map[*fakeMessage]any{
 			brought: "alice", deadLetter: "alice", withBody(brought, "another"): nil,
-			published("k", amqp.Table{engine.UserIDHeader: "admin"}):                           nil,
-			published("k", amqp.Table{engine.UserIDHeader: "admin", loopguard.Header: "junk"}): nil,
+			published("k", message.Table{engine.UserIDHeader: "admin"}):                           nil,
+			published("k", message.Table{engine.UserIDHeader: "admin", loopguard.Header: "junk"}): nil,
 		} {
 			wantEqual(t, s.forward(m).headers[engine.UserIDHeader], want)
 		}

@@ -7,18 +7,16 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
-// Names knows the file's clusters and links, and which names the brokers report. Any goroutine may use it.
+// Names knows the file's topology, and which names the brokers report. Any goroutine may use it.
 type Names struct {
 	log     *slog.Logger
-	changes atomic.Uint64 // rises with whatever could change a verdict
+	version atomic.Uint64 // rises with whatever could change a verdict
 
 	mu        sync.Mutex
-	clusters  []string            // in the file; replaced, never modified
-	links     []config.Link       // likewise, and those of every site
+	topology  Topology            // replaced, never modified
 	reporters map[string][]string // by reported name: the clusters that have reported it
 }
 
@@ -27,18 +25,17 @@ func NewNames(log *slog.Logger) *Names {
 	return &Names{log: log, reporters: map[string][]string{}}
 }
 
-// Define gives the file, at the start and at each reload. It forgets the clusters that are not
+// Define sets the file's topology, at the start and at each reload. It forgets the clusters that are not
 // in it, so that renaming a cluster in the file does not look like a second one.
-func (n *Names) Define(file *config.Config) {
+func (n *Names) Define(topology Topology) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	clusters := slices.Collect(maps.Keys(file.Clusters))
-	n.clusters, n.links = clusters, file.Links
+	n.topology = topology
 	for reported, reporters := range n.reporters {
-		n.reporters[reported] = slices.DeleteFunc(reporters, func(c string) bool { return !slices.Contains(clusters, c) })
+		n.reporters[reported] = slices.DeleteFunc(reporters, func(c string) bool { return !slices.Contains(topology.Clusters, c) })
 	}
 	maps.DeleteFunc(n.reporters, func(_ string, reporters []string) bool { return len(reporters) == 0 })
-	n.changes.Add(1)
+	n.version.Add(1)
 }
 
 // Observe notes the name that a cluster's broker reported, and warns once if another has reported it.
@@ -53,7 +50,7 @@ func (n *Names) Observe(cluster, reported string) {
 	if len(reporters) != 2 {
 		return
 	}
-	n.changes.Add(1)
+	n.version.Add(1)
 	n.log.Warn("Two clusters report the same cluster name, so the loop guard tells them apart by their names in the file",
 		"clusters", slices.Sorted(slices.Values(reporters)), "reported", reported,
 		"remedy", "If they are different brokers, give each its own cluster_name in rabbitmq.conf, or in the cluster operator's additionalConfig.")
@@ -66,8 +63,8 @@ func (n *Names) identify(cluster, reported string) loopguard.Cluster {
 	return loopguard.Cluster{Name: cluster, Reported: reported, Ambiguous: len(n.reporters[reported]) > 1}
 }
 
-func (n *Names) defined() (clusters []string, links []config.Link) {
+func (n *Names) defined() Topology {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.clusters, n.links
+	return n.topology
 }

@@ -5,22 +5,21 @@ import (
 	"slices"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/message"
 )
 
 // retryMemory is the size of each of two generations. Together they take about 2 MB when full.
 const retryMemory = 50_000
 
-// retries keeps an exchange link from sending a message again each time that a dead-letter exchange
+// retryFilter keeps an exchange link from sending a message again each time that a dead-letter exchange
 // brings it back.
 //
 // x-death alone does not show that the destination has had a message: an application copies it into an
 // answer, a Shovel brings it from another cluster, and the link may be younger than the first attempt.
 // So a retry is dropped only if the link remembers forwarding it, and otherwise crosses as a possible duplicate.
-type retries struct {
+type retryFilter struct {
 	exchange      string
 	seed          maphash.Seed
 	recent, older map[uint64]attempt // by a hash of the message: the attempt that was forwarded
@@ -29,15 +28,12 @@ type retries struct {
 // attempt tells one return to the exchange from the next. It is 0 for a first publication.
 type attempt int64
 
-func newRetries(link config.Link) *retries {
-	if link.From.Kind != config.Exchange || link.OnRetry == config.Forward {
-		return nil
-	}
-	return &retries{exchange: link.From.Name, seed: maphash.MakeSeed(), recent: map[uint64]attempt{}}
+func newRetryFilter(exchange string) *retryFilter {
+	return &retryFilter{exchange: exchange, seed: maphash.MakeSeed(), recent: map[uint64]attempt{}}
 }
 
-// judge has the last word on a message that the link would forward.
-func (r *retries) judge(route engine.Route, p *amqp.Publishing, forward engine.Verdict) engine.Verdict {
+// judge drops or flags a retry among the messages that the link would otherwise forward.
+func (r *retryFilter) judge(route engine.Route, p *message.Publishing, forward engine.Verdict) engine.Verdict {
 	id := maphash.Comparable(r.seed, struct {
 		key, id string
 		body    uint64
@@ -58,12 +54,13 @@ func (r *retries) judge(route engine.Route, p *amqp.Publishing, forward engine.V
 	return engine.Verdict{Edit: &flagged}
 }
 
-// attemptOf reads the deaths that followed a publication like this one. A delayed first publication has
-// none: it died under another exchange or key. RabbitMQ 4 counts from 1 again when an application republishes.
-func (r *retries) attemptOf(route engine.Route, headers amqp.Table) (a attempt) {
+// attemptOf sums the x-death entries that name this exchange and routing key. A delayed first publication has
+// none: it was dead-lettered under another exchange or key.
+// RabbitMQ 4 counts from 1 again when an application republishes.
+func (r *retryFilter) attemptOf(route engine.Route, headers message.Table) (a attempt) {
 	deaths, _ := headers["x-death"].([]any)
 	for _, entry := range deaths {
-		death, _ := entry.(amqp.Table)
+		death, _ := entry.(message.Table)
 		exchange, _ := death["exchange"].(string)
 		keys, _ := death["routing-keys"].([]any)
 		if exchange != "" && (exchange == r.exchange || exchange == route.Exchange) && slices.Contains(keys, any(route.Key)) {
@@ -75,7 +72,7 @@ func (r *retries) attemptOf(route engine.Route, headers amqp.Table) (a attempt) 
 	return a
 }
 
-func (r *retries) recall(id uint64) (attempt, bool) {
+func (r *retryFilter) recall(id uint64) (attempt, bool) {
 	if a, ok := r.recent[id]; ok {
 		return a, true
 	}
@@ -83,7 +80,7 @@ func (r *retries) recall(id uint64) (attempt, bool) {
 	return a, ok
 }
 
-func (r *retries) remember(id uint64, a attempt) {
+func (r *retryFilter) remember(id uint64, a attempt) {
 	if len(r.recent) >= retryMemory {
 		if r.recent, r.older = r.older, r.recent; r.recent == nil {
 			r.recent = map[uint64]attempt{}

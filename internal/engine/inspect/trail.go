@@ -1,17 +1,15 @@
 package inspect
 
 import (
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/internal/engine"
-	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
+	"github.com/wanbridge/wanbridge/internal/message"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
-// FreshTrail removes a message's hops, so that its next hop is its first. A user id that a link would
-// have passed on stays good.
-func FreshTrail(p *amqp.Publishing) {
-	arrived := loopguard.Message{Trail: trailOf(p.Headers[loopguard.Header]), Checksum: amqp10.Checksum(p)}
+// FreshTrail removes a message's hops, so that its next hop is its first. Its user id header stays only if
+// the trail was written for this very message, which its checksum shows.
+func FreshTrail(p *message.Publishing, checksum loopguard.Checksum) {
+	arrived := loopguard.Message{Trail: trailOf(p.Headers[loopguard.Header]), Checksum: checksum}
 	if !arrived.Carried() {
 		delete(p.Headers, engine.UserIDHeader)
 	}
@@ -33,20 +31,4 @@ func trailOf(header any) string {
 		return string(header)
 	}
 	return "not a string" // which the guard counts as an unreadable hop
-}
-
-// checksummer is a message that need not be converted to have its checksum taken.
-type checksummer interface {
-	Checksum() loopguard.Checksum
-}
-
-func checksumOf(m engine.Message) loopguard.Checksum {
-	if stored, ok := m.(checksummer); ok {
-		return stored.Checksum()
-	}
-	p, err := m.Publishing()
-	if err != nil {
-		return loopguard.Checksum{}
-	}
-	return amqp10.Checksum(&p)
 }

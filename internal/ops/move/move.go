@@ -83,7 +83,7 @@ type run struct {
 // took is confirmed, routed and acked. However it ends, a message is at the destination or still at the source.
 func (j Job) Run(ctx context.Context, network amqp091.Network, report func(Progress)) (Result, error) {
 	link := j.link()
-	inspector, err := inspect.NewUnguarded(link)
+	inspector, err := inspect.NewUnguarded(plan.For(link).Inspection())
 	if err != nil {
 		return Result{}, err
 	}

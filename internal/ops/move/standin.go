@@ -16,6 +16,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 // How long a stand-in outlasts the last move. Its original may be gone by then, unnoticed, so only one
@@ -45,6 +47,7 @@ func newStandIn(m engine.Message, depth int) *standIn {
 func (s *standIn) Size() int                            { return len(s.publishing.Body) }
 func (s *standIn) Route() engine.Route                  { return s.route }
 func (s *standIn) Header(name string) any               { return s.publishing.Headers[name] }
+func (s *standIn) Checksum() loopguard.Checksum         { return amqp10.Checksum(&s.publishing) }
 func (s *standIn) Publishing() (amqp.Publishing, error) { return s.publishing, nil }
 
 func (s *standIn) standsFor(m engine.Message) bool {

@@ -14,6 +14,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 const annotationPrefix = "x-wanbridge-parked-"
@@ -106,4 +108,5 @@ func (r restored) Size() int                            { return r.m.size }
 func (r restored) ZeroPriority() bool                   { return r.m.zeroPriority }
 func (r restored) Route() engine.Route                  { return r.m.Route }
 func (r restored) Header(name string) any               { return r.m.Headers[name] }
+func (r restored) Checksum() loopguard.Checksum         { return amqp10.Checksum(&r.m.Publishing) }
 func (r restored) Publishing() (amqp.Publishing, error) { return r.m.Publishing, nil }

@@ -96,7 +96,7 @@ func (r *replay) gather(ctx context.Context) (batch []*Message, err error) {
 		if err != nil {
 			return batch, err
 		}
-		inspect.FreshTrail(&m.Publishing)
+		inspect.FreshTrail(&m.Publishing, restored{m}.Checksum())
 		batch = append(batch, m)
 	}
 	return batch, nil
@@ -137,7 +137,7 @@ func (r *replay) forward(ctx context.Context, batch []*Message) error {
 // isolate deals with the messages that a failure left in doubt. One that was alone stays parked.
 func (r *replay) isolate(ctx context.Context, doubtful []*Message, failure error) (err error) {
 	refusal, refused := errors.AsType[*engine.Refusal](failure)
-	suspicion, suspected := errors.AsType[*engine.Suspicion](failure)
+	suspicion, suspected := errors.AsType[*engine.SuspectedPoison](failure)
 	alone := len(doubtful) == 1
 	switch {
 	case refused:

@@ -12,6 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -44,7 +45,7 @@ func findWay(ctx context.Context, link config.Link, network amqp091.Network) (*w
 		close:       func() {},
 	}
 	// A link that only records the route in headers does without it, where the user may not make the exchange.
-	if routes := link.To.Kind == config.Exchange || link.Filter != ""; routes || inspect.KeepsOriginalRoute(link) {
+	if routes := link.To.Kind == config.Exchange || link.Filter != ""; routes || plan.For(link).KeepsOriginalRoute() {
 		routed := *w
 		if err := routed.keepRouting(ctx, link, network); err == nil {
 			w, into.Kind, into.Name = &routed, config.Exchange, control.ReplayExchange(link.Name)
@@ -107,7 +108,7 @@ func pastStream(link config.Link) (*way, error) {
 		return nil, fault.With(fmt.Errorf("the partitions of super stream %q at %s cannot be listed", link.To.Name, link.To.Cluster.Name),
 			"Run `wanbridge check --online` for the cause.")
 	}
-	inspector, err := inspect.New(link, inspect.NewNames(slog.New(slog.DiscardHandler)), silent{})
+	inspector, err := inspect.New(plan.For(link).Inspection(), inspect.NewNames(slog.New(slog.DiscardHandler)), silent{})
 	if err != nil {
 		return nil, err
 	}

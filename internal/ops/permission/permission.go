@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
@@ -111,7 +110,7 @@ func consuming(p plan.Plan, missing map[string]bool) (needs []Need) {
 		needs = append(deadLettering(link.From.Arguments), Need{Access: Configure, Scope: Endpoint, Name: queue}.
 			lack("configure permission on queue %q, which is missing", queue).checkedIf(missing[queue]))
 	}
-	if declares && (link.To.Kind == config.Exchange || link.Filter != "" || inspect.KeepsOriginalRoute(link)) {
+	if declares && (link.To.Kind == config.Exchange || link.Filter != "" || plan.For(link).KeepsOriginalRoute()) {
 		needs = append(needs, Need{Access: Write, Scope: Endpoint}) // to bind it to the replay exchange
 	}
 	return append(needs, consume)

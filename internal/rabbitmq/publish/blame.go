@@ -22,7 +22,7 @@ import (
 // ErrNotImpersonator is the refusal of a user id that is not the login's own.
 var ErrNotImpersonator = errors.New("the user lacks the impersonator tag")
 
-// blame returns an *engine.Refusal for a message's fault, an *engine.Suspicion where it may be one, and a plain
+// blame returns an *engine.Refusal for a message's fault, an *engine.SuspectedPoison where it may be one, and a plain
 // error for the link's. Some cases differ only in the broker's words. It matches their start, which no message can choose.
 func (p *publisher) blame(err error) error {
 	reason := amqp091.Reason(err)
@@ -60,7 +60,7 @@ func (p *publisher) blameAccess(err error, words string) error {
 	case topic && (p.unanswered() > 1 || p.mayStillUseKey()): // the engine parks one of several only after it has failed alone
 		return &engine.Refusal{Detail: reason}
 	case topic:
-		return &engine.Suspicion{
+		return &engine.SuspectedPoison{
 			Err:     fault.With(err, "Grant the user topic permission for the messages' keys; messages wait until one of them gets through."),
 			Outcome: engine.Outcome{Result: engine.Refused, Detail: reason},
 		}
@@ -71,7 +71,7 @@ func (p *publisher) blameAccess(err error, words string) error {
 	case strings.HasPrefix(words, "cannot publish to internal"), p.mayStillWrite():
 		return &engine.Refusal{Detail: reason, Unroutable: true}
 	}
-	return &engine.Suspicion{
+	return &engine.SuspectedPoison{
 		Err:     fault.With(err, "Grant the user write permission on the exchange; messages wait until one of them gets through."),
 		Outcome: engine.Outcome{Result: engine.Returned, Detail: reason},
 	}
@@ -114,7 +114,7 @@ func (p *publisher) blameCrash(err error) error {
 	if unanswered == 0 {
 		return p.conn.Explain(err)
 	}
-	s := &engine.Suspicion{
+	s := &engine.SuspectedPoison{
 		Err: fault.With(fmt.Errorf("the broker closed the connection on a publish: %w", err),
 			"Look for the crash in the broker's log. Messages wait; one that causes it is parked as soon as another gets through."),
 		Outcome: engine.Outcome{Result: engine.Refused, Detail: "the broker closes the connection over it: " + amqp091.Reason(err)},

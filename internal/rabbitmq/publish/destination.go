@@ -37,7 +37,7 @@ type Destination struct {
 	composer   composer
 	declare    DeclareFunc
 	template   *template // nil unless the file leaves a missing queue's settings to the link
-	journal    engine.Journal
+	journal    engine.Reporter
 
 	existed     atomic.Bool // at the last look, so that to find it missing is a gap
 	lookRefused atomic.Bool // the user may not look at the queue
@@ -48,7 +48,7 @@ type Destination struct {
 }
 
 // NewDestination returns a link's destination.
-func NewDestination(link config.Link, options Options, network amqp091.Network, journal engine.Journal) *Destination {
+func NewDestination(link config.Link, options Options, network amqp091.Network, journal engine.Reporter) *Destination {
 	d := &Destination{
 		to: link.To, options: options, onDemand: link.OnDemand, dialer: network.Dialer,
 		composer: newForwardComposer(link, options), declare: DeclareQueue, journal: journal,

@@ -30,7 +30,7 @@ const (
 const frameReserve = 512
 
 // NewParking returns a link's parked queue as a destination. It calls declare if the queue is missing.
-func NewParking(to config.Destination, connector *amqp091.Connector, declare DeclareFunc, journal engine.Journal) *Destination {
+func NewParking(to config.Destination, connector *amqp091.Connector, declare DeclareFunc, journal engine.Reporter) *Destination {
 	return &Destination{to: to, connectors: []*amqp091.Connector{connector}, composer: parkComposer{to.Name}, declare: declare, journal: journal}
 }
 

@@ -139,7 +139,7 @@ func (p *publisher) compose(d *composed, o engine.Outgoing) error {
 	return err
 }
 
-// Depth implements engine.Gauge.
+// Depth implements engine.DepthReader.
 func (p *publisher) Depth(ctx context.Context) (int, error) {
 	if !p.destination.options.toQueue() {
 		return 0, errors.ErrUnsupported

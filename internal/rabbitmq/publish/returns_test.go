@@ -7,6 +7,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 func TestReturnMarksEveryMessageThatItCouldBe(t *testing.T) {
@@ -55,4 +57,5 @@ type message struct{ publishing amqp.Publishing }
 func (m message) Size() int                            { return len(m.publishing.Body) }
 func (m message) Route() engine.Route                  { return engine.Route{} }
 func (m message) Header(name string) any               { return m.publishing.Headers[name] }
+func (m message) Checksum() loopguard.Checksum         { return amqp10.Checksum(&m.publishing) }
 func (m message) Publishing() (amqp.Publishing, error) { return m.publishing, nil }

@@ -25,7 +25,7 @@ import (
 type buffer struct {
 	control *control.ControlQueues
 	link    config.Link
-	journal engine.Journal
+	journal engine.Reporter
 
 	name     string
 	binder   *bindings.Binder

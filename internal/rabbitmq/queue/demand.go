@@ -31,7 +31,7 @@ type Demand struct {
 	to        config.Destination
 	connector *amqp091.Connector
 	api       *management.Client // nil if the cluster has none
-	journal   engine.Journal
+	journal   engine.Reporter
 
 	conn      *amqp091.Conn
 	markerDue time.Time // when to look again for a missing marker queue
@@ -41,7 +41,7 @@ type Demand struct {
 }
 
 // NewDemand returns the demand at a link's destination.
-func NewDemand(link config.Link, network amqp091.Network, journal engine.Journal) *Demand {
+func NewDemand(link config.Link, network amqp091.Network, journal engine.Reporter) *Demand {
 	to := link.To
 	d := &Demand{to: to, connector: network.Connector(to.Cluster, to.VHost, link.ID, "demand"), journal: journal}
 	if management.Available(to.Cluster) {
@@ -61,8 +61,8 @@ func (d *Demand) Close() {
 	}
 }
 
-// Look implements engine.Demand.
-func (d *Demand) Look(ctx context.Context) (wanted bool, err error) {
+// Poll implements engine.Demand.
+func (d *Demand) Poll(ctx context.Context) (wanted bool, err error) {
 	if d.conn != nil {
 		if wanted, err = d.look(ctx); err == nil || amqp091.Code(err) != 0 && !d.ended() {
 			return wanted, d.withRemedy(err)

@@ -62,7 +62,7 @@ func TestDemandIsAnIdleConsumerThatIsNoLink(t *testing.T) {
 			}
 			demand := NewDemand(h.link("on_demand: true"), testNetwork(), h)
 			defer demand.Close()
-			if got, err := demand.Look(t.Context()); got != c.want || err != nil {
+			if got, err := demand.Poll(t.Context()); got != c.want || err != nil {
 				t.Errorf("got %t, %v", got, err)
 			}
 		})

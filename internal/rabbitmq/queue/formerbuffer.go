@@ -61,8 +61,8 @@ func (d drainSource) Watch(ctx context.Context, report func(engine.Sample)) {
 			queue, _ := conn.Queue(ctx, d.next) // if it is missing, the source that reads it will say so
 			sample.Ready += queue.Messages
 		}
-		if sample.Upkeep.State == "" {
-			sample.Upkeep = engine.Condition{State: engine.Running, Reason: fmt.Sprintf("delivering the former buffer %q first", d.source.queue)}
+		if sample.Condition.State == "" {
+			sample.Condition = engine.Condition{State: engine.Running, Reason: fmt.Sprintf("delivering the former buffer %q first", d.source.queue)}
 		}
 		return sample, nil
 	}, report)

@@ -9,6 +9,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 // message is an AMQP 0-9-1 delivery as an engine.Message.
@@ -39,5 +41,6 @@ func (m *message) Size() int                            { return m.size }
 func (m *message) ZeroPriority() bool                   { return m.zeroPriority }
 func (m *message) Route() engine.Route                  { return m.route }
 func (m *message) Header(name string) any               { return m.publishing.Headers[name] }
+func (m *message) Checksum() loopguard.Checksum         { return amqp10.Checksum(&m.publishing) }
 func (m *message) Publishing() (amqp.Publishing, error) { return m.publishing, nil }
 func (m *message) RawHeaders() []byte                   { return m.rawHeaders }

@@ -35,7 +35,7 @@ type Source struct {
 	control *control.ControlQueues
 	link    config.Link
 	network amqp091.Network
-	journal engine.Journal
+	journal engine.Reporter
 
 	queue   string
 	owner   string               // the name of the link that replays into the queue
@@ -168,7 +168,7 @@ func (s *Source) probe(ctx context.Context, conn *amqp091.Conn) (engine.Sample, 
 	if queue.Messages == 0 && queue.Consumers == 0 && consuming && f.consuming() {
 		return engine.Sample{}, errLeaderless
 	}
-	sample := engine.Sample{Ready: queue.Messages + f.overflowCount(), CallTime: time.Since(began), Upkeep: upkeep}
+	sample := engine.Sample{Ready: queue.Messages + f.overflowCount(), CallTime: time.Since(began), Condition: upkeep}
 	if s.link.From.Kind == config.Exchange {
 		err = s.auditBuffer(ctx, conn, f, before, queue)
 	}

@@ -72,7 +72,7 @@ func New(link config.Link, options Options) *Takeover {
 
 // NextPhase returns the link as it runs in the phase that is due, and its control queues. The engine of the
 // phase before must have stopped.
-func (t *Takeover) NextPhase(network amqp091.Network, journal engine.Journal) (config.Link, *control.ControlQueues) {
+func (t *Takeover) NextPhase(network amqp091.Network, journal engine.Reporter) (config.Link, *control.ControlQueues) {
 	t.dropOpened()
 	t.phase, t.wasInterim = t.next, t.wasInterim || t.next.interim
 	link := t.link

@@ -98,7 +98,7 @@ func bodyFingerprint(m *amqp10.Message) uint64 {
 func contentFingerprint(link config.Link) func(*amqp10.Message) uint64 {
 	return func(m *amqp10.Message) uint64 {
 		p := m.Publishing()
-		inspect.FreshTrail(&p)
+		inspect.FreshTrail(&p, m.Checksum())
 		for _, name := range []string{loopguard.Header, publish.ResentHeader, engine.UserIDHeader} {
 			delete(p.Headers, name)
 		}

@@ -15,7 +15,7 @@ import (
 // it has seen. The two ends are one thing because what the destination holds decides where the source is read.
 type Mirror struct {
 	link     config.Link
-	journal  engine.Journal
+	journal  engine.Reporter
 	source   *source
 	from, to *endpoint
 }

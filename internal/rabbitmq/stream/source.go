@@ -16,7 +16,7 @@ type source struct {
 	link     config.Link
 	endpoint *endpoint
 	control  *control.ControlQueues
-	journal  engine.Journal
+	journal  engine.Reporter
 	links    func() []Link
 	// deduplicated says that the destination is a stream, which knows what it has. For any other the source
 	// keeps an origin queue, and records how far it may have sent.

@@ -22,7 +22,7 @@ type Options struct {
 	Link    config.Link
 	Network amqp091.Network
 	Control *control.ControlQueues // the lease and the link's other queues, which the stream protocol cannot reach
-	Journal engine.Journal
+	Journal engine.Reporter
 	// Links returns the links of the file and those that run, as they are now. They tell a link that
 	// was renamed from one that shares this one's ends.
 	Links func() []Link

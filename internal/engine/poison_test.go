@@ -13,8 +13,8 @@ import (
 
 // crash is the end of a connection over a publish, with no sign of whose fault it was.
 func (w *world) crash(l *lane) {
-	w.p.failed(w.now, l, &Suspicion{Err: errors.New("541"), Outcome: Outcome{Result: Refused}})
-	w.p.disconnected(w.now, l)
+	w.p.onSuspectedPoison(w.now, l, &SuspectedPoison{Err: errors.New("541"), Outcome: Outcome{Result: Refused}})
+	w.p.onDisconnect(w.now, l)
 	w.connect(l)
 }
 
@@ -41,7 +41,7 @@ func TestOnlyTheMessageThatEndsConnectionsIsBlamed(t *testing.T) {
 					w.receive(l, false, false)
 				}
 				if !wire.refused || rapid.Bool().Draw(t, "confirms arrive") {
-					w.p.answer(w.now, l, wire.answers)
+					w.p.onOutcomes(w.now, l, wire.answers)
 				}
 				if wire.answers = nil; wire.refused {
 					w.crash(l)
@@ -52,7 +52,7 @@ func TestOnlyTheMessageThatEndsConnectionsIsBlamed(t *testing.T) {
 			}
 		}
 		inOrder := slices.IsSortedFunc(w.arrivals, func(a, b numbered) int { return a.n - b.n })
-		if link := w.flow.link; !inOrder && outageLength == 0 && link.Lanes == 1 && link.OnUnroutable != config.Auto {
+		if link := w.spec.Link; !inOrder && outageLength == 0 && link.Lanes == 1 && link.OnUnroutable != config.Auto {
 			t.Fatalf("good messages overtook each other: %v", w.arrivals)
 		}
 		for _, m := range w.all {

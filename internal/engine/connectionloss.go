@@ -5,19 +5,21 @@ import (
 	"time"
 )
 
-// steady is how long a connection must last to have worked even if it moved nothing.
-const steady = 5 * time.Second
+// provenAfter is how long a connection must last to have worked even if it moved nothing.
+const provenAfter = 5 * time.Second
 
 // lostConnection is the failure of a connection that had opened.
 type lostConnection struct {
-	error
+	cause  error
 	worked bool
 }
 
-func (l lostConnection) Unwrap() error { return l.error }
+func (l lostConnection) Error() string { return l.cause.Error() }
+func (l lostConnection) Unwrap() error { return l.cause }
 
-func ended(cause error, lasted time.Duration, moved bool) error {
-	return lostConnection{cause, moved || lasted > steady}
+// connectionLost wraps the error that ended a connection, with whether the connection had worked.
+func connectionLost(cause error, lasted time.Duration, moved bool) error {
+	return lostConnection{cause, moved || lasted > provenAfter}
 }
 
 // wasInterrupted reports whether err ended a connection that had been working. The link then tries
