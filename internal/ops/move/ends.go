@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
@@ -43,8 +44,9 @@ func (s *source) Open(ctx context.Context) (engine.Feed, error) {
 
 // Watch also notices a round that has come to a stand: other consumers, or a TTL, can take what was counted.
 func (s *source) Watch(ctx context.Context, report func(engine.Sample)) {
-	const idleBytes, idleSamples = 128, 2 // more than a heartbeat; a second at least
-	var received int64
+	const idleSamples = 2 // a second at least
+	var received int64    // at movedAt
+	movedAt := time.Now()
 	var taken, idle int
 	s.Source.Watch(ctx, func(sample engine.Sample) {
 		report(sample)
@@ -52,10 +54,9 @@ func (s *source) Watch(ctx context.Context, report func(engine.Sample)) {
 		if q == nil || sample.Err != nil {
 			return
 		}
-		if idle++; q.Received()-received > idleBytes || q.progress() != taken {
-			idle = 0
+		if idle++; engine.StillMoving(q.Received()-received, time.Since(movedAt)) || q.progress() != taken {
+			idle, movedAt, received, taken = 0, time.Now(), q.Received(), q.progress()
 		}
-		received, taken = q.Received(), q.progress()
 		if s.dry.Store(idle >= idleSamples && sample.Ready == 0); idle >= idleSamples && sample.Ready > 0 {
 			idle = 0
 			q.cut()

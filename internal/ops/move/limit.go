@@ -19,18 +19,6 @@ import (
 
 var errLastDelivery = errors.New("its queue's delivery limit is used up")
 
-// needsStandIn spares a first failure, which is most often a mistake in the flags. It does not wait for
-// half of the limit, since AMQP does not show a lower one that a policy sets.
-func needsStandIn(d engine.Delivery) bool {
-	return d.MaxDeliveries > 0 && (d.Count > 0 || d.MaxDeliveries <= 2)
-}
-
-// worn reports whether a message has used half of its deliveries.
-func worn(d engine.Delivery) bool { return d.MaxDeliveries > 0 && d.Count >= d.MaxDeliveries/2 }
-
-// lastDelivery reports whether the source would discard a message that was given back.
-func lastDelivery(d engine.Delivery) bool { return d.MaxDeliveries > 0 && d.Count+1 >= d.MaxDeliveries }
-
 // keeper keeps a stand-in in the store for as long as the oldest message of a move needs one.
 type keeper struct {
 	store standInStore
@@ -45,7 +33,7 @@ func (k *keeper) keep(d engine.Delivery, depth int) error {
 	defer k.mu.Unlock()
 	if k.tried != d.Tag || k.failure != nil {
 		life := standInLife
-		if worn(d) {
+		if d.Budget().HalfUsed() {
 			life = wornStandInLife
 		}
 		if k.tried, k.failure = d.Tag, d.Undecodable; k.failure == nil {
@@ -72,7 +60,7 @@ func (r *run) anticipate(ctx context.Context, from *source) {
 	for backoff.Sleep(ctx, heldUp) {
 		if q := from.feed.Load(); q != nil {
 			oldest, depth := q.oldest()
-			if r.keeper.forgetUnless(oldest.Tag); oldest.Tag == before && oldest.Tag != tried && needsStandIn(oldest) {
+			if r.keeper.forgetUnless(oldest.Tag); oldest.Tag == before && oldest.Tag != tried && oldest.Budget().NeedsCopy() {
 				tried = oldest.Tag
 				_ = r.keeper.keep(oldest, depth) // beforeGivingBack tries again
 			}
@@ -86,16 +74,16 @@ func (r *run) anticipate(ctx context.Context, from *source) {
 func (r *run) beforeGivingBack(ctx context.Context, q *quota) {
 	for {
 		oldest, depth := q.oldest()
-		if r.keeper.forgetUnless(oldest.Tag); !needsStandIn(oldest) && !lastDelivery(oldest) {
+		if r.keeper.forgetUnless(oldest.Tag); !oldest.Budget().NeedsCopy() {
 			return
 		}
 		why := errLastDelivery
-		if lastDelivery(oldest) {
+		if oldest.Budget().Last() {
 			ctx = context.WithoutCancel(ctx)
 		} else if why = r.keeper.keep(oldest, depth); why == nil {
 			r.note("a copy of the oldest message is in queue %q; the next move tries that first, which spares the source's delivery limit", r.keeper.store.queue)
 			return
-		} else if !worn(oldest) || ctx.Err() != nil {
+		} else if !oldest.Budget().HalfUsed() || ctx.Err() != nil {
 			r.note("the oldest message has been given back %d times, and its queue may discard it after %d; no copy could be kept to spare it: %v",
 				oldest.Count+1, oldest.MaxDeliveries-1, why)
 			return

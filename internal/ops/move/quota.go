@@ -161,7 +161,7 @@ func (q *quota) keepOrder() {
 
 // outOfOrder reports whether more that was given back before may follow what is held, and can bear another delivery.
 func (q *quota) outOfOrder() bool {
-	return len(q.held) > 0 && q.latest.Count > 0 && !worn(q.held[0])
+	return len(q.held) > 0 && q.latest.Count > 0 && !q.held[0].Budget().HalfUsed()
 }
 
 // nextRound returns the size of a round that may start now, or 0.
@@ -171,7 +171,7 @@ func (q *quota) nextRound() int {
 		if !q.ordering || !q.outOfOrder() {
 			return 0
 		}
-	case !q.proven || worn(q.latest):
+	case !q.proven || q.latest.Budget().HalfUsed():
 		return max(0, 1-len(q.held))
 	case len(q.held) > q.round:
 		return 0

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
@@ -30,8 +31,6 @@ const (
 	patience = 30 * time.Second
 	// handover is how long the last command's consumer may take to go.
 	handover = 3 * time.Second
-	// heartbeats is more bytes than an idle connection carries within patience.
-	heartbeats = 1 << 10
 )
 
 const consumerTag = "wanbridge-parked"
@@ -162,7 +161,7 @@ func (r *reader) receive(ctx context.Context) (d delivery, err error) {
 			return d, nil
 		case <-ctx.Done():
 		case <-time.After(patience):
-			if r.conn.Received()-received < heartbeats {
+			if !engine.StillMoving(r.conn.Received()-received, patience) {
 				return d, fault.With(fmt.Errorf("queue %q delivered %d of its %d messages, and then nothing", r.queue, r.taken, r.depth),
 					"Check that it has a leader, and that nothing else empties it.")
 			}

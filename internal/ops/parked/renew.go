@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
@@ -19,17 +20,17 @@ const liftLimit = "Lift the queue's delivery limit, with `management` in the fil
 
 // guardLimit comes before a command that may give messages back, which a quorum queue counts against its
 // delivery limit. Once the oldest message has used half of that, all are written afresh. Only the
-// management API shows a policy's limit, so without it one delivery is taken for half.
+// management API shows a policy's limit, so without it the limit is taken to be 1.
 func (r *reader) guardLimit(ctx context.Context, link config.Link, network amqp091.Network) error {
 	traits := probe.Queue(ctx, r.conn, network.Dialer, link.From.Endpoint, r.queue)
-	seen, half := traits.Sight == probe.WithPolicies, int64(1)
+	seen, budget := traits.Sight == probe.WithPolicies, engine.DeliveryBudget{Max: 2}
 	switch limit := traits.DeliveryLimit; {
 	case traits.Unlimited && (seen || traits.Type != amqp.QueueTypeQuorum):
 		return nil
 	case limit != nil && *limit == 0:
 		return fault.With(fmt.Errorf("queue %q discards whatever is given back to it, so nothing was taken", r.queue), liftLimit+".")
 	case limit != nil && seen:
-		half = max(1, *limit/2)
+		budget.Max = max(budget.Max, int(*limit)+1)
 	}
 
 	// A message shows its count only once it is taken, and then it is too late to find that it cannot be written.
@@ -51,7 +52,8 @@ func (r *reader) guardLimit(ctx context.Context, link config.Link, network amqp0
 		return err
 	}
 	r.ahead = append(r.ahead, oldest)
-	if count, _ := oldest.Headers["x-delivery-count"].(int64); !oldest.Redelivered || count < half {
+	count, _ := oldest.Headers["x-delivery-count"].(int64)
+	if budget.Used = int(count); !oldest.Redelivered || !budget.HalfUsed() {
 		return nil
 	}
 	// To stop half way would leave the oldest messages behind the newest.

@@ -43,7 +43,7 @@ func awaitTrouble(ctx context.Context, publisher engine.Publisher) error {
 		switch now := publisher.Sent(); {
 		case publisher.Blocked() != "":
 			return fault.With(fmt.Errorf("the broker has an alarm: %s", publisher.Blocked()), "Replay the rest once it has cleared.")
-		case now-sent >= heartbeats:
+		case engine.StillMoving(now-sent, time.Since(moved)):
 			moved, sent = time.Now(), now
 		case time.Since(moved) > patience:
 			return fault.With(fmt.Errorf("no confirm for %v", patience), "Check that the queue has a leader and a quorum.")
