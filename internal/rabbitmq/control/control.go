@@ -6,46 +6,51 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// ControlQueues is what a link of any kind keeps in its source's vhost: the lease, the parked queue and
-// the pause queue.
-type ControlQueues struct {
-	// Events, unless it is nil, is kept in step with the source broker while Watch runs.
-	Events Events
-
+// ControlQueues is one replica's access to a link's queues in its source's vhost.
+type ControlQueues struct { //nolint:revive // "Queues" alone reads as the link's source and destination
 	Link    config.Link
 	Network amqp091.Network
 	Journal engine.Journal
+	// StoreConnector opens the connections that publish records, which an alarm would block.
+	StoreConnector *amqp091.Connector
 
+	// Events, unless it is nil, is kept in step with the source broker while Watch runs.
+	Events Events
 	// AroundOpen, unless it is nil, runs in place of Open's two steps and must call them: takeLease, then prepare.
 	// A takeover from former names does its work around them.
 	AroundOpen func(ctx context.Context, conn *amqp091.Conn, takeLease, prepare func() error) error
+	// RecordDiscarded says that the record of bindings has been seen to vanish, so a policy discards from the link's queues.
+	RecordDiscarded atomic.Bool
 
-	connector       *amqp091.Connector
-	StoreConnector  *amqp091.Connector
-	lease           lease
-	opened          wake.Signal  // tells Watch that the source is worth a look now
-	consumers       atomic.Int64 // at the last look, of the queue that the holder of the lease consumes
-	paused          atomic.Bool
-	exposure        atomic.Pointer[PolicyThreats] // nil until `management` has shown the policies
-	RecordDiscarded atomic.Bool                   // the record of bindings has been seen to vanish, so a policy is at work on the link's queues
-	parked          parkedCounts
-	standby         atomic.Bool // another replica had the lease at the last try
+	layout    layout
+	connector *amqp091.Connector
+	now       func() time.Time // the clock of the pause's and the parked queue's watches
+	sampleNow wake.Signal
+	lease     leaseTiming
+	standby   atomic.Bool                   // another replica had the lease at the last try
+	threats   atomic.Pointer[PolicyThreats] // empty until `management` has shown the policies
+	parked    parkedCounts
 }
 
-// New returns a link's queues.
+// New returns a link's control queues. It declares nothing.
 func New(link config.Link, network amqp091.Network, journal engine.Journal) *ControlQueues {
-	c := &ControlQueues{Link: link, Network: network, Journal: journal, opened: wake.New()}
+	c := &ControlQueues{Link: link, Network: network, Journal: journal, layout: layoutOf(link), now: time.Now, sampleNow: wake.New()}
 	c.connector, c.StoreConnector = c.Connector("consume"), c.Connector("store")
+	c.lease.heartbeat = link.From.Cluster.Heartbeat
+	c.threats.Store(&PolicyThreats{})
 	return c
 }
 
@@ -58,19 +63,19 @@ func (c *ControlQueues) Connector(role string) *amqp091.Connector {
 // While another replica has the lease, it returns engine.ErrStandby once and then waits for it.
 // The intake may be nil. One goroutine calls Open.
 func (c *ControlQueues) Open(ctx context.Context, intake *amqp091.Intake, prepare func(*amqp091.Conn) error) (*amqp091.Conn, error) {
-	patient := c.lease.begin()
+	mayWait := c.lease.begin()
 	conn, err := c.connector.ConnectWithin(ctx, intake)
 	if err != nil {
 		return nil, err
 	}
-	if c.Link.From.Kind == config.Stream { // a queue is examined first
+	if c.layout.fromStream { // a queue's source reports it, once it knows whether there is a single active consumer
 		c.ReportMissingLease(false)
 	}
-	claim := func() error {
+	takeLease := func() error {
 		if !c.TakesLease() {
 			return nil
 		}
-		err := c.claim(ctx, conn, patient)
+		err := c.lease.acquire(ctx, mayWait, conn.Done(), func() error { return TryLease(ctx, conn, c.Link) })
 		c.standby.Store(errors.Is(err, engine.ErrStandby))
 		return err
 	}
@@ -83,8 +88,8 @@ func (c *ControlQueues) Open(ctx context.Context, intake *amqp091.Intake, prepar
 		return prepare(conn)
 	}
 	if c.AroundOpen != nil {
-		err = c.AroundOpen(ctx, conn, claim, start)
-	} else if err = claim(); err == nil {
+		err = c.AroundOpen(ctx, conn, takeLease, start)
+	} else if err = takeLease(); err == nil {
 		err = start()
 	}
 	if err != nil {
@@ -97,18 +102,16 @@ func (c *ControlQueues) Open(ctx context.Context, intake *amqp091.Intake, prepar
 		}
 		return nil, err
 	}
-	c.opened.Send()
+	c.sampleNow.Send()
 	return conn, nil
 }
 
 // TakesLease reports whether the link takes a lease. It cannot where it may declare nothing.
 func (c *ControlQueues) TakesLease() bool { return c.Link.Ordered && c.MayDeclare() }
 
-// consumesActiveQueue reports whether the link consumes its active queue, since nothing else would show that it runs.
-func (c *ControlQueues) consumesActiveQueue() bool {
-	return c.TakesLease() && unseen(c.Link) || c.MayDeclare() && !c.Link.Ordered && c.Link.From.Kind == config.Queue
-}
+func (c *ControlQueues) consumesActiveQueue() bool { return c.layout.active && c.MayDeclare() }
 
+// MayDeclare reports whether the file lets the link declare anything at its source.
 func (c *ControlQueues) MayDeclare() bool { return c.Link.From.Declare != config.DeclareNothing }
 
 // Store puts messages in a queue at the source, and waits for their confirms.
@@ -117,11 +120,20 @@ func (c *ControlQueues) Store(ctx context.Context, queue string, messages ...amq
 }
 
 // SampleNow has Watch look at the source without waiting for the next SamplePeriod.
-func (c *ControlQueues) SampleNow() { c.opened.Send() }
+func (c *ControlQueues) SampleNow() { c.sampleNow.Send() }
 
 // NoteConsumers takes the source queue's count of consumers, in which a standby sees the active replica go.
 func (c *ControlQueues) NoteConsumers(count int) {
 	if !c.consumesActiveQueue() {
-		c.consumers.Store(int64(count))
+		c.lease.consumers.Store(int64(count))
 	}
+}
+
+// SetConcern raises a topic with an error's text and remedy, or clears it if there is none.
+func (c *ControlQueues) SetConcern(topic string, cause health.Cause, err error) {
+	if err == nil {
+		c.Journal.Clear(topic)
+		return
+	}
+	c.Journal.Raise(topic, health.Concern{Cause: cause, Reason: err.Error(), Remedy: fault.Remedy(err)})
 }

@@ -2,30 +2,39 @@ package control
 
 import (
 	"context"
-	"math"
-	"time"
+	"maps"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// QueueArguments are those of a durable queue that a link makes for itself.
-func QueueArguments(link config.Link) amqp.Table {
-	arguments := ClassicArguments()
-	if link.Buffer.QueueType != amqp.QueueTypeClassic {
-		arguments[amqp.QueueTypeArg] = amqp.QueueTypeQuorum
-		// Otherwise 21 reconnects discard messages. -1 would mean no limit on 4.x, but none allowed on 3.x.
-		arguments["x-delivery-limit"] = int64(math.MaxInt32)
+// noDelays keep a quorum queue of RabbitMQ 4.3 from hiding the messages that it gets back, or that a consumer on a dead
+// node holds. The lower of argument and policy wins, and a minimum delay of 0 is no delay. Earlier versions ignore both.
+var noDelays = amqp.Table{"x-delayed-retry-min": int64(0), "x-consumer-disconnected-timeout": int64(0)}
+
+// withNoDelays adds noDelays to the arguments of a link's own quorum queue. It leaves out the origin and active
+// queues: they hold no messages, and replicas of every version declare them again and again, and must find them unchanged.
+func withNoDelays(name string, arguments amqp.Table) amqp.Table {
+	link, _, _ := strings.Cut(strings.TrimPrefix(name, Prefix), ".")
+	if !strings.HasPrefix(name, Prefix) || arguments[amqp.QueueTypeArg] != amqp.QueueTypeQuorum || name == OriginQueue(link) || name == ActiveQueue(link) {
+		return arguments
 	}
-	return arguments
+	all := maps.Clone(noDelays)
+	maps.Copy(all, arguments)
+	return all
 }
 
-// ClassicArguments are the arguments of a classic queue that Federation's wildcard policies leave alone.
-func ClassicArguments() amqp.Table {
-	return amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeClassic, "x-internal-purpose": "wanbridge"}
+// lacksNoDelays reports whether a declaration failed because the queue exists without noDelays.
+func lacksNoDelays(err error) bool {
+	for name := range noDelays {
+		if strings.Contains(amqp091.Reason(err), "inequivalent arg '"+name+"'") {
+			return true
+		}
+	}
+	return false
 }
 
 // Declare declares a durable queue. One of a link's own gets noDelays, unless it already exists without them.
@@ -40,14 +49,4 @@ func Declare(ctx context.Context, conn *amqp091.Conn, name string, arguments amq
 // HasNoDelays reports whether one of a link's queues was made with noDelays.
 func HasNoDelays(ctx context.Context, conn *amqp091.Conn, name string, arguments amqp.Table) bool {
 	return publish.DeclareQueue(ctx, conn, name, withNoDelays(name, arguments)) == nil
-}
-
-// demandMarkerLife lets a demand marker that no link uses any more go by itself.
-const demandMarkerLife = 24 * time.Hour
-
-// DemandMarkerArguments are those of a DemandMarkerQueue.
-func DemandMarkerArguments() amqp.Table {
-	arguments := ClassicArguments()
-	arguments[amqp.QueueTTLArg], arguments[amqp.QueueMaxLenArg] = demandMarkerLife.Milliseconds(), int64(0)
-	return arguments
 }

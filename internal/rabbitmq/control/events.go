@@ -15,12 +15,12 @@ import (
 )
 
 const (
-	// eventPeriod is between looks at a record that exists, which cost the broker's log nothing.
+	// eventPeriod is the time between looks at a record that exists, which cost the broker's log nothing.
 	eventPeriod = 5 * time.Second
 	// rewriteAfter keeps a link that loses messages all the time from declaring a queue each second.
 	rewriteAfter = time.Minute
-	// lastWrite bounds how long a stop waits to record what has only just happened.
-	lastWrite = 2 * time.Second
+	// finalWriteTimeout bounds how long a stop waits to record what has only just happened.
+	finalWriteTimeout = 2 * time.Second
 )
 
 // eventArguments hold the time of each cause's last event, in Unix seconds, or 0. They are in the order
@@ -38,7 +38,7 @@ type Events interface {
 
 // eventRecord shares a link's losses with its other replicas, and with the process after this one.
 //
-// The times are arguments of an empty queue, which a broker names when it refuses other ones. So no TTL,
+// The times are arguments of an empty queue, which a broker quotes when it refuses a declaration with others. So no TTL,
 // length limit or alarm touches them. Against `expires` the queue has a consumer, and a replica that
 // finds it gone declares it again.
 type eventRecord struct {
@@ -47,7 +47,7 @@ type eventRecord struct {
 
 	conn      *amqp091.Conn // of the last look
 	consumer  *amqp.Channel // on conn
-	standby   bool          // at the last call
+	standby   bool          // at the last call of due
 	lookedAt  time.Time
 	writtenAt time.Time
 	refusedAt time.Time
@@ -62,11 +62,11 @@ func (r *eventRecord) sync(ctx context.Context, conn *amqp091.Conn) error {
 		r.conn, r.consumer = conn, nil
 	}
 	r.lookedAt = time.Now()
-	err := r.exchange(ctx)
+	err := r.reconcile(ctx)
 	if amqp091.Code(err) == 0 {
 		return err
 	}
-	if r.refusedAt = time.Now(); len(r.standing()) > 0 {
+	if r.refusedAt = time.Now(); len(r.current()) > 0 {
 		r.queues.Journal.Notice(fmt.Sprintf("the loss is not recorded at the source, so a restart will forget it: %v", err))
 	}
 	return nil
@@ -93,13 +93,14 @@ func (r *eventRecord) due(conn *amqp091.Conn) bool {
 // close records what has happened since the last look.
 func (r *eventRecord) close(ctx context.Context) {
 	if r.writtenAt = (time.Time{}); r.conn != nil && r.outdated() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finalWriteTimeout)
 		defer cancel()
-		_ = r.exchange(ctx) // the log has the event, and nobody is left to tell
+		_ = r.reconcile(ctx) // the log has the event, and nobody is left to tell
 	}
 }
 
-func (r *eventRecord) standing() map[health.Cause]int64 {
+// current returns the times of this replica's events that still ask for attention.
+func (r *eventRecord) current() map[health.Cause]int64 {
 	times := map[health.Cause]int64{}
 	for _, event := range r.queues.Events.Events() {
 		if event.Stands(time.Now()) {
@@ -111,9 +112,9 @@ func (r *eventRecord) standing() map[health.Cause]int64 {
 
 // outdated reports whether this replica knows of an event that is worth a write.
 func (r *eventRecord) outdated() bool {
-	standing := r.standing()
+	current := r.current()
 	for _, argument := range eventArguments {
-		known, stored := standing[argument.cause], r.stored[argument.cause]
+		known, stored := current[argument.cause], r.stored[argument.cause]
 		if known > stored && (stored == 0 || time.Since(r.writtenAt) >= rewriteAfter) {
 			return true
 		}
@@ -121,7 +122,8 @@ func (r *eventRecord) outdated() bool {
 	return false
 }
 
-func (r *eventRecord) exchange(ctx context.Context) error {
+// reconcile learns the stored times, and declares the queue anew if this replica knows later ones.
+func (r *eventRecord) reconcile(ctx context.Context) error {
 	name := EventsQueue(r.queues.Link.Name)
 	queue, err := r.conn.Queue(ctx, name)
 	exists := err == nil
@@ -134,8 +136,8 @@ func (r *eventRecord) exchange(ctx context.Context) error {
 		return err
 	}
 
-	standing := r.standing()
-	if exists && (len(standing) == 0 || r.outdated()) { // arguments cannot be changed
+	current := r.current()
+	if exists && (len(current) == 0 || r.outdated()) { // arguments cannot be changed
 		if err := DeleteQueues(ctx, r.conn, name); err != nil {
 			return err
 		}
@@ -148,17 +150,17 @@ func (r *eventRecord) exchange(ctx context.Context) error {
 		_ = r.conn.Guard(ctx, r.consumer.Close) // its queue has gone, and a failed connection shows at the next call
 		r.consumer = nil
 	}
-	if len(standing) == 0 {
+	if len(current) == 0 {
 		return nil
 	}
 	if !exists {
-		err := Declare(ctx, r.conn, name, r.arguments(standing))
+		err := Declare(ctx, r.conn, name, r.arguments(current))
 		if _, value := probe.Difference(err); value != "" {
 			return nil // another replica has just written it, which the next look reads
 		} else if err != nil {
 			return err
 		}
-		r.stored, r.writtenAt = standing, time.Now()
+		r.stored, r.writtenAt = current, time.Now()
 	}
 	r.consumer, err = r.conn.Attend(ctx, name, func() {})
 	return err
@@ -187,7 +189,7 @@ func (r *eventRecord) read(ctx context.Context, name string) error {
 	r.stored = stored
 	for cause, at := range stored {
 		// The replica's own event, of the same second, has the better reason.
-		if at > r.standing()[cause] {
+		if at > r.current()[cause] {
 			r.queues.Events.Record(health.Recalled(cause, time.Unix(at, 0)))
 		}
 	}

@@ -4,94 +4,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// Each failed try at the lease is an error in the broker's log, so a standby tries often only while
-// there are signs that the holder has gone.
-const (
-	eagerTry    = 400 * time.Millisecond
-	LikelyRetry = 1500 * time.Millisecond
-	IdleRetry   = 15 * time.Second
-	// namesakeTries outlasts the moment in which a dying holder has lost one of its two queues.
-	namesakeTries = 4
-)
-
+// ErrNameInUse says that the holder of the lease is no replica of this link.
 var ErrNameInUse = fault.With(
 	errors.New("the link's name is in use by a link with another destination"),
 	"Rename one of the two links: a name must be unique in its source vhost, across all files.")
 
-// lease is what one attempt to take the lease tells the next.
-type lease struct {
-	held    bool // by the last connection
-	lostAt  time.Time
-	standby bool // the link has been told so
-}
-
-// begin starts an attempt, and reports whether it may wait for the lease.
-func (l *lease) begin() (patient bool) {
-	if l.held {
-		l.held, l.lostAt = false, time.Now()
-	}
-	patient, l.standby = l.standby, false
-	return patient
-}
-
-func (c *ControlQueues) claim(ctx context.Context, conn *amqp091.Conn, patient bool) error {
-	// A broker takes up to three heartbeat intervals to notice that our own last connection is dead.
-	ownUntil := c.lease.lostAt.Add(4 * c.Link.From.Cluster.Heartbeat)
-	var changedAt time.Time
-	for namesakes := 0; ; {
-		err := TryLease(ctx, conn, c.Link)
-		switch {
-		case err == nil:
-			c.lease.held = true
-			return nil
-		case errors.Is(err, ErrNameInUse) && namesakes < namesakeTries:
-			namesakes++
-		case !errors.Is(err, engine.ErrStandby):
-			return err
-		case time.Now().Before(ownUntil):
-		case !patient:
-			c.lease.standby = true
-			return err
-		default:
-			c.awaitChance(ctx, conn, &changedAt)
-			continue
-		}
-		if !backoff.Sleep(ctx, eagerTry) {
-			return ctx.Err()
-		}
-	}
-}
-
-// awaitChance returns when the lease is worth another try.
-func (c *ControlQueues) awaitChance(ctx context.Context, conn *amqp091.Conn, changedAt *time.Time) {
-	began, consumers := time.Now(), c.consumers.Load()
-	for backoff.Sleep(ctx, eagerTry/2) {
-		select {
-		case <-conn.Done():
-			return
-		default:
-		}
-		if c.consumers.Load() != consumers {
-			*changedAt = time.Now()
-			return
-		}
-		likely := consumers == 0 && !c.paused.Load() || time.Since(*changedAt) < 3*LikelyRetry
-		if waited := time.Since(began); waited >= IdleRetry || likely && waited >= LikelyRetry {
-			return
-		}
-	}
-}
-
-// TryLease takes a link's lease, or says who has it.
+// TryLease takes a link's lease. It returns engine.ErrStandby if a replica has it, and ErrNameInUse if another link has.
 func TryLease(ctx context.Context, conn *amqp091.Conn, link config.Link) error {
 	identity, name := identityQueue(link), LeaseQueue(link.Name)
 	unlockIdentity, spare, err := lockOrSpare(ctx, conn, identity, engine.ErrStandby)
@@ -124,4 +52,43 @@ func TryBindingLease(ctx context.Context, conn *amqp091.Conn, link string, taken
 		err = cmp.Or(unlock(ctx), taken)
 	}
 	return err
+}
+
+// IsRunning reports whether some replica, of whatever file, is running the link with this name.
+func IsRunning(ctx context.Context, conn *amqp091.Conn, link string) (bool, error) {
+	// The spare comes first, as a stranded lease does not answer.
+	for _, name := range []string{SpareOf(LeaseQueue(link)), LeaseQueue(link), SpareOf(BindingLeaseQueue(link)), BindingLeaseQueue(link)} {
+		switch _, err := conn.Queue(ctx, name); {
+		case amqp091.Code(err) == amqp.ResourceLocked:
+			return true, nil
+		case err != nil && !amqp091.IsNotFound(err):
+			return false, err
+		}
+	}
+	active, err := conn.Queue(ctx, ActiveQueue(link)) // all that shows of a queue link with no lease
+	if amqp091.IsNotFound(err) || amqp091.IsAccessRefused(err) {
+		return false, nil
+	}
+	return active.Consumers > 0, err
+}
+
+// ReportMissingLease asks for attention if the link wants a lease and may not declare one. A source with a
+// single active consumer does the lease's work, and `ordered: false` says that none is wanted.
+func (c *ControlQueues) ReportMissingLease(singleActiveConsumer bool) {
+	const topic = "lease"
+	if !c.Link.Ordered || c.MayDeclare() || singleActiveConsumer {
+		c.Journal.Clear(topic)
+		return
+	}
+	concern := health.Concern{
+		Cause:  health.Unprotected,
+		Reason: "with `declare: false` the link takes no lease, so a second replica would consume too, and break the order",
+		Remedy: "Set `ordered: false` if only one replica runs, or the queue has a single active consumer. " +
+			"Otherwise remove `declare: false` under `from`, and have the user allowed to declare the link's own queues.",
+	}
+	if c.layout.fromStream {
+		concern.Reason = "with `declare: false` the link takes no lease, so a second replica would read the whole stream too"
+		concern.Remedy = "Remove `declare: false` under `from`, and have the user allowed to declare the link's own queues."
+	}
+	c.Journal.Raise(topic, concern)
 }

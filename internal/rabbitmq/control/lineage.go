@@ -27,16 +27,18 @@ const (
 // restart. Under a former name it makes a link of that name take over in turn, and not start a second buffer.
 type Lineage struct {
 	Names   []string `json:"names"`   // oldest first; the last one holds the link now
-	Ends    string   `json:"ends"`    // of the link, so that another with the name can tell
+	Ends    string   `json:"ends"`    // the link's EndsHash, which tells it from another link with the same name
 	Written int64    `json:"written"` // of several lineages, the highest counts
-	// Displaced is set where the name was another link's before, and says whose.
+	// Displaced is set where the name was another link's before, and is that link's name or LinkSignature.
 	Displaced string `json:"displaced,omitempty"`
 	// Overlap says that a former buffer and the link's own have both been bound, and so hold the same messages.
 	Overlap bool `json:"overlap,omitempty"`
 }
 
+// Holder is the name that the link has now.
 func (l *Lineage) Holder() string { return l.Names[len(l.Names)-1] }
 
+// Matches reports whether the lineage was written for a link with these ends.
 func (l *Lineage) Matches(link config.Link) bool { return l.Ends == EndsHash(link) }
 
 // Excludes reports whether the name under which the lineage is stored has passed from a link to another.
@@ -44,15 +46,17 @@ func (l *Lineage) Excludes(name string, link config.Link) bool {
 	return l != nil && l.Holder() == name && l.Displaced != "" && (!l.Matches(link) || l.Displaced == LinkSignature(link))
 }
 
+// EndsHash identifies a link's source and destination.
 func EndsHash(link config.Link) string {
 	from, to := link.From, link.To
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %q %q %q %s %q", from.Kind, from.Name, to.Cluster.Name, to.VHost, to.Kind, to.Name))
 	return fmt.Sprintf("%x", sum[:8])
 }
 
+// LinkSignature identifies a link by its name and its ends.
 func LinkSignature(link config.Link) string { return link.Name + " " + EndsHash(link) }
 
-// ReadLineage returns nil if a name has none, or if the user may not see it.
+// ReadLineage returns the lineage under a name: nil if there is none, or if the user may not see it.
 func ReadLineage(ctx context.Context, conn *amqp091.Conn, name string) (*Lineage, error) {
 	for range lineageTries {
 		message, ok, err := Peek(ctx, conn, LineageQueue(name))
@@ -68,7 +72,7 @@ func ReadLineage(ctx context.Context, conn *amqp091.Conn, name string) (*Lineage
 			}
 			return l, nil
 		}
-		if !backoff.Sleep(ctx, eagerTry/2) {
+		if !backoff.Sleep(ctx, eagerRetry/2) {
 			break
 		}
 	}
@@ -78,26 +82,11 @@ func ReadLineage(ctx context.Context, conn *amqp091.Conn, name string) (*Lineage
 // valid keeps a stray message from making the link touch any queue but a link's.
 func (l *Lineage) valid() bool {
 	for _, name := range l.Names {
-		if !storedName.MatchString(name) {
+		if !IsLinkName(name) {
 			return false
 		}
 	}
 	return len(l.Names) > 0
-}
-
-// Peek returns the first message of a queue, and leaves it there. Unlike a depth of 0, an empty answer
-// is never that of a quorum queue without a leader.
-func Peek(ctx context.Context, conn *amqp091.Conn, queue string) (message amqp.Delivery, ok bool, err error) {
-	err = conn.Guard(ctx, func() error {
-		ch, err := conn.Channel()
-		if err != nil {
-			return err
-		}
-		defer func() { _ = conn.GiveBack(ch) }()
-		message, ok, err = ch.Get(queue, false)
-		return err
-	})
-	return message, ok, err
 }
 
 // WriteLineage replaces the lineage under a name.

@@ -52,11 +52,11 @@ func Lock(ctx context.Context, conn *amqp091.Conn, name string, taken error) (Un
 	}, nil
 }
 
-// lockOrSpare is lock, or takes the queue's spare if its node is dead: from RabbitMQ 4.2 an exclusive
+// lockOrSpare is Lock, or takes the queue's spare if its node is dead: from RabbitMQ 4.2 an exclusive
 // queue outlives its node, locked, until the node returns.
 func lockOrSpare(ctx context.Context, conn *amqp091.Conn, name string, taken error) (undo Unlock, spare bool, err error) {
 	undo, err = Lock(ctx, conn, name, taken)
-	if spare = errors.Is(err, taken) && errors.Is(askAfter(ctx, conn, name), errStranded); spare {
+	if spare = errors.Is(err, taken) && errors.Is(lookAtLock(ctx, conn, name), errStranded); spare {
 		undo, err = Lock(ctx, conn, SpareOf(name), taken)
 	}
 	return undo, spare, err
@@ -64,13 +64,13 @@ func lockOrSpare(ctx context.Context, conn *amqp091.Conn, name string, taken err
 
 // spareHeld reports whether whoever has just locked a queue must give way to the holder of its spare.
 func spareHeld(ctx context.Context, conn *amqp091.Conn, name string) bool {
-	return amqp091.Code(askAfter(ctx, conn, SpareOf(name))) == amqp.ResourceLocked
+	return amqp091.Code(lookAtLock(ctx, conn, SpareOf(name))) == amqp.ResourceLocked
 }
 
-// askAfter returns the broker's answer to a look at another connection's exclusive queue. A broker
+// lookAtLock returns the broker's answer to a look at another connection's exclusive queue. A broker
 // asks the queue before it refuses, and keeps asking for a minute if the queue's node is down, so
 // the call has a channel of its own and is left to end by itself or with the connection.
-func askAfter(ctx context.Context, conn *amqp091.Conn, name string) error {
+func lookAtLock(ctx context.Context, conn *amqp091.Conn, name string) error {
 	var ch *amqp.Channel
 	if err := conn.Guard(ctx, func() (err error) {
 		ch, err = conn.Channel()
@@ -84,7 +84,14 @@ func askAfter(ctx context.Context, conn *amqp091.Conn, name string) error {
 		answer <- err
 		_ = ch.Close()
 	}()
-	// A line or a broker that is merely slow would hold up another call too.
+	return awaitAnswer(ctx, answer, func() error {
+		return conn.Call(ctx, func(ch *amqp.Channel) error { return ch.Qos(0, 0, false) })
+	})
+}
+
+// awaitAnswer returns errStranded if there is no answer within strandedAfter although the broker answers
+// each ping. A line or a broker that is merely slow holds up the pings too.
+func awaitAnswer(ctx context.Context, answer <-chan error, ping func() error) error {
 	for range 2 {
 		select {
 		case err := <-answer:
@@ -93,7 +100,7 @@ func askAfter(ctx context.Context, conn *amqp091.Conn, name string) error {
 			return ctx.Err()
 		case <-time.After(strandedAfter / 2):
 		}
-		if err := conn.Call(ctx, func(ch *amqp.Channel) error { return ch.Qos(0, 0, false) }); err != nil {
+		if err := ping(); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,17 @@
 package control
 
-import "time"
+import (
+	"context"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
 
 const (
-	// lastingLooks outlast the moment in which a queue's depth and the link's own counts disagree.
-	lastingLooks = 3
+	// looksToProveLoss outlast the moment in which a queue's depth and the link's own counts disagree.
+	looksToProveLoss = 3
 	// lossPeriod gathers a steady loss into few reports.
 	lossPeriod = 10 * time.Second
 )
@@ -14,56 +21,85 @@ const (
 // A queue's depth, plus what the link has taken, minus what it has put there, can only rise: by what others
 // publish. The link knows its own part only within bounds, so a fall is a lower bound of the loss.
 type LossDetector struct {
-	known bool
+	known bool  // there is a floor
 	floor int64 // the sum has been at least this
 	looks int   // in a row with the sum below the floor
-	least int64 // of what they found missing
+	least int64 // the smallest shortfall among those looks
 
-	Proven    int64 // and not yet reported
+	Proven    int64 // messages known to be lost, and not yet reported
 	reportDue time.Time
 }
 
 // Observe takes the bounds of the sum at one look, and reports whether it has fallen.
-func (s *LossDetector) Observe(low, high int64) (fallen bool) {
-	if !s.known || low > s.floor {
-		s.known, s.floor = true, low
+func (d *LossDetector) Observe(low, high int64) (fallen bool) {
+	if !d.known || low > d.floor {
+		d.known, d.floor = true, low
 	}
-	missing := s.floor - high
+	missing := d.floor - high
 	switch {
 	case missing <= 0:
-		s.looks = 0
-	case s.looks == 0:
-		s.looks, s.least = 1, missing
+		d.looks = 0
+	case d.looks == 0:
+		d.looks, d.least = 1, missing
 	default:
-		s.looks, s.least = s.looks+1, min(s.least, missing)
+		d.looks, d.least = d.looks+1, min(d.least, missing)
 	}
-	return s.looks > 0
+	return d.looks > 0
 }
 
 // confirm takes the fall for a loss.
-func (s *LossDetector) confirm() {
-	s.Proven, s.floor, s.looks = s.Proven+s.least, s.floor-s.least, 0
+func (d *LossDetector) confirm() {
+	d.Proven, d.floor, d.looks = d.Proven+d.least, d.floor-d.least, 0
 }
 
-// RestartCount makes the fall last anew.
-func (s *LossDetector) RestartCount() { s.looks = 0 }
+// RestartCount discounts the looks so far, so that a fall must last for looksToProveLoss more.
+func (d *LossDetector) RestartCount() { d.looks = 0 }
 
 // Reset forgets the floor, because someone else may have taken messages.
-func (s *LossDetector) Reset() { s.known, s.looks = false, 0 }
+func (d *LossDetector) Reset() { d.known, d.looks = false, 0 }
 
 // expected is the least that the queue should hold, if the link's own part of the sum is at most own.
-func (s *LossDetector) expected(own int64) int64 {
-	if !s.known {
+func (d *LossDetector) expected(own int64) int64 {
+	if !d.known {
 		return 0
 	}
-	return max(0, s.floor-own)
+	return max(0, d.floor-own)
 }
 
 // Report returns the loss that is to be reported now, once.
-func (s *LossDetector) Report(now time.Time) (lost int64) {
-	if s.Proven == 0 || now.Before(s.reportDue) {
+func (d *LossDetector) Report(now time.Time) (lost int64) {
+	if d.Proven == 0 || now.Before(d.reportDue) {
 		return 0
 	}
-	lost, s.Proven, s.reportDue = s.Proven, 0, now.Add(lossPeriod)
+	lost, d.Proven, d.reportDue = d.Proven, 0, now.Add(lossPeriod)
 	return lost
+}
+
+// CheckLoss decides whether a fall in a queue's depth is a loss. It asks the broker when the fall is new, and again once it has lasted.
+func (c *ControlQueues) CheckLoss(ctx context.Context, conn *amqp091.Conn, loss *LossDetector, queue amqp.Queue) error {
+	switch {
+	case loss.looks != 1 && loss.looks < looksToProveLoss:
+		return nil
+	case c.standby.Load(): // the active replica reports it
+		loss.Reset()
+		return nil
+	}
+	if taken, err := c.removalAnnounced(ctx, conn, queue.Name); taken || err != nil {
+		loss.Reset()
+		return err
+	}
+	if loss.looks < looksToProveLoss {
+		return nil
+	}
+	// A quorum queue that is slow or has no leader shows no messages and no consumers, but never gives an empty get.
+	if queue.Messages+queue.Consumers == 0 {
+		if _, found, err := Peek(ctx, conn, queue.Name); found || err != nil {
+			if loss.RestartCount(); amqp091.IsAccessRefused(err) {
+				loss.Reset()
+			}
+			return amqp091.IgnoreChannelError(err)
+		}
+	}
+	loss.confirm()
+	return nil
 }

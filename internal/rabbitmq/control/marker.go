@@ -13,8 +13,8 @@ import (
 // empties an exchange, so this is the one kind of state that outlasts them all while no sidecar runs.
 // A marker with the name of one of the link's queues says that it would be a loss to find that queue missing.
 
-// PreparePrune prepares the markers for the deletion of a link's queue by prune. A buffer's stays, and tells
-// a link that returns of the gap.
+// PreparePrune sets or clears markers before prune deletes one of a link's queues. A buffer's marker stays,
+// so that the link reports a gap if it ever runs again.
 func PreparePrune(ctx context.Context, conn *amqp091.Conn, link, queue string) error {
 	switch queue {
 	case BufferQueue(link):

@@ -27,11 +27,14 @@ func PauseQueue(link string) string { return Prefix + link + ".pause" }
 // pattern is unlikely to match only one of them.
 func WitnessQueue(link string) string { return Prefix + link + ".witness.pause" }
 
-func PausedMarker(link string) string   { return Prefix + link + ".paused" }
+// PausedMarker exists while a link is paused.
+func PausedMarker(link string) string { return Prefix + link + ".paused" }
+
+// UnpausedMarker exists until a link is paused, so that a running link need not look for something missing.
 func UnpausedMarker(link string) string { return Prefix + link + ".unpaused" }
 
-// takingQueue exists while a command takes messages from a buffer or a parked queue, and shortly after.
-func takingQueue(queue string) string { return queue + ".taking" }
+// removalQueue exists while a command removes messages from a buffer or a parked queue, and shortly after.
+func removalQueue(queue string) string { return queue + ".taking" }
 
 // BindingsQueue holds the record of what an exchange link's buffer is bound for.
 func BindingsQueue(link string) string { return Prefix + link + ".bindings" }
@@ -108,14 +111,6 @@ func ParseQueueName(name string) (DurableQueue, bool) {
 // RosterQueue holds the names of the links that have run in a vhost which has no management API.
 const RosterQueue = Prefix + "@links"
 
-// SourceQueue is the queue that a queue or exchange link consumes.
-func SourceQueue(link config.Link) string {
-	if link.From.Kind == config.Exchange {
-		return BufferQueue(link.Name)
-	}
-	return link.From.Name
-}
-
 // DemandMarkerPrefix starts the names of the queues by which on-demand links recognise each other. They belong
 // to no one link, hold nothing, and expire by themselves.
 const DemandMarkerPrefix = Prefix + "@demand."
@@ -126,39 +121,20 @@ func DemandMarkerQueue(queue string) string {
 	return fmt.Sprintf("%s%x", DemandMarkerPrefix, sum[:8])
 }
 
-// OwnQueues are all that a link declares for itself at its source, where it may.
-func OwnQueues(link config.Link) []string {
-	queues := []string{ParkedQueue(link.Name), PauseQueue(link.Name)}
-	if link.From.Kind == config.Exchange {
-		queues = append(queues, BufferQueue(link.Name), BindingsQueue(link.Name))
-	}
-	if link.From.Kind == config.Stream && link.To.Kind != config.Stream && link.To.Kind != config.SuperStream {
-		queues = append(queues, OriginQueue(link.Name))
-	}
-	switch {
-	case link.Ordered:
-		queues = append(queues, LeaseQueue(link.Name), identityQueue(link))
-	case link.From.Kind == config.Exchange:
-		queues = append(queues, BindingLeaseQueue(link.Name))
-	}
-	if link.Ordered && unseen(link) {
-		queues = append(queues, ActiveQueue(link.Name))
-	}
-	return queues
-}
-
+// LeaseQueue is exclusive. The replica that has declared it is the one that sends.
 func LeaseQueue(link string) string { return Prefix + link + ".lease" }
 
-// SpareOf stands in for an exclusive queue that is stranded on a dead node.
+// SpareOf names the stand-in for an exclusive queue that is stranded on a dead node.
 func SpareOf(lease string) string { return lease + ".spare" }
 
 // ActiveQueue stays empty. The holder of the lease consumes it, where the source would not show that there is one.
 func ActiveQueue(link string) string { return Prefix + link + ".active" }
 
+// BindingLeaseQueue is exclusive. It chooses the replica that binds the buffer of a link that takes no lease.
 func BindingLeaseQueue(link string) string { return LeaseQueue(link) + ".bindings" }
 
-// identityQueue is held together with the lease, and tells replicas from namesakes: its name
-// depends on the destination.
+// identityQueue is held together with the lease, and tells a link's replicas from another link with the same
+// name: the queue's name depends on the destination.
 func identityQueue(link config.Link) string {
 	to := link.To
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %s %q", to.Cluster.Name, to.VHost, to.Kind, to.Name))

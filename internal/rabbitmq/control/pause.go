@@ -19,13 +19,13 @@ const restoredType = "wanbridge.pause.restored"
 
 // PauseSwitch is where a link's pause is stored.
 //
-// A message in the pause queue orders a pause, and purging the queue ends it. That is all that a link has
-// which may declare nothing. Any other also sets a marker, since a policy can take the message. To tell that
-// from a purge, an older message lies in a witness queue, from which a policy takes it no later.
+// A message in the pause queue orders a pause, and purging the queue ends it. A link that may declare nothing
+// has only that. Any other also sets a marker, since a policy can discard the message. To tell a discard from a
+// purge, an older message lies in a witness queue: a policy discards that one first, and a purge leaves it.
 type PauseSwitch struct {
-	link    config.Link
-	conn    *amqp091.Conn // never publishes
-	storing *amqp091.Connector
+	link      config.Link
+	conn      *amqp091.Conn      // never publishes
+	connector *amqp091.Connector // for the connections that publish
 }
 
 // NewPauseSwitch returns the switch of a link, on a connection to its source.
@@ -33,31 +33,31 @@ func NewPauseSwitch(link config.Link, network amqp091.Network, conn *amqp091.Con
 	return PauseSwitch{link, conn, network.Source(link, "pause")}
 }
 
-func (s PauseSwitch) queue() string   { return PauseQueue(s.link.Name) }
-func (s PauseSwitch) witness() string { return WitnessQueue(s.link.Name) }
-func (s PauseSwitch) declares() bool  { return s.link.From.Declare != config.DeclareNothing }
+func (s PauseSwitch) queue() string    { return PauseQueue(s.link.Name) }
+func (s PauseSwitch) witness() string  { return WitnessQueue(s.link.Name) }
+func (s PauseSwitch) mayDeclare() bool { return s.link.From.Declare != config.DeclareNothing }
 
-// Pause reports whether the link was running before.
+// Pause pauses the link, and reports whether it was running before.
 func (s PauseSwitch) Pause(ctx context.Context) (changed bool, err error) {
 	was, err := s.read(ctx)
 	if err != nil {
 		return false, err
 	}
 	switch {
-	case was.missing && !s.declares():
+	case was.missing && !s.mayDeclare():
 		return false, fault.With(fmt.Errorf("there is no queue %q", s.queue()), "Ask the broker's owner to create it, or stop the sidecar instead.")
 	case was.marked && was.orders == 0:
 		return !was.paused(), s.restore(ctx)
-	case was.marked || was.orders > 0 && !s.declares():
+	case was.marked || was.orders > 0 && !s.mayDeclare():
 		return false, nil
 	case was.missing:
 		if err := Declare(ctx, s.conn, s.queue(), QueueArguments(s.link)); err != nil {
 			return false, err
 		}
 	}
-	s.leaveWitness(ctx)
+	s.storeWitness(ctx)
 	unstored := s.put(ctx, s.queue(), "")
-	if !s.declares() || amqp091.IsAccessRefused(unstored) {
+	if !s.mayDeclare() || amqp091.IsAccessRefused(unstored) {
 		return unstored == nil, unstored
 	}
 	if err := s.mark(ctx); err != nil && (unstored != nil || !amqp091.IsAccessRefused(err)) {
@@ -66,7 +66,7 @@ func (s PauseSwitch) Pause(ctx context.Context) (changed bool, err error) {
 	return was.orders == 0, nil
 }
 
-// Resume reports whether the link was paused before. The purge comes first, or a replica would take
+// Resume ends the pause, and reports whether there was one. The purge comes first, or a replica would take
 // the message for a new order.
 func (s PauseSwitch) Resume(ctx context.Context) (changed bool, err error) {
 	was, err := s.read(ctx)
@@ -74,10 +74,10 @@ func (s PauseSwitch) Resume(ctx context.Context) (changed bool, err error) {
 		return false, err
 	}
 	purged, err := purge(ctx, s.conn, s.queue())
-	if err != nil || !s.declares() {
+	if err != nil || !s.mayDeclare() {
 		return purged > 0, err
 	}
-	// The replicas finish the job for a user who may only purge, provided that the witness shows it for a purge.
+	// If the user may only purge, the replicas clear the marker, provided that the witness proves the purge.
 	if err := s.unmark(ctx); err != nil && (!amqp091.IsAccessRefused(err) || was.marked && !was.witnessed) {
 		return false, err
 	}
@@ -87,7 +87,7 @@ func (s PauseSwitch) Resume(ctx context.Context) (changed bool, err error) {
 // pauseState is one look at a switch.
 type pauseState struct {
 	orders    int  // messages in the pause queue
-	missing   bool // the pause queue is
+	missing   bool // the pause queue does not exist
 	marked    bool
 	witnessed bool // the witness queue has its message
 }
@@ -100,7 +100,7 @@ func (s PauseSwitch) read(ctx context.Context) (p pauseState, err error) {
 	if p.orders, p.missing = queue.Messages, amqp091.IsQueueAbsent(err); err != nil && !p.missing {
 		return p, err
 	}
-	if !s.declares() {
+	if !s.mayDeclare() {
 		return p, nil
 	}
 	if p.marked, err = HasMarker(ctx, s.conn, PausedMarker(s.link.Name)); !p.marked {
@@ -111,7 +111,7 @@ func (s PauseSwitch) read(ctx context.Context) (p pauseState, err error) {
 	return p, amqp091.IgnoreChannelError(err)
 }
 
-// IsPaused does not take a quorum queue without a leader for an empty one.
+// IsPaused reports whether the link is paused. It does not take a quorum queue without a leader for an empty one.
 func (s PauseSwitch) IsPaused(ctx context.Context) (bool, error) {
 	state, err := s.read(ctx)
 	if err != nil || state.paused() || state.missing {
@@ -155,21 +155,22 @@ func (s PauseSwitch) restore(ctx context.Context) error {
 
 // renew gives a pause that has its message a witness, and a message that is younger than that.
 func (s PauseSwitch) renew(ctx context.Context) error {
-	if s.leaveWitness(ctx); s.put(ctx, s.queue(), restoredType) == nil {
+	if s.storeWitness(ctx); s.put(ctx, s.queue(), restoredType) == nil {
 		return nil
 	}
 	return amqp091.IgnoreChannelError(DeleteQueues(ctx, s.conn, s.witness()))
 }
 
-// leaveWitness may fail, and then only `resume` ends the pause. It has a connection of its own, which a
+// storeWitness puts a message in the witness queue. It may fail, and then only
+// `resume` ends the pause. It has a connection of its own, which a
 // busy broker closes if it cannot form the queue in time.
-func (s PauseSwitch) leaveWitness(ctx context.Context) {
-	if !s.declares() {
+func (s PauseSwitch) storeWitness(ctx context.Context) {
+	if !s.mayDeclare() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, publish.StoreTimeout)
 	defer cancel()
-	conn, err := s.storing.Connect(ctx)
+	conn, err := s.connector.Connect(ctx)
 	if err != nil {
 		return
 	}
@@ -188,7 +189,7 @@ func (s PauseSwitch) leaveWitness(ctx context.Context) {
 func (s PauseSwitch) put(ctx context.Context, queue, kind string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, publish.StoreTimeout, errors.New("the broker does not confirm it"))
 	defer cancel()
-	conn, err := s.storing.Connect(ctx)
+	conn, err := s.connector.Connect(ctx)
 	if err != nil {
 		return err
 	}

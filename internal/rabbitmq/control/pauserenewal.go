@@ -10,7 +10,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// pauseRenewal keeps a pause that has no marker from a TTL or `expires`, for as long as a replica runs:
+// pauseRenewal protects a pause that has no marker against a TTL or `expires`, for as long as a replica runs:
 // at each look it replaces the message by a new one.
 type pauseRenewal struct {
 	conn *amqp091.Conn // publishes, so an alarm blocks it
@@ -30,9 +30,10 @@ func (r *pauseRenewal) renew(ctx context.Context, s PauseSwitch) {
 	}
 }
 
+// replace adds a message and removes an older one. It reports false if that does not work on this queue.
 func (r *pauseRenewal) replace(ctx context.Context, s PauseSwitch) (replaceable bool, err error) {
 	if r.conn == nil {
-		if r.conn, err = s.storing.Connect(ctx); err != nil {
+		if r.conn, err = s.connector.Connect(ctx); err != nil {
 			return false, err
 		}
 	}

@@ -11,39 +11,39 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// purgeProof is how long the witness must outlive the pause queue's message to show a purge. Each
+// purgeConfirmTime is how long the witness must outlive the pause queue's message to show a purge. Each
 // quorum queue checks `expires` on a tick of its own, every 5 s.
-const purgeProof = 7 * time.Second
+const purgeConfirmTime = 7 * time.Second
 
 // pauseWatch follows a link's PauseSwitch, and repairs it. Each look for something missing is an error in
-// the broker's log, so a running link looks at a marker that pausing deletes, and not for the one that it sets.
+// the broker's log, so a running link looks at the UnpausedMarker, which a pause deletes, and not for the PausedMarker.
 type pauseWatch struct {
-	queues   *ControlQueues
-	queue    ownQueue
-	paused   bool
-	unmarked bool // the link may not set markers, so the message is all there is
+	queues      *ControlQueues
+	queue       watchedQueue
+	paused      bool
+	messageOnly bool // the link may not set markers, so the message is all there is
 
 	emptySince time.Time // of the pause queue, while paused
-	restoreDue time.Time
-	noWitness  bool
+	restoreDue time.Time // of the next attempt to put a lost message back
+	noWitness  bool      // the witness queue was missing or closed to the user at the last look
 	renewal    pauseRenewal
 }
 
 func newPauseWatch(queues *ControlQueues) pauseWatch {
-	queue := ownQueue{name: PauseQueue(queues.Link.Name), arguments: QueueArguments(queues.Link)}
-	return pauseWatch{queues: queues, queue: queue, unmarked: !queues.MayDeclare()}
+	queue := watchedQueue{name: PauseQueue(queues.Link.Name), arguments: QueueArguments(queues.Link)}
+	return pauseWatch{queues: queues, queue: queue, messageOnly: !queues.MayDeclare()}
 }
 
 func (w *pauseWatch) look(ctx context.Context, conn *amqp091.Conn) error {
 	s := NewPauseSwitch(w.queues.Link, w.queues.Network, conn)
-	if w.paused && !w.unmarked {
+	if w.paused && !w.messageOnly {
 		return w.whilePaused(ctx, s)
 	}
 	if _, err := w.queues.measure(ctx, conn, &w.queue, 0); err != nil {
 		return err
 	}
-	if w.unmarked {
-		return w.byMessage(ctx, s)
+	if w.messageOnly {
+		return w.followMessage(ctx, s)
 	}
 	return w.whileRunning(ctx, s)
 }
@@ -58,8 +58,8 @@ func (w *pauseWatch) whileRunning(ctx context.Context, s PauseSwitch) (err error
 	// This marker is set before the other is looked for, so a pause that comes in between deletes it again.
 	if err := SetMarker(ctx, s.conn, unpaused); amqp091.IsAccessRefused(err) {
 		w.queues.Journal.Notice(fmt.Sprintf("a policy that discards messages could end a pause: %s", fault.Explain(err)))
-		w.unmarked = true
-		return w.byMessage(ctx, s)
+		w.messageOnly = true
+		return w.followMessage(ctx, s)
 	} else if err != nil {
 		return err
 	}
@@ -83,7 +83,8 @@ func (w *pauseWatch) begin() {
 	w.paused, w.emptySince, w.restoreDue, w.noWitness = true, time.Time{}, time.Time{}, false
 }
 
-// takeOrder sets the marker for a message that has none. It removes those that only repeat a former pause.
+// takeOrder sets the marker for a message that someone has put in the pause queue. It removes restored messages,
+// which are left from a pause that has ended.
 func (w *pauseWatch) takeOrder(ctx context.Context, s PauseSwitch) (ordered bool, err error) {
 	var ch *amqp.Channel
 	if err := s.conn.Guard(ctx, func() (err error) {
@@ -139,12 +140,12 @@ func (w *pauseWatch) whilePaused(ctx context.Context, s PauseSwitch) error {
 	case state.orders > 0:
 		w.emptySince, w.restoreDue = time.Time{}, time.Time{}
 	case state.purged():
-		return w.awaitProof(ctx, s)
-	case time.Now().After(w.restoreDue):
+		return w.confirmPurge(ctx, s)
+	case w.queues.now().After(w.restoreDue):
 		w.queues.Journal.Notice(fmt.Sprintf("queue %q has lost its message, as under a policy that discards; "+
 			"the link stays paused until `wanbridge resume %s`", s.queue(), s.link.ID))
 		w.begin()
-		w.restoreDue = time.Now().Add(MissingQueuePeriod) // unless the message is seen to last
+		w.restoreDue = w.queues.now().Add(MissingQueuePeriod) // unless the message is seen to last
 		return amqp091.IgnoreChannelError(s.restore(ctx))
 	default:
 		w.emptySince = time.Time{}
@@ -152,12 +153,12 @@ func (w *pauseWatch) whilePaused(ctx context.Context, s PauseSwitch) error {
 	return nil
 }
 
-// awaitProof ends a pause whose queue has been purged. A quorum queue also looks empty while it has no leader.
-func (w *pauseWatch) awaitProof(ctx context.Context, s PauseSwitch) error {
+// confirmPurge ends a pause whose queue has been purged. A quorum queue also looks empty while it has no leader.
+func (w *pauseWatch) confirmPurge(ctx context.Context, s PauseSwitch) error {
 	if w.emptySince.IsZero() {
-		w.emptySince = time.Now()
+		w.emptySince = w.queues.now()
 	}
-	if time.Since(w.emptySince) < purgeProof {
+	if w.queues.now().Sub(w.emptySince) < purgeConfirmTime {
 		return nil
 	}
 	w.emptySince = time.Time{}
@@ -175,9 +176,9 @@ func (w *pauseWatch) awaitProof(ctx context.Context, s PauseSwitch) error {
 	return nil
 }
 
-// byMessage follows a pause that is only a message. An empty look ends it only if a get agrees, and the
+// followMessage follows a pause that is only a message. An empty look ends it only if a get agrees, and the
 // next look too, since a quorum queue looks empty without a leader, and any queue during another replica's get.
-func (w *pauseWatch) byMessage(ctx context.Context, s PauseSwitch) error {
+func (w *pauseWatch) followMessage(ctx context.Context, s PauseSwitch) error {
 	switch {
 	case w.queue.depth > 0:
 		w.begin()
@@ -187,7 +188,7 @@ func (w *pauseWatch) byMessage(ctx context.Context, s PauseSwitch) error {
 	case !w.paused:
 		w.renewal.close()
 	case w.emptySince.IsZero():
-		w.emptySince = time.Now()
+		w.emptySince = w.queues.now()
 	case w.queue.wasMissing:
 		w.paused = false
 		w.queues.Journal.Notice(fmt.Sprintf("the pause has ended because queue %q was deleted", s.queue()))

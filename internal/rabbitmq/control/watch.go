@@ -8,10 +8,12 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 const (
+	// SamplePeriod is the time between looks at a source, and so bounds how late a pause is noticed.
 	SamplePeriod = time.Second
 	// MissingQueuePeriod spaces out the looks for a queue that is missing and cannot be declared.
 	MissingQueuePeriod = 30 * time.Second
@@ -23,24 +25,17 @@ type Probe func(ctx context.Context, conn *amqp091.Conn) (engine.Sample, error)
 // Watch implements engine.Source.Watch around a probe. Its connection neither consumes nor
 // publishes, so nothing can pause or block it.
 func (c *ControlQueues) Watch(ctx context.Context, probe Probe, report func(engine.Sample)) {
-	w := watcher{
-		queues:    c,
-		connector: c.Connector("watch"),
-		policies:  c.watchPolicies(),
-		events:    eventRecord{queues: c},
-		parked:    parkedWatch{queues: c, queue: ownQueue{name: ParkedQueue(c.Link.Name), arguments: QueueArguments(c.Link)}},
-		pause:     newPauseWatch(c),
-		active:    ownQueue{name: ActiveQueue(c.Link.Name), arguments: QueueArguments(c.Link)},
-		sign:      ownQueue{name: DemandMarkerQueue(SourceQueue(c.Link)), arguments: DemandMarkerArguments()},
-	}
-	defer w.policies.close()
-	defer w.disconnect()
-	defer w.pause.renewal.close()
-	defer w.events.close(ctx)
-	retry := backoff.Backoff{Ceiling: max(c.Link.ReconnectDelay, SamplePeriod)}
+	w := newWatcher(c)
+	defer w.close(ctx)
+	sampleLoop(ctx, c.sampleNow, c.Link.ReconnectDelay, func() (engine.Sample, error) { return w.look(ctx, probe) }, report)
+}
+
+// sampleLoop reports a look in each SamplePeriod, and at once on a signal. After a failure it backs off, up to maxDelay.
+func sampleLoop(ctx context.Context, now wake.Signal, maxDelay time.Duration, look func() (engine.Sample, error), report func(engine.Sample)) {
+	retry := backoff.Backoff{Ceiling: max(maxDelay, SamplePeriod)}
 	for {
 		next := time.Now().Add(SamplePeriod)
-		sample, err := w.look(ctx, probe)
+		sample, err := look()
 		if ctx.Err() != nil {
 			return
 		}
@@ -52,26 +47,47 @@ func (c *ControlQueues) Watch(ctx context.Context, probe Probe, report func(engi
 		report(sample)
 		select {
 		case <-time.After(time.Until(next)):
-		case <-c.opened:
+		case <-now:
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
+// watcher looks at a link's source and its control queues.
 type watcher struct {
-	queues       *ControlQueues
-	connector    *amqp091.Connector
-	conn         *amqp091.Conn
-	events       eventRecord
-	policies     *policyWatch
-	parked       parkedWatch
-	pause        pauseWatch
-	active, sign ownQueue
+	queues               *ControlQueues
+	connector            *amqp091.Connector
+	conn                 *amqp091.Conn
+	events               eventRecord
+	policies             *policyWatch
+	parked               parkedWatch
+	pause                pauseWatch
+	active, demandMarker watchedQueue
 }
 
-// ownQueue is the last look at one of the link's own queues.
-type ownQueue struct {
+func newWatcher(c *ControlQueues) *watcher {
+	return &watcher{
+		queues:       c,
+		connector:    c.Connector("watch"),
+		policies:     c.watchPolicies(),
+		events:       eventRecord{queues: c},
+		parked:       newParkedWatch(c),
+		pause:        newPauseWatch(c),
+		active:       watchedQueue{name: ActiveQueue(c.Link.Name), arguments: QueueArguments(c.Link)},
+		demandMarker: watchedQueue{name: DemandMarkerQueue(SourceQueue(c.Link)), arguments: DemandMarkerArguments()},
+	}
+}
+
+func (w *watcher) close(ctx context.Context) {
+	w.events.close(ctx)
+	w.pause.renewal.close()
+	w.disconnect()
+	w.policies.close()
+}
+
+// watchedQueue is the last look at one of the link's own queues.
+type watchedQueue struct {
 	name             string
 	arguments        amqp.Table
 	looks            int
@@ -93,7 +109,7 @@ func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, 
 			return sample, err
 		}
 	}
-	w.policies.review(ctx, w.conn.Version())
+	w.policies.update(ctx, w.conn.Version())
 	// The link's own queues come first, so that the depth is fresh when it is reported, but they are
 	// declared only beside a source that exists.
 	if w.parked.queue.looks == 0 {
@@ -110,30 +126,30 @@ func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, 
 	if err = w.pause.look(ctx, w.conn); err != nil {
 		return sample, err
 	}
-	w.queues.paused.Store(w.pause.paused)
+	w.queues.lease.paused.Store(w.pause.paused)
 	if w.queues.consumesActiveQueue() {
 		if _, err = w.queues.measure(ctx, w.conn, &w.active, 0); err != nil {
 			return sample, err
 		}
-		w.queues.consumers.Store(int64(w.active.consumers))
+		w.queues.lease.consumers.Store(int64(w.active.consumers))
 	}
 	if w.queues.Link.OnDemand && w.queues.MayDeclare() {
-		// The look keeps the sign from a policy's `expires` while it is down. Others look seldom for a missing one.
-		if _, err = w.queues.measure(ctx, w.conn, &w.sign, 0); err != nil {
+		// The look keeps an unconsumed marker from a policy's `expires`. Other links seldom look again for a missing one.
+		if _, err = w.queues.measure(ctx, w.conn, &w.demandMarker, 0); err != nil {
 			return sample, err
 		}
 	}
 
 	if sample, err = probe(ctx, w.conn); err == nil {
-		w.policies.gauge(sample.Ready)
+		w.policies.checkDepth(sample.Ready)
 	}
 	sample.Parked, sample.Paused = w.parked.queue.depth, w.pause.paused
 	return sample, err
 }
 
 // measure looks at one of the link's own queues if that is due, and declares it if it is missing.
-func (c *ControlQueues) measure(ctx context.Context, conn *amqp091.Conn, q *ownQueue, period time.Duration) (measured bool, err error) {
-	if time.Now().Before(q.due) {
+func (c *ControlQueues) measure(ctx context.Context, conn *amqp091.Conn, q *watchedQueue, period time.Duration) (measured bool, err error) {
+	if c.now().Before(q.due) {
 		return false, nil
 	}
 	state, err := conn.Queue(ctx, q.name)
@@ -149,9 +165,9 @@ func (c *ControlQueues) measure(ctx context.Context, conn *amqp091.Conn, q *ownQ
 	if err != nil {
 		period = MissingQueuePeriod // the link can move messages without it
 	}
-	q.due = time.Now().Add(period - SamplePeriod/2)
+	q.due = c.now().Add(period - SamplePeriod/2)
 	if err != nil && !missing && !amqp091.IsAccessRefused(err) {
-		q.consumers, q.due = 0, time.Now().Add(SamplePeriod) // the queue is unavailable, which says nothing of its depth
+		q.consumers, q.due = 0, c.now().Add(SamplePeriod) // the queue is unavailable, which says nothing of its depth
 		return false, nil
 	}
 	q.looks++

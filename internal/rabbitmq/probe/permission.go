@@ -77,14 +77,7 @@ func write(ctx context.Context, connector *amqp091.Connector, exchange, key stri
 	}
 	defer conn.Close()
 	err = conn.Call(ctx, func(ch *amqp.Channel) error {
-		closed := ch.NotifyClose(make(chan *amqp.Error, 1))
-		if err := ch.Publish(exchange, key, false, false, amqp.Publishing{Expiration: invalid}); err != nil {
-			return err
-		}
-		if refusal := <-closed; refusal != nil {
-			return refusal
-		}
-		return amqp.ErrClosed
+		return amqp091.PublishAndConfirm(ch, exchange, key, amqp.Publishing{Expiration: invalid})
 	})
 	if key == invalid && strings.Contains(replyText(err), "access to topic") { // only the made-up key was refused
 		err = nil

@@ -6,12 +6,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
-
-// unseen reports whether a link can be active without showing among the consumers of its source.
-func unseen(link config.Link) bool { return link.From.Kind == config.Stream || link.OnDemand }
 
 // consumeActiveQueue shows standbys that the lease is held, which they could otherwise learn only by a try that
 // the broker logs as an error, and shows prune a link that takes no lease. It fails only if the connection does.

@@ -21,7 +21,7 @@ func purge(ctx context.Context, conn *amqp091.Conn, queue string) (purged int, e
 	return purged, nil
 }
 
-// DeleteQueues deletes queues, which need not exist, in the order given. Their markers go first, since this is no loss.
+// DeleteQueues deletes queues, which need not exist, in the order given. Their markers go first, or the link would report a loss.
 func DeleteQueues(ctx context.Context, conn *amqp091.Conn, queues ...string) error {
 	if err := ClearMarkers(ctx, conn, queues...); amqp091.IgnoreChannelError(err) != nil {
 		return err
@@ -37,20 +37,17 @@ func DeleteQueues(ctx context.Context, conn *amqp091.Conn, queues ...string) err
 	return nil
 }
 
-// IsRunning reports whether some replica, of whatever file, is running the link with this name.
-func IsRunning(ctx context.Context, conn *amqp091.Conn, link string) (bool, error) {
-	// The spare comes first, as a stranded lease does not answer.
-	for _, name := range []string{SpareOf(LeaseQueue(link)), LeaseQueue(link), SpareOf(BindingLeaseQueue(link)), BindingLeaseQueue(link)} {
-		switch _, err := conn.Queue(ctx, name); {
-		case amqp091.Code(err) == amqp.ResourceLocked:
-			return true, nil
-		case err != nil && !amqp091.IsNotFound(err):
-			return false, err
+// Peek returns the first message of a queue, and leaves it there. Unlike a depth of 0, an empty answer
+// is never that of a quorum queue without a leader.
+func Peek(ctx context.Context, conn *amqp091.Conn, queue string) (message amqp.Delivery, ok bool, err error) {
+	err = conn.Guard(ctx, func() error {
+		ch, err := conn.Channel()
+		if err != nil {
+			return err
 		}
-	}
-	active, err := conn.Queue(ctx, ActiveQueue(link)) // all that shows of a queue link with no lease
-	if amqp091.IsNotFound(err) || amqp091.IsAccessRefused(err) {
-		return false, nil
-	}
-	return active.Consumers > 0, err
+		defer func() { _ = conn.GiveBack(ch) }()
+		message, ok, err = ch.Get(queue, false)
+		return err
+	})
+	return message, ok, err
 }

@@ -1,0 +1,96 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/engine"
+)
+
+// Each failed try at the lease is an error in the broker's log, so a standby tries often only while
+// there are signs that the holder has gone.
+const (
+	eagerRetry  = 400 * time.Millisecond  // the holder may be this replica's last connection
+	LikelyRetry = 1500 * time.Millisecond // the holder shows no consumer
+	IdleRetry   = 15 * time.Second        // the holder is seen to consume, or the link is paused
+	// nameInUseTries outlasts the moment in which a dying holder has lost one of its two queues, and looks like another link.
+	nameInUseTries = 4
+)
+
+// leaseTiming decides when a replica tries the lease.
+type leaseTiming struct {
+	heartbeat time.Duration
+
+	// Watch writes what its last look has shown.
+	consumers atomic.Int64 // of the queue that the holder of the lease consumes
+	paused    atomic.Bool
+
+	// Only Open uses the rest.
+	held            bool // by the last connection
+	lostAt          time.Time
+	reportedStandby bool // the last attempt returned engine.ErrStandby
+}
+
+// begin starts an attempt, and reports whether it may wait for the lease.
+func (l *leaseTiming) begin() (mayWait bool) {
+	if l.held {
+		l.held, l.lostAt = false, time.Now()
+	}
+	mayWait, l.reportedStandby = l.reportedStandby, false
+	return mayWait
+}
+
+// acquire calls try until that has taken the lease. Unless it may wait, it returns engine.ErrStandby
+// as soon as the holder must be another replica. Closed signals the end of try's connection.
+func (l *leaseTiming) acquire(ctx context.Context, mayWait bool, closed <-chan struct{}, try func() error) error {
+	// A broker takes up to three heartbeat intervals to notice that our own last connection is dead.
+	ownUntil := l.lostAt.Add(4 * l.heartbeat)
+	var changedAt time.Time
+	for inUse := 0; ; {
+		switch err := try(); {
+		case err == nil:
+			l.held = true
+			return nil
+		case errors.Is(err, ErrNameInUse) && inUse < nameInUseTries:
+			inUse++
+		case !errors.Is(err, engine.ErrStandby):
+			return err
+		case time.Now().Before(ownUntil):
+		case !mayWait:
+			l.reportedStandby = true
+			return err
+		default:
+			if l.awaitNextTry(ctx, closed, changedAt) {
+				changedAt = time.Now()
+			}
+			continue
+		}
+		if !backoff.Sleep(ctx, eagerRetry) {
+			return ctx.Err()
+		}
+	}
+}
+
+// awaitNextTry returns when the lease is worth another try, and reports whether that is because the count of
+// consumers has changed. For a while after the last change, the holder may be on its way out.
+func (l *leaseTiming) awaitNextTry(ctx context.Context, closed <-chan struct{}, changedAt time.Time) (changed bool) {
+	began, consumers := time.Now(), l.consumers.Load()
+	for backoff.Sleep(ctx, eagerRetry/2) {
+		select {
+		case <-closed:
+			return false
+		default:
+		}
+		if l.consumers.Load() != consumers {
+			return true
+		}
+		likely := consumers == 0 && !l.paused.Load() || time.Since(changedAt) < 3*LikelyRetry
+		if waited := time.Since(began); waited >= IdleRetry || likely && waited >= LikelyRetry {
+			break
+		}
+	}
+	return false
+}
