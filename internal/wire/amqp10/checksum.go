@@ -65,7 +65,7 @@ func parseHeader(header any) (Message, error) {
 	return Message{}, errTruncated
 }
 
-// idContent gives a UUID one spelling. It leaves out the ids that AMQP 0-9-1 has no room for.
+// idContent returns a message id as the checksum takes it: a UUID in one spelling, and nothing for an id that AMQP 0-9-1 cannot hold.
 func idContent(scratch []byte, id value) []byte {
 	switch {
 	case id.code == codeUUID:
@@ -114,11 +114,11 @@ func (v value) appendContent(dst []byte, depth int) []byte {
 		return append(dst, v.body...)
 	case depth >= maxDepth:
 	case v.isList(), v.isMap():
-		for members, err := v.items(); err == nil && len(members) > 0; {
+		for members, err := v.members(); err == nil && len(members) > 0; {
 			dst = members.pop().appendContent(dst, depth+1)
 		}
 	default:
-		field, _ := v.field(depth)
+		field, _ := v.tableField(depth)
 		return appendField(dst, field)
 	}
 	return dst

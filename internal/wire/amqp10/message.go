@@ -8,11 +8,11 @@ import (
 	"slices"
 )
 
-// kind is a kind of section. Kinds are in the order that a message holds them.
-type kind int
+// sectionKind is a kind of section. Kinds are in the order that a message holds them.
+type sectionKind int
 
 const (
-	header kind = iota
+	header sectionKind = iota
 	deliveryAnnotations
 	annotations
 	properties
@@ -23,7 +23,7 @@ const (
 	footer
 )
 
-// A section's descriptor is firstDescriptor plus its kind, or its name.
+// A section's descriptor is either the number firstDescriptor plus its kind, or one of descriptorNames.
 const firstDescriptor = 0x70
 
 var descriptorNames = []string{
@@ -49,7 +49,7 @@ type Message struct {
 type span struct{ start, end int32 }
 
 type section struct {
-	kind    kind
+	kind    sectionKind
 	raw     []byte
 	content value
 }
@@ -98,37 +98,37 @@ func (m *Message) index(s section, end int) error {
 	if !s.content.isNull() && (s.kind.isList() && !s.content.isList() || !s.kind.isList() && !s.content.isMap()) {
 		return errors.New("a section holds a value of the wrong type")
 	}
-	members, err := s.content.items()
+	members, err := s.content.members()
 	if err != nil {
 		return err
 	}
-	if count, _, _ := length(s.content.code, s.content.body); s.content.isMap() && count%2 != 0 {
+	if count, _, _ := cutLength(s.content.code, s.content.body); s.content.isMap() && count%2 != 0 {
 		return errors.New("a map has a key without a value")
 	}
 	m.meta[s.kind].start, m.meta[s.kind].end = int32(end-len(members)), int32(end)
 	return nil
 }
 
-func (k kind) isList() bool { return k == header || k == properties }
+func (k sectionKind) isList() bool { return k == header || k == properties }
 
 func nextSection(b []byte) (section, error) {
 	if b[0] != codeDescribed {
 		return section{}, errors.New("no section starts")
 	}
-	descriptor, rest, err := next(b[1:])
+	descriptor, rest, err := cutValue(b[1:])
 	if err != nil {
 		return section{}, err
 	}
-	k := kind(-1)
+	k := sectionKind(-1)
 	if descriptor.isText() {
-		k = kind(slices.Index(descriptorNames, descriptor.text()))
+		k = sectionKind(slices.Index(descriptorNames, descriptor.text()))
 	} else if n := descriptor.unsigned() - firstDescriptor; n <= uint64(footer) && (descriptor.code == codeSmallUlong || descriptor.code == codeUlong) {
-		k = kind(n)
+		k = sectionKind(n)
 	}
 	if k < 0 {
 		return section{}, errors.New("a section is of no known kind")
 	}
-	content, rest, err := next(rest)
+	content, rest, err := cutValue(rest)
 	return section{k, b[:len(b)-len(rest)], content}, err
 }
 
@@ -143,10 +143,10 @@ func (m *Message) sections(yield func(section) bool) {
 	}
 }
 
-func (m *Message) members(k kind) items { return m.raw[m.meta[k].start:m.meta[k].end] }
+func (m *Message) members(k sectionKind) valueList { return m.raw[m.meta[k].start:m.meta[k].end] }
 
-// named looks in both maps, because brokers before 3.13 store x- headers as application properties.
-func (m *Message) named(name string) value {
+// lookup looks in both maps, because brokers before 3.13 store x- headers as application properties.
+func (m *Message) lookup(name string) value {
 	if v := m.members(annotations).get(name); v.raw != nil {
 		return v
 	}
@@ -155,7 +155,7 @@ func (m *Message) named(name string) value {
 
 // Header returns an annotation or an application property as an AMQP 0-9-1 table holds it, or nil.
 func (m *Message) Header(name string) any {
-	v, _ := m.named(name).field(0)
+	v, _ := m.lookup(name).tableField(0)
 	return v
 }
 
@@ -167,7 +167,7 @@ func (m *Message) Text(place string) string {
 	if field, ok := textProperties[place]; ok {
 		return m.members(properties).at(field).text()
 	}
-	return m.named(place).text()
+	return m.lookup(place).text()
 }
 
 // Route returns the exchange and routing key of a message that reached its stream through an exchange.

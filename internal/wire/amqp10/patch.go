@@ -5,16 +5,21 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+	streamamqp "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 // Patch is a set of changes, encoded once for any number of messages. The zero value changes nothing.
 type Patch struct {
-	replaced []string     // names that both maps lose
-	added    [data][]byte // pairs that a map gains
-	fields   [data][][]byte
-	trail    []byte // a pair that the annotations gain, but for the checksum at its end
+	replaced []string       // names to remove from the annotations and the application properties
+	added    [data][]byte   // encoded pairs to add, by kind of section
+	fields   [data][][]byte // encoded fields to set, by kind of section and position
+	trail    []byte         // the hop header's encoded pair, without the checksum at its end
 }
 
 // SetHeader sets an x- header as an annotation and any other as an application property, as RabbitMQ
@@ -37,9 +42,9 @@ func (p *Patch) SetTrail(trail string) error {
 	return p.setPair(annotations, loopguard.Header, nil)
 }
 
-func (p *Patch) setPair(k kind, name string, v any) error {
+func (p *Patch) setPair(k sectionKind, name string, v any) error {
 	if slices.Contains(p.replaced, name) {
-		p.forget(name)
+		p.dropAdded(name)
 	}
 	p.replaced = append(p.replaced, name)
 	if v == nil {
@@ -54,14 +59,14 @@ func (p *Patch) setPair(k kind, name string, v any) error {
 		return fmt.Errorf("encode header %q: %w", name, err)
 	}
 	// The specification keeps lists and maps out of application properties, and so does RabbitMQ.
-	if content, _, _ := next(encoded); k == annotations || !content.isList() && !content.isMap() {
+	if content, _, _ := cutValue(encoded); k == annotations || !content.isList() && !content.isMap() {
 		p.added[k] = append(append(p.added[k], key...), encoded...)
 	}
 	return nil
 }
 
-// forget drops an earlier value of a header, since a map with one key twice is malformed.
-func (p *Patch) forget(name string) {
+// dropAdded drops an earlier value of a header, since a map with one key twice is malformed.
+func (p *Patch) dropAdded(name string) {
 	for k, added := range p.added {
 		p.added[k], _ = appendPairs(nil, added, []string{name})
 	}
@@ -69,17 +74,17 @@ func (p *Patch) forget(name string) {
 
 // Append appends m with the patch applied.
 func (p *Patch) Append(dst []byte, m *Message) []byte {
-	due := header // the first kind of section that the patch may still have to add
-	addBefore := func(k kind) {
-		for ; due < min(k, data); due++ {
-			if m.meta[due].end == 0 && p.extends(due) {
-				dst = p.appendSection(dst, due, m)
+	pending := header // the first kind of section that the patch may still have to add
+	addBefore := func(k sectionKind) {
+		for ; pending < min(k, data); pending++ {
+			if m.meta[pending].end == 0 && p.addsTo(pending) {
+				dst = p.appendSection(dst, pending, m)
 			}
 		}
 	}
 	for s := range m.sections {
 		addBefore(s.kind)
-		if s.kind < data && p.touches(s.kind, m.members(s.kind)) {
+		if s.kind < data && p.changes(s.kind, m.members(s.kind)) {
 			dst = p.appendSection(dst, s.kind, m)
 		} else {
 			dst = append(dst, s.raw...)
@@ -89,19 +94,19 @@ func (p *Patch) Append(dst []byte, m *Message) []byte {
 	return dst
 }
 
-func (p *Patch) extends(k kind) bool {
+func (p *Patch) addsTo(k sectionKind) bool {
 	return p.added[k] != nil || p.fields[k] != nil || k == annotations && p.trail != nil
 }
 
-func (p *Patch) touches(k kind, members items) bool {
-	if p.extends(k) {
+func (p *Patch) changes(k sectionKind, members valueList) bool {
+	if p.addsTo(k) {
 		return true
 	}
 	return (k == annotations || k == applicationProperties) &&
 		slices.ContainsFunc(p.replaced, func(name string) bool { return members.get(name).raw != nil })
 }
 
-func (p *Patch) appendSection(dst []byte, k kind, m *Message) []byte {
+func (p *Patch) appendSection(dst []byte, k sectionKind, m *Message) []byte {
 	members := m.members(k)
 	dst = append(dst, codeDescribed, codeSmallUlong, firstDescriptor+byte(k), codeMap32, 0, 0, 0, 0, 0, 0, 0, 0)
 	start := len(dst) - 8
@@ -125,12 +130,12 @@ func (p *Patch) appendSection(dst []byte, k kind, m *Message) []byte {
 // checksum is that of m once it is patched.
 func (p *Patch) checksum(m *Message) loopguard.Checksum {
 	if set := p.fields[properties]; set != nil && set[fieldMessageID] != nil {
-		return m.checksumWith(items(set[fieldMessageID]).at(0))
+		return m.checksumWith(valueList(set[fieldMessageID]).at(0))
 	}
 	return m.Checksum()
 }
 
-func appendPairs(dst []byte, members items, except []string) (_ []byte, count int) {
+func appendPairs(dst []byte, members valueList, except []string) (_ []byte, count int) {
 	for key, v := range members.pairs {
 		if !key.isText() || !slices.ContainsFunc(except, func(name string) bool { return name == string(key.body) }) {
 			dst, count = append(append(dst, key.raw...), v.raw...), count+2
@@ -139,7 +144,7 @@ func appendPairs(dst []byte, members items, except []string) (_ []byte, count in
 	return dst, count
 }
 
-func appendFields(dst []byte, members items, set [][]byte) (_ []byte, count int) {
+func appendFields(dst []byte, members valueList, set [][]byte) (_ []byte, count int) {
 	for len(set) > 0 && set[len(set)-1] == nil {
 		set = set[:len(set)-1]
 	}
@@ -154,4 +159,52 @@ func appendFields(dst []byte, members items, set [][]byte) (_ []byte, count int)
 		}
 	}
 	return dst, count
+}
+
+// preencoded is a value in its encoding, for the one type that the client library does not export.
+type preencoded []byte
+
+func symbol(name string) []byte {
+	return append(binary.BigEndian.AppendUint32([]byte{codeSymbol32}, uint32(len(name))), name...)
+}
+
+// encode has the client library write a value, as the body of a message that holds nothing else.
+func encode(v any) ([]byte, error) {
+	switch v := v.(type) {
+	case nil:
+		return []byte{codeNull}, nil
+	case preencoded:
+		return v, nil
+	}
+	section, err := (&streamamqp.Message{Value: encodable(v)}).MarshalBinary()
+	if err != nil {
+		return nil, err
+	}
+	const descriptorSize = 3
+	return section[descriptorSize:], nil
+}
+
+// encodable turns a field of an AMQP 0-9-1 table into the library's types.
+func encodable(v any) any {
+	switch v := v.(type) {
+	case string:
+		if !utf8.ValidString(v) {
+			return []byte(v)
+		}
+	case config.Table:
+		return encodable(amqp.Table(v))
+	case amqp.Table:
+		table := streamamqp.Annotations{} // whose keys become symbols
+		for name, member := range v {
+			table[name] = encodable(member)
+		}
+		return table
+	case []any:
+		list := make([]any, len(v))
+		for i, member := range v {
+			list[i] = encodable(member)
+		}
+		return list
+	}
+	return v
 }

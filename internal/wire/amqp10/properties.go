@@ -17,20 +17,20 @@ type Version interface {
 
 // SetProperties sets AMQP 0-9-1 properties in the places where a version of RabbitMQ reads them.
 func (p *Patch) SetProperties(set config.Properties, broker Version) error {
-	address := same[string]
+	address := unchanged[string]
 	if broker.AtLeast(4, 2) {
 		address = func(queue string) any { return queuePrefix + url.PathEscape(queue) }
 	}
 	errs := []error{
-		setProperty(p, fieldMessageID, set.MessageID, same),
-		setProperty(p, fieldCorrelationID, set.CorrelationID, same),
+		setProperty(p, fieldMessageID, set.MessageID, unchanged),
+		setProperty(p, fieldCorrelationID, set.CorrelationID, unchanged),
 		setProperty(p, fieldReplyTo, set.ReplyTo, address),
-		setProperty(p, fieldCreationTime, set.Timestamp, same),
+		setProperty(p, fieldCreationTime, set.Timestamp, unchanged),
 		setProperty(p, fieldContentType, set.ContentType, asSymbol),
 		setProperty(p, fieldContentEncoding, set.ContentEncoding, asSymbol),
 		setProperty(p, fieldUserID, set.UserID, func(user string) any { return []byte(user) }),
 	}
-	if !broker.AtLeast(3, 13) { // which drops an AMQP 0-9-1 consumer that meets a header section
+	if !broker.AtLeast(3, 13) { // an older broker drops an AMQP 0-9-1 consumer that meets a header section
 		return errors.Join(append(errs,
 			setBasic(p, annotations, "delivery-mode", set.DeliveryMode),
 			setBasic(p, annotations, "priority", set.Priority),
@@ -40,18 +40,18 @@ func (p *Patch) SetProperties(set config.Properties, broker Version) error {
 		)...)
 	}
 	return errors.Join(append(errs,
-		setProperty(p, fieldGroupID, set.AppID, same),
+		setProperty(p, fieldGroupID, set.AppID, unchanged),
 		setBasic(p, annotations, "type", set.Type),
 		setListField(p, header, fieldDurable, set.DeliveryMode, func(mode uint8) any { return mode == amqp.Persistent }),
-		setListField(p, header, fieldPriority, set.Priority, same),
+		setListField(p, header, fieldPriority, set.Priority, unchanged),
 		setListField(p, header, fieldTTL, set.Expiration, asTTL),
 	)...)
 }
 
-func same[T any](v T) any   { return v }
-func asSymbol(s string) any { return preencoded(symbol(s)) }
+func unchanged[T any](v T) any { return v }
+func asSymbol(s string) any    { return preencoded(symbol(s)) }
 
-// asTTL takes a message's own away for an expiration that is no number, such as the empty one.
+// asTTL returns nil, which removes the message's TTL, for an expiration that is no number, such as the empty one.
 func asTTL(expiration string) any {
 	if ttl, err := strconv.ParseUint(expiration, 10, 32); err == nil {
 		return uint32(ttl)
@@ -59,7 +59,7 @@ func asTTL(expiration string) any {
 	return nil
 }
 
-func setBasic[T any](p *Patch, k kind, name string, v *T) error {
+func setBasic[T any](p *Patch, k sectionKind, name string, v *T) error {
 	if v == nil {
 		return nil
 	}
@@ -70,7 +70,7 @@ func setProperty[T any](p *Patch, field int, v *T, convert func(T) any) error {
 	return setListField(p, properties, field, v, convert)
 }
 
-func setListField[T any](p *Patch, k kind, field int, v *T, convert func(T) any) (err error) {
+func setListField[T any](p *Patch, k sectionKind, field int, v *T, convert func(T) any) (err error) {
 	if v == nil {
 		return nil
 	}

@@ -25,21 +25,21 @@ func (m *Message) Publishing() amqp.Publishing {
 	fields := m.members(properties)
 	p := amqp.Publishing{
 		Headers:         m.headers(),
-		ContentType:     short(fields.at(fieldContentType).text()),
-		ContentEncoding: short(fields.at(fieldContentEncoding).text()),
-		ReplyTo:         short(fields.at(fieldReplyTo).text()),
-		Type:            short(m.named(basicPrefix + "type").text()),
-		AppId:           short(cmp.Or(fields.at(fieldGroupID).text(), m.named(basicPrefix+"app-id").text())),
+		ContentType:     shortString(fields.at(fieldContentType).text()),
+		ContentEncoding: shortString(fields.at(fieldContentEncoding).text()),
+		ReplyTo:         shortString(fields.at(fieldReplyTo).text()),
+		Type:            shortString(m.lookup(basicPrefix + "type").text()),
+		AppId:           shortString(cmp.Or(fields.at(fieldGroupID).text(), m.lookup(basicPrefix+"app-id").text())),
 	}
-	p.MessageId = identifier(fields.at(fieldMessageID), p.Headers, "x-message-id")
-	p.CorrelationId = identifier(fields.at(fieldCorrelationID), p.Headers, "x-correlation-id")
+	p.MessageId = idString(fields.at(fieldMessageID), p.Headers, "x-message-id")
+	p.CorrelationId = idString(fields.at(fieldCorrelationID), p.Headers, "x-correlation-id")
 	if user := fields.at(fieldUserID); user.isBinary() {
-		p.UserId = short(string(user.body))
+		p.UserId = shortString(string(user.body))
 	}
 	if queue, ok := strings.CutPrefix(p.ReplyTo, queuePrefix); ok {
 		p.ReplyTo, _ = url.PathUnescape(queue)
 	}
-	p.Timestamp, _ = as[time.Time](fields.at(fieldCreationTime))
+	p.Timestamp, _ = fieldAs[time.Time](fields.at(fieldCreationTime))
 	m.setDelivery(&p)
 	m.setBody(&p)
 	return p
@@ -59,7 +59,7 @@ func (m *Message) headers() amqp.Table {
 		case name == "x-opt-rabbitmq-received-time" && v.code == codeTimestamp:
 			table["timestamp_in_ms"] = int64(v.unsigned())
 		case name == "x-opt-deaths":
-			table["x-death"] = deaths(v)
+			table["x-death"] = xDeath(v)
 		case name == "x-exchange", name == "x-routing-key", name == "x-death", strings.HasPrefix(name, basicPrefix):
 		case strings.HasPrefix(name, "x-"):
 			setField(table, name, v, 0)
@@ -68,9 +68,9 @@ func (m *Message) headers() amqp.Table {
 	return table
 }
 
-// deaths gives a dead letter's history the field names that it has in AMQP 0-9-1.
-func deaths(v value) []any {
-	list, _ := as[[]any](v)
+// xDeath gives a dead letter's history the field names that it has in AMQP 0-9-1.
+func xDeath(v value) []any {
+	list, _ := fieldAs[[]any](v)
 	for _, entry := range list {
 		death, ok := entry.(amqp.Table)
 		if !ok {
@@ -90,27 +90,27 @@ func deaths(v value) []any {
 // setDelivery reads the header section, or the annotations that brokers before 3.13 write in its place.
 func (m *Message) setDelivery(p *amqp.Publishing) {
 	fields := m.members(header)
-	switch durable, ok := as[bool](fields.at(fieldDurable)); {
+	switch durable, ok := fieldAs[bool](fields.at(fieldDurable)); {
 	case !ok:
-		p.DeliveryMode, _ = as[uint8](m.named(basicPrefix + "delivery-mode"))
+		p.DeliveryMode, _ = fieldAs[uint8](m.lookup(basicPrefix + "delivery-mode"))
 	case durable:
 		p.DeliveryMode = amqp.Persistent
 	default:
 		p.DeliveryMode = amqp.Transient
 	}
 	p.Priority, _ = m.Priority()
-	p.Expiration = short(m.named(basicPrefix + "expiration").text())
-	if ttl, ok := as[uint32](fields.at(fieldTTL)); ok {
+	p.Expiration = shortString(m.lookup(basicPrefix + "expiration").text())
+	if ttl, ok := fieldAs[uint32](fields.at(fieldTTL)); ok {
 		p.Expiration = strconv.FormatUint(uint64(ttl), 10)
 	}
 }
 
 // Priority tells a priority of 0 from none, which a Publishing does not.
 func (m *Message) Priority() (priority uint8, set bool) {
-	if priority, set = as[uint8](m.members(header).at(fieldPriority)); set {
+	if priority, set = fieldAs[uint8](m.members(header).at(fieldPriority)); set {
 		return priority, true
 	}
-	return as[uint8](m.named(basicPrefix + "priority"))
+	return fieldAs[uint8](m.lookup(basicPrefix + "priority"))
 }
 
 // setBody joins the data sections. Any other body stays encoded, with its footer, and is marked so.
@@ -137,8 +137,8 @@ func (m *Message) setBody(p *amqp.Publishing) {
 	}
 }
 
-// identifier returns a message or correlation id as a string, or moves it to a header if it fits none.
-func identifier(v value, headers amqp.Table, overflow string) string {
+// idString returns a message or correlation id as a string, or moves it to a header if it fits none.
+func idString(v value, headers amqp.Table, overflow string) string {
 	switch {
 	case v.code == codeUUID:
 		return fmt.Sprintf("urn:uuid:%x-%x-%x-%x-%x", v.body[:4], v.body[4:6], v.body[6:8], v.body[8:10], v.body[10:])
@@ -154,13 +154,13 @@ func identifier(v value, headers amqp.Table, overflow string) string {
 	return ""
 }
 
-func as[T any](v value) (T, bool) {
-	field, _ := v.field(0)
+func fieldAs[T any](v value) (T, bool) {
+	field, _ := v.tableField(0)
 	typed, ok := field.(T)
 	return typed, ok
 }
 
-func short(s string) string {
+func shortString(s string) string {
 	if len(s) > maxShortString {
 		return ""
 	}

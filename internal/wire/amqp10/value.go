@@ -38,30 +38,30 @@ type value struct {
 	body []byte // what follows the code and the size
 }
 
-// next cuts the first value off b. A format code says how long its value is, so types that nothing
+// cutValue cuts the first value off b. A format code says how long its value is, so types that nothing
 // here understands pass through like any other.
-func next(b []byte) (v value, rest []byte, err error) {
+func cutValue(b []byte) (v value, rest []byte, err error) {
 	rest = b
-	// A descriptor makes two values of one. Counting them, where recursion would do, bounds the stack.
-	for owed := 1; owed > 0; {
+	// A described value is two values: the descriptor and the content. A count, unlike recursion, keeps the stack bounded.
+	for remaining := 1; remaining > 0; {
 		if len(rest) == 0 {
 			return value{}, nil, errTruncated
 		}
 		if rest[0] == codeDescribed {
-			owed, rest = owed+1, rest[1:]
+			remaining, rest = remaining+1, rest[1:]
 			continue
 		}
-		if v.body, rest, err = cut(rest[0], rest[1:]); err != nil {
+		if v.body, rest, err = cutBody(rest[0], rest[1:]); err != nil {
 			return value{}, nil, err
 		}
-		owed--
+		remaining--
 	}
 	v.raw, v.code = b[:len(b)-len(rest)], b[0]
 	return v, rest, nil
 }
 
-// cut takes the body of a value with the given code off b.
-func cut(code byte, b []byte) (body, rest []byte, err error) {
+// cutBody takes the body of a value with the given code off b.
+func cutBody(code byte, b []byte) (body, rest []byte, err error) {
 	var size uint64
 	switch category := code >> 4; {
 	case category < 0x4:
@@ -69,7 +69,7 @@ func cut(code byte, b []byte) (body, rest []byte, err error) {
 	case category <= 0x9:
 		size = 1 << (category - 0x4) >> 1 // 0, 1, 2, 4, 8 or 16 bytes
 	default:
-		if size, b, err = length(code, b); err != nil {
+		if size, b, err = cutLength(code, b); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -79,8 +79,8 @@ func cut(code byte, b []byte) (body, rest []byte, err error) {
 	return b[:size], b[size:], nil
 }
 
-// length takes a size or a count off b.
-func length(code byte, b []byte) (n uint64, rest []byte, err error) {
+// cutLength takes a size or a count off b.
+func cutLength(code byte, b []byte) (n uint64, rest []byte, err error) {
 	switch {
 	case code&wide == 0 && len(b) >= 1:
 		return uint64(b[0]), b[1:], nil
@@ -112,14 +112,14 @@ func (v value) unsigned() (n uint64) {
 	return n
 }
 
-// items returns the encoded members of a list or a map, having checked that they fill it exactly.
-func (v value) items() (items, error) {
+// members returns the encoded members of a list or a map, having checked that they fill it exactly.
+func (v value) members() (valueList, error) {
 	if v.isNull() || v.code == codeList0 {
 		return nil, nil
 	}
-	count, members, err := length(v.code, v.body)
+	count, members, err := cutLength(v.code, v.body)
 	for rest := members; err == nil && len(rest) > 0; count-- {
-		_, rest, err = next(rest)
+		_, rest, err = cutValue(rest)
 	}
 	if err == nil && count != 0 {
 		err = errors.New("a list or map does not hold as many values as it says")
@@ -127,18 +127,18 @@ func (v value) items() (items, error) {
 	return members, err
 }
 
-// items are encoded values, end to end, that have been checked.
-type items []byte
+// valueList is encoded values, end to end, that have been checked.
+type valueList []byte
 
 // pop returns the first value, or an absent one once there are no more.
-func (i *items) pop() value {
-	v, rest, _ := next(*i)
+func (i *valueList) pop() value {
+	v, rest, _ := cutValue(*i)
 	*i = rest
 	return v
 }
 
 // at returns a field of a list.
-func (i items) at(index int) value {
+func (i valueList) at(index int) value {
 	for range index {
 		i.pop()
 	}
@@ -146,7 +146,7 @@ func (i items) at(index int) value {
 }
 
 // pairs iterates over a map's keys and values.
-func (i items) pairs(yield func(key, v value) bool) {
+func (i valueList) pairs(yield func(key, v value) bool) {
 	for len(i) > 0 {
 		if !yield(i.pop(), i.pop()) {
 			return
@@ -155,7 +155,7 @@ func (i items) pairs(yield func(key, v value) bool) {
 }
 
 // get returns the value that a map has for a name.
-func (i items) get(name string) value {
+func (i valueList) get(name string) value {
 	if !bytes.Contains(i, []byte(name)) { // most names are absent, and this is far quicker than decoding
 		return value{}
 	}

@@ -17,9 +17,9 @@ const (
 	maxEmptyElements = 16
 )
 
-// field converts a value to a field of an AMQP 0-9-1 table, as RabbitMQ does. It is false for a value
+// tableField converts a value to a field of an AMQP 0-9-1 table, as RabbitMQ does. It is false for a value
 // with no such form: a decimal, a char, a UUID, a described value or a malformed one.
-func (v value) field(depth int) (any, bool) {
+func (v value) tableField(depth int) (any, bool) {
 	n := uint64(0)
 	if len(v.body) <= 8 {
 		n = v.unsigned()
@@ -70,13 +70,13 @@ func (v value) field(depth int) (any, bool) {
 }
 
 func (v value) list(depth int) (any, bool) {
-	members, err := v.items()
+	members, err := v.members()
 	if err != nil {
 		return nil, false
 	}
 	list := []any{}
 	for len(members) > 0 {
-		if field, ok := members.pop().field(depth); ok {
+		if field, ok := members.pop().tableField(depth); ok {
 			list = append(list, field)
 		}
 	}
@@ -84,7 +84,7 @@ func (v value) list(depth int) (any, bool) {
 }
 
 func (v value) table(depth int) (any, bool) {
-	members, err := v.items()
+	members, err := v.members()
 	if err != nil {
 		return nil, false
 	}
@@ -97,18 +97,18 @@ func (v value) table(depth int) (any, bool) {
 
 // array converts values that share one format code.
 func (v value) array(depth int) (any, bool) {
-	count, rest, err := length(v.code, v.body)
+	count, rest, err := cutLength(v.code, v.body)
 	if err != nil || len(rest) == 0 || count > uint64(len(rest))+maxEmptyElements {
 		return nil, false
 	}
 	element, rest := value{code: rest[0]}, rest[1:]
 	list := []any{}
 	for range count {
-		if element.body, rest, err = cut(element.code, rest); err != nil {
+		if element.body, rest, err = cutBody(element.code, rest); err != nil {
 			return nil, false
 		}
 		element.raw = element.body
-		if field, ok := element.field(depth); ok {
+		if field, ok := element.tableField(depth); ok {
 			list = append(list, field)
 		}
 	}
@@ -120,7 +120,7 @@ func setField(table amqp.Table, name string, v value, depth int) {
 	if name == "" || len(name) > maxShortString {
 		return
 	}
-	if field, ok := v.field(depth); ok {
+	if field, ok := v.tableField(depth); ok {
 		table[name] = field
 	}
 }
