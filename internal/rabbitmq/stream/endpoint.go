@@ -115,17 +115,15 @@ func (e *endpoint) login(ctx context.Context, r role, turn int) (*streamwire.Con
 		options.Received = &e.received
 	}
 	conn, err := streamwire.Open(ctx, socket, options)
-	if err != nil {
-		if errors.Is(err, streamwire.ErrVHost) {
-			return nil, cmp.Or(e.limitError(ctx, err), fault.With(e.explain("log in for", err), amqp091.VHostRemedy(e.VHost)))
-		}
-		err = e.explain("log in for", err)
-		if fault.Remedy(err) == "" && len(password.Reveal()) > initialFrame {
-			err = fault.With(err, "If the broker is RabbitMQ 4.3 or later, raise stream.initial_frame_max above the size of the token.")
-		} else if fault.Remedy(err) == "" {
-			err = fault.With(err, portRemedy)
-		}
-		return nil, err
+	switch failure := e.explain("log in for", err); {
+	case errors.Is(err, streamwire.ErrVHost):
+		return nil, cmp.Or(e.limitError(ctx, err), fault.With(failure, amqp091.VHostRemedy(e.VHost)))
+	case fault.Remedy(failure) != "":
+		return nil, failure
+	case err != nil && len(password.Reveal()) > initialFrame:
+		return nil, fault.With(failure, "If the broker is RabbitMQ 4.3 or later, raise stream.initial_frame_max above the size of the token.")
+	case err != nil:
+		return nil, fault.With(failure, portRemedy)
 	}
 	socket.Compress()
 	if e.network.Observe != nil {

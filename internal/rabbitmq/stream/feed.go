@@ -204,11 +204,11 @@ func (f *feed) save() {
 	f.unsaved = false
 	f.mu.Unlock()
 	if unsaved {
-		_ = f.stored.advance(at)
+		f.stored.advance(at)
 	}
 	if at.rules != f.savedRules {
 		f.savedRules = at.rules
-		_ = f.stored.send(entryRules, at.rules)
+		f.stored.send(entryRules, at.rules)
 	}
 }
 
@@ -216,7 +216,7 @@ func (f *feed) save() {
 func (f *feed) saveLast(ctx context.Context) {
 	f.save()
 	if f.begun && !f.source.deduplicated {
-		_ = f.stored.send(entrySentBelow, max(f.sentBelow, f.nextOffset()))
+		f.stored.send(entrySentBelow, max(f.sentBelow, f.nextOffset()))
 	}
 	_ = f.stored.sync(ctx)
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -34,16 +33,12 @@ func (s offsetStore) load(ctx context.Context, name string) (n uint64, found boo
 	return stored &^ bias, found, err
 }
 
-// send stores a number without waiting to hear that it arrived.
-func (s offsetStore) send(name string, n uint64) error {
-	return s.conn.StoreOffset(s.stream, name, n|bias)
-}
+// send stores a number without waiting to hear that it arrived. If it cannot be sent, the next load or store fails.
+func (s offsetStore) send(name string, n uint64) { s.conn.StoreOffset(s.stream, name, n|bias) }
 
 // store stores a number and reads it back, which shows that it arrived, and so did all that were sent before it.
 func (s offsetStore) store(ctx context.Context, name string, n uint64) error {
-	if err := s.send(name, n); err != nil {
-		return err
-	}
+	s.send(name, n)
 	stored, found, err := s.load(ctx, name)
 	if err == nil && (!found || stored != n) {
 		return errNotKept
@@ -58,9 +53,7 @@ func (s offsetStore) storeText(ctx context.Context, name, text string) error {
 	for letters := range slices.Chunk([]byte(text+"\x00"), wordSize) {
 		var word [8]byte
 		copy(word[1:], letters)
-		if err := s.send(wordName(sum, index), binary.BigEndian.Uint64(word[:])); err != nil {
-			return err
-		}
+		s.send(wordName(sum, index), binary.BigEndian.Uint64(word[:]))
 		index++
 	}
 	return s.store(ctx, name, sum)
@@ -93,9 +86,10 @@ func (s offsetStore) locate(ctx context.Context, from streamwire.OffsetSpec, tim
 	if err := s.conn.Subscribe(ctx, s.stream, from, streamwire.SendOrDrop(chunks)); err != nil {
 		return 0, err
 	}
-	if err := errors.Join(s.conn.Credit(1), s.send(storedName("@probe"), 0)); err != nil {
-		return 0, s.conn.Err()
+	if err := s.conn.Credit(1); err != nil {
+		return 0, err
 	}
+	s.send(storedName("@probe"), 0)
 	// A subscription that outlived a timeout would make the broker refuse every later one on this connection.
 	chunk, err := s.conn.AwaitChunk(ctx, chunks, timeout)
 	return chunk.First, cmp.Or(err, s.conn.Unsubscribe(ctx))

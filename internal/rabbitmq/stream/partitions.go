@@ -60,42 +60,39 @@ func bindingKey(superStream, partition string) string {
 }
 
 // bindingKeys takes the keys from the partitions' names and checks each: the stream protocol can route a key, but not list them.
-func (e *endpoint) bindingKeys(ctx context.Context, conn *streamwire.Conn, partitions []string, notice func(text string)) ([]string, error) {
-	keys := make([]string, len(partitions))
+func (e *endpoint) bindingKeys(ctx context.Context, conn *streamwire.Conn, partitions []string, notice func(text string)) (keys []string, err error) {
+	for _, partition := range partitions {
+		keys = append(keys, bindingKey(e.Name, partition))
+	}
 	for i, partition := range partitions {
-		keys[i] = bindingKey(e.Name, partition)
-		routed, err := conn.Route(ctx, e.Name, keys[i])
-		if errors.Is(err, streamwire.ErrAccess) { // from 4.2.9 and 4.3.3 it takes write permission, which a source need not give
-			return e.bindingKeysByManagement(ctx, partitions, notice)
-		}
-		if err != nil {
+		switch routed, err := conn.Route(ctx, e.Name, keys[i]); {
+		case errors.Is(err, streamwire.ErrAccess): // from 4.2.9 and 4.3.3 it takes write permission, which a source need not give
+			return keys, e.checkKeysByManagement(ctx, partitions, keys, notice)
+		case err != nil:
 			return nil, e.explain("find the binding keys of", err)
-		}
-		if !slices.Contains(routed, partition) {
+		case !slices.Contains(routed, partition):
 			return nil, e.unknownKeyError(partition)
 		}
 	}
 	return keys, nil
 }
 
-// bindingKeysByManagement checks the keys by the management API. Without that, it goes by the names alone and says so.
-func (e *endpoint) bindingKeysByManagement(ctx context.Context, partitions []string, notice func(text string)) ([]string, error) {
+// checkKeysByManagement goes by the names alone, and says so, if the management API cannot list the bindings.
+func (e *endpoint) checkKeysByManagement(ctx context.Context, partitions, keys []string, notice func(text string)) error {
 	api := management.New(e.network.Dialer, e.Cluster)
 	defer api.Close()
 	bindings, listErr := api.ExchangeBindings(ctx, e.VHost, e.Name)
-	keys := make([]string, len(partitions))
 	for i, partition := range partitions {
-		keys[i] = bindingKey(e.Name, partition)
 		bound := slices.ContainsFunc(bindings, func(b management.Binding) bool { return b.Destination == partition && b.Key == keys[i] })
 		if keys[i] == partition || listErr == nil && !bound {
-			return nil, e.unknownKeyError(partition)
+			return e.unknownKeyError(partition)
 		}
 	}
 	if listErr != nil {
 		notice(fmt.Sprintf("the binding keys of %s are taken from the names of its partitions: "+
 			"checking them takes write permission on it, or `management`", e))
 	}
-	return keys, nil
+	return nil
 }
 
 func (e *endpoint) unknownKeyError(partition string) error {

@@ -1,5 +1,13 @@
 package stream
 
+import (
+	"context"
+	"fmt"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
+)
+
 // position is how far a link has got. A message's publishing id is its offset plus one, so the last
 // id that a destination holds is also the first offset that it lacks.
 type position struct {
@@ -57,4 +65,110 @@ func (p position) resume(d destinationState) (position, discrepancy) {
 		p.scan = min(p.start, d.lastID) // from.start may have been moved on since
 	}
 	return p, found
+}
+
+// positionStore is the entries that one link keeps in its source stream.
+type positionStore struct {
+	offsets offsetStore
+	key     positionKey
+	link    config.Link
+
+	target, started uint64 // entryTarget and entryStarted, as they are stored; only the destination's Open uses them
+}
+
+func (p *positionStore) load(ctx context.Context, entry string) (n uint64, found bool, err error) {
+	return p.offsets.load(ctx, p.key.entry(entry))
+}
+
+func (p *positionStore) send(entry string, n uint64) { p.offsets.send(p.key.entry(entry), n) }
+
+func (p *positionStore) store(ctx context.Context, entry string, n uint64) error {
+	return p.offsets.store(ctx, p.key.entry(entry), n)
+}
+
+// sync returns once the stream has taken all that was sent, since a broker answers a query only after that.
+func (p *positionStore) sync(ctx context.Context) error {
+	_, _, err := p.load(ctx, entryScan)
+	return err
+}
+
+// startDigest changes when from.start does.
+func startDigest(link config.Link) uint64 {
+	start := link.From.Start
+	return digest(fmt.Sprint(start.Offset, start.Next, start.Time.UnixMilli()))
+}
+
+// setTarget records which destination the position belongs to, and under which from.start.
+func (p *positionStore) setTarget(ctx context.Context, target uint64) error {
+	started := startDigest(p.link)
+	if p.target == target && p.started == started {
+		return nil
+	}
+	p.send(entryTarget, target)
+	p.target, p.started = target, started
+	return p.store(ctx, entryStarted, started)
+}
+
+// start resolves from.start once and keeps the result, so that "next" does not move on with each restart.
+func (p *positionStore) start(ctx context.Context) (uint64, error) {
+	setting, from := "first", streamwire.First
+	switch start := p.link.From.Start; {
+	case start.Offset > 0:
+		return min(start.Offset, maxStored), nil
+	case start.Next:
+		setting, from = "next", streamwire.Next
+	case !start.Time.IsZero():
+		setting, from = fmt.Sprint(start.Time.UnixMilli()), streamwire.AtTime(start.Time)
+	}
+	offset, found, err := p.load(ctx, entryStart+setting)
+	if err != nil || found {
+		return offset, err
+	}
+	if offset, err = p.offsets.locate(ctx, from, p.link.StallTimeout); err != nil {
+		return 0, err
+	}
+	return offset, p.store(ctx, entryStart+setting, offset)
+}
+
+// read returns where the link stood when it last stored its position.
+func (p *positionStore) read(ctx context.Context) (at position, err error) {
+	if at.start, err = p.start(ctx); err != nil {
+		return at, err
+	}
+	if at.scan, at.scanned, err = p.load(ctx, entryScan); err != nil {
+		return at, err
+	}
+	if !at.scanned {
+		at.scan = at.start
+	}
+	for entry, n := range map[string]*uint64{entryConfirmed: &at.confirmed, entryRules: &at.rules, entryTarget: &p.target, entryStarted: &p.started} {
+		if *n, _, err = p.load(ctx, entry); err != nil {
+			return at, err
+		}
+	}
+	return at, nil
+}
+
+// advance stores a later position. The confirmed id goes first: it has to cover every message below the scan.
+func (p *positionStore) advance(at position) {
+	if at.confirmed > 0 {
+		p.send(entryConfirmed, at.confirmed)
+	}
+	p.send(entryScan, at.scan)
+}
+
+// rewind stores an earlier position. For the same reason, the scan goes first.
+func (p *positionStore) rewind(ctx context.Context, at position) error {
+	p.send(entryScan, at.scan)
+	return p.store(ctx, entryConfirmed, at.confirmed)
+}
+
+// sentBelow returns the offset below which an earlier run of a link may have sent messages. A run that crashed
+// left maxStored there, and may have got to the end of the stream.
+func (p *positionStore) sentBelow(ctx context.Context, key positionKey) (uint64, error) {
+	offset, _, err := p.offsets.load(ctx, key.entry(entrySentBelow))
+	if err != nil || offset != maxStored {
+		return offset, err
+	}
+	return p.offsets.locate(ctx, streamwire.Next, p.link.StallTimeout)
 }

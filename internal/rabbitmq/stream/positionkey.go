@@ -64,9 +64,7 @@ func (s offsetStore) isCurrent(ctx context.Context, key positionKey) (bool, erro
 // createKey gives the stream a new id, and so a link a new key.
 func (s offsetStore) createKey(ctx context.Context, link string) (positionKey, error) {
 	key := positionKey{link, newStreamID()}
-	if err := s.send(idStatusName(key.id), idInHops); err != nil {
-		return key, err
-	}
+	s.send(idStatusName(key.id), idInHops)
 	return key, s.store(ctx, streamIDName(link), uint64(key.id))
 }
 
@@ -140,8 +138,6 @@ func (s offsetStore) transferKey(ctx context.Context, key positionKey, name stri
 	if err := s.storeText(ctx, positionKey{name, key.id}.entry(entryRoot), key.name); err != nil {
 		return err
 	}
-	if err := s.send(streamIDName(name), uint64(key.id)); err != nil {
-		return err
-	}
+	s.send(streamIDName(name), uint64(key.id))
 	return s.storeText(ctx, key.entry(entryOwner), name)
 }

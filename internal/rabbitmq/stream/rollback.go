@@ -27,9 +27,8 @@ func (m *Mirror) checkRollback(ctx context.Context, f *feed, lastID uint64) erro
 	rolledBack := fmt.Errorf("%s %s offset %d, which was copied from it, so it counts as a new stream", m.from, evidence, lastID-1)
 	m.journal.Gap(rolledBack.Error(), 0)
 	defer f.end(rolledBack)
-	if err = offsets.send(idStatusName(f.stored.key.id), idRevoked); err == nil {
-		_, err = offsets.createKey(ctx, ownName(m.link))
-	}
+	offsets.send(idStatusName(f.stored.key.id), idRevoked)
+	_, err = offsets.createKey(ctx, ownName(m.link))
 	return cmp.Or(m.from.explain("store a new mark in", err), rolledBack)
 }
 

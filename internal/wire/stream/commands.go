@@ -106,7 +106,7 @@ func (c *Conn) QueryOffset(ctx context.Context, stream, name string) (offset uin
 }
 
 // StoreOffset has a stream keep a number under a name. There is no answer, but a connection's stores
-// and queries take effect in order.
-func (c *Conn) StoreOffset(stream, name string, offset uint64) error {
-	return c.send(newFrame(cmdStoreOffset).text(name).text(stream).u64(offset).sized())
+// and queries take effect in order. A failure ends the connection, so nothing that follows it takes effect.
+func (c *Conn) StoreOffset(stream, name string, offset uint64) {
+	_ = c.send(newFrame(cmdStoreOffset).text(name).text(stream).u64(offset).sized())
 }
