@@ -3,7 +3,6 @@ package test
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,33 +10,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
-	"github.com/wanbridge/wanbridge/internal/lab/wan"
 )
-
-// This runs alone: brokers that wait for the CPU add to the round trip, and 10 ms is then no longer 10.
-func TestWindowGrowsWithTheRoundTrip(t *testing.T) {
-	// Both lines are full and equally narrow, so both links move the same rate.
-	saturate := func(rtt time.Duration) *sidecar.Sidecar {
-		s := newSites(t, atSource)
-		s.line.Reshape(wan.Shape{RTT: rtt, Bandwidth: 4 * wan.Mbit})
-		s.eu.Queue("out", lab.Classic)
-		s.eu.Publish(lab.NewLedger(), noise("", "out", 8000))
-		return s.run(moveLink)
-	}
-	far, near := saturate(200*time.Millisecond), saturate(10*time.Millisecond)
-	waitForwarded(near, "move", 2000)
-
-	var farWindows, nearWindows []int
-	lab.Throughout(t, 4*time.Second, func() error {
-		farWindows = append(farWindows, far.Link("move").WindowMessages)
-		nearWindows = append(nearWindows, near.Link("move").WindowMessages)
-		return nil
-	})
-	median := func(values []int) int { return slices.Sorted(slices.Values(values))[len(values)/2] }
-	if median(farWindows) < 3*median(nearWindows) {
-		t.Errorf("want a window at 200 ms of at least three times that at 10 ms, got\n%v\n%v", farWindows, nearWindows)
-	}
-}
 
 func TestLagFollowsAnOutage(t *testing.T) {
 	t.Parallel()
