@@ -53,7 +53,7 @@ func (l *lane) moving() bool {
 	return l.publisher != nil && l.publisher.Blocked() == "" && l.backoffCause == nil && !l.stall.stalled
 }
 
-// allowance is how many more messages the lane itself would let go now, as one of so many lanes.
+// allowance is how many more messages the lane itself would let go now, given the number of lanes that share the destination.
 func (l *lane) allowance(now time.Time, lanes int) int {
 	if l.publisher == nil || l.publisher.Blocked() != "" {
 		return 0
@@ -116,7 +116,7 @@ func (l *lane) hasInflight(match func(*entry) bool) bool {
 // withdraw removes the matching unsent messages, oldest first.
 func (l *lane) withdraw(match func(*entry) bool) (withdrawn []*entry) {
 	var rest []*entry
-	wantWitness := l.poison.wantCanary
+	wantCanary := l.poison.wantCanary
 	l.poison.wantCanary = false
 	for l.unsent() > 0 {
 		if e := l.next(); match(e) {
@@ -125,7 +125,7 @@ func (l *lane) withdraw(match func(*entry) bool) (withdrawn []*entry) {
 			rest = append(rest, e)
 		}
 	}
-	l.resend, l.poison.wantCanary = rest, wantWitness
+	l.resend, l.poison.wantCanary = rest, wantCanary
 	l.clearBackoffCause()
 	return withdrawn
 }

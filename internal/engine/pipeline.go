@@ -199,3 +199,13 @@ func (p *pipeline) wakeLanes() {
 		p.parking.wake.Send()
 	}
 }
+
+// flowing reports whether every lane that has work is getting it done.
+func (p *pipeline) flowing() bool {
+	for _, l := range p.lanes {
+		if l.len() > 0 && !l.moving() {
+			return false
+		}
+	}
+	return !p.bindingWait.waiting() && (p.parking.len() == 0 || p.parking.moving())
+}

@@ -25,9 +25,10 @@ func (s *session) prefetch() int {
 	if !ready || s.link.sample.Paused || s.pipe.stopping || s.revoked != nil {
 		return 0
 	}
-	want := s.pipe.traffic.window.Prefetch()
+	traffic := s.link.traffic
+	want := traffic.window.Prefetch()
 	if s.pipe.config.Prefetch == 0 {
-		want = min(want, s.pipe.traffic.throttle.neededPrefetch(s.pipe.held, s.pipe.traffic.meanSize, s.pipe.traffic.window.RTT()))
+		want = min(want, traffic.throttle.neededPrefetch(s.pipe.held, traffic.meanSize, traffic.window.RTT()))
 	}
 	if s.pipe.limit.oneAtATime() {
 		want = 1
@@ -40,18 +41,18 @@ func (s *session) prefetch() int {
 	}
 	if pending := s.pipe.parking.len(); pending > want/2 && !s.pipe.parking.moving() {
 		// Messages that wait to be parked must not use up the prefetch and stop the rest.
-		want = s.prefetchPast(pending, want)
+		want = s.pipe.prefetchPast(pending, want)
 	}
 	if pending := len(s.pipe.bindingWait.kept); pending > want/2 && !s.pipe.limit.oneAtATime() {
 		// A routable message further back in the queue would end the wait for a binding. Stay well within
 		// max_inflight_bytes, since each larger prefetch adds to the messages already held.
-		fits := int(float64(s.pipe.config.MaxInflightBytes) / max(1, s.pipe.traffic.meanSize) / 4)
-		want = min(s.prefetchPast(pending, want), max(want, 1<<bits.Len(uint(fits))/2))
+		fits := int(float64(s.pipe.config.MaxInflightBytes) / max(1, traffic.meanSize) / 4)
+		want = min(s.pipe.prefetchPast(pending, want), max(want, 1<<bits.Len(uint(fits))/2))
 	}
 	return want
 }
 
 // prefetchPast returns a prefetch with room for want messages behind those that are pending.
-func (s *session) prefetchPast(pending, want int) int {
-	return min(want+2<<bits.Len(uint(pending)), max(want, s.pipe.config.MaxPrefetch))
+func (p *pipeline) prefetchPast(pending, want int) int {
+	return min(want+2<<bits.Len(uint(pending)), max(want, p.config.MaxPrefetch))
 }

@@ -120,14 +120,14 @@ func (s *session) Revoked(cause error) {
 // tick does what depends on the clock, and reports whether there is work under way.
 func (s *session) tick(now time.Time) (busy bool) {
 	inflight, unsent := s.pipe.load()
-	s.pipe.traffic.window.OnTick(now, qos.Load{InFlight: inflight, Waiting: unsent, Ready: s.link.sample.Ready})
-	if head := s.pipe.acks.head; head != nil && now.Sub(head.arrived) > stuckAfter && !s.flowing() {
+	s.link.traffic.window.OnTick(now, qos.Load{InFlight: inflight, Waiting: unsent, Ready: s.link.sample.Ready})
+	if head := s.pipe.acks.head; head != nil && now.Sub(head.arrived) > stuckAfter && !s.pipe.flowing() {
 		s.pipe.acks.ackOutOfOrder()
 	}
 	for _, l := range s.pipe.lanes {
-		s.watchLane(now, l)
+		s.pipe.watchLane(now, l)
 	}
-	s.watchLane(now, s.pipe.parking)
+	s.pipe.watchLane(now, s.pipe.parking)
 	s.watchSource(now)
 	s.pipe.guardDeliveryLimit(now)
 	s.pipe.probeBindings(now)
@@ -138,14 +138,4 @@ func (s *session) tick(now time.Time) (busy bool) {
 		s.delivered, s.deliveredAt = false, now
 	}
 	return busy
-}
-
-// flowing reports whether every lane that has work is getting it done.
-func (s *session) flowing() bool {
-	for _, l := range s.pipe.lanes {
-		if l.len() > 0 && !l.moving() {
-			return false
-		}
-	}
-	return !s.pipe.bindingWait.waiting() && (s.pipe.parking.len() == 0 || s.pipe.parking.moving())
 }

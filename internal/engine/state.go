@@ -134,7 +134,7 @@ func (l *Link) sourceCondition(now time.Time, where string) Condition {
 func (l *Link) healthy(now time.Time) Condition {
 	s := l.session
 	switch {
-	case s.pipe.traffic.throttle.limiting(now):
+	case l.traffic.throttle.limiting(now):
 		return Condition{State: Throttled, Reason: "rate_limit is holding messages back"}
 	case s.pipe.config.Draining && s.pipe.held == 0 && l.sample.Ready == 0 && l.sampleError == nil:
 		return drained

@@ -24,9 +24,9 @@ func (s *session) stop(ctx context.Context) {
 		}
 		// Do not wait for the consumer's cancel. Closing the channel returns the unsent messages together and
 		// in order, whereas a quorum queue would put the deliveries that a cancel caught in transit ahead of them.
-		return s.stuck()
+		return s.pipe.stuck()
 	})
-	s.await(ctx, parkTime, s.parkLastDeliveries)
+	s.await(ctx, parkTime, s.pipe.parkLastDeliveries)
 	s.link.update(func(time.Time) { s.pipe.closing = true })
 	s.await(ctx, confirmTime, func() bool {
 		for _, l := range s.pipe.lanes {
@@ -43,29 +43,29 @@ func (s *session) stop(ctx context.Context) {
 }
 
 // parkLastDeliveries parks what must not go back to the source, and reports whether that is done or cannot be.
-func (s *session) parkLastDeliveries() bool {
+func (p *pipeline) parkLastDeliveries() bool {
 	now, done := time.Now(), true
-	s.pipe.guardDeliveryLimit(now)
-	for _, l := range s.pipe.lanes {
-		s.pipe.parkAtRisk(now, l)
-		done = done && (l.moving() || !l.hasInflight(s.pipe.mustPark))
+	p.guardDeliveryLimit(now)
+	for _, l := range p.lanes {
+		p.parkAtRisk(now, l)
+		done = done && (l.moving() || !l.hasInflight(p.mustPark))
 	}
-	return done && (s.pipe.parking.unsent() == 0 || !s.parkingMoves())
+	return done && (p.parking.unsent() == 0 || !p.parkingMoves())
 }
 
 // parkingMoves reports whether what waits to be parked can be expected to go soon.
-func (s *session) parkingMoves() bool {
-	return s.pipe.parking.moving() || s.pipe.parking.publisher == nil && s.pipe.parking.dialError == nil
+func (p *pipeline) parkingMoves() bool {
+	return p.parking.moving() || p.parking.publisher == nil && p.parking.dialError == nil
 }
 
 // stuck reports whether no lane with work is moving.
-func (s *session) stuck() bool {
-	for _, l := range s.pipe.lanes {
+func (p *pipeline) stuck() bool {
+	for _, l := range p.lanes {
 		if l.len() > 0 && l.moving() {
 			return false
 		}
 	}
-	return s.pipe.parking.len() == 0 || !s.parkingMoves()
+	return p.parking.len() == 0 || !p.parkingMoves()
 }
 
 func (l *lane) awaitsAnswers() bool {

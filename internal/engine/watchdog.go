@@ -18,12 +18,12 @@ var errSourceStalled = fault.With(
 	"Poll for another consumer that is the queue's single active one, or for a queue that has lost its quorum.")
 
 // watchLane hangs up on a destination that has stopped answering.
-func (s *session) watchLane(now time.Time, l *lane) {
+func (p *pipeline) watchLane(now time.Time, l *lane) {
 	switch {
 	case l.publisher == nil || l.inflight.Len() == 0:
 	case l.publisher.Blocked() != "":
 		l.stall.advance(now, l.publisher.Sent())
-	case l.stall.expired(now, l.publisher.Sent(), l.inflight.At(0).size, s.pipe.config.StallTimeout):
+	case l.stall.expired(now, l.publisher.Sent(), l.inflight.At(0).size, p.config.StallTimeout):
 		l.hangUp()
 	}
 }
