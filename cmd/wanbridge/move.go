@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
@@ -18,7 +17,7 @@ import (
 )
 
 type moveCommand struct {
-	move.Job
+	job           move.Job
 	from, to      brokerFlags
 	exchange, key string
 }
@@ -39,14 +38,14 @@ It succeeds only when every message is confirmed and acked, and is safe to inter
 	m.from.register(cmd, "from", "the source's AMQP `URI` (default $WANBRIDGE_FROM)")
 	m.to.register(cmd, "to", "the destination's AMQP `URI` (default $WANBRIDGE_TO, or else the source)")
 	flags := cmd.Flags()
-	flags.StringVar(&m.From.Name, "from-queue", "", "the `queue` to take from")
-	flags.StringVar(&m.To.Name, "to-queue", "", "the `queue` to move to, which is declared if missing (default: the same name)")
+	flags.StringVar(&m.job.From.Name, "from-queue", "", "the `queue` to take from")
+	flags.StringVar(&m.job.To.Name, "to-queue", "", "the `queue` to move to, which is declared if missing (default: the same name)")
 	flags.StringVar(&m.exchange, "to-exchange", "", "the `exchange` to publish to")
 	flags.StringVar(&m.key, "to-routing-key", "", "the routing `key` for --to-exchange (default: each message's own)")
-	flags.IntVar(&m.Count, "count", 0, "move at most this `many` (default: all)")
-	flags.DurationVar(&m.Timeout, "timeout", 30*time.Second, "give up after this `long` in trouble with nothing moved")
-	flags.IntVar(&m.MaxPrefetch, "max-prefetch", 0, "take at most this `many` in one round, as max_prefetch does for a link (default: 10000)")
-	flags.BoolVar(&m.TrustUserID, "trust-user-id", false, "keep user ids, which needs the impersonator tag at the destination")
+	flags.IntVar(&m.job.Count, "count", 0, "move at most this `many` (default: all)")
+	flags.DurationVar(&m.job.Timeout, "timeout", 30*time.Second, "give up after this `long` in trouble with nothing moved")
+	flags.IntVar(&m.job.MaxPrefetch, "max-prefetch", 0, "take at most this `many` in one round, as max_prefetch does for a link (default: 10000)")
+	flags.BoolVar(&m.job.TrustUserID, "trust-user-id", false, "keep user ids, which needs the impersonator tag at the destination")
 	allowEmpty(flags, "to-exchange", "to-routing-key")
 	cobra.CheckErr(cmd.MarkFlagRequired("from-queue"))
 	cmd.MarkFlagsMutuallyExclusive("to-queue", "to-exchange")
@@ -58,64 +57,44 @@ func (m *moveCommand) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	display, began := move.Display{Out: cmd.ErrOrStderr(), Bar: terminal.Is(cmd.ErrOrStderr())}, time.Now()
-	p, err := m.Run(cmd.Context(), networkAt(""), func(p move.Progress) { display.Show(time.Now(), p) })
+	result, err := m.job.Run(cmd.Context(), networkAt(""), func(p move.Progress) { display.Show(time.Now(), p) })
 	display.Clear()
-	if err == nil || p.Total > 0 {
-		cmd.Printf("moved %s of %s (%s) from %s to %s in %v\n", humanize.Comma(int64(p.Moved)), messages(p.Total),
-			humanize.IBytes(uint64(p.Bytes)), place(m.From.Endpoint, nil), place(m.To.Endpoint, m.To.RoutingKey), time.Since(began).Round(100*time.Millisecond))
-	}
-	if p.Expired > 0 {
-		cmd.Printf("%s expired on the way, for the source to discard or dead-letter\n", messages(p.Expired))
-	}
-	for _, note := range p.Notes {
-		cmd.Println(terminal.Printable(note))
-	}
-	if err == nil && p.Moved+p.Expired < max(p.Total, m.Count) {
-		cmd.Println("the queue had no more")
-	}
+	m.job.Summarize(cmd.OutOrStdout(), result, time.Since(began), err == nil)
 	return err
-}
-
-func place(e config.Endpoint, key *string) string {
-	object := fmt.Sprintf("%s %q", e.Kind, e.Name)
-	if key != nil {
-		object += fmt.Sprintf(" with key %q", *key)
-	}
-	return fmt.Sprintf("%s at %s (vhost %q)", object, e.Cluster.Name, e.Cluster.VHost)
 }
 
 // resolve completes the job from the flags.
 func (m *moveCommand) resolve(given func(flag string) bool) (err error) {
 	const maxName = 255
 	switch {
-	case given("count") && m.Count < 1:
+	case given("count") && m.job.Count < 1:
 		return errors.New("--count must be 1 or more")
-	case given("max-prefetch") && (m.MaxPrefetch < 1 || m.MaxPrefetch > math.MaxUint16):
+	case given("max-prefetch") && (m.job.MaxPrefetch < 1 || m.job.MaxPrefetch > math.MaxUint16):
 		return errors.New("--max-prefetch must be from 1 to 65535")
-	case m.Timeout < time.Second:
+	case m.job.Timeout < time.Second:
 		return errors.New("--timeout must be 1s or more")
 	case given("to-routing-key") && !given("to-exchange"):
 		return errors.New("--to-routing-key needs --to-exchange")
 	case given("to-exchange") && m.exchange == "" && m.key == "":
 		return errors.New("--to-exchange is empty, which is the default exchange and needs --to-routing-key to name a queue")
-	case max(len(m.From.Name), len(m.To.Name), len(m.exchange), len(m.key)) > maxName:
+	case max(len(m.job.From.Name), len(m.job.To.Name), len(m.exchange), len(m.key)) > maxName:
 		return fmt.Errorf("a name or key is longer than %d bytes", maxName)
 	}
-	m.From.Kind, m.To.Kind, m.To.Name = config.Queue, config.Queue, cmp.Or(m.To.Name, m.From.Name)
+	m.job.From.Kind, m.job.To.Kind, m.job.To.Name = config.Queue, config.Queue, cmp.Or(m.job.To.Name, m.job.From.Name)
 	if given("to-exchange") {
-		m.To.Kind, m.To.Name = config.Exchange, m.exchange
+		m.job.To.Kind, m.job.To.Name = config.Exchange, m.exchange
 	}
 	if given("to-routing-key") {
-		m.To.RoutingKey = &m.key
+		m.job.To.RoutingKey = &m.key
 	}
-	if m.From.Cluster, err = m.from.cluster(); err != nil {
+	if m.job.From.Cluster, err = m.from.cluster(); err != nil {
 		return err
 	}
 	if _, set := os.LookupEnv(m.to.variable()); set || m.to != (brokerFlags{flag: "to"}) {
-		m.To.Cluster, err = m.to.cluster()
+		m.job.To.Cluster, err = m.to.cluster()
 		return err
 	}
-	if m.To.Cluster = m.From.Cluster; m.To.Kind == config.Queue && m.To.Name == m.From.Name {
+	if m.job.To.Cluster = m.job.From.Cluster; m.job.To.Kind == config.Queue && m.job.To.Name == m.job.From.Name {
 		return errors.New("the destination is the source; give --to, --to-queue or --to-exchange")
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/ops/parked"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/parking"
 	"github.com/wanbridge/wanbridge/internal/terminal"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -33,15 +34,15 @@ func newParkedList(file *configFlags) *cobra.Command {
 		asJSON bool
 	)
 	cmd := &cobra.Command{Use: "list LINK", Short: "Show the parked messages, oldest first, and leave them parked"}
-	cmd.Flags().Uint16Var(&limit, "limit", parked.Reach, "show at most this `many`")
+	cmd.Flags().Uint16Var(&limit, "limit", parking.MaxPrefetch, "show at most this `many`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each message whole, as a line of JSON")
 	return file.onLink(cmd, func(cmd *cobra.Command, link config.Link, network amqp091.Network) error {
 		rows, shown := [][]string{parked.Columns}, 0
-		total, err := parked.List(cmd.Context(), link, network, int(limit), func(m *parked.Message) error {
+		total, err := parked.List(cmd.Context(), link, network, int(limit), func(m *parking.Message) error {
 			if shown++; asJSON {
-				return terminal.JSONLine(cmd.OutOrStdout(), m.Record(link.ID))
+				return terminal.JSONLine(cmd.OutOrStdout(), parked.NewRecord(m, link.ID))
 			}
-			rows = append(rows, m.Row())
+			rows = append(rows, parked.Row(m))
 			return nil
 		})
 		if err == nil && len(rows) > 1 {
@@ -65,7 +66,7 @@ func newParkedReplay(file *configFlags) *cobra.Command {
 		Long: `Put the messages that are parked now back into the link's source queue, with their routing and a fresh hop trail.
 Those of a stream go straight to the destination. It is safe to interrupt.`,
 	}, func(cmd *cobra.Command, link config.Link, network amqp091.Network) error {
-		result, err := parked.Replay(cmd.Context(), link, network, func(m *parked.Message, why string) {
+		result, err := parked.Replay(cmd.Context(), link, network, func(m *parking.Message, why string) {
 			cmd.PrintErrf("%s: message %d stays parked: %s\n", link.ID, m.Position, terminal.Printable(why))
 		})
 		switch {

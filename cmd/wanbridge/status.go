@@ -14,8 +14,8 @@ import (
 )
 
 type statusCommand struct {
-	table.Options
-	table.Limits
+	options     table.Options
+	limits      table.Limits
 	watch, json bool
 	interval    time.Duration
 }
@@ -40,27 +40,27 @@ if a sidecar cannot be reached. With --strict it is also 1 if a link needs atten
 	flags.BoolVarP(&s.watch, "watch", "w", false, "repeat until interrupted")
 	flags.DurationVar(&s.interval, "interval", 2*time.Second, "time between the reports of --watch")
 	flags.BoolVar(&s.json, "json", false, "print an array with an object for each sidecar, on one line")
-	flags.DurationVar(&s.MaxLag, "max-lag", 0, "also fail if a link lags by more than this")
-	flags.BoolVar(&s.Strict, "strict", false, "also fail if a link needs attention")
-	flags.DurationVar(&s.Timeout, "timeout", 5*time.Second, "how long to wait for a sidecar")
-	flags.StringVar(&s.TLS.CAFile, "ca-file", "", "authorities to trust for https, in place of the system's")
-	flags.StringVar(&s.TLS.CertFile, "cert-file", "", "client certificate")
-	flags.StringVar(&s.TLS.KeyFile, "key-file", "", "key of the client certificate")
-	flags.StringVar(&s.Login.Username, "username", "", "user for basic authentication")
-	flags.StringVar(&s.Login.PasswordFile, "password-file", "", "file that holds the user's password")
+	flags.DurationVar(&s.limits.MaxLag, "max-lag", 0, "also fail if a link lags by more than this")
+	flags.BoolVar(&s.limits.Strict, "strict", false, "also fail if a link needs attention")
+	flags.DurationVar(&s.options.Timeout, "timeout", 5*time.Second, "how long to wait for a sidecar")
+	flags.StringVar(&s.options.TLS.CAFile, "ca-file", "", "authorities to trust for https, in place of the system's")
+	flags.StringVar(&s.options.TLS.CertFile, "cert-file", "", "client certificate")
+	flags.StringVar(&s.options.TLS.KeyFile, "key-file", "", "key of the client certificate")
+	flags.StringVar(&s.options.Login.Username, "username", "", "user for basic authentication")
+	flags.StringVar(&s.options.Login.PasswordFile, "password-file", "", "file that holds the user's password")
 	cmd.MarkFlagsRequiredTogether("cert-file", "key-file")
 	cmd.MarkFlagsRequiredTogether("username", "password-file")
 	return cmd
 }
 
 func (s *statusCommand) run(cmd *cobra.Command, addresses []string) error {
-	if s.interval <= 0 || s.Timeout <= 0 || s.MaxLag < 0 {
+	if s.interval <= 0 || s.options.Timeout <= 0 || s.limits.MaxLag < 0 {
 		return errors.New("--interval, --timeout and --max-lag must be positive")
 	}
 	if len(addresses) == 0 {
 		addresses = []string{"127.0.0.1:9720"}
 	}
-	sidecars, err := table.NewClient(addresses, s.Options)
+	sidecars, err := table.NewClient(addresses, s.options)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (s *statusCommand) run(cmd *cobra.Command, addresses []string) error {
 			return err
 		}
 		if !s.watch {
-			return table.Check(answers, s.Limits)
+			return table.Check(answers, s.limits)
 		}
 		select {
 		case <-tick:
@@ -92,7 +92,7 @@ func (s *statusCommand) print(out io.Writer, answers []table.Answer) error {
 	report := table.Render(answers)
 	if s.watch {
 		verdict := "healthy"
-		if err := table.Check(answers, table.Limits{MaxLag: s.MaxLag, Strict: true}); err != nil {
+		if err := table.Check(answers, table.Limits{MaxLag: s.limits.MaxLag, Strict: true}); err != nil {
 			verdict = err.Error()
 		}
 		report = terminal.InPlace(out, fmt.Sprintf("%s  %s\n%s\n", time.Now().Format(time.TimeOnly), verdict, report))

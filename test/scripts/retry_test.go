@@ -8,6 +8,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 	"github.com/wanbridge/wanbridge/internal/ops/parked"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/parking"
 )
 
 // The scripts here follow should_delay and return_one in rabbit_fifo.erl, and get_delayed_retry_config in
@@ -36,7 +37,7 @@ func endDelays(t *testing.T, b *scripted.Broker, queue string) {
 
 func wantParked(t *testing.T, link config.Link, want int) {
 	t.Helper()
-	if total, err := parked.List(t.Context(), link, network(), 2, func(*parked.Message) error { return nil }); total != want || err != nil {
+	if total, err := parked.List(t.Context(), link, network(), 2, func(*parking.Message) error { return nil }); total != want || err != nil {
 		t.Fatalf("%d are listed as parked, want %d: %v", total, want, err)
 	}
 }

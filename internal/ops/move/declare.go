@@ -21,9 +21,9 @@ type declarer struct {
 	declared  string // what it did, in words
 }
 
-// plan gives a queue of the source's name the source's arguments, since applications declare it alike at
+// prepare gives a queue of the source's name the source's arguments, since applications declare it alike at
 // every site. Another name has another role, and gets only the type: a TTL or a length would discard what is moved.
-func (d *declarer) plan(link config.Link, network amqp091.Network, source probe.QueueTraits) {
+func (d *declarer) prepare(link config.Link, network amqp091.Network, source probe.QueueInfo) {
 	if link.To.Kind != config.Queue {
 		return
 	}

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
+	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/terminal"
 )
 
@@ -55,8 +57,33 @@ func (p Progress) String() string {
 	case p.Trouble != "":
 		text += ", " + terminal.Printable(p.Trouble)
 	case p.PerSecond > 0:
-		left := time.Duration(float64(p.Total-p.Moved) / p.PerSecond * float64(time.Second))
-		text += fmt.Sprintf(", %s/s, %v left", humanize.Comma(int64(p.PerSecond+0.5)), left.Round(time.Second))
+		closing := time.Duration(float64(p.Total-p.Moved) / p.PerSecond * float64(time.Second))
+		text += fmt.Sprintf(", %s/s, %v left", humanize.Comma(int64(p.PerSecond+0.5)), closing.Round(time.Second))
 	}
 	return text
+}
+
+// Summarize writes what a move of this job did.
+func (j Job) Summarize(out io.Writer, r Result, took time.Duration, succeeded bool) {
+	if succeeded || r.Total > 0 {
+		fmt.Fprintf(out, "moved %s of %s (%s) from %s to %s in %v\n", humanize.Comma(int64(r.Moved)), english.Plural(r.Total, "message", ""),
+			humanize.IBytes(uint64(r.Bytes)), describe(j.From.Endpoint, nil), describe(j.To.Endpoint, j.To.RoutingKey), took.Round(100*time.Millisecond))
+	}
+	if r.Expired > 0 {
+		fmt.Fprintf(out, "%s expired on the way, for the source to discard or dead-letter\n", english.Plural(r.Expired, "message", ""))
+	}
+	for _, note := range r.Notes {
+		fmt.Fprintln(out, terminal.Printable(note))
+	}
+	if succeeded && r.Moved+r.Expired < max(r.Total, j.Count) {
+		fmt.Fprintln(out, "the queue had no more")
+	}
+}
+
+func describe(e config.Endpoint, key *string) string {
+	object := fmt.Sprintf("%s %q", e.Kind, e.Name)
+	if key != nil {
+		object += fmt.Sprintf(" with key %q", *key)
+	}
+	return fmt.Sprintf("%s at %s (vhost %q)", object, e.Cluster.Name, e.Cluster.VHost)
 }

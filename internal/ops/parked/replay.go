@@ -12,31 +12,29 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/plan"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/parking"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// batchMessages share the wait for their confirms, and bound what a crash can repeat.
-const batchMessages = 256
-
-// maxCrashes is how many messages in a row may end the connection before the fault is taken for the broker's.
+// maxCrashes is how many messages in a row may end the connection before the replay blames the broker, and stops.
 const maxCrashes = 5
 
 // Replayed is the result of a replay.
 type Replayed struct {
 	Messages int
 	Left     int    // could not be replayed, and are still parked
-	Renamed  int    // lost a user id that the link would have trusted to a header
+	Renamed  int    // had a trusted user id moved to a header, since the user is no impersonator
 	Into     string // where the messages went
 }
 
 type replay struct {
-	Replayed
-	reader      *reader
-	way         *way
+	result      Replayed
+	reader      *parking.Reader
+	target      *replayTarget
 	destination engine.Destination
 	publisher   engine.Publisher
-	left        func(m *Message, why string)
+	left        func(m *parking.Message, why string)
 
 	trusted     bool // the link forwards user ids
 	impersonate bool // until the broker refuses
@@ -45,43 +43,43 @@ type replay struct {
 
 // Replay gives the messages that are parked now another try, and tells left of each that has to stay.
 // A message is acked only once its copy is confirmed and routed. The end of ctx finishes the batch in hand.
-func Replay(ctx context.Context, link config.Link, network amqp091.Network, left func(m *Message, why string)) (_ Replayed, err error) {
+func Replay(ctx context.Context, link config.Link, network amqp091.Network, left func(m *parking.Message, why string)) (_ Replayed, err error) {
 	r := &replay{left: left, trusted: link.TrustUserID, impersonate: link.TrustUserID}
-	if r.reader, err = open(ctx, link, network); err != nil {
+	if r.reader, err = parking.Open(ctx, link, network, parking.Replay); err != nil {
 		return Replayed{}, err
 	}
-	if r.reader.depth > 0 {
+	if r.reader.Depth > 0 {
 		err = r.run(ctx, link, network)
 	}
-	if lost := r.reader.close(); lost != nil && r.Messages > 0 {
+	if lost := r.reader.Close(); lost != nil && r.result.Messages > 0 {
 		err = cmp.Or(err, fmt.Errorf("some replayed messages may also still be parked: %w", lost))
 	}
-	if err == nil && r.Left > 0 {
-		err = fault.With(fmt.Errorf("%d could not be replayed", r.Left),
+	if err == nil && r.result.Left > 0 {
+		err = fault.With(fmt.Errorf("%d could not be replayed", r.result.Left),
 			"Save them with `wanbridge parked list --json`, and then discard them with `wanbridge parked purge`.")
 	}
-	return r.Replayed, err
+	return r.result, err
 }
 
 func (r *replay) run(ctx context.Context, link config.Link, network amqp091.Network) (err error) {
-	if r.way, err = findWay(ctx, link, network); err != nil {
+	if r.target, err = findTarget(ctx, link, network); err != nil {
 		return err
 	}
-	defer r.way.close()
-	r.Into = r.way.description
-	r.destination = plan.AMQPDestination(r.way.link, network, silent{})
+	defer r.target.close()
+	r.result.Into = r.target.description
+	r.destination = plan.AMQPDestination(r.target.link, network, discardEvents{})
 	if r.publisher, err = r.destination.Open(ctx, 0); err != nil {
 		return err
 	}
 	defer func() { r.publisher.Close() }()
-	r.way.brokers = engine.Brokers{Source: r.reader.conn.Name(), Destination: r.publisher.Broker()}
+	r.target.brokers = engine.Brokers{Source: r.reader.Broker(), Destination: r.publisher.Broker()}
 
-	for r.reader.taken < r.reader.depth {
-		if r.Left == r.reader.reach {
-			return fault.With(fmt.Errorf("%d messages that cannot be replayed are in the way of the rest", r.Left),
+	for r.reader.Taken < r.reader.Depth {
+		if r.result.Left == r.reader.Prefetch {
+			return fault.With(fmt.Errorf("%d messages that cannot be replayed are in the way of the rest", r.result.Left),
 				"Take them out of the parked queue with `wanbridge move --count`.")
 		}
-		batch, err := r.gather(ctx)
+		batch, err := r.nextBatch(ctx)
 		if err = cmp.Or(r.forward(context.WithoutCancel(ctx), batch), err); err != nil {
 			return err
 		}
@@ -89,60 +87,61 @@ func (r *replay) run(ctx context.Context, link config.Link, network amqp091.Netw
 	return nil
 }
 
-// gather waits for a message, and takes those too that have come with it.
-func (r *replay) gather(ctx context.Context) (batch []*Message, err error) {
-	for r.reader.taken < r.reader.depth && len(batch) < batchMessages && (len(batch) == 0 || r.reader.ready()) {
-		m, err := r.reader.next(ctx)
+// nextBatch waits for a message, and takes those too that have come with it.
+func (r *replay) nextBatch(ctx context.Context) (batch []*parking.Message, err error) {
+	for r.reader.Taken < r.reader.Depth && len(batch) < parking.BatchSize && (len(batch) == 0 || r.reader.Ready()) {
+		m, err := r.reader.Next(ctx)
 		if err != nil {
 			return batch, err
 		}
-		inspect.FreshTrail(&m.Publishing, restored{m}.Checksum())
+		inspect.FreshTrail(&m.Publishing, m.ForEngine().Checksum())
 		batch = append(batch, m)
 	}
 	return batch, nil
 }
 
 // forward publishes messages, and settles each by its outcome.
-func (r *replay) forward(ctx context.Context, batch []*Message) error {
+func (r *replay) forward(ctx context.Context, batch []*parking.Message) error {
 	var (
-		sent     []*Message
+		sent     []*parking.Message
 		outgoing []engine.Outgoing
 	)
 	for _, m := range batch {
-		edit, err := r.way.edit(m)
+		edit, err := r.target.edit(m)
 		if err != nil {
-			r.leave(m, err.Error())
+			r.leaveParked(m, err.Error())
 			continue
 		}
 		if m.UserId != "" && !r.impersonate {
 			m.Headers[engine.UserIDHeader], m.UserId = m.UserId, ""
 			if r.trusted {
-				r.Renamed++
+				r.result.Renamed++
 			}
 		}
 		// An earlier replay may have published it, and died before the ack.
-		sent, outgoing = append(sent, m), append(outgoing, engine.Outgoing{Message: restored{m}, Edit: edit, Resent: m.redelivered})
+		sent, outgoing = append(sent, m), append(outgoing, engine.Outgoing{Message: m.ForEngine(), Edit: edit, Resent: m.Redelivered})
 	}
 
-	outcomes, err := send(r.publisher, outgoing)
+	outcomes, err := publishBatch(r.publisher, outgoing)
 	for i, outcome := range outcomes {
 		err = cmp.Or(r.settle(sent[i], outcome), err)
 	}
 	if err == nil {
 		return nil
 	}
-	return r.isolate(ctx, sent[len(outcomes):], err)
+	return r.retrySingly(ctx, sent[len(outcomes):], err)
 }
 
-// isolate deals with the messages that a failure left in doubt. One that was alone stays parked.
-func (r *replay) isolate(ctx context.Context, doubtful []*Message, failure error) (err error) {
+// retrySingly publishes again, one at a time, the messages that a failure left unconfirmed, to find the one
+// that caused it. A message that fails alone stays parked.
+func (r *replay) retrySingly(ctx context.Context, unconfirmed []*parking.Message, failure error) (err error) {
 	refusal, refused := errors.AsType[*engine.Refusal](failure)
 	suspicion, suspected := errors.AsType[*engine.SuspectedPoison](failure)
-	alone := len(doubtful) == 1
+	alone := len(unconfirmed) == 1
 	switch {
 	case refused:
 		if err = r.publisher.Resume(); alone {
-			return cmp.Or(r.settle(doubtful[0], refusal.Outcome()), err)
+			return cmp.Or(r.settle(unconfirmed[0], refusal.Outcome()), err)
 		}
 	case suspected && alone:
 		if !suspicion.Corroborated {
@@ -151,17 +150,17 @@ func (r *replay) isolate(ctx context.Context, doubtful []*Message, failure error
 		if r.crashes == maxCrashes {
 			return failure
 		}
-		return cmp.Or(r.settle(doubtful[0], suspicion.Outcome), r.reconnect(ctx))
+		return cmp.Or(r.settle(unconfirmed[0], suspicion.Outcome), r.reconnect(ctx))
 	case suspected:
 		err = r.reconnect(ctx)
-	case r.impersonate && errors.Is(failure, publish.ErrNotImpersonator) && r.way.link.SetProperties.UserID == nil:
+	case r.impersonate && errors.Is(failure, publish.ErrNotImpersonator) && r.target.link.SetProperties.UserID == nil:
 		r.impersonate, err = false, r.reconnect(ctx)
 	default:
 		return failure
 	}
-	for i := 0; i < len(doubtful) && err == nil; i++ {
-		doubtful[i].redelivered = doubtful[i].redelivered || !alone
-		err = r.forward(ctx, doubtful[i:i+1])
+	for i := 0; i < len(unconfirmed) && err == nil; i++ {
+		unconfirmed[i].Redelivered = unconfirmed[i].Redelivered || !alone
+		err = r.forward(ctx, unconfirmed[i:i+1])
 	}
 	return err
 }
@@ -175,33 +174,33 @@ func (r *replay) reconnect(ctx context.Context) error {
 	return err
 }
 
-func (r *replay) settle(m *Message, outcome engine.Outcome) error {
+func (r *replay) settle(m *parking.Message, outcome engine.Outcome) error {
 	switch outcome.Result {
 	case engine.Confirmed:
-		r.Messages++
+		r.result.Messages++
 		r.crashes = 0
-		return r.reader.ack(m)
+		return r.reader.Ack(m)
 	case engine.Nacked:
-		r.reader.release(m)
-		return fault.With(fmt.Errorf("%s is full or unavailable", r.Into), "Replay the rest once it has room.")
+		r.reader.Release(m)
+		return fault.With(fmt.Errorf("%s is full or unavailable", r.result.Into), "Replay the rest once it has room.")
 	case engine.Returned:
-		r.leave(m, cmp.Or(outcome.Detail, "it is routed nowhere"))
+		r.leaveParked(m, cmp.Or(outcome.Detail, "it is routed nowhere"))
 	default:
-		r.leave(m, outcome.Detail)
+		r.leaveParked(m, outcome.Detail)
 	}
 	return nil
 }
 
-func (r *replay) leave(m *Message, why string) {
-	r.Left++
-	r.reader.release(m)
+func (r *replay) leaveParked(m *parking.Message, why string) {
+	r.result.Left++
+	r.reader.Release(m)
 	r.left(m, why)
 }
 
-// silent is the journal of a replay, whose every trouble is its result.
-type silent struct{}
+// discardEvents is the event log of a replay, which reports its troubles in its result instead.
+type discardEvents struct{}
 
-func (silent) Notice(string)                {}
-func (silent) Gap(string, int64)            {}
-func (silent) Raise(string, health.Concern) {}
-func (silent) Clear(string)                 {}
+func (discardEvents) Notice(string)                {}
+func (discardEvents) Gap(string, int64)            {}
+func (discardEvents) Raise(string, health.Concern) {}
+func (discardEvents) Clear(string)                 {}

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
@@ -21,7 +19,7 @@ type Pruner struct {
 	Config  *config.Config
 	Network amqp091.Network
 	Cluster string // if set, the only one to look in
-	VHost   string // the same
+	VHost   string // if set, the only vhost to look in
 	// Skipped is told of each vhost that no link reads from, and that the user cannot enter.
 	Skipped func(Place)
 }
@@ -29,19 +27,19 @@ type Pruner struct {
 // List returns the queues that belong to no link of the file and are not in use. It goes on past a
 // vhost that it cannot read, so there may be both queues and an error.
 func (p Pruner) List(ctx context.Context) ([]Queue, error) {
-	queues, err := p.survey(ctx, nil)
-	return slices.DeleteFunc(queues, func(q Queue) bool { return q.kept != nil || q.Name == control.LineageQueue(q.Link) }), err
+	queues, err := p.find(ctx, nil)
+	return slices.DeleteFunc(queues, func(q Queue) bool { return q.inUse != nil || q.Name == control.LineageQueue(q.Link) }), err
 }
 
 // Delete deletes queues, each named by itself or by its link, and reports each as it goes. Unless
 // all of them can be deleted, it deletes none.
 func (p Pruner) Delete(ctx context.Context, names []string, force bool, deleted func(Queue)) error {
-	queues, unseen := p.survey(ctx, names)
-	if unseen != nil {
-		return unseen // the name might mean a queue there
+	queues, err := p.find(ctx, names)
+	if err != nil {
+		return err // the name might mean a queue there
 	}
 	for _, name := range names {
-		if err := vet(name, queues, force); err != nil {
+		if err := checkDeletable(name, queues, force); err != nil {
 			return fmt.Errorf("%w; nothing was deleted", err)
 		}
 	}
@@ -54,18 +52,18 @@ func (p Pruner) Delete(ctx context.Context, names []string, force bool, deleted 
 	return nil
 }
 
-func vet(name string, queues []Queue, force bool) error {
-	meant := slices.DeleteFunc(slices.Clone(queues), func(q Queue) bool { return !q.goesBy(name) })
-	if len(meant) == 0 {
+func checkDeletable(name string, queues []Queue, force bool) error {
+	named := slices.DeleteFunc(slices.Clone(queues), func(q Queue) bool { return !q.matchesName(name) })
+	if len(named) == 0 {
 		return fault.With(fmt.Errorf("%q is neither a queue that a link or Federation has left behind, nor the link of one", name),
 			"Run `wanbridge prune` with no name for the list.")
 	}
-	for _, q := range meant {
+	for _, q := range named {
 		switch {
-		case q.Place.String() != meant[0].Place.String():
-			return fault.With(fmt.Errorf("%q is both in %s and in %s", name, meant[0].Place, q.Place), "Choose with --cluster and --vhost.")
-		case q.kept != nil:
-			return fmt.Errorf("%s %w", q, q.kept)
+		case q.Place.String() != named[0].Place.String():
+			return fault.With(fmt.Errorf("%q is both in %s and in %s", name, named[0].Place, q.Place), "Choose with --cluster and --vhost.")
+		case q.inUse != nil:
+			return fmt.Errorf("%s %w", q, q.inUse)
 		case q.Messages > 0 && !force:
 			return fault.With(fmt.Errorf("%s is not empty: it holds %d", q, q.Messages),
 				"Save the messages with `wanbridge move`, or discard them with --force.")
@@ -86,11 +84,11 @@ func (p Pruner) delete(ctx context.Context, q Queue, force bool) error {
 			return err
 		}
 	}
-	// Only a classic queue can be deleted on a condition, so the others get a last look.
-	if err := q.measure(ctx, conn); err != nil {
+	// Only a classic queue can be deleted on a condition, so the others are checked again just before.
+	if err := q.refresh(ctx, conn); err != nil {
 		return err
 	}
-	if q.kept != nil || q.Messages > 0 && !force {
+	if q.inUse != nil || q.Messages > 0 && !force {
 		return errors.New("it has just come into use")
 	}
 	if q.Link != "" {
@@ -98,8 +96,5 @@ func (p Pruner) delete(ctx context.Context, q Queue, force bool) error {
 			return err
 		}
 	}
-	return conn.Call(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDelete(q.Name, q.classic, q.classic && !force && !q.record, false)
-		return err
-	})
+	return conn.DeleteQueue(ctx, q.Name, q.classic, q.classic && !force && !q.record)
 }

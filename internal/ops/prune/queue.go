@@ -28,24 +28,25 @@ type Queue struct {
 
 	classic bool
 	record  bool  // it holds only the link's own notes, which are nobody's data
-	kept    error // why it may not be deleted
+	inUse   error // why it may not be deleted
 }
 
-// recognize reports whether a queue has a name that wanbridge or Federation gives.
-func recognize(place Place, name string) (q Queue, ok bool) {
+// parseQueue reports whether a queue has a name that wanbridge or Federation gives.
+func parseQueue(place Place, name string) (q Queue, ok bool) {
 	own, ours := control.ParseQueueName(name)
 	return Queue{Place: place, Name: name, Link: own.Link, record: own.Content == control.Records}, ours || strings.HasPrefix(name, federationPrefix)
 }
 
 func (q Queue) String() string { return fmt.Sprintf("queue %q in %s", q.Name, q.Place) }
 
-// goesBy reports whether deleting the name deletes the queue.
-func (q Queue) goesBy(name string) bool {
+// matchesName reports whether deleting the name deletes the queue.
+func (q Queue) matchesName(name string) bool {
 	return name == q.Name || name != "" && name == q.Link || q.Name == control.BindingsQueue(q.Link) && name == control.BufferQueue(q.Link)
 }
 
-// measure asks over AMQP, since the management API's figures are some seconds old.
-func (q *Queue) measure(ctx context.Context, conn *amqp091.Conn) error {
+// refresh reads the queue's depth and whether it is in use. It asks over AMQP,
+// since the management API's figures are some seconds old.
+func (q *Queue) refresh(ctx context.Context, conn *amqp091.Conn) error {
 	state, err := conn.Queue(ctx, q.Name)
 	if err != nil {
 		return err
@@ -54,11 +55,11 @@ func (q *Queue) measure(ctx context.Context, conn *amqp091.Conn) error {
 		q.Messages = state.Messages
 	}
 	if state.Consumers > 0 {
-		q.kept = errConsumed
+		q.inUse = errConsumed
 	} else if q.Link != "" {
 		var leased bool
 		if leased, err = control.IsRunning(ctx, conn, q.Link); leased {
-			q.kept = errLeased
+			q.inUse = errLeased
 		}
 	}
 	return err

@@ -10,18 +10,19 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/parking"
 )
 
-// send publishes a batch, and returns the outcomes that it got. It gives up on a broker that has
+// publishBatch publishes a batch, and returns the outcomes that it got. It gives up on a broker that has
 // stopped reading or confirming.
-func send(publisher engine.Publisher, batch []engine.Outgoing) (outcomes []engine.Outcome, err error) {
+func publishBatch(publisher engine.Publisher, batch []engine.Outgoing) (outcomes []engine.Outcome, err error) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	ctx, end := context.WithCancelCause(context.Background())
 	defer end(nil)
 	group.Go(func() { publisher.Publish(batch) })
 	group.Go(func() {
-		if cause := awaitTrouble(ctx, publisher); cause != nil {
+		if cause := awaitAlarmOrStall(ctx, publisher); cause != nil {
 			end(cause)
 			publisher.Close()
 		}
@@ -37,7 +38,7 @@ func send(publisher engine.Publisher, batch []engine.Outgoing) (outcomes []engin
 	return outcomes, context.Cause(ctx)
 }
 
-func awaitTrouble(ctx context.Context, publisher engine.Publisher) error {
+func awaitAlarmOrStall(ctx context.Context, publisher engine.Publisher) error {
 	moved, sent := time.Now(), publisher.Sent()
 	for backoff.Sleep(ctx, 200*time.Millisecond) {
 		switch now := publisher.Sent(); {
@@ -45,8 +46,8 @@ func awaitTrouble(ctx context.Context, publisher engine.Publisher) error {
 			return fault.With(fmt.Errorf("the broker has an alarm: %s", publisher.Blocked()), "Replay the rest once it has cleared.")
 		case engine.StillMoving(now-sent, time.Since(moved)):
 			moved, sent = time.Now(), now
-		case time.Since(moved) > patience:
-			return fault.With(fmt.Errorf("no confirm for %v", patience), "Check that the queue has a leader and a quorum.")
+		case time.Since(moved) > parking.StallTimeout:
+			return fault.With(fmt.Errorf("no confirm for %v", parking.StallTimeout), "Check that the queue has a leader and a quorum.")
 		}
 	}
 	return nil

@@ -8,21 +8,23 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
-	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/message"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/parking"
 )
 
 // Columns head the cells of Row.
 var Columns = []string{"#", "PARKED", "REASON", "EXCHANGE", "KEY", "MESSAGE ID", "SIZE", "BODY", "DETAIL"}
 
 // Row sums a message up.
-func (m *Message) Row() []string {
+func Row(m *parking.Message) []string {
 	const previewRunes, previewBytes = 32, 32 * utf8.UTFMax
 	at, detail := "", m.Detail
 	if !m.At.IsZero() {
 		at = m.At.UTC().Format(time.RFC3339)
 	}
-	if m.Damage != nil {
-		detail = "cannot be replayed: " + m.Damage.Error()
+	if m.Unrestorable != nil {
+		detail = "cannot be replayed: " + m.Unrestorable.Error()
 	}
 	return []string{
 		strconv.Itoa(m.Position), at, m.Reason, m.Route.Exchange, m.Route.Key, m.MessageId, humanize.IBytes(uint64(len(m.Body))),
@@ -32,18 +34,18 @@ func (m *Message) Row() []string {
 
 // Record is all of a message, for JSON.
 type Record struct {
-	Link       string     `json:"link"`
-	Position   int        `json:"position"`
-	ParkedAt   any        `json:"parked_at"`
-	Reason     string     `json:"reason"`
-	Detail     string     `json:"detail"`
-	Damage     string     `json:"cannot_replay,omitempty"`
-	Exchange   string     `json:"exchange"`
-	RoutingKey string     `json:"routing_key"`
-	Properties properties `json:"properties"`
-	Headers    any        `json:"headers"`
-	Body       *string    `json:"body,omitempty"`
-	BodyBase64 []byte     `json:"body_base64,omitempty"` // in place of a body that is not UTF-8
+	Link         string     `json:"link"`
+	Position     int        `json:"position"`
+	ParkedAt     any        `json:"parked_at"`
+	Reason       string     `json:"reason"`
+	Detail       string     `json:"detail"`
+	Unrestorable string     `json:"cannot_replay,omitempty"`
+	Exchange     string     `json:"exchange"`
+	RoutingKey   string     `json:"routing_key"`
+	Properties   properties `json:"properties"`
+	Headers      any        `json:"headers"`
+	Body         *string    `json:"body,omitempty"`
+	BodyBase64   []byte     `json:"body_base64,omitempty"` // in place of a body that is not UTF-8
 }
 
 type properties struct {
@@ -61,8 +63,8 @@ type properties struct {
 	AppID           string `json:"app_id,omitempty"`
 }
 
-// Record returns the message as one of a link's.
-func (m *Message) Record(link string) Record {
+// NewRecord returns the record of a link's message.
+func NewRecord(m *parking.Message, link string) Record {
 	r := Record{
 		Link: link, Position: m.Position, ParkedAt: jsonValue(m.At), Reason: m.Reason, Detail: m.Detail,
 		Exchange: m.Route.Exchange, RoutingKey: m.Route.Key, Headers: jsonValue(m.Headers),
@@ -72,8 +74,8 @@ func (m *Message) Record(link string) Record {
 			Timestamp: jsonValue(m.Timestamp), Type: m.Type, UserID: m.UserId, AppID: m.AppId,
 		},
 	}
-	if m.Damage != nil {
-		r.Damage = m.Damage.Error()
+	if m.Unrestorable != nil {
+		r.Unrestorable = m.Unrestorable.Error()
 	}
 	if utf8.Valid(m.Body) {
 		r.Body = new(string(m.Body))
@@ -86,7 +88,7 @@ func (m *Message) Record(link string) Record {
 // jsonValue turns into text what a message may hold and JSON may not: times past the year 9999, NaN and infinities.
 func jsonValue(value any) any {
 	switch v := value.(type) {
-	case amqp.Table:
+	case message.Table:
 		table := make(map[string]any, len(v))
 		for name, field := range v {
 			table[name] = jsonValue(field)

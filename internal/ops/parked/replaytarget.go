@@ -6,65 +6,66 @@ import (
 	"fmt"
 	"log/slog"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/parking"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// way is how a link's parked messages get their second try.
-type way struct {
+// replayTarget is where a link's parked messages are published for their second try.
+type replayTarget struct {
 	link        config.Link // whose destination they are published to
 	description string
 	brokers     engine.Brokers
-	route       func(m *Message) (*engine.Edit, error)
+	route       func(m *parking.Message) (*engine.Edit, error)
 	close       func()
 }
 
-func (w *way) edit(m *Message) (*engine.Edit, error) {
-	if m.Damage != nil {
-		return nil, m.Damage
+func (t *replayTarget) edit(m *parking.Message) (*engine.Edit, error) {
+	if m.Unrestorable != nil {
+		return nil, m.Unrestorable
 	}
-	return w.route(m)
+	return t.route(m)
 }
 
-func findWay(ctx context.Context, link config.Link, network amqp091.Network) (*way, error) {
-	if link.From.Kind == config.Stream {
-		return pastStream(link)
+func findTarget(ctx context.Context, link config.Link, network amqp091.Network) (*replayTarget, error) {
+	if plan.For(link).FromStream {
+		return destinationTarget(link)
 	}
-	queue := control.SourceQueue(link)
+	queue := plan.For(link).SourceQueue
 	into := config.Endpoint{Cluster: link.From.Cluster, VHost: link.From.VHost, Kind: config.Queue, Name: queue, Declare: config.DeclareNothing}
-	w := &way{
+	t := &replayTarget{
 		description: fmt.Sprintf("queue %q at %s", queue, link.From.Cluster.Name),
-		route:       func(*Message) (*engine.Edit, error) { return &engine.Edit{Route: engine.Route{Key: queue}}, nil },
-		close:       func() {},
+		route: func(*parking.Message) (*engine.Edit, error) {
+			return &engine.Edit{Route: engine.Route{Key: queue}}, nil
+		},
+		close: func() {},
 	}
 	// A link that only records the route in headers does without it, where the user may not make the exchange.
 	if routes := link.To.Kind == config.Exchange || link.Filter != ""; routes || plan.For(link).KeepsOriginalRoute() {
-		routed := *w
-		if err := routed.keepRouting(ctx, link, network); err == nil {
-			w, into.Kind, into.Name = &routed, config.Exchange, control.ReplayExchange(link.Name)
+		routed := *t
+		if err := routed.useReplayExchange(ctx, link, network); err == nil {
+			t, into.Kind, into.Name = &routed, config.Exchange, control.ReplayExchange(link.Name)
 		} else if routes {
 			return nil, err
 		}
 	}
 	// As between two exchanges, CC stays as it is on the way to the replay exchange, which ignores it.
-	w.link = config.NewLink(link.ID, config.Source{Endpoint: into}, config.Destination{Endpoint: into})
-	w.link.TrustUserID = true
-	return w, nil
+	t.link = config.NewLink(link.ID, config.Source{Endpoint: into}, config.Destination{Endpoint: into})
+	t.link.TrustUserID = true
+	return t, nil
 }
 
-// keepRouting is for a link that looks at how a message was published. The default exchange would
+// useReplayExchange is for a link that looks at how a message was published. The default exchange would
 // replace its key, and a header that the link took on trust would let any publisher choose a key or an
 // exchange that it may not use. So the messages go through an exchange that needs a permission of its own.
-func (w *way) keepRouting(ctx context.Context, link config.Link, network amqp091.Network) error {
-	exchange, queue := control.ReplayExchange(link.Name), control.SourceQueue(link)
-	w.route = func(m *Message) (*engine.Edit, error) {
+func (t *replayTarget) useReplayExchange(ctx context.Context, link config.Link, network amqp091.Network) error {
+	exchange, queue := control.ReplayExchange(link.Name), plan.For(link).SourceQueue
+	t.route = func(m *parking.Message) (*engine.Edit, error) {
 		return &engine.Edit{
 			Route:   engine.Route{Exchange: exchange, Key: m.Route.Key},
 			Headers: []engine.Header{{Name: control.ReplayedFromHeader, Value: m.Route.Exchange}},
@@ -81,26 +82,21 @@ func (w *way) keepRouting(ctx context.Context, link config.Link, network amqp091
 		}
 		return nil
 	}
-	w.close = func() {
-		_ = conn.Call(context.Background(), func(ch *amqp.Channel) error { return ch.ExchangeDelete(exchange, false, false) }) // one that is left does no harm
+	t.close = func() {
+		parking.DeleteReplayExchange(conn, exchange)
 		conn.Close()
 	}
-	if err := conn.Call(ctx, func(ch *amqp.Channel) error {
-		if err := ch.ExchangeDeclare(exchange, amqp.ExchangeFanout, true, true, false, false, amqp.Table{"x-internal-purpose": "wanbridge"}); err != nil {
-			return err
-		}
-		return ch.QueueBind(queue, "", exchange, false, nil)
-	}); err != nil {
-		w.close()
+	if err := parking.DeclareReplayExchange(ctx, conn, exchange, queue); err != nil {
+		t.close()
 		return fault.With(fmt.Errorf("bind queue %q to a new exchange %q: %w", queue, exchange, err),
 			"The queue must exist, and the user needs write permission on it and all three on the exchange.")
 	}
 	return nil
 }
 
-// pastStream does the link's work itself, and publishes to the destination. Appending to the source
+// destinationTarget does the link's work itself, and publishes to the destination. Appending to the source
 // would repeat the message for every other reader of the stream.
-func pastStream(link config.Link) (*way, error) {
+func destinationTarget(link config.Link) (*replayTarget, error) {
 	if len(link.To.Cluster.AMQP.Addresses) == 0 {
 		return nil, fault.With(errors.New("a stream link is replayed to its destination, over AMQP"), "Add a uri to the destination's cluster.")
 	}
@@ -108,24 +104,24 @@ func pastStream(link config.Link) (*way, error) {
 		return nil, fault.With(fmt.Errorf("the partitions of super stream %q at %s cannot be listed", link.To.Name, link.To.Cluster.Name),
 			"Run `wanbridge check --online` for the cause.")
 	}
-	inspector, err := inspect.New(plan.For(link).Inspection(), inspect.NewNames(slog.New(slog.DiscardHandler)), silent{})
+	inspector, err := inspect.New(plan.For(link).Inspection(), inspect.NewNames(slog.New(slog.DiscardHandler)), discardEvents{})
 	if err != nil {
 		return nil, err
 	}
-	w := &way{
+	t := &replayTarget{
 		link:        link,
 		description: fmt.Sprintf("%s %q at %s, and not into the source stream, whose other readers have had them", link.To.Kind, link.To.Name, link.To.Cluster.Name),
 		close:       func() {},
 	}
-	w.route = func(m *Message) (*engine.Edit, error) {
+	t.route = func(m *parking.Message) (*engine.Edit, error) {
 		if m.Reason == string(engine.ReasonUndecodable) {
 			return nil, errors.New("its body is the stream's entry as it was stored, which could not be decoded")
 		}
-		verdict := inspector.Inspect(restored{m}, w.brokers)
+		verdict := inspector.Inspect(m.ForEngine(), t.brokers)
 		if verdict.Edit == nil {
 			return nil, errors.New(verdict.Detail)
 		}
 		return verdict.Edit, nil
 	}
-	return w, nil
+	return t, nil
 }

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/plan"
@@ -32,8 +30,8 @@ func (p Place) connect(ctx context.Context, network amqp091.Network) (*amqp091.C
 	return network.Connector(p.Cluster, p.VHost, "", "prune").Connect(ctx)
 }
 
-// holds reports whether an endpoint is here, even if the file has two names for the cluster.
-func (p Place) holds(e config.Endpoint) bool {
+// contains reports whether an endpoint is here, even if the file has two names for the cluster.
+func (p Place) contains(e config.Endpoint) bool {
 	return e.Beside(config.Endpoint{Cluster: p.Cluster, VHost: p.VHost})
 }
 
@@ -41,7 +39,7 @@ func (p Place) holds(e config.Endpoint) bool {
 func (p Pruner) places() (places []Place) {
 	add := func(cluster config.Cluster, vhost string) {
 		e := config.Endpoint{Cluster: cluster, VHost: cmp.Or(p.VHost, vhost)}
-		known := slices.ContainsFunc(places, func(p Place) bool { return p.holds(e) })
+		known := slices.ContainsFunc(places, func(p Place) bool { return p.contains(e) })
 		if !known && cmp.Or(p.Cluster, cluster.Name) == cluster.Name {
 			places = append(places, Place{cluster, e.VHost})
 		}
@@ -57,8 +55,8 @@ func (p Pruner) places() (places []Place) {
 	return places
 }
 
-// survey returns the queues that go by the names, or with no names all that it recognizes.
-func (p Pruner) survey(ctx context.Context, names []string) (queues []Queue, err error) {
+// find returns the queues that match the names, or with no names all those of links and of Federation.
+func (p Pruner) find(ctx context.Context, names []string) (queues []Queue, err error) {
 	places := p.places()
 	if len(places) == 0 {
 		return nil, fmt.Errorf("--cluster %q names no cluster of the file", p.Cluster)
@@ -70,8 +68,8 @@ func (p Pruner) survey(ctx context.Context, names []string) (queues []Queue, err
 		})
 	}
 	for _, place := range places {
-		found, failure := p.look(ctx, place, names)
-		if failure != nil && p.closed(ctx, place) {
+		found, failure := p.findIn(ctx, place, names)
+		if failure != nil && p.isUnusedAndForbidden(ctx, place) {
 			p.Skipped(place)
 		} else if queues = append(queues, found...); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", place, failure))
@@ -80,9 +78,10 @@ func (p Pruner) survey(ctx context.Context, names []string) (queues []Queue, err
 	return queues, err
 }
 
-// closed reports whether a vhost is one that nothing asks for, and that the user cannot enter. A URI
+// isUnusedAndForbidden reports whether a vhost is one that no link reads from and no flag names,
+// and that the user cannot enter. A URI
 // with no path names the vhost /, even if every link gives another.
-func (p Pruner) closed(ctx context.Context, place Place) bool {
+func (p Pruner) isUnusedAndForbidden(ctx context.Context, place Place) bool {
 	if p.VHost != "" || p.isSource(place) {
 		return false
 	}
@@ -90,19 +89,19 @@ func (p Pruner) closed(ctx context.Context, place Place) bool {
 	if err == nil {
 		conn.Close()
 	}
-	return amqp091.Code(err) == amqp.NotAllowed
+	return amqp091.IsNotAllowed(err)
 }
 
 func (p Pruner) isSource(place Place) bool {
-	return slices.ContainsFunc(p.Config.Links, func(l config.Link) bool { return place.holds(l.From.Endpoint) })
+	return slices.ContainsFunc(p.Config.Links, func(l config.Link) bool { return place.contains(l.From.Endpoint) })
 }
 
-func (p Pruner) look(ctx context.Context, place Place, names []string) (found []Queue, err error) {
+func (p Pruner) findIn(ctx context.Context, place Place, names []string) (found []Queue, err error) {
 	candidates, err := p.candidates(ctx, place, names)
 	if err != nil || len(candidates) == 0 {
 		return nil, err
 	}
-	owned, err := p.owned(ctx, place)
+	queuesInFile, err := p.queuesInFile(ctx, place)
 	if err != nil {
 		return nil, err
 	}
@@ -113,24 +112,24 @@ func (p Pruner) look(ctx context.Context, place Place, names []string) (found []
 	defer conn.Close()
 	consumed := map[string]bool{} // by link: one with `ordered: false` may hold no lease
 	for _, q := range candidates {
-		inFile := owned[q.Name]
+		inFile := queuesInFile[q.Name]
 		if inFile && names == nil {
 			continue
 		}
-		if err := q.measure(ctx, conn); amqp091.Code(err) == amqp.NotFound {
+		if err := q.refresh(ctx, conn); amqp091.IsNotFound(err) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
 		switch {
 		case inFile:
-			q.kept = errInFile
+			q.inUse = errInFile
 		case consumed[q.Link]:
-			q.kept = errLeased
-		case q.Link != "" && errors.Is(q.kept, errConsumed):
+			q.inUse = errLeased
+		case q.Link != "" && errors.Is(q.inUse, errConsumed):
 			consumed[q.Link] = true
 		}
-		if names == nil || slices.ContainsFunc(names, q.goesBy) {
+		if names == nil || slices.ContainsFunc(names, q.matchesName) {
 			found = append(found, q)
 		}
 	}
@@ -140,21 +139,21 @@ func (p Pruner) look(ctx context.Context, place Place, names []string) (found []
 // candidates are in order of name, so a link's buffer comes before its other queues. AMQP cannot
 // list queues, but it can look for those that the names could mean.
 func (p Pruner) candidates(ctx context.Context, place Place, names []string) (queues []Queue, err error) {
-	listed := guess(names)
+	listed := possibleQueues(names)
 	if management.Available(place.Cluster) || names == nil {
 		api := management.New(p.Network.Dialer, place.Cluster)
 		defer api.Close()
 		if listed, err = api.DeclaredQueues(ctx, place.VHost); err != nil && !management.Available(place.Cluster) {
-			roster := p.roster(ctx, place)
-			if len(roster) == 0 {
+			rosterLinks := p.rosterLinks(ctx, place)
+			if len(rosterLinks) == 0 {
 				return nil, fault.With(err, "Add management: http://host:15672 to the cluster, or name the removed link.")
 			}
-			listed, err = guess(roster), nil
+			listed, err = possibleQueues(rosterLinks), nil
 		}
 	}
 	for _, declared := range listed {
-		if q, ok := recognize(place, declared.Name); ok && !declared.Exclusive {
-			q.classic = declared.Type == amqp.QueueTypeClassic
+		if q, ok := parseQueue(place, declared.Name); ok && !declared.Exclusive {
+			q.classic = declared.Type == amqp091.ClassicQueue
 			queues = append(queues, q)
 		}
 	}
@@ -162,18 +161,19 @@ func (p Pruner) candidates(ctx context.Context, place Place, names []string) (qu
 	return slices.CompactFunc(queues, func(a, b Queue) bool { return a.Name == b.Name }), err
 }
 
-// roster returns the names of the links that have left them in a vhost.
-func (p Pruner) roster(ctx context.Context, place Place) []string {
+// rosterLinks returns the link names in a vhost's roster queue.
+func (p Pruner) rosterLinks(ctx context.Context, place Place) []string {
 	conn, err := place.connect(ctx, p.Network)
 	if err != nil {
 		return nil
 	}
 	defer conn.Close()
-	roster, _ := orphan.ReadRoster(ctx, conn) // without one, the advice is the same whatever the cause
-	return slices.Collect(maps.Keys(roster))
+	rosterLinks, _ := orphan.ReadRoster(ctx, conn) // without one, the advice is the same whatever the cause
+	return slices.Collect(maps.Keys(rosterLinks))
 }
 
-func guess(names []string) (queues []management.Queue) {
+// possibleQueues returns the queues that the names of queues or links could mean.
+func possibleQueues(names []string) (queues []management.Queue) {
 	const maxName = 255 // a longer one would cost the connection
 	for _, name := range names {
 		link := name
@@ -193,12 +193,12 @@ func guess(names []string) (queues []management.Queue) {
 	return queues
 }
 
-// owned is the set of the queues of the file's links here, and of those that they consume. A buffer is
-// no longer a link's once that has changed its kind.
-func (p Pruner) owned(ctx context.Context, place Place) (map[string]bool, error) {
-	owned := map[string]bool{}
+// queuesInFile is the set of the queues of the file's links here, and of those that they consume. A link whose
+// source is no longer an exchange does not own its old buffer.
+func (p Pruner) queuesInFile(ctx context.Context, place Place) (map[string]bool, error) {
+	queuesInFile := map[string]bool{}
 	for _, link := range p.Config.Links {
-		if !place.holds(link.From.Endpoint) {
+		if !place.contains(link.From.Endpoint) {
 			continue
 		}
 		members, err := plan.Members(ctx, p.Config.Links, link, p.Network)
@@ -206,13 +206,14 @@ func (p Pruner) owned(ctx context.Context, place Place) (map[string]bool, error)
 			return nil, err
 		}
 		for _, member := range members {
-			owned[control.SourceQueue(member)] = true
+			resolved := plan.For(member)
+			queuesInFile[resolved.SourceQueue] = true
 			for _, q := range control.DurableQueues(member.Name) {
-				if member.From.Kind == config.Exchange || !q.Buffered {
-					owned[q.Name] = true
+				if resolved.Buffered || !q.Buffered {
+					queuesInFile[q.Name] = true
 				}
 			}
 		}
 	}
-	return owned, nil
+	return queuesInFile, nil
 }

@@ -1,5 +1,4 @@
-// Package parked lists, replays and purges the messages that a link could not deliver.
-package parked
+package parking
 
 import (
 	"cmp"
@@ -22,23 +21,23 @@ const annotationPrefix = "x-wanbridge-parked-"
 
 // Message is a parked message, as it was before it was parked.
 type Message struct {
-	Position int // in the parked queue, from 1
-	At       time.Time
-	Reason   string
-	Detail   string
-	Route    engine.Route
+	Position    int // in the parked queue, from 1
+	At          time.Time
+	Reason      string
+	Detail      string
+	Route       engine.Route
+	Redelivered bool
 	amqp.Publishing
-	// Damage says why the message cannot be restored. Its headers and body are then as the queue holds them.
-	Damage error
+	// Unrestorable says why the message cannot be restored. Its headers and body are then as the queue holds them.
+	Unrestorable error
 
 	tag          uint64
 	size         int
-	redelivered  bool
 	zeroPriority bool
 }
 
-// unpack undoes what parking did.
-func unpack(d *amqp.Delivery, label amqp091.Label, position int) *Message {
+// restore undoes what parking did.
+func restore(d *amqp.Delivery, info amqp091.DeliveryInfo, position int) *Message {
 	text := func(name string) string {
 		s, _ := d.Headers[name].(string)
 		return s
@@ -50,12 +49,12 @@ func unpack(d *amqp.Delivery, label amqp091.Label, position int) *Message {
 		Route:        engine.Route{Exchange: text(publish.ParkedExchangeHeader), Key: text(publish.ParkedKeyHeader)},
 		Publishing:   publish.FromDelivery(d),
 		tag:          d.DeliveryTag,
-		size:         label.Size,
-		redelivered:  d.Redelivered,
-		zeroPriority: label.ZeroPriority,
+		size:         info.Size,
+		Redelivered:  d.Redelivered,
+		zeroPriority: info.ZeroPriority,
 	}
 	m.At, _ = d.Headers[engine.ParkedAtHeader].(time.Time)
-	if m.Damage = cmp.Or(label.Undecodable, checkFormat(d.Headers[publish.ParkedFormatHeader])); m.Damage != nil {
+	if m.Unrestorable = cmp.Or(info.Undecodable, checkFormat(d.Headers[publish.ParkedFormatHeader])); m.Unrestorable != nil {
 		return m
 	}
 
@@ -63,7 +62,7 @@ func unpack(d *amqp.Delivery, label amqp091.Label, position int) *Message {
 	if length, inBody := d.Headers[publish.ParkedHeaderBytesHeader]; inBody {
 		own, body, err := splitBody(d.Body, length)
 		if err != nil {
-			m.Damage = fmt.Errorf("its headers are kept at the start of its body, and cannot be restored: %w", err)
+			m.Unrestorable = fmt.Errorf("its headers are kept at the start of its body, and cannot be restored: %w", err)
 			return m
 		}
 		maps.Copy(own, headers)
@@ -101,7 +100,9 @@ func splitBody(whole []byte, length any) (headers amqp.Table, body []byte, err e
 	return headers, whole[n:], err
 }
 
-// restored is a Message as an engine.Message.
+// ForEngine returns the message in the form that an inspector or a publisher takes.
+func (m *Message) ForEngine() engine.Message { return restored{m} }
+
 type restored struct{ m *Message }
 
 func (r restored) Size() int                            { return r.m.size }

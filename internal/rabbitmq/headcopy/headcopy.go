@@ -1,0 +1,142 @@
+// Package headcopy keeps a copy of the oldest message of a queue that `wanbridge move` has failed to empty.
+// A quorum queue discards a message that it has delivered too often, so later moves try the destination
+// with the copy, and leave the source alone until that works.
+package headcopy
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
+	"github.com/wanbridge/wanbridge/loopguard"
+)
+
+// How long a copy outlasts the last move. Its original may be gone by then, unnoticed, so only one
+// whose original cannot bear more deliveries is kept for long.
+const (
+	Life     = time.Hour
+	LongLife = 7 * 24 * time.Hour
+)
+
+// Copy is a copy of the oldest message of a source, as an engine.Message.
+type Copy struct {
+	publishing amqp.Publishing
+	route      engine.Route
+	Depth      int // of the source; a lower one means that the original has probably been taken
+}
+
+// New copies a message of a source that has the given depth.
+func New(m engine.Message, depth int) *Copy {
+	publishing, _ := m.Publishing() // a delivery from a queue has this form already
+	headers := amqp.Table{}
+	maps.Copy(headers, publishing.Headers)
+	maps.DeleteFunc(headers, func(name string, _ any) bool { return publish.IsDeliveryHeader(name) })
+	publishing.Headers = headers
+	return &Copy{publishing, m.Route(), depth}
+}
+
+func (c *Copy) Size() int                            { return len(c.publishing.Body) }
+func (c *Copy) Route() engine.Route                  { return c.route }
+func (c *Copy) Header(name string) any               { return c.publishing.Headers[name] }
+func (c *Copy) Checksum() loopguard.Checksum         { return amqp10.Checksum(&c.publishing) }
+func (c *Copy) Publishing() (amqp.Publishing, error) { return c.publishing, nil }
+
+// IsCopyOf reports whether m is the original.
+func (c *Copy) IsCopyOf(m engine.Message) bool {
+	return reflect.DeepEqual(c, New(m, c.Depth))
+}
+
+// Store is the classic queue, which counts no deliveries, that holds a source's copy.
+type Store struct {
+	connector *amqp091.Connector
+	Queue     string
+}
+
+// NewStore returns the store for a source queue.
+func NewStore(connector *amqp091.Connector, source string) Store {
+	sum := sha256.Sum256([]byte(source))
+	return Store{connector, fmt.Sprintf("%s@move.%x", control.Prefix, sum[:8])}
+}
+
+// Load returns the copy, or nil if there is none that can be read.
+func (s Store) Load(ctx context.Context, conn *amqp091.Conn) *Copy {
+	var d amqp.Delivery
+	if conn.Call(ctx, func(ch *amqp.Channel) (err error) {
+		var found bool
+		if d, found, err = ch.Get(s.Queue, false); !found {
+			return err
+		}
+		return d.Nack(false, true)
+	}) != nil {
+		return nil
+	}
+	length, _ := d.Headers["header-bytes"].(int64)
+	if length <= 0 || length > int64(len(d.Body)) {
+		return nil
+	}
+	headers, err := amqp091.ParseTable(d.Body[:length])
+	if err != nil {
+		return nil
+	}
+	depth, _ := d.Headers["depth"].(int64)
+	c := &Copy{publishing: publish.FromDelivery(&d), Depth: int(depth)}
+	c.publishing.Headers, c.publishing.Body = headers, d.Body[length:]
+	c.route.Exchange, _ = d.Headers["exchange"].(string)
+	c.route.Key, _ = d.Headers["routing-key"].(string)
+	return c
+}
+
+// Save replaces the copy. Its headers go in the body, where no CC can route it elsewhere. Its user id
+// stays where the broker checks it, or anyone who may write to the queue could have one passed on as valid.
+func (s Store) Save(c *Copy, life time.Duration) error {
+	headers, stored := amqp091.AppendTable(nil, c.publishing.Headers), c.publishing
+	stored.Body = slices.Concat(headers, stored.Body)
+	stored.Headers = amqp.Table{
+		"header-bytes": int64(len(headers)), "depth": int64(c.Depth), "exchange": c.route.Exchange, "routing-key": c.route.Key,
+	}
+	return s.replace(func(ch *amqp.Channel) error {
+		if _, err := ch.QueueDeclare(s.Queue, true, false, false, false, amqp.Table{
+			amqp.QueueTypeArg: amqp.QueueTypeClassic, amqp.QueueTTLArg: life.Milliseconds(), "x-internal-purpose": "wanbridge",
+		}); err != nil {
+			return err
+		}
+		return amqp091.PublishAndConfirm(ch, "", s.Queue, stored)
+	})
+}
+
+// Discard deletes the copy, with its queue.
+func (s Store) Discard() error { return s.replace(func(*amqp.Channel) error { return nil }) }
+
+// replace deletes the queue, and then calls fill. It has a connection of its own, which an alarm would
+// freeze, and ignores an interruption, which is when it is needed.
+func (s Store) replace(fill func(*amqp.Channel) error) error {
+	const timeout = 5 * time.Second
+	ctx, cancel := context.WithTimeoutCause(context.Background(), timeout, errors.New("the broker has an alarm, or does not answer"))
+	defer cancel()
+	conn, err := s.connector.Connect(ctx)
+	if err == nil {
+		defer conn.Close()
+		err = conn.Call(ctx, func(ch *amqp.Channel) error {
+			if _, err := ch.QueueDelete(s.Queue, false, false, false); err != nil {
+				return err
+			}
+			return fill(ch)
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("write queue %q: %w", s.Queue, err)
+	}
+	return nil
+}
