@@ -33,10 +33,11 @@ func (t *replayTarget) edit(m *parking.Message) (*engine.Edit, error) {
 }
 
 func findTarget(ctx context.Context, link config.Link, network amqp091.Network) (*replayTarget, error) {
-	if plan.For(link).FromStream {
+	p := plan.For(link)
+	if p.FromStream {
 		return destinationTarget(link)
 	}
-	queue := plan.For(link).SourceQueue
+	queue := p.SourceQueue
 	into := config.Endpoint{Cluster: link.From.Cluster, VHost: link.From.VHost, Kind: config.Queue, Name: queue, Declare: config.DeclareNothing}
 	t := &replayTarget{
 		description: fmt.Sprintf("queue %q at %s", queue, link.From.Cluster.Name),
@@ -45,8 +46,8 @@ func findTarget(ctx context.Context, link config.Link, network amqp091.Network) 
 		},
 		close: func() {},
 	}
-	// A link that only records the route in headers does without it, where the user may not make the exchange.
-	if routes := link.To.Kind == config.Exchange || link.Filter != ""; routes || plan.For(link).KeepsOriginalRoute() {
+	// A link that only records the route in headers can do without the replay exchange, if the user may not declare it.
+	if routes := link.To.Kind == config.Exchange || link.Filter != ""; routes || p.KeepsOriginalRoute() {
 		routed := *t
 		if err := routed.useReplayExchange(ctx, link, network); err == nil {
 			t, into.Kind, into.Name = &routed, config.Exchange, control.ReplayExchange(link.Name)

@@ -45,22 +45,22 @@ type Need struct {
 	Queues []string // all are declared, and those refused make one finding
 	Bind   *Binding // Name is bound for it
 
-	Lack     string // completes "the user lacks"; a check does not try a need without it
-	Optional bool   // messages flow without it
+	Description string // completes "the user lacks"; a check does not try a need without it
+	Optional    bool   // messages flow without it
 }
 
 // Binding is an exchange and a key.
 type Binding struct{ Exchange, Key string }
 
-func (n Need) lack(format string, args ...any) Need {
-	n.Lack = fmt.Sprintf(format, args...)
+func (n Need) described(format string, args ...any) Need {
+	n.Description = fmt.Sprintf(format, args...)
 	return n
 }
 
 // checkedIf keeps a need from being tried where the broker, as it is now, does not call for it.
 func (n Need) checkedIf(applies bool) Need {
 	if !applies {
-		n.Lack = ""
+		n.Description = ""
 	}
 	return n
 }
@@ -75,18 +75,18 @@ func Source(link config.Link, missing map[string]bool) []Need {
 	}
 	if declares && !management.Available(link.From.Cluster) {
 		needs = append(needs, Need{Access: Configure | Read, Name: control.RosterQueue, Optional: true}.
-			lack("configure or read permission on queue %q, by which an abandoned buffer is found without `management`", control.RosterQueue).checkedIf(p.Buffered))
+			described("configure or read permission on queue %q, by which an abandoned buffer is found without `management`", control.RosterQueue).checkedIf(p.Buffered))
 	}
 	if marker := control.DemandMarkerQueue(p.SourceQueue); declares && link.OnDemand {
 		needs = append(needs, Need{Access: Configure | Read, Scope: DemandMarkers, Name: marker, Optional: true}.
-			lack("configure or read permission on queue %q, without which other links take this one for demand", marker))
+			described("configure or read permission on queue %q, without which other links take this one for demand", marker))
 	}
 	parked, pause := control.ParkedQueue(link.Name), control.PauseQueue(link.Name)
 	return append(needs,
-		Need{Access: Read, Scope: Own, Name: parked, Optional: true}.lack("read permission on queue %q, for `wanbridge parked`", parked).checkedIf(!missing[parked]),
-		Need{Access: Read, Scope: Own, Name: pause, Optional: true}.lack("read permission on queue %q, for `wanbridge resume`", pause).checkedIf(!missing[pause]),
+		Need{Access: Read, Scope: Own, Name: parked, Optional: true}.described("read permission on queue %q, for `wanbridge parked`", parked).checkedIf(!missing[parked]),
+		Need{Access: Read, Scope: Own, Name: pause, Optional: true}.described("read permission on queue %q, for `wanbridge resume`", pause).checkedIf(!missing[pause]),
 		// Records are written through the default exchange too.
-		Need{Access: Write, Optional: true}.lack("write permission on amq.default, for parking and pausing").checkedIf(!missing[parked] || !missing[pause]))
+		Need{Access: Write, Optional: true}.described("write permission on amq.default, for parking and pausing").checkedIf(!missing[parked] || !missing[pause]))
 }
 
 // consuming returns the needs for taking messages from the source queue, exchange or stream.
@@ -94,7 +94,7 @@ func consuming(p plan.Plan, missing map[string]bool) (needs []Need) {
 	link, queue := p.Link, p.SourceQueue
 	declares := link.From.Declare != config.DeclareNothing
 	declaresSource := link.From.Declare == config.DeclareMissing && !p.Expands
-	consume := Need{Access: Read, Scope: Endpoint, Name: queue}.lack("read permission on queue %q", queue)
+	consume := Need{Access: Read, Scope: Endpoint, Name: queue}.described("read permission on queue %q", queue)
 	switch {
 	case p.FromStream:
 		// Write stores the position before RabbitMQ 3.13, and finds a super stream's keys from 4.2.9.
@@ -108,9 +108,9 @@ func consuming(p plan.Plan, missing map[string]bool) (needs []Need) {
 	}
 	if declaresSource {
 		needs = append(deadLettering(link.From.Arguments), Need{Access: Configure, Scope: Endpoint, Name: queue}.
-			lack("configure permission on queue %q, which is missing", queue).checkedIf(missing[queue]))
+			described("configure permission on queue %q, which is missing", queue).checkedIf(missing[queue]))
 	}
-	if declares && (link.To.Kind == config.Exchange || link.Filter != "" || plan.For(link).KeepsOriginalRoute()) {
+	if declares && (link.To.Kind == config.Exchange || link.Filter != "" || p.KeepsOriginalRoute()) {
 		needs = append(needs, Need{Access: Write, Scope: Endpoint}) // to bind it to the replay exchange
 	}
 	return append(needs, consume)
@@ -125,11 +125,11 @@ func buffering(link config.Link) (needs []Need) {
 	}
 	for _, b := range bindings {
 		needs = append(needs, Need{Access: Write, Scope: Own, Name: buffer, Bind: &Binding{exchange, b.Key}, Optional: link.From.FollowBindings}.
-			lack("one of write permission on queue %q, and read permission on exchange %q and its topic %q", buffer, exchange, b.Key))
+			described("one of write permission on queue %q, and read permission on exchange %q and its topic %q", buffer, exchange, b.Key))
 	}
-	needs = append(needs, Need{Access: Read, Scope: Own, Name: record, Optional: true}.lack("read permission on queue %q, for removing old bindings", record))
+	needs = append(needs, Need{Access: Read, Scope: Own, Name: record, Optional: true}.described("read permission on queue %q, for removing old bindings", record))
 	for _, n := range deadLettering(control.BufferArguments(link)) {
-		needs = append(needs, n.lack("write permission on the dead-letter exchange %q", n.Name).checkedIf(n.Name != ""))
+		needs = append(needs, n.described("write permission on the dead-letter exchange %q", n.Name).checkedIf(n.Name != ""))
 	}
 	return needs
 }
@@ -150,12 +150,12 @@ func renaming(p plan.Plan) (needs []Need) {
 		// Permissions go by name alone, so a queue's probe serves for an exchange.
 		for _, b := range [][2]string{{buffer, exchange}, {exchange, link.From.Name}, {alternate, alternate}} {
 			needs = append(needs, Need{Access: Write, Scope: Own, Name: b[0], Bind: &Binding{b[1], "#"}}.
-				lack("write permission on %q or read permission on %q, for moving the former buffer's bindings", b[0], b[1]))
+				described("write permission on %q or read permission on %q, for moving the former buffer's bindings", b[0], b[1]))
 		}
 	}
 	needs = append(needs, declareOwn(declared))
 	for _, queue := range read {
-		needs = append(needs, Need{Access: Read, Scope: Own, Name: queue}.lack("read permission on queue %q, for taking over from the former name", queue))
+		needs = append(needs, Need{Access: Read, Scope: Own, Name: queue}.described("read permission on queue %q, for taking over from the former name", queue))
 	}
 	return needs
 }
@@ -163,13 +163,13 @@ func renaming(p plan.Plan) (needs []Need) {
 // Destination returns the needs at a link's destination. Missing is as for Source.
 func Destination(link config.Link, missing map[string]bool) (needs []Need) {
 	to := link.To
-	publish := Need{Access: Write}.lack("write permission on amq.default, by which a queue is reached")
+	publish := Need{Access: Write}.described("write permission on amq.default, by which a queue is reached")
 	switch {
 	case to.KeepExchange:
 		publish = Need{Access: Write, Scope: AnyExchange} // each message names its own
 	case to.Kind == config.Exchange:
 		if publish.Scope, publish.Name = Endpoint, to.Name; to.Name != "" {
-			publish = publish.lack("write permission on exchange %q, or that is internal", to.Name)
+			publish = publish.described("write permission on exchange %q, or that is internal", to.Name)
 		}
 	case plan.For(link).Mirror:
 		needs, publish = []Need{onStream(DeclaresDestination(link))}, Need{Access: Write} // to replay parked messages
@@ -178,7 +178,7 @@ func Destination(link config.Link, missing map[string]bool) (needs []Need) {
 			needs = append(needs, Need{Access: Read, Scope: Endpoint})
 		}
 		needs = append(needs, Need{Access: Configure, Scope: Endpoint, Name: to.Name}.
-			lack("configure permission on %s %q, which is missing", to.Kind, to.Name).checkedIf(missing[to.Name]))
+			described("configure permission on %s %q, which is missing", to.Kind, to.Name).checkedIf(missing[to.Name]))
 	default:
 		// From RabbitMQ 4.2.7 a look at a queue takes some permission on it, and write is the least.
 		needs = []Need{{Access: Write, Scope: Endpoint}}
@@ -195,7 +195,7 @@ func DeclaresDestination(link config.Link) bool {
 }
 
 func declareOwn(queues []string) Need {
-	return Need{Access: Configure, Scope: Own, Queues: queues, Lack: "configure permission on"}
+	return Need{Access: Configure, Scope: Own, Queues: queues, Description: "configure permission on"}
 }
 
 func onStream(declares bool) Need {

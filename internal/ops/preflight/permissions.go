@@ -17,15 +17,15 @@ func (e *linkEnd) checkPermissions(ctx context.Context, needs []permission.Need)
 	unbindable := map[string]bool{} // a queue that cannot be bound is one finding, however many keys it has
 	for _, need := range needs {
 		switch {
-		case need.Lack == "":
+		case need.Description == "":
 		case need.Queues != nil:
 			e.checkDeclares(ctx, need)
 		case need.Bind == nil:
-			e.add(e.lacks(e.probe(ctx, need), need.Lack), need.Optional)
+			e.add(e.lacks(e.probe(ctx, need), need.Description), need.Optional)
 		case !unbindable[need.Name]:
 			err := probe.CheckBind(ctx, e.conn, need.Name, need.Bind.Exchange, need.Bind.Key)
 			unbindable[need.Name] = err != nil
-			e.add(e.lacks(err, need.Lack), need.Optional)
+			e.add(e.lacks(err, need.Description), need.Optional)
 		}
 	}
 }
@@ -56,7 +56,7 @@ func (e *linkEnd) checkDeclares(ctx context.Context, need permission.Need) {
 		}
 	}
 	if denied != nil {
-		e.fail(fault.With(e.lacks(probe.ErrDenied, need.Lack+" "+strings.Join(denied, ", ")), e.setupRemedy()+", or set `declare: false` under `from`."))
+		e.fail(fault.With(e.lacks(probe.ErrDenied, need.Description+" "+strings.Join(denied, ", ")), e.setupRemedy()+", or set `declare: false` under `from`."))
 	}
 }
 
