@@ -75,7 +75,7 @@ func (a *assembly) streamOptions() stream.Options {
 		}
 		return links
 	}
-	return stream.Options{Link: a.plan.Link, Network: a.site.Network, Control: a.queues, Journal: a.spec.Log, Links: known}
+	return stream.Options{Link: a.plan.Link, Network: a.site.Network, Control: a.queues, Reporter: a.spec.Log, Links: known}
 }
 
 func (a *assembly) amqpDestination() engine.Destination {

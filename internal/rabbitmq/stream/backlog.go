@@ -88,7 +88,7 @@ func (w *backlogWatcher) backlog(ctx context.Context, f *feed) (ready int, oldes
 // bounds returns the stream's first offset and the one after its last message. A broker says only where
 // its newest chunk starts, which will do while the stream is growing. Once it is not, that chunk is read.
 func (w *backlogWatcher) bounds(ctx context.Context) (first, end uint64, err error) {
-	if !w.conn.Broker.AtLeast(3, 11) {
+	if !w.conn.Broker.Version.AtLeast(3, 11) {
 		last, _, err := w.conn.Peek(ctx, w.source.endpoint.Name, streamwire.Last)
 		return 0, last.End, err
 	}

@@ -80,7 +80,7 @@ func (e *endpoint) inspect(ctx context.Context, superStream bool, r role, loadID
 	}
 	found.sourceID, err = loadID(offsetStore{conn, e.Name})
 	// Before 3.13 a source needs write permission too, to store an offset.
-	if unlessCreatable(err) != nil || r != publishing && conn.Broker.AtLeast(3, 13) {
+	if unlessCreatable(err) != nil || r != publishing && conn.Broker.Version.AtLeast(3, 13) {
 		return found, unlessCreatable(e.explain("read", err))
 	}
 	_, err = conn.DeclarePublisher(ctx, e.Name, "", nil)

@@ -113,7 +113,7 @@ func (w *Forwarder) checkFormerLinks(ctx context.Context, f *feed, place string)
 			f.sentBelow = max(f.sentBelow, record.sentBelow)
 		case !record.hasTarget && !s.inFile(former.owner) && record.sentBelow > f.position().start:
 			f.sentBelow = max(f.sentBelow, record.sentBelow)
-			s.journal.Notice(fmt.Sprintf("a link named %q sent %s up to offset %d to a queue or an exchange of which there is no record. "+
+			s.reporter.Notice(fmt.Sprintf("a link named %q sent %s up to offset %d to a queue or an exchange of which there is no record. "+
 				"It may be this one, so those messages are marked as resent; renamed_from avoids sending them", former.owner, s.endpoint, record.sentBelow))
 		}
 	}

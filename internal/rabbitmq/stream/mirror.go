@@ -15,7 +15,7 @@ import (
 // it has seen. The two ends are one thing because what the destination holds decides where the source is read.
 type Mirror struct {
 	link     config.Link
-	journal  engine.Reporter
+	reporter engine.Reporter
 	source   *source
 	from, to *endpoint
 }
@@ -23,8 +23,8 @@ type Mirror struct {
 // NewMirror returns the ends of a link from a stream to a stream.
 func NewMirror(o Options) *Mirror {
 	s, to := newSource(o, true), destinationEndpoint(o.Link, o.Network)
-	to.template = &template{o.Link.From.Endpoint, o.Journal.Notice}
-	return &Mirror{link: o.Link, journal: o.Journal, source: s, from: s.endpoint, to: to}
+	to.template = &template{o.Link.From.Endpoint, o.Reporter.Notice}
+	return &Mirror{link: o.Link, reporter: o.Reporter, source: s, from: s.endpoint, to: to}
 }
 
 // Ends returns what the engine runs.
@@ -71,11 +71,11 @@ func (m *Mirror) reconcile(ctx context.Context, destination offsetStore, f *feed
 	}
 	switch found {
 	case emptied:
-		m.journal.Notice(fmt.Sprintf("%s has none of the messages that were copied before, so it is filled again from from.start", m.to))
+		m.reporter.Notice(fmt.Sprintf("%s has none of the messages that were copied before, so it is filled again from from.start", m.to))
 	case truncated:
-		m.journal.Notice(fmt.Sprintf("%s lost messages that it had confirmed, so they are copied again from offset %d", m.to, state.lastID))
+		m.reporter.Notice(fmt.Sprintf("%s lost messages that it had confirmed, so they are copied again from offset %d", m.to, state.lastID))
 	case forgotProducer:
-		m.journal.Gap(fmt.Sprintf("%s has forgotten this link's last id, as a stream with over 255 named producers does; "+
+		m.reporter.Gap(fmt.Sprintf("%s has forgotten this link's last id, as a stream with over 255 named producers does; "+
 			"the link carries on from its own position", m.to), 0)
 	case intact:
 	}

@@ -38,7 +38,7 @@ func (s *source) checkOriginQueue(ctx context.Context, conn *amqp091.Conn, now s
 		return err
 	}
 	if expired && !at.scanned && !accepts(s.link, now) {
-		s.journal.Gap(fmt.Sprintf("queue %q was deleted, as by a policy's `expires`, and the stream holds no position of the link's: "+
+		s.reporter.Gap(fmt.Sprintf("queue %q was deleted, as by a policy's `expires`, and the stream holds no position of the link's: "+
 			"if the stream was recreated meanwhile, what the link had not read of the old one is lost", name), 0)
 	}
 	if err := s.declareOriginQueue(ctx, conn, name, now); err != nil {

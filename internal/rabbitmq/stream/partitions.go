@@ -110,7 +110,7 @@ func (e *endpoint) ensurePartitions(ctx context.Context, sourceKeys func() ([]st
 	if !errors.Is(err, streamwire.ErrNoStream) || e.arguments == nil {
 		return partitions, err
 	}
-	if !conn.Broker.AtLeast(3, 13) {
+	if !conn.Broker.Version.AtLeast(3, 13) {
 		return nil, fault.With(err, "Create it with rabbitmq-streams add_super_stream: a broker before 3.13 cannot be asked to.")
 	}
 	keys, err := sourceKeys()

@@ -11,6 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wake"
+	"github.com/wanbridge/wanbridge/internal/wire"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 	"github.com/wanbridge/wanbridge/loopguard"
@@ -124,7 +125,7 @@ func (p *publisher) add(m *streamMessage, edit *engine.Edit) error {
 	patch := p.patches[edit]
 	if patch == nil {
 		var err error
-		if patch, err = newPatch(edit, p.conn.Broker); err != nil {
+		if patch, err = newPatch(edit, p.conn.Broker.Version); err != nil {
 			return err
 		}
 		if len(p.patches) == maxPatches {
@@ -147,7 +148,7 @@ func (p *publisher) filterValue(m *streamMessage, edit *engine.Edit) string {
 	return m.content.Text(p.filter)
 }
 
-func newPatch(edit *engine.Edit, to streamwire.Broker) (*amqp10.Patch, error) {
+func newPatch(edit *engine.Edit, to wire.Version) (*amqp10.Patch, error) {
 	patch := &amqp10.Patch{}
 	for _, header := range edit.Headers {
 		var err error

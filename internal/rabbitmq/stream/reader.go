@@ -104,7 +104,7 @@ func (r *reader) credit() (chunks int) {
 func (r *reader) deliver(ctx context.Context, chunk streamwire.Chunk) (err error) {
 	f, from := r.feed, r.feed.source.endpoint
 	if chunk.First > f.next {
-		f.source.journal.Gap(fmt.Sprintf("retention removed offsets %d to %d of %s before they were read", f.next, chunk.First-1, from), int64(chunk.First-f.next))
+		f.source.reporter.Gap(fmt.Sprintf("retention removed offsets %d to %d of %s before they were read", f.next, chunk.First-1, from), int64(chunk.First-f.next))
 		f.change(func() { f.next, f.unsaved = chunk.First, true })
 	}
 	if chunk.HasMessages() {

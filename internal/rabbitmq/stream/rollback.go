@@ -25,7 +25,7 @@ func (m *Mirror) checkRollback(ctx context.Context, f *feed, lastID uint64) erro
 		return m.from.explain("check the last message that was copied from", err)
 	}
 	rolledBack := fmt.Errorf("%s %s offset %d, which was copied from it, so it counts as a new stream", m.from, evidence, lastID-1)
-	m.journal.Gap(rolledBack.Error(), 0)
+	m.reporter.Gap(rolledBack.Error(), 0)
 	defer f.end(rolledBack)
 	offsets.send(idStatusName(f.stored.key.id), idRevoked)
 	_, err = offsets.createKey(ctx, ownName(m.link))

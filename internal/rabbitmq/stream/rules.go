@@ -24,7 +24,7 @@ func rulesDigest(link config.Link, from, to streamwire.Broker) uint64 {
 	if err != nil || strings.Contains(link.Filter, "now") {
 		return 0
 	}
-	return digest(string(settings), build.Version(), from.Cluster, to.Cluster, to.Version, strconv.Itoa(to.MaxFrame))
+	return digest(string(settings), build.Version(), from.Cluster, to.Cluster, string(to.Version), strconv.Itoa(to.MaxFrame))
 }
 
 // checkRules stores the rules before anything is published under them. If they have changed, it returns
@@ -36,7 +36,7 @@ func (m *Mirror) checkRules(ctx context.Context, to streamwire.Broker, f *feed, 
 			return nil, err
 		}
 		if copies.seenFrom > copies.first+1 {
-			m.journal.Gap(fmt.Sprintf("%s cannot show which messages of offsets %d to %d were left out while they waited to be parked",
+			m.reporter.Gap(fmt.Sprintf("%s cannot show which messages of offsets %d to %d were left out while they waited to be parked",
 				m.to, scan, copies.seenFrom-1), 0)
 		}
 	}

@@ -1,3 +1,6 @@
+// Package stream reads a stream for a link, over RabbitMQ's stream protocol. A Mirror copies it into another
+// stream exactly once, and a Forwarder sends it to a queue or an exchange at least once. Both keep the link's
+// position in the source stream, as stored offsets; names.go lists them.
 package stream
 
 import (
@@ -11,12 +14,30 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
+// Link is a link of the file, with what its plan has decided about its ends.
+type Link struct {
+	Config      config.Link
+	Partitioned bool // the source is a super stream
+	Mirrored    bool // the source is copied into a stream, or partition by partition into a super stream
+}
+
+// Options are what a Mirror or a Forwarder is made of.
+type Options struct {
+	Link     config.Link
+	Network  amqp091.Network
+	Control  *control.ControlQueues // the lease and the link's other queues, which the stream protocol cannot reach
+	Reporter engine.Reporter
+	// Links returns the links of the file and those that run, as they are now. They tell a link that
+	// was renamed from one that shares this one's ends.
+	Links func() []Link
+}
+
 // source is the end of a Mirror or a Forwarder that reads the stream.
 type source struct {
 	link     config.Link
 	endpoint *endpoint
 	control  *control.ControlQueues
-	journal  engine.Reporter
+	reporter engine.Reporter
 	links    func() []Link
 	// deduplicated says that the destination is a stream, which knows what it has. For any other the source
 	// keeps an origin queue, and records how far it may have sent.
@@ -27,7 +48,7 @@ type source struct {
 }
 
 func newSource(o Options, deduplicated bool) *source {
-	return &source{link: o.Link, endpoint: sourceEndpoint(o.Link, o.Network), control: o.Control, journal: o.Journal, links: o.Links, deduplicated: deduplicated}
+	return &source{link: o.Link, endpoint: sourceEndpoint(o.Link, o.Network), control: o.Control, reporter: o.Reporter, links: o.Links, deduplicated: deduplicated}
 }
 
 // Open takes the lease and reads the link's position.

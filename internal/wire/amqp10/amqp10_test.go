@@ -12,7 +12,6 @@ import (
 	streamamqp "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 )
 
 func unhex(spaced string) []byte {
@@ -145,7 +144,7 @@ func TestPatchIsReadByTheClientLibrary(t *testing.T) {
 	must(t, patch.SetHeader("gone", nil))
 	must(t, patch.SetHeader("added", "\xff"))
 	must(t, patch.SetHeader("table", amqp.Table{}))
-	must(t, patch.SetProperties(config.Properties{MessageID: new("new"), Expiration: new("50")}, streamwire.Broker{Version: "4.2.5"}))
+	must(t, patch.SetProperties(config.Properties{MessageID: new("new"), Expiration: new("50")}, "4.2.5"))
 
 	patched := patch.Append(nil, mustParse(t, raw))
 	var got streamamqp.Message

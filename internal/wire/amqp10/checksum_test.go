@@ -7,7 +7,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
@@ -72,7 +71,7 @@ func TestAPatchEndsTheTrailInTheChecksumOfWhatItWrites(t *testing.T) {
 	for _, set := range []config.Properties{{}, {MessageID: new("set")}, {AppID: new("set")}} {
 		var patch Patch
 		must(t, patch.SetTrail(loopguard.NoHops))
-		must(t, patch.SetProperties(set, streamwire.Broker{Version: "4.2.5"}))
+		must(t, patch.SetProperties(set, "4.2.5"))
 		for name, forms := range sameMessages {
 			once := mustParse(t, patch.Append(nil, mustParse(t, unhex(forms.stored[0]))))
 			twice := mustParse(t, patch.Append(nil, once))

@@ -8,15 +8,11 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
-// Version is that of the broker that stores a message.
-type Version interface {
-	AtLeast(major, minor int) bool
-}
-
 // SetProperties sets AMQP 0-9-1 properties in the places where a version of RabbitMQ reads them.
-func (p *Patch) SetProperties(set config.Properties, broker Version) error {
+func (p *Patch) SetProperties(set config.Properties, broker wire.Version) error {
 	address := unchanged[string]
 	if broker.AtLeast(4, 2) {
 		address = func(queue string) any { return queuePrefix + url.PathEscape(queue) }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"net"
 	"sync/atomic"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/build"
+	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
 // handshakeTimeout outlasts the three seconds that a broker waits before it refuses a login.
@@ -35,16 +35,9 @@ type Options struct {
 // Broker is the node at the other end of a connection.
 type Broker struct {
 	Cluster  string
-	Version  string
+	Version  wire.Version
 	Node     string // the host and port that it advertises: its name in a Topology, never an address to dial
 	MaxFrame int
-}
-
-// AtLeast compares the broker's version.
-func (b Broker) AtLeast(major, minor int) bool {
-	var have [2]int
-	_, _ = fmt.Sscanf(b.Version, "%d.%d", &have[0], &have[1]) // an unreadable version is an old one
-	return have[0] > major || have[0] == major && have[1] >= minor
 }
 
 // Open logs in. It owns the socket, whether or not it succeeds; the context bounds only the login.
@@ -71,7 +64,7 @@ func (c *Conn) exchangeProperties(ctx context.Context) error {
 		return err
 	}
 	properties := answer.table()
-	c.Broker.Cluster, c.Broker.Version = properties["cluster_name"], properties["version"]
+	c.Broker.Cluster, c.Broker.Version = properties["cluster_name"], wire.Version(properties["version"])
 	return answer.err
 }
 

@@ -41,8 +41,8 @@ func (c *Conn) DeclarePublisher(ctx context.Context, stream, name string, confir
 // takesFilters reports whether the broker accepts version 2 of the publish command. On 3.13 that depends
 // on a feature flag, and the broker closes the connection if it is off.
 func (c *Conn) takesFilters(ctx context.Context) (bool, error) {
-	if !c.Broker.AtLeast(3, 13) || c.Broker.AtLeast(4, 0) {
-		return c.Broker.AtLeast(4, 0), nil
+	if !c.Broker.Version.AtLeast(3, 13) || c.Broker.Version.AtLeast(4, 0) {
+		return c.Broker.Version.AtLeast(4, 0), nil
 	}
 	answer, err := c.callOK(ctx, request(cmdVersions).u32(1).u16(uint16(cmdPublish)).u16(1).u16(2))
 	if err != nil {
