@@ -155,17 +155,9 @@ func (d *Destination) reportDeleted(consequence string) {
 
 func (d *Destination) arguments() amqp.Table {
 	arguments := amqp.Table{}
-	if retention := d.to.Retention; d.options.ToStream {
+	if d.options.ToStream {
+		arguments = amqp091.RetentionArguments(d.to.Retention)
 		arguments[amqp.QueueTypeArg] = amqp.QueueTypeStream
-		if retention.MaxAge > 0 {
-			arguments[amqp.StreamMaxAgeArg] = fmt.Sprintf("%.0fs", retention.MaxAge.Seconds())
-		}
-		if retention.MaxBytes > 0 {
-			arguments[amqp.StreamMaxLenBytesArg] = retention.MaxBytes
-		}
-		if retention.MaxSegmentBytes > 0 {
-			arguments[amqp.StreamMaxSegmentSizeBytesArg] = retention.MaxSegmentBytes
-		}
 	}
 	maps.Copy(arguments, amqp091.Table(d.to.Arguments))
 	return arguments
