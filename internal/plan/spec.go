@@ -83,7 +83,7 @@ func (a *assembly) amqpDestination() engine.Destination {
 }
 
 // AMQPDestination returns a link's destination, written over AMQP 0-9-1.
-func AMQPDestination(link config.Link, network amqp091.Network, journal engine.Reporter) *publish.Destination {
+func AMQPDestination(link config.Link, network amqp091.Network, reporter engine.Reporter) *publish.Destination {
 	from, to := link.From, link.To
 	return publish.NewDestination(link, publish.Options{
 		ToExchange: to.Kind == config.Exchange,
@@ -91,7 +91,7 @@ func AMQPDestination(link config.Link, network amqp091.Network, journal engine.R
 		FromQueue:  from.Kind == config.Queue,
 		// CC routes again wherever it is published. Only between two exchanges is that the same routing.
 		KeepCC: from.Kind == config.Exchange && to.Kind == config.Exchange && to.Name != "" && to.RoutingKey == nil,
-	}, network, journal)
+	}, network, reporter)
 }
 
 // returnBuffers names the buffers at the link's destination whose links lead straight back to its source.

@@ -98,7 +98,7 @@ func (r *record) scan(ch *amqp.Channel, depth int) (added []amqp091.Binding, err
 		case !seen:
 			bindings, err := decodeRecord(message.Type, message.Body)
 			if err != nil {
-				r.control.Journal.Notice(fmt.Sprintf("the record of bindings %q is incomplete: %v", r.queue, err))
+				r.control.Reporter.Notice(fmt.Sprintf("the record of bindings %q is incomplete: %v", r.queue, err))
 				continue
 			}
 			added, r.replaced[message.MessageId] = append(added, bindings...), false

@@ -48,7 +48,7 @@ func (r *reconciler) detectLostRecord(ctx context.Context, conn *amqp091.Conn) e
 		return err
 	}
 	if r.recordLost, r.dirty = true, true; !r.canList() {
-		r.control.Journal.Notice(fmt.Sprintf("the record of bindings %q was discarded while the link was stopped, as under a policy. "+
+		r.control.Reporter.Notice(fmt.Sprintf("the record of bindings %q was discarded while the link was stopped, as under a policy. "+
 			"A key that was dropped meanwhile is still bound: see `rabbitmqctl list_bindings`, or set `management`", r.record.queue))
 	}
 	return nil
@@ -108,7 +108,7 @@ func (r *reconciler) refreshRecordOnStop(ctx context.Context) {
 func (r *reconciler) setRecordErr(err error) {
 	if r.recordErr = err; err != nil && r.binder.recordWarning != err.Error() {
 		r.binder.recordWarning = err.Error()
-		r.control.Journal.Notice(fmt.Sprintf("the bindings cannot be recorded in %q, so one that is no longer wanted after a reload or restart "+
+		r.control.Reporter.Notice(fmt.Sprintf("the bindings cannot be recorded in %q, so one that is no longer wanted after a reload or restart "+
 			"may stay bound: %v. %s", r.record.queue, err, fault.Remedy(err)))
 	}
 }

@@ -59,7 +59,7 @@ func (r *reconciler) explainNotFound(ctx context.Context, conn *amqp091.Conn, er
 	}
 	if r.exchange.mayBeNew = true; r.binder.wasBound {
 		r.binder.wasBound = false
-		r.control.Journal.Gap(fmt.Sprintf("the exchange %q was deleted, and the buffer's bindings with it; "+
+		r.control.Reporter.Gap(fmt.Sprintf("the exchange %q was deleted, and the buffer's bindings with it; "+
 			"what is published before they are bound again is not forwarded", r.link.From.Name), 0)
 	}
 	return fault.With(err, remedyNoExchange)

@@ -21,7 +21,7 @@ func (c *ControlQueues) consumeActiveQueue(ctx context.Context, conn *amqp091.Co
 	if !c.TakesLease() {
 		effect = "`wanbridge prune` with another file will take the link for abandoned"
 	}
-	c.Journal.Notice(fmt.Sprintf("%s, since this replica cannot declare and consume %q: %v", effect, name, err))
+	c.Reporter.Notice(fmt.Sprintf("%s, since this replica cannot declare and consume %q: %v", effect, name, err))
 	return nil
 }
 
@@ -31,6 +31,6 @@ func (c *ControlQueues) ConsumeAsMarker(ctx context.Context, conn *amqp091.Conn,
 		return nil, err
 	}
 	return conn.Attend(ctx, name, func() {
-		c.Journal.Notice(fmt.Sprintf("discarded a message that was published to %q", name))
+		c.Reporter.Notice(fmt.Sprintf("discarded a message that was published to %q", name))
 	})
 }

@@ -21,9 +21,9 @@ import (
 
 // ControlQueues is one replica's access to a link's queues in its source's vhost.
 type ControlQueues struct { //nolint:revive // "Queues" alone reads as the link's source and destination
-	Link    config.Link
-	Network amqp091.Network
-	Journal engine.Journal
+	Link     config.Link
+	Network  amqp091.Network
+	Reporter engine.Reporter
 	// StoreConnector opens the connections that publish records, which an alarm would block.
 	StoreConnector *amqp091.Connector
 
@@ -46,8 +46,8 @@ type ControlQueues struct { //nolint:revive // "Queues" alone reads as the link'
 }
 
 // New returns a link's control queues. It declares nothing.
-func New(link config.Link, network amqp091.Network, journal engine.Journal) *ControlQueues {
-	c := &ControlQueues{Link: link, Network: network, Journal: journal, layout: layoutOf(link), now: time.Now, sampleNow: wake.New()}
+func New(link config.Link, network amqp091.Network, reporter engine.Reporter) *ControlQueues {
+	c := &ControlQueues{Link: link, Network: network, Reporter: reporter, layout: layoutOf(link), now: time.Now, sampleNow: wake.New()}
 	c.connector, c.StoreConnector = c.Connector("consume"), c.Connector("store")
 	c.lease.heartbeat = link.From.Cluster.Heartbeat
 	c.threats.Store(&PolicyThreats{})
@@ -132,8 +132,8 @@ func (c *ControlQueues) NoteConsumers(count int) {
 // SetConcern raises a topic with an error's text and remedy, or clears it if there is none.
 func (c *ControlQueues) SetConcern(topic string, cause health.Cause, err error) {
 	if err == nil {
-		c.Journal.Clear(topic)
+		c.Reporter.Clear(topic)
 		return
 	}
-	c.Journal.Raise(topic, health.Concern{Cause: cause, Reason: err.Error(), Remedy: fault.Remedy(err)})
+	c.Reporter.Raise(topic, health.Concern{Cause: cause, Reason: err.Error(), Remedy: fault.Remedy(err)})
 }

@@ -67,7 +67,7 @@ func (r *eventRecord) sync(ctx context.Context, conn *amqp091.Conn) error {
 		return err
 	}
 	if r.refusedAt = time.Now(); len(r.current()) > 0 {
-		r.queues.Journal.Notice(fmt.Sprintf("the loss is not recorded at the source, so a restart will forget it: %v", err))
+		r.queues.Reporter.Notice(fmt.Sprintf("the loss is not recorded at the source, so a restart will forget it: %v", err))
 	}
 	return nil
 }

@@ -77,7 +77,7 @@ func IsRunning(ctx context.Context, conn *amqp091.Conn, link string) (bool, erro
 func (c *ControlQueues) ReportMissingLease(singleActiveConsumer bool) {
 	const topic = "lease"
 	if !c.Link.Ordered || c.MayDeclare() || singleActiveConsumer {
-		c.Journal.Clear(topic)
+		c.Reporter.Clear(topic)
 		return
 	}
 	concern := health.Concern{
@@ -90,5 +90,5 @@ func (c *ControlQueues) ReportMissingLease(singleActiveConsumer bool) {
 		concern.Reason = "with `declare: false` the link takes no lease, so a second replica would read the whole stream too"
 		concern.Remedy = "Remove `declare: false` under `from`, and have the user allowed to declare the link's own queues."
 	}
-	c.Journal.Raise(topic, concern)
+	c.Reporter.Raise(topic, concern)
 }

@@ -52,7 +52,7 @@ func (w *parkedWatch) look(ctx context.Context, conn *amqp091.Conn) error {
 	switch held := w.loss.expected(-before); {
 	case q.wasMissing:
 		if held > 0 && !w.queues.standby.Load() || q.looks == 1 && w.marked {
-			w.queues.Journal.Gap(fmt.Sprintf("the parked queue %q was deleted with its messages, by hand or by a policy's `expires`", q.name), held)
+			w.queues.Reporter.Gap(fmt.Sprintf("the parked queue %q was deleted with its messages, by hand or by a policy's `expires`", q.name), held)
 		}
 		w.loss.Reset()
 		w.loss.Observe(-after, -before)
@@ -76,7 +76,7 @@ func (w *parkedWatch) look(ctx context.Context, conn *amqp091.Conn) error {
 	}
 	counts.full.Store(w.queues.now().Before(w.fullUntil))
 	if lost := w.loss.Report(w.queues.now()); lost > 0 {
-		w.queues.Journal.Gap(fmt.Sprintf("at least %d messages have left the parked queue %q without `wanbridge parked` or `move`; "+
+		w.queues.Reporter.Gap(fmt.Sprintf("at least %d messages have left the parked queue %q without `wanbridge parked` or `move`; "+
 			"look for a policy with a TTL or a length limit", lost, q.name), lost)
 	}
 	return w.mark(ctx, conn, q.depth+q.consumers > 0 || w.loss.looks > 0)

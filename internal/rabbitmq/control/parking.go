@@ -23,7 +23,7 @@ type parkedCounts struct {
 func (c *ControlQueues) Parking() engine.Destination {
 	to := config.Destination{Endpoint: c.Link.From.Endpoint}
 	to.Kind, to.Name, to.Arguments = config.Queue, ParkedQueue(c.Link.Name), config.Table(QueueArguments(c.Link))
-	return parking{c, publish.NewParking(to, c.Connector("park"), Declare, c.Journal)}
+	return parking{c, publish.NewParking(to, c.Connector("park"), Declare, c.Reporter)}
 }
 
 // parkingRisk says why the parked queue would discard a message, or returns nil.

@@ -57,7 +57,7 @@ func (w *pauseWatch) whileRunning(ctx context.Context, s PauseSwitch) (err error
 	}
 	// This marker is set before the other is looked for, so a pause that comes in between deletes it again.
 	if err := SetMarker(ctx, s.conn, unpaused); amqp091.IsAccessRefused(err) {
-		w.queues.Journal.Notice(fmt.Sprintf("a policy that discards messages could end a pause: %s", fault.Explain(err)))
+		w.queues.Reporter.Notice(fmt.Sprintf("a policy that discards messages could end a pause: %s", fault.Explain(err)))
 		w.messageOnly = true
 		return w.followMessage(ctx, s)
 	} else if err != nil {
@@ -142,7 +142,7 @@ func (w *pauseWatch) whilePaused(ctx context.Context, s PauseSwitch) error {
 	case state.purged():
 		return w.confirmPurge(ctx, s)
 	case w.queues.now().After(w.restoreDue):
-		w.queues.Journal.Notice(fmt.Sprintf("queue %q has lost its message, as under a policy that discards; "+
+		w.queues.Reporter.Notice(fmt.Sprintf("queue %q has lost its message, as under a policy that discards; "+
 			"the link stays paused until `wanbridge resume %s`", s.queue(), s.link.ID))
 		w.begin()
 		w.restoreDue = w.queues.now().Add(MissingQueuePeriod) // unless the message is seen to last
@@ -191,7 +191,7 @@ func (w *pauseWatch) followMessage(ctx context.Context, s PauseSwitch) error {
 		w.emptySince = w.queues.now()
 	case w.queue.wasMissing:
 		w.paused = false
-		w.queues.Journal.Notice(fmt.Sprintf("the pause has ended because queue %q was deleted", s.queue()))
+		w.queues.Reporter.Notice(fmt.Sprintf("the pause has ended because queue %q was deleted", s.queue()))
 	default:
 		_, found, err := Peek(ctx, s.conn, s.queue())
 		if amqp091.IgnoreChannelError(err) != nil {

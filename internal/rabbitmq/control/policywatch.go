@@ -56,7 +56,7 @@ func (w *policyWatch) update(ctx context.Context, version string) {
 		w.failingSince = time.Now()
 	case !w.told && time.Since(w.failingSince) > c.Link.StallTimeout:
 		w.told = true
-		c.Journal.Notice("a new policy that discards from the link's queues would go unnamed: " + fault.Explain(reading.Err))
+		c.Reporter.Notice("a new policy that discards from the link's queues would go unnamed: " + fault.Explain(reading.Err))
 	}
 	if reading.Set == w.assessed {
 		return

@@ -156,7 +156,7 @@ func (c *ControlQueues) measure(ctx context.Context, conn *amqp091.Conn, q *watc
 	missing := amqp091.IsQueueAbsent(err)
 	if missing && c.MayDeclare() {
 		if err = Declare(ctx, conn, q.name, q.arguments); amqp091.Code(err) != 0 {
-			c.Journal.Notice(err.Error())
+			c.Reporter.Notice(err.Error())
 		}
 	}
 	if err != nil && amqp091.Code(err) == 0 {

@@ -37,7 +37,7 @@ type Destination struct {
 	composer   composer
 	declare    DeclareFunc
 	template   *template // nil unless the file leaves a missing queue's settings to the link
-	journal    engine.Reporter
+	reporter   engine.Reporter
 
 	existed     atomic.Bool // at the last look, so that to find it missing is a gap
 	lookRefused atomic.Bool // the user may not look at the queue
@@ -48,10 +48,10 @@ type Destination struct {
 }
 
 // NewDestination returns a link's destination.
-func NewDestination(link config.Link, options Options, network amqp091.Network, journal engine.Reporter) *Destination {
+func NewDestination(link config.Link, options Options, network amqp091.Network, reporter engine.Reporter) *Destination {
 	d := &Destination{
 		to: link.To, options: options, onDemand: link.OnDemand, dialer: network.Dialer,
-		composer: newForwardComposer(link, options), declare: DeclareQueue, journal: journal,
+		composer: newForwardComposer(link, options), declare: DeclareQueue, reporter: reporter,
 	}
 	if options.toQueue() && link.To.Arguments == nil {
 		d.template = &template{from: link.From.Endpoint, isQueue: options.FromQueue, link: link.ID, network: network}
@@ -149,7 +149,7 @@ func (d *Destination) errGone() error {
 
 func (d *Destination) reportDeleted(consequence string) {
 	if d.existed.Swap(false) {
-		d.journal.Gap(fmt.Sprintf("%s %q on %s was deleted; %s", d.to.Kind, d.to.Name, d.to.Cluster.Name, consequence), 0)
+		d.reporter.Gap(fmt.Sprintf("%s %q on %s was deleted; %s", d.to.Kind, d.to.Name, d.to.Cluster.Name, consequence), 0)
 	}
 }
 

@@ -66,7 +66,7 @@ func (p *publisher) typeOf(exchange string) string {
 // noticeDelay suggests `mandatory: false` after a return that may be a delayed-message exchange's. The caller holds p.mu.
 func (p *publisher) noticeDelay(r *amqp.Return) {
 	if known := p.exchangeTypes[r.Exchange]; isDelayed(r.Headers) && known.name != delayedExchange && p.destination.to.Mandatory == nil {
-		p.destination.journal.Notice(fmt.Sprintf("exchange %q returned a message with an %s header. If it is an %s exchange, or leads to one, "+
+		p.destination.reporter.Notice(fmt.Sprintf("exchange %q returned a message with an %s header. If it is an %s exchange, or leads to one, "+
 			"the message will be delivered all the same: set `mandatory: false` under `to`", r.Exchange, delayHeader, delayedExchange))
 	}
 }

@@ -30,8 +30,8 @@ const (
 const frameReserve = 512
 
 // NewParking returns a link's parked queue as a destination. It calls declare if the queue is missing.
-func NewParking(to config.Destination, connector *amqp091.Connector, declare DeclareFunc, journal engine.Reporter) *Destination {
-	return &Destination{to: to, connectors: []*amqp091.Connector{connector}, composer: parkComposer{to.Name}, declare: declare, journal: journal}
+func NewParking(to config.Destination, connector *amqp091.Connector, declare DeclareFunc, reporter engine.Reporter) *Destination {
+	return &Destination{to: to, connectors: []*amqp091.Connector{connector}, composer: parkComposer{to.Name}, declare: declare, reporter: reporter}
 }
 
 // undecodedHeaders is a message that keeps its header table as AMQP encodes it, if that could not be decoded.

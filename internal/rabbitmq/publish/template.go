@@ -73,7 +73,7 @@ func (d *Destination) declareLikeSource(ctx context.Context, conn *amqp091.Conn)
 	if err == nil {
 		d.discardsBy.Store(new(policy.DiscardingArgument(arguments)))
 		shown, _ := json.Marshal(arguments) // they came from JSON
-		d.journal.Notice(fmt.Sprintf("declared the missing queue %q on %s %s; its arguments are %s. "+
+		d.reporter.Notice(fmt.Sprintf("declared the missing queue %q on %s %s; its arguments are %s. "+
 			"An application that declares it with others is refused; `to.arguments` chooses them.", d.to.Name, d.to.Cluster.Name, how, shown))
 	}
 	return err

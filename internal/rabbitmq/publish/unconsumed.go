@@ -20,10 +20,10 @@ const (
 func (d *Destination) warnUntilConsumed(ctx context.Context) {
 	argument := d.discardsBy.Load()
 	if argument == nil || *argument == "" {
-		d.journal.Clear(unconsumedTopic) // it may have been declared again, without limits
+		d.reporter.Clear(unconsumedTopic) // it may have been declared again, without limits
 		return
 	}
-	d.journal.Raise(unconsumedTopic, health.Concern{
+	d.reporter.Raise(unconsumedTopic, health.Concern{
 		Cause: health.Discarding,
 		Reason: fmt.Sprintf("queue %q on %s was declared with the source's %s, and discards by it while it has no consumer",
 			d.to.Name, d.to.Cluster.Name, *argument),
@@ -37,7 +37,7 @@ func (d *Destination) warnUntilConsumed(ctx context.Context) {
 		}
 	}
 	d.discardsBy.Store(nil)
-	d.journal.Clear(unconsumedTopic)
+	d.reporter.Clear(unconsumedTopic)
 }
 
 // waitForConsumer looks at a queue until it has a consumer, or a look fails.

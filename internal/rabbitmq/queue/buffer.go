@@ -23,9 +23,9 @@ import (
 // buffer is an exchange link's queue at the source. Only prune deletes it, or the link that has taken
 // it over and emptied it.
 type buffer struct {
-	control *control.ControlQueues
-	link    config.Link
-	journal engine.Reporter
+	control  *control.ControlQueues
+	link     config.Link
+	reporter engine.Reporter
 
 	name     string
 	binder   *bindings.Binder
@@ -35,7 +35,7 @@ type buffer struct {
 
 func newBuffer(queues *control.ControlQueues, returnBuffers func() []string) *buffer {
 	return &buffer{
-		control: queues, link: queues.Link, journal: queues.Journal,
+		control: queues, link: queues.Link, reporter: queues.Reporter,
 		name: control.BufferQueue(queues.Link.Name), binder: bindings.NewBinder(queues, returnBuffers),
 	}
 }
@@ -76,7 +76,7 @@ func (b *buffer) expect(looked error) error {
 // miss reports, once, a look that shows the owner's buffer to be deleted. There may be no buffer.
 func (b *buffer) miss(looked error) {
 	if b != nil && amqp091.IsQueueAbsent(looked) && b.provided.Swap(false) {
-		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted; what it held, and what is published until it is bound again, is not forwarded", b.name), 0)
+		b.reporter.Gap(fmt.Sprintf("the buffer %q was deleted; what it held, and what is published until it is bound again, is not forwarded", b.name), 0)
 	}
 }
 
@@ -95,7 +95,7 @@ func (b *buffer) create(ctx context.Context, conn *amqp091.Conn) error {
 	}
 	b.binder.BindAgain()
 	if noRecord == nil || b.compared || marked {
-		b.journal.Gap(fmt.Sprintf("the buffer %q was deleted, by hand or by a policy's `expires`, and has been declared again; "+
+		b.reporter.Gap(fmt.Sprintf("the buffer %q was deleted, by hand or by a policy's `expires`, and has been declared again; "+
 			"what it held and what was published in between is not forwarded", b.name), 0)
 	}
 	return nil
@@ -112,7 +112,7 @@ func (b *buffer) compare(ctx context.Context, conn *amqp091.Conn) {
 		text += fmt.Sprintf(" To apply the limits: rabbitmqctl set_policy -p %s --apply-to queues --priority %d %s %s %s .",
 			shellQuote(b.link.From.VHost), policy.ShieldPriority+1, b.name, shellQuote("^"+regexp.QuoteMeta(b.name)+"$"), shellQuote(string(definition)))
 	}
-	b.journal.Notice(text + " A policy can add or lower a limit; for any other change, drain the link and prune the buffer.")
+	b.reporter.Notice(text + " A policy can add or lower a limit; for any other change, drain the link and prune the buffer.")
 }
 
 func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

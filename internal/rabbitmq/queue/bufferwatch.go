@@ -93,11 +93,11 @@ func (s *Source) reportBufferLoss() {
 	case w.delivered.Load() || limited:
 		if lost := w.loss.Report(time.Now()); lost > 0 {
 			w.doubted = false
-			s.journal.Gap(fmt.Sprintf(left+": it was purged, or has a TTL or a length limit, from the file or from a policy", lost, s.queue), lost)
+			s.reporter.Gap(fmt.Sprintf(left+": it was purged, or has a TTL or a length limit, from the file or from a policy", lost, s.queue), lost)
 		}
 	case !w.doubted:
 		w.doubted = true
-		s.journal.Notice(fmt.Sprintf(left+"; unless their own expiration ended, which the next delivery will show, that is a gap", w.loss.Proven, s.queue))
+		s.reporter.Notice(fmt.Sprintf(left+"; unless their own expiration ended, which the next delivery will show, that is a gap", w.loss.Proven, s.queue))
 		if s.buffer != nil {
 			s.buffer.binder.RewriteRecord() // a TTL applies only to what is written after it
 		}

@@ -31,7 +31,7 @@ type Demand struct {
 	to        config.Destination
 	connector *amqp091.Connector
 	api       *management.Client // nil if the cluster has none
-	journal   engine.Reporter
+	reporter  engine.Reporter
 
 	conn      *amqp091.Conn
 	markerDue time.Time // when to look again for a missing marker queue
@@ -41,9 +41,9 @@ type Demand struct {
 }
 
 // NewDemand returns the demand at a link's destination.
-func NewDemand(link config.Link, network amqp091.Network, journal engine.Reporter) *Demand {
+func NewDemand(link config.Link, network amqp091.Network, reporter engine.Reporter) *Demand {
 	to := link.To
-	d := &Demand{to: to, connector: network.Connector(to.Cluster, to.VHost, link.ID, "demand"), journal: journal}
+	d := &Demand{to: to, connector: network.Connector(to.Cluster, to.VHost, link.ID, "demand"), reporter: reporter}
 	if management.Available(to.Cluster) {
 		d.api = management.New(network.Dialer, to.Cluster)
 	}
@@ -140,7 +140,7 @@ func (d *Demand) hasOnlyLinks(ctx context.Context) bool {
 	}
 	if err != nil && ctx.Err() == nil {
 		d.listDue = time.Now().Add(control.MissingQueuePeriod)
-		d.journal.Notice(fmt.Sprintf("a Federation link that consumes the destination would be taken for demand: %v", err))
+		d.reporter.Notice(fmt.Sprintf("a Federation link that consumes the destination would be taken for demand: %v", err))
 	}
 	d.onlyLinks = len(queue.ConsumerDetails) > 0 && !slices.ContainsFunc(queue.ConsumerDetails, func(c management.Consumer) bool {
 		priority, _ := c.Arguments["x-priority"].(int64)

@@ -39,7 +39,7 @@ func (f *feed) setDemandMarker(on bool) error {
 		return err
 	}
 	m.refused = amqp091.IsAccessRefused(err)
-	queues.Journal.Notice(fmt.Sprintf("an on-demand link into %q may take this link for demand, since it cannot declare and consume %q: %v",
+	queues.Reporter.Notice(fmt.Sprintf("an on-demand link into %q may take this link for demand, since it cannot declare and consume %q: %v",
 		f.source.queue, name, err))
 	return nil
 }

@@ -36,7 +36,7 @@ func (c prefetchCap) apply(want int, latest uint64) int {
 // channel puts its messages at the front; before 4.3, a nack would send them to the back of some quorum queues.
 func (f *feed) requeue(ctx context.Context, excess overflow) error {
 	link := f.source.link
-	f.source.journal.Notice(fmt.Sprintf(
+	f.source.reporter.Notice(fmt.Sprintf(
 		"%d prefetched messages did not fit in max_inflight_bytes, and are being delivered again", excess.count))
 	f.prefetchCap = prefetchCap{
 		prefetch: max(1, int(link.MaxInflightBytes/int64(max(1, excess.largest)))),

@@ -88,7 +88,7 @@ func (f *feed) canHandOver(ctx context.Context, next *consumer) (bool, error) {
 		f.failedResize = failedResize{0, time.Now().Add(resizeRetry)}
 	default:
 		f.failedResize = failedResize{0, time.Now().Add(singleActiveRetry)}
-		f.source.journal.Notice("the prefetch cannot follow the window, because a new consumer might not go on as " +
+		f.source.reporter.Notice("the prefetch cannot follow the window, because a new consumer might not go on as " +
 			"the source's single active one; set `prefetch` to a number if the link is too slow")
 	}
 	return false, nil

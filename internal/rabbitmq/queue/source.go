@@ -32,10 +32,10 @@ var errLeaderless = fault.With(
 
 // Source is a queue, or an exchange with its buffer.
 type Source struct {
-	control *control.ControlQueues
-	link    config.Link
-	network amqp091.Network
-	journal engine.Reporter
+	control  *control.ControlQueues
+	link     config.Link
+	network  amqp091.Network
+	reporter engine.Reporter
 
 	queue   string
 	owner   string               // the name of the link that replays into the queue
@@ -55,7 +55,7 @@ type Source struct {
 
 // NewSource returns the source of a queue or exchange link. Only a link that follows needs returnBuffers: see bindings.NewBinder.
 func NewSource(queues *control.ControlQueues, returnBuffers func() []string) *Source {
-	s := &Source{control: queues, link: queues.Link, network: queues.Network, journal: queues.Journal, queue: control.SourceQueue(queues.Link), owner: queues.Link.Name}
+	s := &Source{control: queues, link: queues.Link, network: queues.Network, reporter: queues.Reporter, queue: control.SourceQueue(queues.Link), owner: queues.Link.Name}
 	if queues.Link.From.Kind == config.Exchange {
 		s.buffer = newBuffer(queues, returnBuffers)
 	}

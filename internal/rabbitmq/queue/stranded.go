@@ -50,7 +50,7 @@ func (s *Source) awaitStranded(ctx context.Context, conn *amqp091.Conn) error {
 	if timeout == 0 || time.Now().After(until) {
 		return nil
 	}
-	s.journal.Notice(fmt.Sprintf("the last replica's node cannot be reached; to keep order, the link waits up to %v "+
+	s.reporter.Notice(fmt.Sprintf("the last replica's node cannot be reached; to keep order, the link waits up to %v "+
 		"(consumer_disconnected_timeout) for queue %q to take back what that replica held", timeout, s.queue))
 	for err == nil && queue.Consumers > 0 && time.Now().Before(until) {
 		if !backoff.Sleep(ctx, control.SamplePeriod/4) {

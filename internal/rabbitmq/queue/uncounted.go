@@ -42,7 +42,7 @@ func (s *Source) countingProbe() control.Probe {
 			}
 			if due = time.Now().Add(control.MissingQueuePeriod); !told {
 				told = true
-				s.journal.Notice(fmt.Sprintf("the backlog and the lag leave out what waits in queue %q. %s", s.queue, probe.PassiveDeclareRemedy(conn)))
+				s.reporter.Notice(fmt.Sprintf("the backlog and the lag leave out what waits in queue %q. %s", s.queue, probe.PassiveDeclareRemedy(conn)))
 			}
 		}
 		began := time.Now()

@@ -117,7 +117,7 @@ func (a *attempt) disconnect() {
 
 // notice tells the operator of a failure that the link works around.
 func (a *attempt) notice(consequence string, err error) {
-	a.control.Journal.Notice(consequence + ": " + fault.Explain(err))
+	a.control.Reporter.Notice(consequence + ": " + fault.Explain(err))
 }
 
 // isEmpty looks at the depth first, since a message that is fetched and put back is later flagged as resent.

@@ -66,7 +66,7 @@ func (a *attempt) reportDeletedBuffers(ctx context.Context) error {
 
 // reportDeletedBuffer reports a gap, and deletes the buffer's marker so that it is reported only once.
 func (a *attempt) reportDeletedBuffer(ctx context.Context, buffer string) error {
-	a.control.Journal.Gap(fmt.Sprintf("the former buffer %q was deleted before the link had delivered it", buffer), 0)
+	a.control.Reporter.Gap(fmt.Sprintf("the former buffer %q was deleted before the link had delivered it", buffer), 0)
 	return amqp091.IgnoreChannelError(control.ClearMarkers(ctx, a.conn, buffer))
 }
 
@@ -155,7 +155,7 @@ func (a *attempt) reportDelayedMessages(ctx context.Context, buffer string) {
 	_ = a.conn.Call(ctx, func(ch *amqp.Channel) error {
 		hidden, err := ch.QueuePurge(buffer, false)
 		if hidden > 0 {
-			a.control.Journal.Gap(fmt.Sprintf("delayed retry hid messages in the former buffer %q, and they were deleted with it", buffer), int64(hidden))
+			a.control.Reporter.Gap(fmt.Sprintf("delayed retry hid messages in the former buffer %q, and they were deleted with it", buffer), int64(hidden))
 		}
 		return err
 	})

@@ -63,7 +63,7 @@ func (a *attempt) checkOwnName(ctx context.Context) error {
 	if err != nil || left.vacant() {
 		return err
 	}
-	a.control.Journal.Notice(fmt.Sprintf("the link's queues are named %q until another link has taken over what it left under this name",
+	a.control.Reporter.Notice(fmt.Sprintf("the link's queues are named %q until another link has taken over what it left under this name",
 		control.BufferQueue(control.InterimName(a.own))))
 	return a.restartIn(phase{interim: true})
 }

@@ -1,4 +1,0 @@
-package engine
-
-// Journal is the former name of Reporter.
-type Journal = Reporter
