@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/message"
 )
 
 // AppendTable appends a table as AMQP 0-9-1 encodes it, length first and fields in order of name.
@@ -111,24 +112,4 @@ func valueSize(value any) int {
 }
 
 // Table converts arguments from the file to the client library's type.
-func Table(arguments config.Table) amqp.Table {
-	table := make(amqp.Table, len(arguments))
-	for name, value := range arguments {
-		table[name] = fromConfig(value)
-	}
-	return table
-}
-
-func fromConfig(value any) any {
-	switch v := value.(type) {
-	case config.Table:
-		return Table(v)
-	case []any:
-		list := make([]any, len(v))
-		for i, element := range v {
-			list[i] = fromConfig(element)
-		}
-		return list
-	}
-	return value
-}
+func Table(arguments config.Table) amqp.Table { return message.TableOf(arguments) }
