@@ -9,6 +9,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -18,8 +19,10 @@ type Binder struct {
 	returnBuffers func() []string
 	exchangeType  chan string // from NoteExchangeType to WatchMismatch
 
-	running atomic.Pointer[reconciler] // nil outside Run
-	conn    atomic.Pointer[amqp091.Conn]
+	wake                                  wake.Signal
+	conn                                  atomic.Pointer[amqp091.Conn]
+	condition                             atomic.Pointer[engine.Condition]
+	bufferIsNew, rewriteDue, hasAlternate atomic.Bool
 
 	// Each Run leaves the rest to the next.
 	unrecorded    []amqp091.Binding // what may be bound, if the record could not be written
@@ -30,7 +33,9 @@ type Binder struct {
 // NewBinder returns the binder of a link's buffer. For a link that follows, returnBuffers names the queues at the
 // destination that lead only back to this source, whose bindings are therefore not copied.
 func NewBinder(queues *control.ControlQueues, returnBuffers func() []string) *Binder {
-	return &Binder{control: queues, returnBuffers: returnBuffers, exchangeType: make(chan string, 1)}
+	b := &Binder{control: queues, returnBuffers: returnBuffers, exchangeType: make(chan string, 1), wake: wake.New()}
+	b.condition.Store(&updating)
+	return b
 }
 
 // Listed returns the bindings that the file lists for a link.
@@ -43,9 +48,11 @@ func Listed(link config.Link) (bindings []amqp091.Binding) {
 
 // Run keeps the buffer bound until ctx ends. The source broker reports the given cluster name.
 func (b *Binder) Run(ctx context.Context, sourceName string) {
+	b.bufferIsNew.Store(false)
+	b.rewriteDue.Store(false)
+	defer b.hasAlternate.Store(false)
+	defer b.condition.Store(&updating)
 	r := newReconciler(b, sourceName)
-	b.running.Store(r)
-	defer b.running.Store(nil)
 	r.run(ctx)
 	r.refreshRecordOnStop(ctx)
 	if b.unrecorded = nil; r.dirty {
@@ -55,39 +62,22 @@ func (b *Binder) Run(ctx context.Context, sourceName string) {
 
 // UseConn gives Run the connection to work on, which must neither publish nor carry deliveries.
 func (b *Binder) UseConn(conn *amqp091.Conn) {
-	if b.conn.Swap(conn) == conn {
-		return
-	}
-	if r := b.running.Load(); r != nil {
-		r.wake.Send()
+	if b.conn.Swap(conn) != conn {
+		b.wake.Send()
 	}
 }
 
 // BindAgain tells Run that the buffer has been declared anew, and so has no bindings.
 func (b *Binder) BindAgain() {
-	if r := b.running.Load(); r != nil {
-		r.bufferIsNew.Store(true)
-		r.wake.Send()
-	}
+	b.bufferIsNew.Store(true)
+	b.wake.Send()
 }
 
 // RewriteRecord has Run write the record of bindings although it has not changed.
-func (b *Binder) RewriteRecord() {
-	if r := b.running.Load(); r != nil {
-		r.rewriteDue.Store(true)
-	}
-}
+func (b *Binder) RewriteRecord() { b.rewriteDue.Store(true) }
 
 // SawAlternateExchange reports whether the Run under way has seen the source exchange with an alternate exchange.
-func (b *Binder) SawAlternateExchange() bool {
-	r := b.running.Load()
-	return r != nil && r.exchange.hasAlternate.Load()
-}
+func (b *Binder) SawAlternateExchange() bool { return b.hasAlternate.Load() }
 
 // Condition is what the bindings add to the link's condition. It is zero while all is well.
-func (b *Binder) Condition() engine.Condition {
-	if r := b.running.Load(); r != nil {
-		return *r.condition.Load()
-	}
-	return updating
-}
+func (b *Binder) Condition() engine.Condition { return *b.condition.Load() }

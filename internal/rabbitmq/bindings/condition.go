@@ -19,8 +19,8 @@ func (r *reconciler) updateCondition(err error) {
 	if errors.Is(err, context.Canceled) {
 		return
 	}
-	if c := r.conditionAfter(err); c != *r.condition.Load() {
-		r.condition.Store(&c)
+	if c := r.conditionAfter(err); c != *r.binder.condition.Load() {
+		r.binder.condition.Store(&c)
 		r.control.SampleNow()
 	}
 }
@@ -42,7 +42,7 @@ func (r *reconciler) conditionAfter(err error) engine.Condition {
 	case amqp091.Code(err) != 0, err != nil && errors.Is(err, r.exchange.unsafe):
 		return trouble(failing, where, err)
 	case err != nil:
-		return *r.condition.Load() // the source's samples report a connection that fails
+		return *r.binder.condition.Load() // the source's samples report a connection that fails
 	case count.refused > 0:
 		return trouble(failing, fmt.Sprintf("%s: %d of %d refused", where, count.refused, len(r.set)),
 			amqp091.WithPermissionRemedy(count.refusal, "read (exchange, and topic) and write (queue)"))

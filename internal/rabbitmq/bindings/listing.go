@@ -37,7 +37,7 @@ func (r *reconciler) pollListing(ctx context.Context) {
 			l.bindings[amqp091.NewBinding(b.Source, b.Key, amqp091.Table(b.MatchArguments()))] = true
 		}
 		r.listing.Store(&l)
-		r.wake.Send()
+		r.binder.wake.Send()
 	})
 }
 

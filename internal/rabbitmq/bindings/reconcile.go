@@ -8,9 +8,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
-	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -38,16 +36,12 @@ type reconciler struct {
 	listed   []amqp091.Binding // in the file
 	follower *follower         // nil unless the link follows the destination
 
-	wake        wake.Signal
-	bufferIsNew atomic.Bool
-	rewriteDue  atomic.Bool             // the record is to be written although it has not changed
-	listing     atomic.Pointer[listing] // nil until the source's management API has been asked
-	condition   atomic.Pointer[engine.Condition]
-	exchange    exchangeState
+	listing atomic.Pointer[listing] // nil until the source's management API has been asked
 
 	// Only run's goroutine uses the rest.
 	set       bindingSet
 	following followState
+	exchange  exchangeState
 	settled   bool // all the wanted bindings, and no others, have once been in place
 
 	record     *record
@@ -68,11 +62,9 @@ func newReconciler(b *Binder, sourceName string) *reconciler {
 	link, now := b.control.Link, time.Now()
 	r := &reconciler{
 		binder: b, control: b.control, link: link, buffer: control.BufferQueue(link.Name), listed: Listed(link),
-		wake: wake.New(), set: bindingSet{}, startedAt: now, reboundAt: now,
+		set: bindingSet{}, startedAt: now, reboundAt: now, exchange: exchangeState{checkedAt: now},
 		record: newRecord(b.control, link.Name), unread: true, dirty: len(b.unrecorded) > 0,
 	}
-	r.exchange.checkedAt = now
-	r.condition.Store(&updating)
 	if link.Draining {
 		r.set.want(r.listed) // to be unbound even if the record does not have them
 		r.listed = nil
@@ -87,13 +79,13 @@ func (r *reconciler) run(ctx context.Context) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	if r.follower != nil {
-		group.Go(func() { r.follower.run(ctx, func() { r.wake.Send() }) })
+		group.Go(func() { r.follower.run(ctx, func() { r.binder.wake.Send() }) })
 	}
 	if r.canList() {
 		group.Go(func() { r.pollListing(ctx) })
 	}
 	for ctx.Err() == nil {
-		pause, wake := time.Second, r.wake
+		pause, wake := time.Second, r.binder.wake
 		if conn := r.binder.conn.Load(); conn != nil {
 			more, err := r.round(ctx, conn)
 			switch {
@@ -117,7 +109,7 @@ func (r *reconciler) round(ctx context.Context, conn *amqp091.Conn) (more bool, 
 	if err := r.takeBindingLease(ctx, conn); err != nil {
 		return false, err
 	}
-	if r.bufferIsNew.Swap(false) {
+	if r.binder.bufferIsNew.Swap(false) {
 		r.set.markAllUnbound()
 	}
 	if err := r.readRecord(ctx, conn); err != nil {

@@ -31,7 +31,7 @@ func (r *reconciler) readRecord(ctx context.Context, conn *amqp091.Conn) error {
 		return err
 	}
 	r.unread = r.unread && err != nil
-	r.dirty = r.rewriteDue.Swap(false) || r.dirty || r.record.needsRewrite || r.record.depth > 1 && len(recorded) > 0
+	r.dirty = r.binder.rewriteDue.Swap(false) || r.dirty || r.record.needsRewrite || r.record.depth > 1 && len(recorded) > 0
 	if r.recordDue = time.Now().Add(rebindPeriod); err != nil {
 		r.recordDue = time.Now().Add(recordRetry)
 	}

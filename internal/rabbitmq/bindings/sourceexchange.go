@@ -3,7 +3,6 @@ package bindings
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
@@ -15,9 +14,6 @@ const remedyNoExchange = "Correct the exchange's name or vhost, or create it."
 
 // exchangeState is what a reconciler has learned of the source exchange.
 type exchangeState struct {
-	hasAlternate atomic.Bool // it has been seen with an alternate exchange
-
-	// Only the reconciler's goroutine uses the rest.
 	mayBeNew  bool // it may have been deleted and declared again since it was checked
 	checkedAt time.Time
 	unsafe    error // why binding it would lose or repeat messages
@@ -40,7 +36,7 @@ func (r *reconciler) checkExchange(ctx context.Context, conn *amqp091.Conn) erro
 	}
 	exchange := probe.Exchange(ctx, conn, r.control.Network.Dialer, from.Endpoint)
 	if exchange.Alternate != "" {
-		x.hasAlternate.Store(true)
+		r.binder.hasAlternate.Store(true)
 	}
 	x.checkedAt, x.unsafe = time.Now(), exchange.CheckAsSource()
 	x.mayBeNew = x.unsafe != nil

@@ -34,7 +34,7 @@ func (a *attempt) moveBindings(ctx context.Context) (switched bool, err error) {
 		if s.bindings, _, err = a.bindingsOf(ctx, last); err != nil {
 			return false, err
 		}
-		return false, runSteps(ctx, s.unbindOld)
+		return false, settle(ctx, s.unbindOld(ctx, s.bindings...))
 	case slices.Contains(a.buffers, a.own):
 		return false, nil
 	}
@@ -118,49 +118,43 @@ type bufferSwitch struct {
 
 // run skips the first two steps if the alternate exchange exists, since that shows them to be done.
 func (s *bufferSwitch) run(ctx context.Context) error {
-	err := s.conn.Exchange(ctx, s.alternate)
-	if amqp091.IsNotFound(err) {
-		err = runSteps(ctx, s.routeThroughExchange, s.unbindOld)
+	steps := []func() error{
+		// Give the old buffer a second path, through the switch exchange, and then remove its first.
+		func() error {
+			if err := s.declare(ctx, s.exchange, s.old, amqp.Table{"alternate-exchange": s.alternate}); err != nil {
+				return err
+			}
+			return s.requireAll(s.conn.BindExchange(ctx, s.exchange, s.bindings))
+		},
+		func() error { return s.unbindOld(ctx, s.bindings...) },
+		// Lead the alternate exchange to the new buffer, switch, and give the new buffer its own bindings.
+		func() error { return s.declare(ctx, s.alternate, s.new, amqp.Table{}) },
+		func() error { return s.unbindOld(ctx, amqp091.NewBinding(s.exchange, "", nil)) },
+		func() error { return s.requireAll(s.conn.Bind(ctx, s.new, s.bindings)) },
 	}
-	if err != nil {
+	if err := s.conn.Exchange(ctx, s.alternate); err == nil {
+		steps = steps[2:]
+	} else if !amqp091.IsNotFound(err) {
 		return err
 	}
-	return runSteps(ctx, s.routeAlternateToNew, s.unbindOldFromExchange, s.bindNew)
-}
-
-func runSteps(ctx context.Context, steps ...func(context.Context) error) error {
 	for _, step := range steps {
-		if err := step(ctx); err != nil {
+		if err := settle(ctx, step()); err != nil {
 			return err
-		}
-		if !backoff.Sleep(ctx, settleTime) {
-			return ctx.Err()
 		}
 	}
 	return nil
 }
 
-func (s *bufferSwitch) routeThroughExchange(ctx context.Context) error {
-	if err := s.declare(ctx, s.exchange, s.old, amqp.Table{"alternate-exchange": s.alternate}); err != nil {
-		return err
+// settle waits for settleTime after a change of bindings, unless that failed with err.
+func settle(ctx context.Context, err error) error {
+	if err == nil && !backoff.Sleep(ctx, settleTime) {
+		return ctx.Err()
 	}
-	return s.requireAll(s.conn.BindExchange(ctx, s.exchange, s.bindings))
+	return err
 }
 
-func (s *bufferSwitch) unbindOld(ctx context.Context) error {
-	return s.requireAll(s.conn.Unbind(ctx, s.old, s.bindings))
-}
-
-func (s *bufferSwitch) routeAlternateToNew(ctx context.Context) error {
-	return s.declare(ctx, s.alternate, s.new, amqp.Table{})
-}
-
-func (s *bufferSwitch) unbindOldFromExchange(ctx context.Context) error {
-	return s.requireAll(s.conn.Unbind(ctx, s.old, []amqp091.Binding{amqp091.NewBinding(s.exchange, "", nil)}))
-}
-
-func (s *bufferSwitch) bindNew(ctx context.Context) error {
-	return s.requireAll(s.conn.Bind(ctx, s.new, s.bindings))
+func (s *bufferSwitch) unbindOld(ctx context.Context, bindings ...amqp091.Binding) error {
+	return s.requireAll(s.conn.Unbind(ctx, s.old, bindings))
 }
 
 // declare makes an exchange that leads to a queue, and to which nobody can publish.

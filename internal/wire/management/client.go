@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/build"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
@@ -148,4 +149,24 @@ func (n node) get(ctx context.Context, login config.Login, target string, reply 
 		return fault.With(fmt.Errorf("%s sent something other than the API's JSON", n.root), urlRemedy)
 	}
 	return nil
+}
+
+const (
+	// Resting twice as long as a request took keeps a long list from using more than a third of one of the broker's cores.
+	restFactor = 2
+	maxRest    = 10 * time.Second
+)
+
+// Poll calls request at once and then about once a period until ctx ends, and closes the client.
+// It calls less often while the calls are slow.
+func (c *Client) Poll(ctx context.Context, period time.Duration, request func()) {
+	defer c.Close()
+	for {
+		began := time.Now()
+		request()
+		took := time.Since(began)
+		if !backoff.Sleep(ctx, max(period-took, min(restFactor*took, maxRest))) {
+			return
+		}
+	}
 }
