@@ -7,8 +7,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
-	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
-	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 func TestReturnMarksEveryMessageThatItCouldBe(t *testing.T) {
@@ -33,7 +31,7 @@ func TestReturnMarksEveryMessageThatItCouldBe(t *testing.T) {
 		p := &publisher{destination: &Destination{composer: forwardComposer{}}}
 		p.destination.options.ToExchange = true
 		for _, publishing := range sent {
-			p.pending.Push(&pendingPublish{Outgoing: engine.Outgoing{Message: message{publishing: publishing}, Edit: &engine.Edit{Route: route}}})
+			p.pending.Push(&pendingPublish{Outgoing: engine.Outgoing{Message: sample{publishing: publishing}, Edit: &engine.Edit{Route: route}}})
 		}
 		err := p.matchReturn(&amqp.Return{Exchange: route.Exchange, RoutingKey: route.Key, Body: []byte(c.body), Headers: c.headers})
 		got := []byte("...")
@@ -51,11 +49,3 @@ func TestReturnMarksEveryMessageThatItCouldBe(t *testing.T) {
 		}
 	}
 }
-
-type message struct{ publishing amqp.Publishing }
-
-func (m message) Size() int                            { return len(m.publishing.Body) }
-func (m message) Route() engine.Route                  { return engine.Route{} }
-func (m message) Header(name string) any               { return m.publishing.Headers[name] }
-func (m message) Checksum() loopguard.Checksum         { return amqp10.Checksum(&m.publishing) }
-func (m message) Publishing() (amqp.Publishing, error) { return m.publishing, nil }
