@@ -1,14 +1,9 @@
 package engine
 
-// settler is the part of a Feed that takes acks.
-type settler interface {
-	Settle(tag uint64, how Settlement)
-}
-
 // ackTracker lists, in the order of delivery, the messages that the source has not been told about.
 // Its one rule: a cumulative ack never reaches past a message that is not settled.
 type ackTracker struct {
-	source     settler
+	source     Feed
 	head, tail *entry
 	early      int // settled entries waiting behind one that is not
 }

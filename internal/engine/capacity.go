@@ -15,9 +15,9 @@ const (
 	depthPollPause = 10 * time.Millisecond
 )
 
-// queueCapacity keeps a lane within what a full queue has been seen to hold. While such a queue is being consumed,
-// it refuses one message and takes the next, which breaks their order. Once that has happened, the lane
-// sends together only as many as are sure to fit.
+// queueCapacity keeps a lane within what a full queue has been seen to hold. While such a queue is being
+// consumed, it refuses one message and takes the next, which breaks their order. Once that has happened,
+// the lane sends together only as many as are sure to fit.
 type queueCapacity struct {
 	size        int       // 0 while there is no bound
 	measured    bool      // size is the queue's depth when full; otherwise it bounds the messages in flight

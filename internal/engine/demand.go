@@ -32,7 +32,7 @@ type demandQuota struct {
 	forwarded    int64 // at the last poll
 }
 
-// onDepth starts a round. Held messages have yet to reach the destination, so they count toward it.
+// onPoll starts a round. Held messages have yet to reach the destination, so they count toward it.
 func (q *demandQuota) onPoll(wanted bool, forwarded int64, held int) {
 	q.peakConsumed = q.peakConsumed * 3 / 4
 	if wanted {

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// This file finds a poison message: one that makes the destination end the connection. A broker that fails for all
-// messages looks the same, so a message is blamed only against evidence that the destination works.
+// This file finds a poison message: one that makes the destination end the connection. A broker that
+// fails for all messages looks the same, so a message is blamed only once the destination is seen to work.
 // The suspect is sent alone. After two such failures another message is sent ahead of it, as a canary, and
 // the suspect is blamed if it then ends the very connection on which the canary was confirmed.
 
@@ -27,19 +27,19 @@ func (p *pipeline) onSuspectedPoison(now time.Time, l *lane, s *SuspectedPoison)
 	if l.burst = 1; l.inflight.Len() != 1 {
 		return l.inflight.Len() > 1
 	}
-	e, canary := l.inflight.At(0), l.hasOlder(l.inflight.At(0))
+	e, isCanary := l.inflight.At(0), l.hasOlder(l.inflight.At(0))
 	if e.crashes++; e.crashes >= suspectAfter && s.Corroborated || e.crashes > suspectAfter && l.poison.confirmed {
 		e.resent = true // other queues on the exchange may have taken it
 		p.onOutcomes(now, l, []Outcome{s.Outcome})
 		return true
 	}
-	if e.crashes < suspectAfter || canary {
+	if e.crashes < suspectAfter || isCanary {
 		return false
 	}
 	if l.onlySuspects() {
 		p.requestCanary(l)
 	}
-	// A destination that heals just before a canary is sent lets it overtake, so that moment is kept short.
+	// Reconnect at once: if the destination recovers before the canary is sent, the canary overtakes a good message.
 	l.poison.wantCanary = l.unsent() > 0
 	return l.poison.wantCanary
 }
@@ -100,7 +100,7 @@ func byLastTry(a, b *entry) int {
 	return cmp.Or(a.ticket.SentAt().Compare(b.ticket.SentAt()), a.crashes-b.crashes, byTag(a, b))
 }
 
-// clearSuspects notes a confirm. A confirmed suspect shows that the fault was the destination's, which clears the other suspects too.
+// clearSuspects notes a confirm. A confirmed suspect shows that the destination was at fault, and clears the others.
 func (l *lane) clearSuspects(confirmed *entry) {
 	if l.poison.confirmed, l.poison.prefetch = true, 0; confirmed.crashes >= suspectAfter {
 		for _, e := range l.resend {

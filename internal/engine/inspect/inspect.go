@@ -5,10 +5,13 @@ package inspect
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/filter"
+	"github.com/wanbridge/wanbridge/internal/message"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
@@ -105,4 +108,28 @@ func (i *Inspector) Inspect(m engine.Message, brokers engine.Brokers) engine.Ver
 // park cuts the error short, because it can quote a header of any size and is itself stored in a header.
 func park(reason engine.Reason, err error) engine.Verdict {
 	return engine.Verdict{Action: config.Park, Reason: reason, Detail: fmt.Sprintf("%.300s", err)}
+}
+
+// rewrite is what a link's file says to change in every message.
+type rewrite struct {
+	headers    []engine.Header
+	properties *config.Properties
+}
+
+func newRewrite(link config.Link) rewrite {
+	var r rewrite
+	if link.SetProperties != (config.Properties{}) {
+		r.properties = &link.SetProperties
+	}
+	headers := message.TableOf(link.SetHeaders)
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		if name != loopguard.Header && name != receivedFrom {
+			r.headers = append(r.headers, engine.Header{Name: name, Value: headers[name]})
+		}
+	}
+	return r
+}
+
+func (r rewrite) edit(route engine.Route, hopHeaders ...engine.Header) *engine.Edit {
+	return &engine.Edit{Route: route, Headers: slices.Concat(r.headers, hopHeaders), Properties: r.properties}
 }
