@@ -2,7 +2,6 @@ package test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -36,7 +35,7 @@ func (s *sites) drainWithParked(running *sidecar.Sidecar, ledger *lab.Ledger) (p
 func TestFaultRestartsInAnOutageNeverUseUpTheDeliveryLimit(t *testing.T) {
 	t.Parallel()
 	mostParked := 64 // the first prefetch
-	if strings.HasPrefix(euNode.Version(t), "3.") {
+	if euNode.Version(t).Is(3) {
 		mostParked *= 3 // before 4.0 each start takes a whole prefetch, which is parked at every eighth
 	}
 	stop := func(_ *sites, running *sidecar.Sidecar, _ int) { running.Stop(); running.Restart() }

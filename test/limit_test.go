@@ -50,7 +50,7 @@ func TestAFullVHostIsNamedByTheLinkAndByTheCheck(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d := newDesk(t)
-			if c.link == mirror && strings.HasPrefix(usNode.Version(t), "3.10.") {
+			if c.link == mirror && usNode.Version(t).Is(3, 10) {
 				t.Skip("this version lets the stream protocol create a stream beyond max-queues")
 			}
 			d.eu.Queue("out", nil)

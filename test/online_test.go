@@ -73,7 +73,7 @@ func TestOnlineCheckWarnsOfASourceThatCouldDiscardMessages(t *testing.T) {
 	for _, queue := range []string{"limited", "raised", "usual", "fleeting"} {
 		links = append(links, fmt.Sprintf("name: %s, from: {cluster: eu, queue: %[1]s}, to: {cluster: us, queue: in}", queue))
 	}
-	hasDefaultLimit := !strings.HasPrefix(d.eu.Node.Version(t), "3.")
+	hasDefaultLimit := !d.eu.Node.Version(t).Is(3)
 
 	for _, d.euAccess = range []string{d.euAccess, fmt.Sprintf("uri: %q", d.eu.URI())} {
 		result := d.checkOnline(links...)

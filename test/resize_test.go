@@ -42,7 +42,7 @@ func singleActive(kind string) amqp.Table {
 }
 
 // passesOnSingleActive reports whether a queue's single active consumer can be replaced by a chosen one.
-func passesOnSingleActive(t *testing.T) bool { return !strings.HasPrefix(euNode.Version(t), "3.") }
+func passesOnSingleActive(t *testing.T) bool { return !euNode.Version(t).Is(3) }
 
 func TestResizingLosesNothingAndSpendsNoDelivery(t *testing.T) {
 	t.Parallel()
@@ -160,7 +160,7 @@ func TestResizingOverAndOverKeepsOrder(t *testing.T) {
 	cfg, err := config.Parse(filepath.Join(t.TempDir(), "links.yaml"), []byte(s.file(moveLink)), config.Options{Site: "eu"})
 	lab.Must(t, err)
 	log := engine.NewLog(slog.New(slog.DiscardHandler), engine.NewMeter(func(float64) {}))
-	feed, err := queue.NewSource(control.New(cfg.Links[0], amqp091.Network{Dialer: dial.New(nil)}, log), nil).Open(t.Context())
+	feed, err := queue.NewSource(control.New(cfg.Links[0], amqp091.Network{Dialer: dial.New(nil)}, log)).Open(t.Context())
 	lab.Must(t, err)
 
 	ctx, stop := context.WithCancel(t.Context())

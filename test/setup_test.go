@@ -81,7 +81,7 @@ func deskUnderPolicies(t *testing.T) *desk {
 	eu.Queue("mirror", lab.Stream)
 	eu.Queue("onward", lab.Stream)
 	streamSuper(t, eu, "super", "0")
-	if strings.HasPrefix(us.Node.Version(t), "3.10") {
+	if us.Node.Version(t).Is(3, 10) {
 		streamSuper(t, us, "copy", "0")
 	}
 	for _, exchange := range []string{"listed", "followed", "events", "dlx"} {

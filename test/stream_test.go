@@ -14,7 +14,6 @@ import (
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/streams"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
-	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
 // streamSites is a vhost at eu with the stream "audit", and an empty one at us, beyond a line.
@@ -38,7 +37,7 @@ func streamSitesOn(t *testing.T, eu, us *lab.Node) *streamSites {
 
 // since compares the brokers' version.
 func (s *streamSites) since(t *testing.T, major, minor int) bool {
-	return wire.Version(s.us.Node.Version(t)).AtLeast(major, minor)
+	return s.us.Node.Version(t).AtLeast(major, minor)
 }
 
 func streamAccess(uri, streamURI string) string {

@@ -15,7 +15,7 @@ import (
 func TestVersionsOldestAndNewestAreLinked(t *testing.T) {
 	nodes := lab.Start(t, lab.Spec{Name: "old", Version: "3.10.8"}, lab.Spec{Name: "new", Version: "4.2.5"})
 	oldest, newest := nodes[0], nodes[1]
-	if got := oldest.Version(t) + " " + newest.Version(t); !strings.HasPrefix(got, "3.10.8 4.2.5") {
+	if got := string(oldest.Version(t) + " " + newest.Version(t)); !strings.HasPrefix(got, "3.10.8 4.2.5") {
 		t.Fatalf("the nodes are %s", got)
 	}
 

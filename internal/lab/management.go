@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+
+	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
 // Object is a JSON object for the management API.
@@ -67,10 +69,10 @@ func (n *Node) Delete(t T, path string) {
 }
 
 // Version returns the node's version of RabbitMQ.
-func (n *Node) Version(t T) string {
+func (n *Node) Version(t T) wire.Version {
 	t.Helper()
 	var overview struct {
-		Version string `json:"rabbitmq_version"`
+		Version wire.Version `json:"rabbitmq_version"`
 	}
 	n.Get(t, "overview", &overview)
 	return overview.Version

@@ -114,7 +114,7 @@ func (p pattern) candidates(ctx context.Context, api *management.Client) (names 
 	if p.plan.Buffered {
 		exchanges, err := api.Exchanges(ctx, from.VHost)
 		for _, x := range exchanges {
-			fit := probe.ExchangeTraits{Type: x.Type}.Unfit() == nil
+			fit := probe.ExchangeInfo{Type: x.Type}.CheckAsSource() == nil
 			if fit && x.Name != "" && !x.Internal && x.Arguments["x-super-stream"] == nil && !reserved(x.Name, x.Arguments, reservedExchanges) {
 				names = append(names, x.Name)
 			}
@@ -123,7 +123,7 @@ func (p pattern) candidates(ctx context.Context, api *management.Client) (names 
 	}
 	queues, err := api.DeclaredQueues(ctx, from.VHost)
 	for _, q := range queues {
-		fit := probe.QueueTraits{Type: q.Type, AutoDelete: q.AutoDelete}.Unfit(from) == nil
+		fit := probe.QueueInfo{Type: q.Type, AutoDelete: q.AutoDelete}.CheckAsSource(from) == nil
 		if fit && !q.Exclusive && !reserved(q.Name, q.Arguments, reservedQueues) {
 			names = append(names, q.Name)
 		}

@@ -32,7 +32,7 @@ func For(link config.Link) Plan {
 	p := Plan{Link: link, Expands: link.From.Pattern != "" || link.From.Kind == config.SuperStream}
 	switch link.From.Kind {
 	case config.Exchange:
-		p.Buffered, p.SourceQueue, p.ends = true, control.BufferQueue(link.Name), (*assembly).fromQueue
+		p.Buffered, p.SourceQueue, p.ends = true, control.BufferQueue(link.Name), (*assembly).fromExchange
 	case config.Stream, config.SuperStream:
 		p.FromStream, p.ends = true, (*assembly).fromStream
 		if link.To.Kind == link.From.Kind {

@@ -52,10 +52,14 @@ func Spec(site Site, takeover *rename.Takeover, log *engine.Log) (engine.Spec, e
 	return a.spec, nil
 }
 
-// fromQueue consumes a queue or a buffer, and publishes over AMQP.
+// fromQueue consumes a queue, and publishes over AMQP.
 func (a *assembly) fromQueue() {
-	a.spec.Source = a.takeover.Source(queue.NewSource(a.queues, a.returnBuffers))
-	a.spec.Destination = a.amqpDestination()
+	a.spec.Source, a.spec.Destination = a.takeover.Source(queue.NewSource(a.queues)), a.amqpDestination()
+}
+
+// fromExchange consumes a buffer, and publishes over AMQP.
+func (a *assembly) fromExchange() {
+	a.spec.Source, a.spec.Destination = a.takeover.Source(queue.NewExchangeSource(a.queues, a.returnBuffers)), a.amqpDestination()
 }
 
 // fromStream reads a stream, and publishes over AMQP.

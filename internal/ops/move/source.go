@@ -75,5 +75,5 @@ func (s *source) acked() error {
 	if q == nil {
 		return nil
 	}
-	return q.Feed.(interface{ Left() error }).Left()
+	return q.Feed.(interface{ CloseErr() error }).CloseErr()
 }

@@ -32,7 +32,7 @@ func (e *linkEnd) checkQueue(ctx context.Context, name string) {
 		raise = "Raise delivery-limit, by a policy or x-delivery-limit, to 2147483647 to keep such messages in order."
 	)
 	switch limit := queue.DeliveryLimit; {
-	case limit != nil && queue.Sight == probe.WithPolicies:
+	case limit != nil && queue.Detail == probe.WithPolicies:
 		e.warn(e.inVHost(fault.With(fmt.Errorf(risk, name, *limit, ""), raise)))
 	case limit != nil && management.Available(e.at.Cluster):
 		e.warn(e.inVHost(fault.With(fmt.Errorf(risk, name, *limit, ", unless a policy says otherwise"),
@@ -40,7 +40,7 @@ func (e *linkEnd) checkQueue(ctx context.Context, name string) {
 	case limit != nil:
 		e.warn(e.inVHost(fault.With(fmt.Errorf(risk, name, *limit, ", unless a policy says otherwise"),
 			raise+" With management in the file, policies are checked too.")))
-	case queue.Sight == probe.TypeOnly && queue.Type != amqp091.QuorumQueue && !strings.HasPrefix(name, control.Prefix):
+	case queue.Detail == probe.TypeOnly && queue.Type != amqp091.QuorumQueue && !strings.HasPrefix(name, control.Prefix):
 		e.warn(e.inVHost(fault.With(fmt.Errorf("this user cannot see whether queue %q is auto-delete", name),
 			"Check once with management in the file.")))
 	}

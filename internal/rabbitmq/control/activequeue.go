@@ -30,7 +30,7 @@ func (c *ControlQueues) ConsumeAsMarker(ctx context.Context, conn *amqp091.Conn,
 	if err := Declare(ctx, conn, name, arguments); err != nil {
 		return nil, err
 	}
-	return conn.Attend(ctx, name, func() {
+	return conn.ConsumeAsMarker(ctx, name, func() {
 		c.Reporter.Notice(fmt.Sprintf("discarded a message that was published to %q", name))
 	})
 }

@@ -61,10 +61,10 @@ func (c *ControlQueues) Connector(role string) *amqp091.Connector {
 
 // Open connects, takes the lease, which lasts as long as the connection, and then runs prepare.
 // While another replica has the lease, it returns engine.ErrStandby once and then waits for it.
-// The intake may be nil. One goroutine calls Open.
-func (c *ControlQueues) Open(ctx context.Context, intake *amqp091.Intake, prepare func(*amqp091.Conn) error) (*amqp091.Conn, error) {
+// The limiter may be nil. One goroutine calls Open.
+func (c *ControlQueues) Open(ctx context.Context, limiter *amqp091.InflightLimiter, prepare func(*amqp091.Conn) error) (*amqp091.Conn, error) {
 	mayWait := c.lease.begin()
-	conn, err := c.connector.ConnectWithin(ctx, intake)
+	conn, err := c.connector.ConnectWithin(ctx, limiter)
 	if err != nil {
 		return nil, err
 	}

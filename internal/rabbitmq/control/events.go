@@ -155,14 +155,14 @@ func (r *eventRecord) reconcile(ctx context.Context) error {
 	}
 	if !exists {
 		err := Declare(ctx, r.conn, name, r.arguments(current))
-		if _, value := probe.Difference(err); value != "" {
+		if _, value := probe.InequivalentArg(err); value != "" {
 			return nil // another replica has just written it, which the next look reads
 		} else if err != nil {
 			return err
 		}
 		r.stored, r.writtenAt = current, time.Now()
 	}
-	r.consumer, err = r.conn.Attend(ctx, name, func() {})
+	r.consumer, err = r.conn.ConsumeAsMarker(ctx, name, func() {})
 	return err
 }
 
@@ -172,7 +172,7 @@ func (r *eventRecord) read(ctx context.Context, name string) error {
 	maps.Copy(stored, r.stored)
 	err := Declare(ctx, r.conn, name, r.arguments(stored))
 	for _, argument := range eventArguments {
-		setting, value := probe.Difference(err)
+		setting, value := probe.InequivalentArg(err)
 		if setting != argument.name {
 			continue
 		}

@@ -36,7 +36,7 @@ func Lock(ctx context.Context, conn *amqp091.Conn, name string, taken error) (Un
 	case queue.Consumers > 0: // an earlier call on this connection holds it
 		return func(context.Context) error { return nil }, nil
 	}
-	release, err := conn.Hold(ctx, name, fault.With(fmt.Errorf("the lease %q was deleted", name),
+	release, err := conn.KeepAlive(ctx, name, fault.With(fmt.Errorf("the lease %q was deleted", name),
 		"Leave the link's queues alone; one of the replicas takes the lease again."))
 	if err != nil {
 		return nil, fmt.Errorf("consume the lease %q: %w", name, err)

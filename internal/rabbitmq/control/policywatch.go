@@ -8,6 +8,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
+	"github.com/wanbridge/wanbridge/internal/wire"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
@@ -42,7 +43,7 @@ func (w *policyWatch) close() {
 }
 
 // update runs before each sample. A link consumes only after its first sample, so it knows the policies before it parks anything.
-func (w *policyWatch) update(ctx context.Context, version string) {
+func (w *policyWatch) update(ctx context.Context, version wire.Version) {
 	if w.watcher == nil {
 		return
 	}

@@ -28,7 +28,7 @@ func AnnounceRemoval(ctx context.Context, conn *amqp091.Conn, queue string) (ann
 	arguments := ClassicArguments()
 	arguments[amqp.QueueTTLArg] = removalLife.Milliseconds()
 	if err = Declare(ctx, conn, removalQueue(queue), arguments); err == nil {
-		_, err = conn.Attend(ctx, removalQueue(queue), func() {})
+		_, err = conn.ConsumeAsMarker(ctx, removalQueue(queue), func() {})
 	}
 	return err == nil, amqp091.IgnoreChannelError(err)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
+	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
 // PolicyThreats is what a vhost's policies could do to a link's own queues.
@@ -21,7 +22,7 @@ type PolicyThreats struct {
 }
 
 // AssessPolicies applies a vhost's policies to a link's queues, whether or not those exist, as a broker of this version would.
-func AssessPolicies(link config.Link, policies *policy.Set, version string) PolicyThreats {
+func AssessPolicies(link config.Link, policies *policy.Set, version wire.Version) PolicyThreats {
 	p := PolicyThreats{link: link}
 	for _, name := range OwnQueues(link) {
 		// These hold no message, and have a consumer for as long as they matter.

@@ -24,7 +24,7 @@ const liftLimitRemedy = "Lift the queue's delivery limit, with `management` in t
 func (r *Reader) guardDeliveryLimit(ctx context.Context) error {
 	link, network := r.link, r.network
 	queue := probe.Queue(ctx, r.conn, network.Dialer, link.From.Endpoint, r.queue)
-	seen, budget := queue.Sight == probe.WithPolicies, engine.DeliveryBudget{Max: 2}
+	seen, budget := queue.Detail == probe.WithPolicies, engine.DeliveryBudget{Max: 2}
 	switch limit := queue.DeliveryLimit; {
 	case queue.Unlimited && (seen || queue.Type != amqp.QueueTypeQuorum):
 		return nil

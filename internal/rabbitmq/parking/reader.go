@@ -3,6 +3,7 @@
 package parking
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -173,7 +174,7 @@ func (r *Reader) receive(ctx context.Context) (d delivery, err error) {
 				return d, fmt.Errorf("read queue %q: %w", r.queue, r.endCause())
 			}
 			r.unacked++
-			if d = (delivery{next, r.limiter.Next()}); d.info.Shed {
+			if d = (delivery{next, r.limiter.Next()}); d.info.Overflow {
 				return d, fault.With(errors.New("the messages came faster than they could be dealt with"), "Run the command again.")
 			}
 			return d, nil
@@ -225,38 +226,29 @@ func (r *Reader) Close() error {
 	}
 	time.Sleep(time.Until(r.stayUntil))
 	return r.conn.Guard(context.Background(), func() error {
-		if err := r.awaitAcks(); err != nil {
-			return err
-		}
-		// Nothing is on its way by now, so a cancel puts no message back ahead of the others.
-		if r.conn.NacksAreFree() {
-			if err := r.ch.Cancel(consumerTag, false); err != nil {
-				return err
-			}
-		}
-		return r.conn.GiveBack(r.ch)
+		// Nothing is on its way by then, so the cancel puts no message back ahead of the others.
+		var cancelErr error
+		err := r.conn.CloseAfterAcks(r.ch, r.acksApplied, func() bool {
+			cancelErr = r.ch.Cancel(consumerTag, false)
+			return cancelErr == nil
+		})
+		return cmp.Or(cancelErr, err)
 	})
 }
 
-// awaitAcks returns once the queue has applied every ack. While a quorum queue has 32 of a channel's
-// commands to apply, the channel holds further acks back, and it forgets them when it closes.
-//
-// A prefetch that is full again proves it, since only an applied ack makes room. So does a get, which is
-// applied in its turn: the first frees the acks that were held back, and the second follows them.
-// A get would take a message out of turn, so it waits until the queue has no more to deliver.
-func (r *Reader) awaitAcks() error {
-	for r.unacked+r.limiter.Pending() < r.Prefetch {
-		queue, err := r.ch.QueueDeclarePassive(r.queue, false, false, false, false, nil)
-		if err != nil {
-			return err
-		}
-		if queue.Messages == 0 {
-			if _, _, err = r.ch.Get(r.queue, false); err == nil {
-				_, _, err = r.ch.Get(r.queue, false)
-			}
-			return err
-		}
-		time.Sleep(10 * time.Millisecond)
+// acksApplied has two proofs. A prefetch that is full again is one, since only an applied ack makes room. So is a get,
+// which is applied in its turn: the first frees the acks that the channel held back, and the second follows them.
+// A get would take a message out of turn, so it is used only once the queue has no more to deliver.
+func (r *Reader) acksApplied() (bool, error) {
+	if r.unacked+r.limiter.Pending() >= r.Prefetch {
+		return true, nil
 	}
-	return nil
+	queue, err := r.ch.QueueDeclarePassive(r.queue, false, false, false, false, nil)
+	if err != nil || queue.Messages > 0 {
+		return false, err
+	}
+	if _, _, err = r.ch.Get(r.queue, false); err == nil {
+		_, _, err = r.ch.Get(r.queue, false)
+	}
+	return true, err
 }

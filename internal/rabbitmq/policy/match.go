@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dlclark/regexp2"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/internal/wire"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
@@ -71,7 +71,7 @@ func matcher(pattern string) func(string) bool {
 
 // selectPolicies returns the policy that a broker chooses. There are several where priorities are equal, since
 // the choice is then undefined, or where a pattern cannot be read.
-func selectPolicies(policies []Policy, name, queueType, version string) (chosen []Policy) {
+func selectPolicies(policies []Policy, name, queueType string, version wire.Version) (chosen []Policy) {
 	var winner *Policy
 	for _, p := range policies {
 		switch {
@@ -88,30 +88,28 @@ func selectPolicies(policies []Policy, name, queueType, version string) (chosen 
 }
 
 // appliesTo reports whether a policy can apply to a type of queue. One key that the type lacks rules it out whole.
-func (p Policy) appliesTo(queueType, version string) bool {
+func (p Policy) appliesTo(queueType string, version wire.Version) bool {
 	return slices.Contains([]string{"", "all", "queues", queueType + "_queues"}, p.ApplyTo) &&
 		!slices.ContainsFunc(unsupportedKeys(queueType, version), func(key string) bool { return p.Definition[key] != nil })
 }
 
 // unsupportedKeys follows capabilities() in rabbit_classic_queue.erl and rabbit_quorum_queue.erl, as of 3.10.8,
 // 3.13.7 and 4.2.5. A key that a version in between may accept is taken as accepted.
-func unsupportedKeys(queueType, version string) []string {
+func unsupportedKeys(queueType string, version wire.Version) []string {
 	keys := []string{"max-age", "stream-max-segment-size-bytes", "initial-cluster-size"}
 	if queueType == amqp.QueueTypeQuorum {
 		return append(keys, "max-priority", "queue-mode", "queue-master-locator",
 			"ha-mode", "ha-params", "ha-sync-mode", "ha-promote-on-shutdown", "ha-promote-on-failure")
 	}
 	keys = append(keys, "delivery-limit", "dead-letter-strategy")
-	if before4(version) {
+	if version.Is(3) {
 		keys = append(keys, "queue-leader-locator")
 	}
-	if !before4(version) || strings.HasPrefix(version, "3.13.") {
+	if !version.Is(3) || version.Is(3, 13) {
 		keys = append(keys, "max-in-memory-length", "max-in-memory-bytes", "target-group-size")
 	}
 	return keys
 }
-
-func before4(version string) bool { return strings.HasPrefix(version, "3.") }
 
 // HasQueue reports whether a queue is known to exist.
 func (s *Set) HasQueue(queue string) bool { return s.types[queue] != "" }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
 // The keys by which a queue discards.
@@ -84,7 +86,7 @@ func (t Threat) Limit() int64 {
 }
 
 // Threats returns the ways in which the policies could make a queue discard, on a broker of this version.
-func (s *Set) Threats(q Queue, version string) (threats []Threat) {
+func (s *Set) Threats(q Queue, version wire.Version) (threats []Threat) {
 	asked, _ := q.Arguments[amqp.QueueTypeArg].(string)
 	known := cmp.Or(s.types[q.Name], asked)
 	for _, queueType := range []string{amqp.QueueTypeQuorum, amqp.QueueTypeClassic} {
@@ -117,7 +119,7 @@ func (q Queue) overflow(policies []Policy, queueType string) (overflow string, b
 }
 
 // threats checks each limit by itself, since a broker enforces the lowest among policies and arguments alike.
-func (q Queue) threats(policies []Policy, queueType, version string) (threats []Threat) {
+func (q Queue) threats(policies []Policy, queueType string, version wire.Version) (threats []Threat) {
 	asked, _ := q.overflow(nil, queueType)
 	overflow, overriding := q.overflow(policies, queueType)
 	// Where several policies may apply, the broker may choose one that does not set reject-publish.
@@ -130,7 +132,7 @@ func (q Queue) threats(policies []Policy, queueType, version string) (threats []
 			n, set := p.Definition[key].(int64)
 			switch {
 			case !set || n >= unreachable[key]:
-			case key == DeliveryLimit && n < 0 && !before4(version): // no limit; before 4.0, no redelivery
+			case key == DeliveryLimit && n < 0 && !version.Is(3): // no limit; before 4.0, no redelivery
 			case q.Role == Parked && rejects && (key == MaxLength || key == MaxLengthBytes):
 			default:
 				wanted, isAsked := q.Arguments["x-"+key].(int64)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
@@ -68,7 +69,7 @@ func TestThreatsAreThoseOfThePoliciesThatABrokerWouldApply(t *testing.T) {
 		{"a match by accident", rule("p", `\.a$`, 0, `"max-length": 5`), "", "4.2.5", buffer, "p max-length"},
 	} {
 		var got []string
-		for _, threat := range NewSet(listed(t, c.ordinary), listed(t, c.operator), nil).Threats(c.queue, c.version) {
+		for _, threat := range NewSet(listed(t, c.ordinary), listed(t, c.operator), nil).Threats(c.queue, wire.Version(c.version)) {
 			if !threat.Intended {
 				got = append(got, threat.Policy.Name+" "+threat.Key)
 			}

@@ -32,7 +32,7 @@ type Delays struct {
 
 // QueueDelays asks the management API, since AMQP shows neither. Without an answer it returns the defaults.
 func QueueDelays(ctx context.Context, conn *amqp091.Conn, dialer *dial.Dialer, at config.Endpoint, name string) Delays {
-	if !conn.AtLeast(4, 3) {
+	if !conn.Version().AtLeast(4, 3) {
 		return Delays{}
 	}
 	queue, ok := askAPI(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (management.Queue, error) {

@@ -17,8 +17,8 @@ import (
 
 // PassiveDeclareRemedy is the advice for a passive declare that was refused.
 func PassiveDeclareRemedy(conn *amqp091.Conn) string {
-	if version := conn.Version(); version == "4.2.6" || version == "4.3.0" {
-		return "Grant the user configure permission on it, or upgrade RabbitMQ: on " + version + " it takes that to look at a queue."
+	if version := conn.Version(); version.Is(4, 2, 6) || version.Is(4, 3, 0) {
+		return "Grant the user configure permission on it, or upgrade RabbitMQ: on " + string(version) + " it takes that to look at a queue."
 	}
 	return "Grant the user read permission on it, which it takes to look at a queue."
 }

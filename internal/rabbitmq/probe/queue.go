@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -35,7 +35,7 @@ const (
 
 // QueueInfo holds the settings by which a queue could itself discard what a link takes from it.
 type QueueInfo struct {
-	Sight      Detail
+	Detail     Detail
 	Type       string // classic, quorum or stream; empty if unknown
 	AutoDelete bool
 	Arguments  management.Table // those that could be seen
@@ -48,12 +48,12 @@ type QueueInfo struct {
 // Queue describes an existing queue, by the management API or else as far as AMQP shows it. Each of
 // the few questions over AMQP is an error in the broker's log.
 func Queue(ctx context.Context, conn *amqp091.Conn, dialer *dial.Dialer, at config.Endpoint, name string) QueueInfo {
-	from4 := !strings.HasPrefix(conn.Version(), "3.")
+	from4 := !conn.Version().Is(3)
 	if queue, ok := askAPI(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (management.Queue, error) {
 		return api.QueueSettings(ctx, at.VHost, name)
 	}); ok {
 		detail := WithPolicies
-		if !conn.AtLeast(4, 2, 5) {
+		if !conn.Version().AtLeast(4, 2, 5) {
 			if !queue.HasStatistics() && len(queue.EffectivePolicy) == 0 {
 				detail = AsDeclared
 			}
@@ -71,7 +71,7 @@ func Queue(ctx context.Context, conn *amqp091.Conn, dialer *dial.Dialer, at conf
 
 // applyListedLimit lowers a queue's delivery limit to what the vhost's policies say now. Before RabbitMQ 4.2.5,
 // a queue shows its policy among its statistics, which are some seconds old or turned off.
-func applyListedLimit(ctx context.Context, dialer *dial.Dialer, at config.Endpoint, version string, queue *management.Queue) {
+func applyListedLimit(ctx context.Context, dialer *dial.Dialer, at config.Endpoint, version wire.Version, queue *management.Queue) {
 	if queue.Type != amqp.QueueTypeQuorum {
 		return
 	}
@@ -119,7 +119,7 @@ func (q QueueInfo) CheckAsSource(from config.Source) error {
 }
 
 func queueInfo(queue management.Queue, detail Detail, from4 bool) QueueInfo {
-	q := QueueInfo{Sight: detail, Type: queue.Type, AutoDelete: queue.AutoDelete, Arguments: queue.Arguments}
+	q := QueueInfo{Detail: detail, Type: queue.Type, AutoDelete: queue.AutoDelete, Arguments: queue.Arguments}
 	var limits []int64
 	for _, setting := range []any{queue.Arguments["x-delivery-limit"], queue.EffectivePolicy["delivery-limit"]} {
 		switch n, set := setting.(int64); {

@@ -86,7 +86,7 @@ func (p *publisher) mayStillWrite() bool {
 // mayStillUseKey reports whether the login's topic permission still allows the key of the last message that was taken.
 func (p *publisher) mayStillUseKey() bool {
 	route := p.destination.lastRoute.Load()
-	return route != nil && probe.WriteKey(p.ctx, p.connector, route.Exchange, route.Key) == nil
+	return route != nil && probe.CheckWriteKey(p.ctx, p.connector, route.Exchange, route.Key) == nil
 }
 
 func (p *publisher) unanswered() int {
@@ -97,7 +97,7 @@ func (p *publisher) unanswered() int {
 
 // answersProbe reports whether the broker allows a publish to the exchange. The probe's message is never routed.
 func (p *publisher) answersProbe(exchange string) bool {
-	_, err := probe.Write(p.ctx, p.connector, exchange)
+	_, err := probe.CheckWrite(p.ctx, p.connector, exchange)
 	return err == nil
 }
 

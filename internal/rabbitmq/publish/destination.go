@@ -131,7 +131,7 @@ func (d *Destination) ensure(ctx context.Context, conn *amqp091.Conn) (err error
 func (d *Destination) findQueue(ctx context.Context, conn *amqp091.Conn) error {
 	_, err := conn.Queue(ctx, d.to.Name)
 	if d.lookRefused.Store(amqp091.IsAccessRefused(err)); amqp091.IsAccessRefused(err) {
-		if exists, known := probe.Listed(ctx, d.dialer, d.to.Endpoint); known && !exists {
+		if exists, known := probe.QueueListed(ctx, d.dialer, d.to.Endpoint); known && !exists {
 			return &amqp.Error{Code: amqp.NotFound, Server: true, Reason: fmt.Sprintf("NOT_FOUND - the management API lists no %s '%s'", d.to.Kind, d.to.Name)}
 		}
 	}

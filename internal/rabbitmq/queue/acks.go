@@ -49,7 +49,7 @@ func (t *ackTracker) deliver(channelTag uint64, limiter *amqp091.InflightLimiter
 	}
 	t.last++
 	info := limiter.Next()
-	if info.Shed {
+	if info.Overflow {
 		t.excess = overflow{t.excess.count + 1, max(t.excess.largest, info.Size)}
 	} else {
 		t.unacked = append(t.unacked, t.last)

@@ -10,8 +10,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/bindings"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
@@ -24,32 +22,22 @@ import (
 // it over and emptied it.
 type buffer struct {
 	control  *control.ControlQueues
-	link     config.Link
-	reporter engine.Reporter
-
 	name     string
 	binder   *bindings.Binder
-	compared bool        // its arguments have been compared with the file's
-	provided atomic.Bool // the broker's owner declares it, and it has been there since it was last missing
-}
-
-func newBuffer(queues *control.ControlQueues, returnBuffers func() []string) *buffer {
-	return &buffer{
-		control: queues, link: queues.Link, reporter: queues.Reporter,
-		name: control.BufferQueue(queues.Link.Name), binder: bindings.NewBinder(queues, returnBuffers),
-	}
+	compared bool        // ensure has succeeded once, and has compared its arguments with the file's
+	provided atomic.Bool // the broker's owner declares it, and it has been seen since it was last missing
 }
 
 // ensure declares the buffer if it is missing.
 func (b *buffer) ensure(ctx context.Context, conn *amqp091.Conn) error {
-	err := probe.Find(ctx, conn, b.name)
+	err := probe.FindQueue(ctx, conn, b.name)
 	switch {
 	case !b.control.MayDeclare():
-		return b.expect(err)
+		return b.checkProvided(err)
 	case amqp091.IsNotFound(err):
 		err = b.create(ctx, conn)
 	case err == nil && !b.compared:
-		b.compare(ctx, conn)
+		b.compareArguments(ctx, conn)
 	}
 	if err == nil && !b.compared {
 		err = amqp091.IgnoreChannelError(control.SetMarker(ctx, conn, b.name))
@@ -61,58 +49,59 @@ func (b *buffer) ensure(ctx context.Context, conn *amqp091.Conn) error {
 	return nil
 }
 
-// expect takes in the look for a buffer that only the broker's owner may declare.
-func (b *buffer) expect(looked error) error {
+// checkProvided takes the result of looking up a buffer that only the broker's owner may declare.
+func (b *buffer) checkProvided(lookUp error) error {
 	switch {
-	case looked == nil:
+	case lookUp == nil:
 		b.provided.Store(true)
-	case amqp091.IsNotFound(looked):
-		b.miss(looked)
-		return fault.With(looked, "Ask the broker's owner to create it and bind it to the exchange, or remove `declare: false`.")
+	case amqp091.IsNotFound(lookUp):
+		b.reportIfDeleted(lookUp)
+		return fault.With(lookUp, "Ask the broker's owner to create it and bind it to the exchange, or remove `declare: false`.")
 	}
-	return looked
+	return lookUp
 }
 
-// miss reports, once, a look that shows the owner's buffer to be deleted. There may be no buffer.
-func (b *buffer) miss(looked error) {
-	if b != nil && amqp091.IsQueueAbsent(looked) && b.provided.Swap(false) {
-		b.reporter.Gap(fmt.Sprintf("the buffer %q was deleted; what it held, and what is published until it is bound again, is not forwarded", b.name), 0)
+// reportIfDeleted reports a gap, once, if a look-up shows that the owner's buffer was deleted. The buffer may be nil.
+func (b *buffer) reportIfDeleted(lookUp error) {
+	if b != nil && amqp091.IsQueueAbsent(lookUp) && b.provided.Swap(false) {
+		b.control.Reporter.Gap(fmt.Sprintf("the buffer %q was deleted; what it held, and what is published until it is bound again, is not forwarded", b.name), 0)
 	}
 }
 
+// create declares a missing buffer, and reports a gap if there has been one before.
 func (b *buffer) create(ctx context.Context, conn *amqp091.Conn) error {
 	// The marker and the record of bindings are declared after the buffer, so they show that there has been one.
 	marked, err := control.HasMarker(ctx, conn, b.name)
 	if err != nil {
 		return err
 	}
-	_, noRecord := conn.Queue(ctx, control.BindingsQueue(b.link.Name))
+	_, noRecord := conn.Queue(ctx, control.BindingsQueue(b.control.Link.Name))
 	if _, err := conn.Queue(ctx, b.name); err == nil && !b.compared {
 		return nil // another replica has just made all three
 	}
-	if err := control.Declare(ctx, conn, b.name, control.BufferArguments(b.link)); err != nil {
+	if err := control.Declare(ctx, conn, b.name, control.BufferArguments(b.control.Link)); err != nil {
 		return err
 	}
 	b.binder.BindAgain()
 	if noRecord == nil || b.compared || marked {
-		b.reporter.Gap(fmt.Sprintf("the buffer %q was deleted, by hand or by a policy's `expires`, and has been declared again; "+
+		b.control.Reporter.Gap(fmt.Sprintf("the buffer %q was deleted, by hand or by a policy's `expires`, and has been declared again; "+
 			"what it held and what was published in between is not forwarded", b.name), 0)
 	}
 	return nil
 }
 
-// compare reports limits in the file that the existing buffer does not have as arguments.
-func (b *buffer) compare(ctx context.Context, conn *amqp091.Conn) {
-	if amqp091.Code(control.Declare(ctx, conn, b.name, control.BufferArguments(b.link))) != amqp.PreconditionFailed {
+// compareArguments reports limits in the file that the existing buffer does not have as arguments.
+func (b *buffer) compareArguments(ctx context.Context, conn *amqp091.Conn) {
+	if amqp091.Code(control.Declare(ctx, conn, b.name, control.BufferArguments(b.control.Link))) != amqp.PreconditionFailed {
 		return
 	}
 	text := fmt.Sprintf("the buffer %q was created with other settings than the file's, and is kept as it is.", b.name)
-	limits := control.BufferPolicy(b.link)
+	limits := control.BufferPolicy(b.control.Link)
 	if definition, err := json.Marshal(limits); err == nil && len(limits) > 0 {
 		text += fmt.Sprintf(" To apply the limits: rabbitmqctl set_policy -p %s --apply-to queues --priority %d %s %s %s .",
-			shellQuote(b.link.From.VHost), policy.ShieldPriority+1, b.name, shellQuote("^"+regexp.QuoteMeta(b.name)+"$"), shellQuote(string(definition)))
+			shellQuote(b.control.Link.From.VHost), policy.ShieldPriority+1, b.name, shellQuote("^"+regexp.QuoteMeta(b.name)+"$"), shellQuote(string(definition)))
 	}
-	b.reporter.Notice(text + " A policy can add or lower a limit; for any other change, drain the link and prune the buffer.")
+	b.control.Reporter.Notice(text + " A policy can add or lower a limit; for any other change, drain the link and prune the buffer.")
 }
 
 func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

@@ -8,7 +8,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -125,17 +124,13 @@ func (f *feed) pass(d *amqp.Delivery) {
 	switch {
 	case err != nil:
 		f.conn.Abort(err)
-	case info.Shed:
+	case info.Overflow:
 		f.wake.Send()
 	default:
-		delivery := engine.Delivery{
-			Message: newMessage(d, info, f.source.owner), Tag: tag, Redelivered: d.Redelivered, Undecodable: info.Undecodable,
+		if f.source.loss != nil {
+			f.source.loss.note(d)
 		}
-		delivery.Redelivered = delivery.Redelivered || f.source.resends
-		f.source.watch.note(d)
-		f.traits.describe(&delivery, d, &f.source.link)
-		delivery.OnlyCopy = delivery.OnlyCopy || f.source.buffer != nil && f.source.buffer.binder.SawAlternateExchange()
-		f.inbox.Deliver(delivery)
+		f.inbox.Deliver(f.newDelivery(d, tag, info))
 		if !f.delivered.Swap(true) {
 			f.wake.Send()
 		}

@@ -27,18 +27,20 @@ var errCancelled = fault.With(
 	errors.New("the broker cancelled the consumer: the queue was deleted, its node is down, or a message was held beyond the consumer timeout"),
 	"Check the queue; the link consumes again as soon as it can.")
 
+var errUncounted = errors.New("the user may not look at the queue")
+
 // feed is the consuming connection. It never publishes, so an alarm at the source cannot freeze it.
 //
 // Run's goroutine makes every call on the channel and sends the acks; feedstate.go has its states and
 // transitions. Each consumer has a goroutine that passes its deliveries on.
 type feed struct {
-	source  *Source
-	traits  traits
-	conn    *amqp091.Conn
-	limiter *amqp091.InflightLimiter
-	inbox   engine.Inbox
-	acks    ackTracker
-	wake    wake.Signal
+	source   *Source
+	settings sourceSettings
+	conn     *amqp091.Conn
+	limiter  *amqp091.InflightLimiter
+	inbox    engine.Inbox
+	acks     ackTracker
+	wake     wake.Signal
 
 	want        atomic.Int64             // the prefetch that the engine asks for
 	stopPending atomic.Bool              // the engine has paused the feed, and waits for Inbox.Stopped
@@ -60,7 +62,7 @@ type feed struct {
 }
 
 func newFeed(source *Source, conn *amqp091.Conn, limiter *amqp091.InflightLimiter) *feed {
-	return &feed{source: source, traits: source.traits, conn: conn, limiter: limiter, wake: wake.New(), closeErr: amqp.ErrClosed}
+	return &feed{source: source, settings: source.settings, conn: conn, limiter: limiter, wake: wake.New(), closeErr: amqp.ErrClosed}
 }
 
 func (f *feed) Broker() string    { return f.conn.Name() }
@@ -159,4 +161,12 @@ func (f *feed) openChannel() (err error) {
 	f.closed = f.ch.NotifyClose(make(chan *amqp.Error, 1))
 	f.acks.restart(f.ch)
 	return nil
+}
+
+// declarePassive counts the queue on the feed's own channel. It does not try if a refusal would close that channel.
+func (f *feed) declarePassive() (amqp.Queue, error) {
+	if f.source.uncounted.Load() {
+		return amqp.Queue{}, errUncounted
+	}
+	return f.ch.QueueDeclarePassive(f.source.queue, false, false, false, false, nil)
 }

@@ -210,7 +210,7 @@ func TestEverySettlementIsSentBeforeTheChannelCloses(t *testing.T) {
 	h.feed.Settle(5, engine.RejectOne)
 	h.feed.Settle(2, engine.AckThrough)
 	h.must(h.stop())
-	h.must(h.feed.Left())
+	h.must(h.feed.CloseErr())
 	h.wantCalls("consume 6", "ack 4", "reject 5", "ack 2", "close")
 	if left := h.broker.Look("out").Bodies(); !slices.Equal(left, []string{"3", "6"}) {
 		t.Errorf("the queue holds %v", left)

@@ -31,14 +31,14 @@ func (f *feed) finish() {
 	}
 }
 
-// Left says, once Run has returned, why the broker may not have had every ack.
-func (f *feed) Left() error { return f.closeErr }
+// CloseErr says, once Run has returned, why the broker may not have had every ack.
+func (f *feed) CloseErr() error { return f.closeErr }
 
 // closeChannel requeues what is unacked, once the queue has applied the acks.
 func (f *feed) closeChannel() error {
 	return f.conn.CloseAfterAcks(f.ch, f.acksApplied, func() bool {
 		c := f.current.Load()
-		if c == nil || f.traits.maxDeliveries == 0 { // without a delivery limit, a nack would spare nothing
+		if c == nil || f.settings.maxDeliveries == 0 { // without a delivery limit, a nack would spare nothing
 			return c == nil
 		}
 		f.awaitQuiet(context.Background(), c)

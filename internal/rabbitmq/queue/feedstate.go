@@ -84,7 +84,7 @@ func (f *feed) step(ctx context.Context) (retry <-chan time.Time, err error) {
 
 // wantedPrefetch is what the engine asks for, but less after an overflow, and 1 while the first message is to come alone.
 func (f *feed) wantedPrefetch() int {
-	alone := f.traits.openSingly && !f.delivered.Load() // read before the want, which that first delivery may lower
+	alone := f.settings.firstAlone && !f.delivered.Load() // read before the want, which that first delivery may lower
 	want := f.prefetchCap.apply(int(f.want.Load()), f.acks.latest())
 	if alone {
 		return min(want, 1)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
-	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
 const (
@@ -78,7 +77,7 @@ func (f *feed) canHandOver(ctx context.Context, next *consumer) (bool, error) {
 	// A classic queue counts the consumers that wait. A quorum queue hides them, but lets one with a higher priority
 	// go first. Before 4.0 a quorum queue ignores that priority, and a classic one does not deliver its backlog to a successor.
 	const ours = 2 // the old consumer and the next
-	hidden, from4 := queue.Consumers < ours, !wire.Version(f.conn.Version()).Is(3)
+	hidden, from4 := queue.Consumers < ours, !f.conn.Version().Is(3)
 	switch {
 	case served() || from4 && queue.Consumers == ours || hidden && f.outranks:
 		return true, nil

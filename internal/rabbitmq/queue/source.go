@@ -1,4 +1,7 @@
 // Package queue is the AMQP 0-9-1 source: a queue, or an exchange with its buffer.
+//
+// A Source lasts as long as its link. Each Open takes the lease and returns a feed, which is one
+// connection that consumes and acks. Watch samples the queue's depth on another connection.
 package queue
 
 import (
@@ -6,29 +9,15 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/bindings"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
-
-// How long a new holder of the lease waits for the old consumer to go. On a user's queue it cannot be
-// told from the user's own consumers, and with those there is no order to keep.
-const (
-	bufferHandover = 15 * time.Second
-	queueHandover  = 2 * time.Second
-	// electionTime is how long a queue that looks empty is suspected of having no leader, once its broker is back.
-	electionTime = 5 * time.Second
-)
-
-var errLeaderless = fault.With(
-	errors.New("the queue reports no messages and no consumers, as a quorum queue does without a leader"),
-	"Bring a majority of the queue's nodes back.")
 
 // Source is a queue, or an exchange with its buffer.
 type Source struct {
@@ -37,28 +26,34 @@ type Source struct {
 	network  amqp091.Network
 	reporter engine.Reporter
 
-	queue   string
-	owner   string               // the name of the link that replays into the queue
-	resends bool                 // any of its messages may have been sent from another queue
-	buffer  *buffer              // nil for a queue link
-	active  atomic.Pointer[feed] // while one runs
-	watch   bufferWatch
+	queue      string
+	replayLink string        // the link whose replayed messages arrive in the queue
+	buffer     *buffer       // nil unless the link has a buffer of its own to keep
+	former     *FormerBuffer // nil unless the queue is one
+	loss       *bufferLoss   // nil for a queue link
 
-	stranded stranded // Open's
-	wasAway  bool     // the last Open failed
-	traits   traits   // Open's, and copied to each feed
+	active        atomic.Pointer[feed] // while one runs
+	declareMu     sync.Mutex           // Open and Watch both declare
+	uncounted     atomic.Bool          // the user may consume the queue, but not declare it passively
+	bufferMissing atomic.Bool          // at the last sample
 
-	declareMu     sync.Mutex  // Open and Watch both declare
-	uncounted     atomic.Bool // the user may read the queue, but not look at it
-	bufferMissing atomic.Bool // at the last look
+	// Only Open uses the rest.
+	settings   sourceSettings // copied to each feed
+	stranded   strandedConsumers
+	openFailed bool // the last time
 }
 
-// NewSource returns the source of a queue or exchange link. Only a link that follows needs returnBuffers: see bindings.NewBinder.
-func NewSource(queues *control.ControlQueues, returnBuffers func() []string) *Source {
-	s := &Source{control: queues, link: queues.Link, network: queues.Network, reporter: queues.Reporter, queue: control.SourceQueue(queues.Link), owner: queues.Link.Name}
-	if queues.Link.From.Kind == config.Exchange {
-		s.buffer = newBuffer(queues, returnBuffers)
-	}
+// NewSource returns the source of a queue link.
+func NewSource(queues *control.ControlQueues) *Source {
+	link := queues.Link
+	return &Source{control: queues, link: link, network: queues.Network, reporter: queues.Reporter, queue: link.From.Name, replayLink: link.Name}
+}
+
+// NewExchangeSource returns the source of an exchange link. Only a link that follows needs returnBuffers: see bindings.NewBinder.
+func NewExchangeSource(queues *control.ControlQueues, returnBuffers func() []string) *Source {
+	s := NewSource(queues)
+	s.queue, s.loss = control.BufferQueue(s.link.Name), &bufferLoss{}
+	s.buffer = &buffer{control: queues, name: s.queue, binder: bindings.NewBinder(queues, returnBuffers)}
 	return s
 }
 
@@ -66,28 +61,28 @@ func NewSource(queues *control.ControlQueues, returnBuffers func() []string) *So
 func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 	limiter := amqp091.NewInflightLimiter(s.link.MaxInflightBytes)
 	conn, err := s.control.Open(ctx, limiter, func(conn *amqp091.Conn) error {
-		if err := s.examineExchange(ctx, conn); err != nil {
+		if err := s.checkExchange(ctx, conn); err != nil {
 			return err
 		}
-		if err := s.prepare(ctx, conn); err != nil {
-			s.traits = traits{} // what is created in its place may differ
+		if err := s.ensureQueue(ctx, conn); err != nil {
+			s.settings = sourceSettings{} // a queue that is created in its place may have others
 			return err
 		}
-		if err := s.examineQueue(ctx, conn); err != nil {
+		if err := s.checkQueue(ctx, conn); err != nil {
 			return err
 		}
 		s.declareDemandMarker(ctx, conn)
-		return s.awaitReturns(ctx, conn)
+		return s.awaitHandover(ctx, conn)
 	})
-	s.wasAway = err != nil && !errors.Is(err, engine.ErrStandby)
+	s.openFailed = err != nil && !errors.Is(err, engine.ErrStandby)
 	if err != nil {
 		return nil, err
 	}
 	return newFeed(s, conn, limiter), nil
 }
 
-// prepare makes sure of the queue to consume.
-func (s *Source) prepare(ctx context.Context, conn *amqp091.Conn) error {
+// ensureQueue checks that the queue to consume exists, and declares it where the link may.
+func (s *Source) ensureQueue(ctx context.Context, conn *amqp091.Conn) error {
 	s.declareMu.Lock()
 	defer s.declareMu.Unlock()
 	if s.buffer != nil {
@@ -103,76 +98,5 @@ func (s *Source) prepare(ctx context.Context, conn *amqp091.Conn) error {
 	return fault.With(err, "Correct the queue's name or vhost, or create it, or set `declare: true` under `from`.")
 }
 
-// awaitHandover keeps order: the old consumer's messages must be back in the queue before we take any.
-func (s *Source) awaitHandover(ctx context.Context, conn *amqp091.Conn) error {
-	if !s.control.TakesLease() || s.link.OnDemand {
-		return nil
-	}
-	patience := queueHandover
-	if s.buffer != nil {
-		patience = bufferHandover
-	}
-	for began, since := time.Now(), time.Now(); ; {
-		queue, err := conn.Queue(ctx, s.queue)
-		// A quorum queue that is recovering shows no messages and no consumers, and would serve a new
-		// consumer before it noticed that the old one is gone. Waiting on an empty queue delays nothing.
-		if err == nil && s.wasAway && queue.Messages+queue.Consumers == 0 && time.Since(began) < electionTime {
-			since = time.Now()
-		} else if err != nil || queue.Consumers == 0 || time.Since(since) > patience {
-			return err
-		}
-		if !backoff.Sleep(ctx, 50*time.Millisecond) {
-			return ctx.Err()
-		}
-	}
-}
-
-// Watch implements engine.Source.
-func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
-	s.watchWith(ctx, s.countingProbe(), report)
-}
-
-func (s *Source) watchWith(ctx context.Context, probe control.Probe, report func(engine.Sample)) {
-	var group sync.WaitGroup
-	defer group.Wait()
-	if s.buffer != nil {
-		group.Go(func() { s.buffer.binder.WatchMismatch(ctx) })
-	}
-	s.control.Watch(ctx, probe, report)
-}
-
-func (s *Source) probe(ctx context.Context, conn *amqp091.Conn) (engine.Sample, error) {
-	f := s.active.Load()
-	var upkeep engine.Condition
-	if s.binds() {
-		// The repair cannot wait for the next feed, which opens only once the destination has taken
-		// all that the link holds.
-		if s.bufferMissing.Swap(false) && f != nil {
-			_ = s.prepare(ctx, conn) // if it fails, so does the look below
-		}
-		s.buffer.binder.UseConn(conn)
-		upkeep = s.buffer.binder.Condition()
-	}
-	consuming, before, began := f.consuming(), f.uptake(), time.Now()
-	queue, err := conn.Queue(ctx, s.queue)
-	if amqp091.IsNotFound(err) && f != nil {
-		s.bufferMissing.Store(true)
-	}
-	if s.buffer.miss(err); amqp091.IsQueueAbsent(err) {
-		s.watch.loss.Reset() // that is a gap of its own
-	}
-	if err != nil {
-		return engine.Sample{}, err
-	}
-	s.control.NoteConsumers(queue.Consumers)
-	if queue.Messages == 0 && queue.Consumers == 0 && consuming && f.consuming() {
-		return engine.Sample{}, errLeaderless
-	}
-	sample := engine.Sample{Ready: queue.Messages + f.overflowCount(), CallTime: time.Since(began), Condition: upkeep}
-	if s.link.From.Kind == config.Exchange {
-		err = s.auditBuffer(ctx, conn, f, before, queue)
-	}
-	return sample, err
-}
-
+// binds reports whether the link itself keeps a buffer declared and bound.
 func (s *Source) binds() bool { return s.buffer != nil && s.control.MayDeclare() }

@@ -149,7 +149,7 @@ func (a *attempt) dropFirstBuffer(ctx context.Context) error {
 // reportDelayedMessages purges a buffer that looks empty and is about to be deleted. Without the management API, only
 // a purge counts what RabbitMQ 4.3's delayed retry hides in a buffer that was declared without the arguments that turn it off.
 func (a *attempt) reportDelayedMessages(ctx context.Context, buffer string) {
-	if !a.conn.AtLeast(4, 3) || probe.CheckConfigure(ctx, a.conn, buffer) != nil {
+	if !a.conn.Version().AtLeast(4, 3) || probe.CheckConfigure(ctx, a.conn, buffer) != nil {
 		return
 	}
 	_ = a.conn.Call(ctx, func(ch *amqp.Channel) error {

@@ -94,7 +94,7 @@ func (e *endpoint) limitError(ctx context.Context, refusal error) error {
 		return fault.With(fmt.Errorf("log in for %s: the node's stream.max_connections is reached, since the same user can enter the vhost over AMQP", e),
 			"Raise it in rabbitmq.conf, or list more nodes in stream_uri.")
 	}
-	if err := probe.Room(ctx, conn, e.Name); err != nil && !atLogin {
+	if err := probe.CheckQueueLimit(ctx, conn, e.Name); err != nil && !atLogin {
 		return fmt.Errorf("create %s: %w", e, err)
 	}
 	return nil

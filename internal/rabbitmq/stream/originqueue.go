@@ -46,7 +46,7 @@ func (s *source) checkOriginQueue(ctx context.Context, conn *amqp091.Conn, now s
 	}
 	// A consumer keeps the queue from expiring while the link runs. The link can do without it, and without the marker.
 	if err = control.SetMarker(ctx, conn, name); err == nil {
-		_, err = conn.Attend(ctx, name, func() {})
+		_, err = conn.ConsumeAsMarker(ctx, name, func() {})
 	}
 	if amqp091.Code(err) == amqp.AccessRefused {
 		return nil

@@ -15,6 +15,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
 const (
@@ -72,9 +73,9 @@ func (c *Conn) Name() string {
 }
 
 // Version is the broker's version.
-func (c *Conn) Version() string {
+func (c *Conn) Version() wire.Version {
 	version, _ := c.client.Properties["version"].(string)
-	return version
+	return wire.Version(version)
 }
 
 // FrameSize is the largest frame allowed. A message's properties and headers must fit in one.

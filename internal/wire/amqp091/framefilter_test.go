@@ -104,7 +104,7 @@ func TestFullLimiterPausesAndThenEmptiesAllThatFollows(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 		// The last would fit, but keeping it would put it ahead of the one before.
-		if overflow := []bool{limiter.Next().Shed, limiter.Next().Shed, limiter.Next().Shed}; !slices.Equal(overflow, []bool{false, true, true}) {
+		if overflow := []bool{limiter.Next().Overflow, limiter.Next().Overflow, limiter.Next().Overflow}; !slices.Equal(overflow, []bool{false, true, true}) {
 			t.Errorf("overflow: %v", overflow)
 		}
 		if paused := time.Since(began); paused != maxPause {

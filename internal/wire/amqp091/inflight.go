@@ -18,8 +18,8 @@ const (
 // DeliveryInfo is what a delivery's frames showed, and the client library does not report.
 type DeliveryInfo struct {
 	Size int // counts against the InflightLimiter until it is released
-	// Shed says that there was no room. The body and headers were discarded, so the message must be requeued.
-	Shed bool
+	// Overflow says that there was no room. The body and headers were discarded, so the message must be requeued.
+	Overflow bool
 	// Undecodable says why the delivery has no headers. RawHeaders then holds them as they came.
 	Undecodable error
 	RawHeaders  []byte
@@ -92,7 +92,7 @@ func (l *InflightLimiter) admit(info DeliveryInfo, closed <-chan struct{}) bool 
 		l.overflowing = l.neverPause || l.paused >= maxPause || !l.pause(closed)
 	}
 	if l.overflowing {
-		l.infos.Push(DeliveryInfo{Size: info.Size, Shed: true})
+		l.infos.Push(DeliveryInfo{Size: info.Size, Overflow: true})
 		return false
 	}
 	l.infos.Push(info)

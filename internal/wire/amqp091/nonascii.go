@@ -8,8 +8,6 @@ import (
 	"unicode"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
 // A broker's refusal quotes the object's name. If the broker cannot encode that text, it closes the whole connection
@@ -85,6 +83,6 @@ func (c *Conn) mayFailOnName(name string) bool {
 
 // failsOutsideLatin1 reports whether a name is outside Latin-1, on a version that may fail on every such name.
 func (c *Conn) failsOutsideLatin1(name string) bool {
-	return c.client != nil && (wire.Version(c.Version()).Is(3) || wire.Version(c.Version()).Is(4, 0)) &&
+	return c.client != nil && (c.Version().Is(3) || c.Version().Is(4, 0)) &&
 		strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxLatin1 })
 }

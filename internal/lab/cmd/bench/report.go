@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
 // A target is a bound on one value of a workload's results.
@@ -38,7 +40,7 @@ type outcome struct {
 
 // A report is the Markdown from which docs/performance.md takes its figures.
 type report struct {
-	version  string
+	version  wire.Version
 	runs     int
 	outcomes []outcome
 }
