@@ -92,7 +92,7 @@ type frame []byte
 
 func newFrame(c command) frame { return make(frame, 4, 64).u16(uint16(c)).u16(1) }
 
-func (f frame) u8(n uint8) frame      { return append(f, n) }
+func (f frame) id() frame             { return append(f, soleID) }
 func (f frame) u16(n uint16) frame    { return binary.BigEndian.AppendUint16(f, n) }
 func (f frame) u32(n uint32) frame    { return binary.BigEndian.AppendUint32(f, n) }
 func (f frame) u64(n uint64) frame    { return binary.BigEndian.AppendUint64(f, n) }

@@ -31,7 +31,7 @@ func (c *Conn) DeclarePublisher(ctx context.Context, stream, name string, confir
 	c.mu.Lock()
 	c.onConfirm = confirmed
 	c.mu.Unlock()
-	if _, err := c.callOK(ctx, request(cmdDeclarePublisher).u8(soleID).text(name).text(stream)); err != nil {
+	if _, err := c.callOK(ctx, request(cmdDeclarePublisher).id().text(name).text(stream)); err != nil {
 		return nil, err
 	}
 	filters, err := c.takesFilters(ctx)
@@ -91,7 +91,7 @@ func (p *Publisher) startFrame(filtered bool) {
 		version = 2
 	}
 	p.open, p.count, p.filtered = len(p.frames), 0, filtered
-	p.frames = p.frames.u32(0).u16(uint16(cmdPublish)).u16(version).u8(soleID).u32(0)
+	p.frames = p.frames.u32(0).u16(uint16(cmdPublish)).u16(version).id().u32(0)
 }
 
 // Full says that enough is waiting to be worth a Flush.

@@ -35,7 +35,7 @@ func (c *Conn) subscribe(ctx context.Context, stream string, from OffsetSpec, se
 	c.mu.Lock()
 	c.onChunk = handler
 	c.mu.Unlock()
-	f := request(cmdSubscribe).u8(soleID).text(stream).u16(from.kind)
+	f := request(cmdSubscribe).id().text(stream).u16(from.kind)
 	if from.kind > Next.kind {
 		f = f.u64(from.at)
 	}
@@ -45,12 +45,12 @@ func (c *Conn) subscribe(ctx context.Context, stream string, from OffsetSpec, se
 
 // Credit lets the broker send more chunks, up to 32767 at a time.
 func (c *Conn) Credit(chunks int) error {
-	return c.send(newFrame(cmdCredit).u8(soleID).u16(uint16(chunks)).sized())
+	return c.send(newFrame(cmdCredit).id().u16(uint16(chunks)).sized())
 }
 
 // Unsubscribe ends the subscription.
 func (c *Conn) Unsubscribe(ctx context.Context) error {
-	_, err := c.callOK(ctx, request(cmdUnsubscribe).u8(soleID))
+	_, err := c.callOK(ctx, request(cmdUnsubscribe).id())
 	return err
 }
 
