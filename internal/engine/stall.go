@@ -66,7 +66,7 @@ var errBehindParking = errors.New("consuming again, to get past messages that ca
 
 var errSourceStalled = fault.With(
 	errors.New("it has messages waiting but delivers none"),
-	"Poll for another consumer that is the queue's single active one, or for a queue that has lost its quorum.")
+	"Look for another consumer that is the queue's single active one, or for a queue that has lost its quorum.")
 
 // watchLane hangs up on a destination that has stopped answering.
 func (p *pipeline) watchLane(now time.Time, l *lane) {

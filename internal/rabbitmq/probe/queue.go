@@ -110,7 +110,7 @@ func (q QueueInfo) CheckAsSource(from config.Source) error {
 	switch {
 	case q.Type == amqp.QueueTypeStream:
 		return fault.With(fmt.Errorf("%q is a stream, and a link that read it as a queue would keep no position in it", from.Name),
-			"CheckWrite `stream` in place of `queue` under `from`, with `start` to say where to begin.")
+			"Write `stream` in place of `queue` under `from`, with `start` to say where to begin.")
 	case q.AutoDelete && !from.AllowAutoDelete:
 		return fault.With(fmt.Errorf("queue %q is auto-delete: it would go, with its messages, when the link stops or pauses", from.Name),
 			"Declare it without auto-delete, or set `auto_delete: allow` under `from`.")
