@@ -59,7 +59,7 @@ func open(t *testing.T, b *scripted.Broker) (*amqp.Connection, *tap, error) {
 	must(t, err)
 	t.Cleanup(func() { _ = raw.Close() })
 	socket := &tap{Conn: raw}
-	// With no deadlines on offer, as in broker.socket.
+	// With no deadlines on offer, as in amqp091.socket.
 	conn, err := amqp.Open(struct{ io.ReadWriteCloser }{socket}, amqp.Config{SASL: []amqp.Authentication{&amqp.PlainAuth{Username: "app"}}, Locale: "en_US"})
 	return conn, socket, err
 }
@@ -90,7 +90,7 @@ func (c client) publish(key string) *amqp.DeferredConfirmation {
 	return confirm
 }
 
-// broker.unwrapper finds a binding by the start of a write.
+// amqp091.bindUnwrapper finds a binding by the start of a write.
 func TestLibraryStartsEachMethodWithANewWrite(t *testing.T) {
 	t.Parallel()
 	c := newClient(t)
@@ -122,7 +122,7 @@ func TestLibraryStartsEachMethodWithANewWrite(t *testing.T) {
 	}
 }
 
-// broker.Binding.wrapped passes encoded arguments as bytes under an empty name.
+// amqp091.Binding.wrapped passes encoded arguments as bytes under an empty name.
 func TestLibraryWritesBytesAsTheyAreAtTheEndOfABinding(t *testing.T) {
 	t.Parallel()
 	c := newClient(t)
@@ -135,7 +135,7 @@ func TestLibraryWritesBytesAsTheyAreAtTheEndOfABinding(t *testing.T) {
 	}
 }
 
-// broker.returnsPerRead is the returns that one read can bring. Only a body is read in a larger piece.
+// amqp091.returnsPerRead is the returns that one read can bring. Only a body is read in a larger piece.
 func TestLibraryReadsFourKiBAtATime(t *testing.T) {
 	t.Parallel()
 	const n = 2000
@@ -152,7 +152,7 @@ func TestLibraryReadsFourKiBAtATime(t *testing.T) {
 	}
 }
 
-// rabbit.publisher looks for a message's return, without waiting, when its confirm comes.
+// publish.publisher looks for a message's return, without waiting, when its confirm comes.
 func TestLibraryHandsOverAReturnBeforeItsConfirm(t *testing.T) {
 	t.Parallel()
 	c := newClient(t)
@@ -165,7 +165,7 @@ func TestLibraryHandsOverAReturnBeforeItsConfirm(t *testing.T) {
 	}
 }
 
-// rabbit.publisher tells a nack from a closed channel by IsClosed, and then waits for the reason.
+// publish.publisher tells a nack from a closed channel by IsClosed, and then waits for the reason.
 func TestLibraryNacksWhatIsPendingOnlyOnceTheChannelShowsClosed(t *testing.T) {
 	t.Parallel()
 	for name, answer := range map[string]scripted.Answer{
@@ -181,7 +181,7 @@ func TestLibraryNacksWhatIsPendingOnlyOnceTheChannelShowsClosed(t *testing.T) {
 			if confirm.Wait() || !c.IsClosed() {
 				t.Fatalf("%s: acked is %v, and closed is %v", name, confirm.Acked(), c.IsClosed())
 			}
-			// broker.Code and rabbit.revokes go by these two fields.
+			// amqp091.Code and amqp091.IsChannelError go by these two fields.
 			if reply := <-closed; reply == nil || reply.Server != (name != "socket") || reply.Recover != (name == "channel") {
 				t.Fatalf("%s: the reason is %#v", name, reply)
 			}
@@ -189,7 +189,7 @@ func TestLibraryNacksWhatIsPendingOnlyOnceTheChannelShowsClosed(t *testing.T) {
 	}
 }
 
-// rabbit.publisher trusts deferred confirmations, where NotifyPublish reports this nack as an ack.
+// publish.publisher trusts deferred confirmations, where NotifyPublish reports this nack as an ack.
 func TestLibraryKeepsANackThatALaterAckOfManyCovers(t *testing.T) {
 	t.Parallel()
 	c := newClient(t)
@@ -202,7 +202,7 @@ func TestLibraryKeepsANackThatALaterAckOfManyCovers(t *testing.T) {
 	}
 }
 
-// rabbit.feed.cancel relies on having had every delivery once a consumer's channel closes.
+// queue.feed.cancel relies on having had every delivery once a consumer's channel closes.
 func TestLibraryPassesOnAllDeliveriesBeforeACancelledConsumerEnds(t *testing.T) {
 	t.Parallel()
 	for name, cancel := range map[string]func(client){
@@ -241,7 +241,7 @@ func TestLibraryAnnouncesWhatBrokersMaySend(t *testing.T) {
 	}
 }
 
-// broker.Conn.Guard ends a call by closing the socket, and rabbit.tags would ack the wrong messages after a silent reconnect.
+// amqp091.Conn.Guard ends a call by closing the socket, and queue.ackTracker would ack the wrong messages after a silent reconnect.
 func TestLibraryEndsCallsWithTheSocketAndStaysClosed(t *testing.T) {
 	t.Parallel()
 	c := newClient(t)
@@ -260,7 +260,7 @@ func TestLibraryEndsCallsWithTheSocketAndStaysClosed(t *testing.T) {
 	}
 }
 
-// broker.Connector.diagnose finds the step at which a handshake failed by these errors.
+// amqp091.Connector.diagnose finds the step at which a handshake failed by these errors.
 func TestLibraryBlamesTheStepOfAFailedHandshake(t *testing.T) {
 	t.Parallel()
 	for method, want := range map[string]error{"connection.start-ok": amqp.ErrCredentials, "connection.open": amqp.ErrVhost} {
@@ -272,7 +272,7 @@ func TestLibraryBlamesTheStepOfAFailedHandshake(t *testing.T) {
 	}
 }
 
-// broker.checkTable keeps from the library exactly the headers over which it would close the connection.
+// amqp091.checkTable keeps from the library exactly the headers over which it would close the connection.
 func TestLibraryDecodesHeadersUpToItsLimits(t *testing.T) {
 	t.Parallel()
 	sized := func(kind string, content []byte) []byte {
@@ -301,13 +301,13 @@ func TestLibraryDecodesHeadersUpToItsLimits(t *testing.T) {
 		c, headers := newClient(t), sized("", append([]byte("\x01h"), value...))
 		c.broker.Publish(scripted.Message{Key: "q", Properties: append([]byte{0x20, 0}, headers...)})
 		_, _, library := c.Get("q", true)
-		if _, screen := amqp091.ParseTable(headers); (library == nil) != (screen == nil) {
-			t.Errorf("%s: the library says %v, and the screen %v", name, library, screen)
+		if _, filter := amqp091.ParseTable(headers); (library == nil) != (filter == nil) {
+			t.Errorf("%s: the library says %v, and the frame filter %v", name, library, filter)
 		}
 	}
 }
 
-// rabbit.publisher checks names and headers first, and takes an error for proof that nothing was sent.
+// publish.publisher checks names and headers first, and takes an error for proof that nothing was sent.
 func TestLibraryRefusesAHeaderWithoutCountingThePublish(t *testing.T) {
 	t.Parallel()
 	c := newClient(t)

@@ -115,8 +115,8 @@ func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 			retry, err = f.step(ctx)
 		}
 		if err != nil && !revoked {
-			if err = f.conn.Explain(err); !revokes(err) {
-				return err
+			if err = f.conn.Explain(err); !amqp091.IsChannelError(err) && !errors.Is(err, errCancelled) {
+				return err // the connection has failed, not only the consumer
 			}
 			revoked = true
 			inbox.Revoked(err)
@@ -143,11 +143,6 @@ func (f *feed) letAcksGather() {
 		case <-f.conn.Done():
 		}
 	}
-}
-
-// revokes reports whether an error ends the consumer but not the connection.
-func revokes(err error) bool {
-	return amqp091.IsChannelError(err) || errors.Is(err, errCancelled)
 }
 
 // call runs calls whose replies have no deliveries ahead of them. It ignores the end of the feed, which would

@@ -27,7 +27,7 @@ const (
 	cancelled                       // the broker has ended the consumer
 )
 
-// state takes the consumer, which may be nil, the prefetch that is wanted, and the overflow. The first match wins.
+// state takes the consumer, which may be nil, the prefetch that is wanted, and whether there is an overflow. The first match wins.
 func (f *feed) state(c *consumer, want int, overflowed bool) feedState {
 	if c == nil {
 		switch {

@@ -2,6 +2,7 @@ package amqp091
 
 import (
 	"context"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -32,4 +33,55 @@ func (c *Conn) consumeMarker(ctx context.Context, queue string) (ch *amqp.Channe
 		return err
 	})
 	return ch, strays, err
+}
+
+// keepAlivePeriod is the time between passive declares, for a user who may not consume the queue.
+const keepAlivePeriod = 500 * time.Millisecond
+
+// KeepAlive keeps an empty classic queue from expiring, and ends the connection with lost if the queue is
+// deleted anyway. It does so until the connection ends or release returns.
+func (c *Conn) KeepAlive(ctx context.Context, queue string, lost error) (release func(context.Context) error, err error) {
+	ch, strays, err := c.consumeMarker(ctx, queue)
+	if Code(err) == amqp.AccessRefused {
+		return c.keepAliveByDeclaring(queue, lost), nil
+	} else if err != nil {
+		return nil, err
+	}
+	released, stop := context.WithCancel(context.Background())
+	c.workers.Go(func() {
+		for range strays { //nolint:revive // a stray message is discarded, and the loop ends with the consumer
+		}
+		// The library closes channels only after it has marked a failed connection as closed.
+		if released.Err() == nil && !c.client.IsClosed() {
+			c.Abort(lost)
+		}
+	})
+	return func(ctx context.Context) error {
+		stop()
+		return c.Guard(ctx, ch.Close)
+	}, nil
+}
+
+// keepAliveByDeclaring repeats a passive declare, which restarts a classic queue's expiry timer.
+func (c *Conn) keepAliveByDeclaring(queue string, lost error) (release func(context.Context) error) {
+	released, stop := context.WithCancel(context.Background())
+	c.workers.Go(func() {
+		for {
+			select {
+			case <-time.After(keepAlivePeriod):
+			case <-released.Done():
+				return
+			case <-c.done:
+				return
+			}
+			_, err := c.Queue(context.Background(), queue)
+			if code := Code(err); released.Err() == nil && (code == amqp.NotFound || code == amqp.ResourceLocked) {
+				c.Abort(lost)
+			}
+		}
+	})
+	return func(context.Context) error {
+		stop()
+		return nil
+	}
 }
