@@ -9,7 +9,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
-	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -45,7 +45,7 @@ func TestAFeedClosesOnlyOnceAQuorumQueueHasEveryAck(t *testing.T) {
 	cfg, err := config.Load(d.write("name: a, from: {cluster: eu, queue: out, declare: false}, to: {cluster: us}"), config.Options{})
 	lab.Must(t, err)
 	log := engine.NewLog(slog.New(slog.DiscardHandler), engine.NewMeter(func(float64) {}))
-	source := queue.NewSource(control.New(cfg.Links[0], amqp091.Network{Dialer: dial.New(nil)}, log))
+	source := queue.NewSource(plan.For(cfg.Links[0]).ControlQueues(amqp091.Network{Dialer: dial.New(nil)}, log))
 	for range 3 {
 		d.eu.Send(lab.NewLedger(), "out", count)
 		ctx, stop := context.WithCancel(t.Context())

@@ -16,7 +16,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/lab"
-	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -160,7 +160,7 @@ func TestResizingOverAndOverKeepsOrder(t *testing.T) {
 	cfg, err := config.Parse(filepath.Join(t.TempDir(), "links.yaml"), []byte(s.file(moveLink)), config.Options{Site: "eu"})
 	lab.Must(t, err)
 	log := engine.NewLog(slog.New(slog.DiscardHandler), engine.NewMeter(func(float64) {}))
-	feed, err := queue.NewSource(control.New(cfg.Links[0], amqp091.Network{Dialer: dial.New(nil)}, log)).Open(t.Context())
+	feed, err := queue.NewSource(plan.For(cfg.Links[0]).ControlQueues(amqp091.Network{Dialer: dial.New(nil)}, log)).Open(t.Context())
 	lab.Must(t, err)
 
 	ctx, stop := context.WithCancel(t.Context())

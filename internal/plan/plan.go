@@ -23,6 +23,8 @@ type Plan struct {
 	Mirror bool
 	// SourceQueue is the queue that the link consumes. A link from a stream has none.
 	SourceQueue string
+	// Layout says which control queues the link has.
+	Layout control.Layout
 
 	ends func(*assembly) // makes the source and the destination
 }
@@ -32,17 +34,25 @@ func For(link config.Link) Plan {
 	p := Plan{Link: link, Expands: link.From.Pattern != "" || link.From.Kind == config.SuperStream}
 	switch link.From.Kind {
 	case config.Exchange:
+		p.Layout = control.Layout{Buffered: true}
 		p.Buffered, p.SourceQueue, p.ends = true, control.BufferQueue(link.Name), (*assembly).fromExchange
 	case config.Stream, config.SuperStream:
 		p.FromStream, p.ends = true, (*assembly).fromStream
 		if link.To.Kind == link.From.Kind {
 			p.Mirror, p.ends = true, (*assembly).mirror
 		}
+		if !p.Expands { // a super stream's control queues are those of its partitions
+			p.Layout = control.Layout{FromStream: true, Origin: !p.Mirror, Active: link.Ordered}
+		}
 	default:
+		p.Layout = control.Layout{Active: !link.Ordered || link.OnDemand}
 		p.SourceQueue, p.ends = link.From.Name, (*assembly).fromQueue
 	}
 	return p
 }
+
+// OwnQueues returns the queues that the link declares for itself at its source, where it may.
+func (p Plan) OwnQueues() []string { return p.Layout.OwnQueues(p.Link) }
 
 // Stream returns the link as the stream package takes it.
 func (p Plan) Stream() stream.Link {

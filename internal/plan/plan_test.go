@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
@@ -30,6 +32,30 @@ func TestThePlanFollowsFromTheKindsOfTheEnds(t *testing.T) {
 		p := For(link)
 		if got := (decisions{p.Expands, p.Buffered, p.FromStream, p.Mirror, p.SourceQueue}); got != c.want {
 			t.Errorf("%s %q to %s: got %+v, want %+v", c.from, c.pattern, c.to, got, c.want)
+		}
+	}
+}
+
+func TestALinkDeclaresOnlyTheQueuesThatItsKindNeeds(t *testing.T) {
+	for _, c := range []struct {
+		from, to          config.Kind
+		ordered, onDemand bool
+		want              string // apart from the parked queue, the pause queue and the leases
+	}{
+		{config.Queue, config.Queue, true, false, ""},
+		{config.Queue, config.Queue, false, false, ""},
+		{config.Queue, config.Queue, true, true, "wanbridge.l.active"},
+		{config.Exchange, config.Exchange, true, false, "wanbridge.l wanbridge.l.bindings"},
+		{config.Stream, config.Stream, true, false, "wanbridge.l.active"},
+		{config.Stream, config.Queue, true, false, "wanbridge.l.origin wanbridge.l.active"},
+	} {
+		link := config.Link{Name: "l", Ordered: c.ordered, OnDemand: c.onDemand}
+		link.From.Kind, link.To.Kind = c.from, c.to
+		queues := slices.DeleteFunc(For(link).OwnQueues(), func(name string) bool {
+			return name == "wanbridge.l.parked" || name == "wanbridge.l.pause" || strings.HasPrefix(name, "wanbridge.l.lease")
+		})
+		if got := strings.Join(queues, " "); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
 		}
 	}
 }

@@ -33,7 +33,9 @@ type assembly struct {
 
 // Spec returns the parts with which the engine runs a link in the next phase of its takeover. It starts and dials nothing.
 func Spec(site Site, takeover *rename.Takeover, log *engine.Log) (engine.Spec, error) {
-	link, queues := takeover.NextPhase(site.Network, log)
+	link, queues := takeover.NextPhase(func(stored config.Link) *control.ControlQueues {
+		return For(stored).ControlQueues(site.Network, log)
+	})
 	p := For(link)
 	inspector, err := inspect.New(p.Inspection(), site.Names, log)
 	if err != nil {
@@ -84,6 +86,11 @@ func (a *assembly) streamOptions() stream.Options {
 
 func (a *assembly) amqpDestination() engine.Destination {
 	return AMQPDestination(a.plan.Link, a.site.Network, a.spec.Log)
+}
+
+// ControlQueues returns the link's control queues. It declares nothing.
+func (p Plan) ControlQueues(network amqp091.Network, reporter engine.Reporter) *control.ControlQueues {
+	return control.New(p.Link, p.Layout, network, reporter)
 }
 
 // AMQPDestination returns a link's destination, written over AMQP 0-9-1.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 	"github.com/wanbridge/wanbridge/internal/ops/move"
-	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -37,7 +37,7 @@ func TestAConnectionClosedAtTheLeasesConsumerKeepsTheBrokersWords(t *testing.T) 
 	eu, us := scripted.Start(t, "4.3.5"), scripted.Start(t, "4.3.5")
 	eu.Queue("out", quorum)
 	eu.On("basic.consume", scripted.Always(scripted.InTurn(scripted.Usual, scripted.CloseConnection(amqp.ConnectionForced, "CONNECTION_FORCED - too many consumers"))))
-	home := control.New(load(t, eu.Cluster("app"), us.Cluster("app"), queueLink).Links[0], network(), nil)
+	home := plan.For(load(t, eu.Cluster("app"), us.Cluster("app"), queueLink).Links[0]).ControlQueues(network(), nil)
 	for range 20 { // the close races with the link's next call
 		_, err := home.Open(t.Context(), nil, func(conn *amqp091.Conn) error { return conn.Exchange(t.Context(), "x") })
 		wantText(t, fmt.Sprint(err), "too many consumers")

@@ -181,7 +181,7 @@ func (r *run) move(ctx context.Context) (Progress, error) {
 	var group sync.WaitGroup
 	group.Go(func() { r.saveCopyWhenStuck(watching, from) })
 	progress, err := r.runEngine(ctx, &r.inspector, func(log *engine.Log, fail context.CancelCauseFunc) engine.Source {
-		from.Source, from.fail = queue.NewSource(control.New(r.link, r.network, log)), fail
+		from.Source, from.fail = queue.NewSource(plan.For(r.link).ControlQueues(r.network, log)), fail
 		return from
 	}, func(settled int, state engine.State) bool {
 		return settled == r.total || settled == from.taken() && from.exhausted.Load() && state == engine.Running

@@ -70,7 +70,7 @@ func Source(link config.Link, missing map[string]bool) []Need {
 	p, declares := plan.For(link), link.From.Declare != config.DeclareNothing
 	needs := append(consuming(p, missing), Need{Access: Write | Read, Scope: Own})
 	if declares {
-		needs = append(needs, declareOwn(control.OwnQueues(link)))
+		needs = append(needs, declareOwn(p.OwnQueues()))
 		needs = append(needs, renaming(p)...)
 	}
 	if declares && !management.Available(link.From.Cluster) {
@@ -141,7 +141,7 @@ func renaming(p plan.Plan) (needs []Need) {
 		return nil
 	}
 	lineages := []string{control.LineageQueue(link.Name), control.LineageQueue(former.Name)}
-	declared := slices.Concat(control.OwnQueues(former), lineages)
+	declared := slices.Concat(p.Layout.OwnQueues(former), lineages)
 	read := slices.Concat(lineages, []string{control.ParkedQueue(former.Name), control.PauseQueue(former.Name)})
 	if p.Buffered {
 		buffer := control.BufferQueue(former.Name)

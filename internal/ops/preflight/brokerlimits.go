@@ -12,7 +12,6 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/ops/permission"
 	"github.com/wanbridge/wanbridge/internal/plan"
-	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
@@ -73,7 +72,8 @@ func (n *vhostUsage) contains(e config.Endpoint) bool { return vhostOf(e) == vho
 // queues returns the names that a link declares here if they are missing.
 func (n *vhostUsage) queues(link config.Link) (names []string) {
 	if from := link.From; n.contains(from.Endpoint) && from.Declare != config.DeclareNothing {
-		if names = control.OwnQueues(link); from.Declare == config.DeclareMissing && !plan.For(link).Buffered {
+		p := plan.For(link)
+		if names = p.OwnQueues(); from.Declare == config.DeclareMissing && !p.Buffered {
 			names = append(names, from.Name)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -39,5 +40,5 @@ func (e *linkEnd) checkPolicies(policies vhostPolicies) {
 	if reading.Hidden != nil {
 		e.warn(e.inVHost(fmt.Errorf("operator policies are checked only on the queues that exist: %w", reading.Hidden)))
 	}
-	e.warn(e.inVHost(control.AssessPolicies(e.link, reading.Set, e.conn.Version()).Risk()))
+	e.warn(e.inVHost(control.AssessPolicies(e.link, plan.For(e.link).Layout, reading.Set, e.conn.Version()).Risk()))
 }

@@ -22,6 +22,7 @@ import (
 // ControlQueues is one replica's access to a link's queues in its source's vhost.
 type ControlQueues struct { //nolint:revive // "Queues" alone reads as the link's source and destination
 	Link     config.Link
+	Layout   Layout
 	Network  amqp091.Network
 	Reporter engine.Reporter
 	// StoreConnector opens the connections that publish records, which an alarm would block.
@@ -35,7 +36,6 @@ type ControlQueues struct { //nolint:revive // "Queues" alone reads as the link'
 	// RecordDiscarded says that the record of bindings has been seen to vanish, so a policy discards from the link's queues.
 	RecordDiscarded atomic.Bool
 
-	layout    layout
 	connector *amqp091.Connector
 	now       func() time.Time // the clock of the pause's and the parked queue's watches
 	sampleNow wake.Signal
@@ -46,8 +46,8 @@ type ControlQueues struct { //nolint:revive // "Queues" alone reads as the link'
 }
 
 // New returns a link's control queues. It declares nothing.
-func New(link config.Link, network amqp091.Network, reporter engine.Reporter) *ControlQueues {
-	c := &ControlQueues{Link: link, Network: network, Reporter: reporter, layout: layoutOf(link), now: time.Now, sampleNow: wake.New()}
+func New(link config.Link, layout Layout, network amqp091.Network, reporter engine.Reporter) *ControlQueues {
+	c := &ControlQueues{Link: link, Network: network, Reporter: reporter, Layout: layout, now: time.Now, sampleNow: wake.New()}
 	c.connector, c.StoreConnector = c.Connector("consume"), c.Connector("store")
 	c.lease.heartbeat = link.From.Cluster.Heartbeat
 	c.threats.Store(&PolicyThreats{})
@@ -68,7 +68,7 @@ func (c *ControlQueues) Open(ctx context.Context, limiter *amqp091.InflightLimit
 	if err != nil {
 		return nil, err
 	}
-	if c.layout.fromStream { // a queue's source reports it, once it knows whether there is a single active consumer
+	if c.Layout.FromStream { // a queue's source reports it, once it knows whether there is a single active consumer
 		c.ReportMissingLease(false)
 	}
 	takeLease := func() error {
@@ -109,7 +109,7 @@ func (c *ControlQueues) Open(ctx context.Context, limiter *amqp091.InflightLimit
 // TakesLease reports whether the link takes a lease. It cannot where it may declare nothing.
 func (c *ControlQueues) TakesLease() bool { return c.Link.Ordered && c.MayDeclare() }
 
-func (c *ControlQueues) consumesActiveQueue() bool { return c.layout.active && c.MayDeclare() }
+func (c *ControlQueues) consumesActiveQueue() bool { return c.Layout.Active && c.MayDeclare() }
 
 // MayDeclare reports whether the file lets the link declare anything at its source.
 func (c *ControlQueues) MayDeclare() bool { return c.Link.From.Declare != config.DeclareNothing }

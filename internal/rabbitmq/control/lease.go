@@ -86,7 +86,7 @@ func (c *ControlQueues) ReportMissingLease(singleActiveConsumer bool) {
 		Remedy: "Set `ordered: false` if only one replica runs, or the queue has a single active consumer. " +
 			"Otherwise remove `declare: false` under `from`, and have the user allowed to declare the link's own queues.",
 	}
-	if c.layout.fromStream {
+	if c.Layout.FromStream {
 		concern.Reason = "with `declare: false` the link takes no lease, so a second replica would read the whole stream too"
 		concern.Remedy = "Remove `declare: false` under `from`, and have the user allowed to declare the link's own queues."
 	}

@@ -63,7 +63,7 @@ func (w *policyWatch) update(ctx context.Context, version wire.Version) {
 		return
 	}
 	w.assessed = reading.Set
-	threats := AssessPolicies(c.Link, reading.Set, version)
+	threats := AssessPolicies(c.Link, c.Layout, reading.Set, version)
 	c.threats.Store(&threats)
 	c.SetConcern(policyTopic, health.Policy, threats.Risk())
 }

@@ -46,7 +46,10 @@ func newReplicaAt(t *testing.T, broker *scripted.Broker, cluster, keys string) *
 	cfg, err := config.Parse("links.yaml", fmt.Appendf(nil, "clusters: {eu: %s}\nlinks: [{name: l, %s}]\n", cluster, keys), config.Options{})
 	must(t, err)
 	r := &replica{t: t, broker: broker, clock: time.Now()}
-	r.ControlQueues = New(cfg.Links[0], amqp091.Network{Dialer: dial.New(nil)}, r)
+	link := cfg.Links[0]
+	fromStream := link.From.Kind == config.Stream
+	layout := Layout{FromStream: fromStream, Active: fromStream || !link.Ordered}
+	r.ControlQueues = New(link, layout, amqp091.Network{Dialer: dial.New(nil)}, r)
 	r.now = func() time.Time { return r.clock }
 	r.watcher = newWatcher(r.ControlQueues)
 	t.Cleanup(func() { r.watcher.close(t.Context()) })

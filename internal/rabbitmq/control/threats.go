@@ -22,9 +22,9 @@ type PolicyThreats struct {
 }
 
 // AssessPolicies applies a vhost's policies to a link's queues, whether or not those exist, as a broker of this version would.
-func AssessPolicies(link config.Link, policies *policy.Set, version wire.Version) PolicyThreats {
+func AssessPolicies(link config.Link, layout Layout, policies *policy.Set, version wire.Version) PolicyThreats {
 	p := PolicyThreats{link: link}
-	for _, name := range OwnQueues(link) {
+	for _, name := range layout.OwnQueues(link) {
 		// These hold no message, and have a consumer for as long as they matter.
 		if strings.HasPrefix(name, LeaseQueue(link.Name)) || name == ActiveQueue(link.Name) {
 			continue

@@ -75,7 +75,7 @@ func newWatcher(c *ControlQueues) *watcher {
 		parked:       newParkedWatch(c),
 		pause:        newPauseWatch(c),
 		active:       watchedQueue{name: ActiveQueue(c.Link.Name), arguments: QueueArguments(c.Link)},
-		demandMarker: watchedQueue{name: DemandMarkerQueue(SourceQueue(c.Link)), arguments: DemandMarkerArguments()},
+		demandMarker: watchedQueue{name: DemandMarkerQueue(c.Link.From.Name), arguments: DemandMarkerArguments()},
 	}
 }
 

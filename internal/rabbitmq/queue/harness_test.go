@@ -63,7 +63,8 @@ func testNetwork() amqp091.Network { return amqp091.Network{Dialer: dial.New(nil
 // run opens the source and runs its feed.
 func (h *harness) run(keys string) {
 	h.t.Helper()
-	h.source = NewSource(control.New(h.link(keys), testNetwork(), h))
+	link := h.link(keys)
+	h.source = NewSource(control.New(link, control.Layout{Active: !link.Ordered || link.OnDemand}, testNetwork(), h))
 	opened, err := h.source.Open(h.t.Context())
 	h.must(err)
 	h.feed = opened.(*feed)

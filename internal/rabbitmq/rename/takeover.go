@@ -72,7 +72,7 @@ func New(link config.Link, options Options) *Takeover {
 
 // NextPhase returns the link as it runs in the phase that is due, and its control queues. The engine of the
 // phase before must have stopped.
-func (t *Takeover) NextPhase(network amqp091.Network, reporter engine.Reporter) (config.Link, *control.ControlQueues) {
+func (t *Takeover) NextPhase(newQueues func(config.Link) *control.ControlQueues) (config.Link, *control.ControlQueues) {
 	t.dropOpened()
 	t.phase, t.wasInterim = t.next, t.wasInterim || t.next.interim
 	link := t.link
@@ -84,7 +84,7 @@ func (t *Takeover) NextPhase(network amqp091.Network, reporter engine.Reporter) 
 	if t.phase.interim {
 		stored.Name = control.InterimName(link.Name)
 	}
-	queues := control.New(stored, network, reporter)
+	queues := newQueues(stored)
 	if t.link.From.Declare != config.DeclareNothing {
 		queues.AroundOpen = func(ctx context.Context, lease *amqp091.Conn, takeLease, prepare func() error) error {
 			return t.open(ctx, newAttempt(t, queues, lease), takeLease, prepare)
