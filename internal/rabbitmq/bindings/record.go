@@ -73,12 +73,7 @@ func (r *record) read(ctx context.Context, conn *amqp091.Conn) (added []amqp091.
 	if r.discardedAtOnce, r.justWritten = gone && r.justWritten, false; state.Messages == r.depth {
 		return nil, nil
 	}
-	err = conn.Guard(ctx, func() error {
-		ch, err := conn.Channel()
-		if err != nil {
-			return err
-		}
-		defer func() { _ = conn.GiveBack(ch) }() // the messages that were not removed
+	err = conn.Browse(ctx, func(ch *amqp.Channel) (err error) {
 		added, err = r.scan(ch, state.Messages)
 		return err
 	})

@@ -45,10 +45,7 @@ func Lock(ctx context.Context, conn *amqp091.Conn, name string, taken error) (Un
 		if err := release(ctx); err != nil {
 			return err
 		}
-		return conn.Call(ctx, func(ch *amqp.Channel) error {
-			_, err := ch.QueueDelete(name, false, false, false)
-			return err
-		})
+		return conn.DeleteQueue(ctx, name, false, false)
 	}, nil
 }
 
@@ -71,11 +68,8 @@ func spareHeld(ctx context.Context, conn *amqp091.Conn, name string) bool {
 // asks the queue before it refuses, and keeps asking for a minute if the queue's node is down, so
 // the call has a channel of its own and is left to end by itself or with the connection.
 func lookAtLock(ctx context.Context, conn *amqp091.Conn, name string) error {
-	var ch *amqp.Channel
-	if err := conn.Guard(ctx, func() (err error) {
-		ch, err = conn.Channel()
-		return err
-	}); err != nil {
+	ch, err := conn.OpenChannel(ctx)
+	if err != nil {
 		return err
 	}
 	answer := make(chan error, 1)

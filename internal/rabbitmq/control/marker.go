@@ -50,7 +50,7 @@ func HasMarker(ctx context.Context, conn *amqp091.Conn, name string) (bool, erro
 // ClearMarkers deletes markers, which need not exist.
 func ClearMarkers(ctx context.Context, conn *amqp091.Conn, names ...string) error {
 	for _, name := range names {
-		if err := conn.Call(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) }); err != nil {
+		if err := conn.DeleteExchange(ctx, name); err != nil {
 			return amqp091.WithPermissionRemedy(fmt.Errorf("delete exchange %q: %w", name, err), "configure")
 		}
 	}

@@ -25,10 +25,6 @@ type parkedWatch struct {
 	fullUntil   time.Time
 }
 
-func newParkedWatch(queues *ControlQueues) parkedWatch {
-	return parkedWatch{queues: queues, queue: watchedQueue{name: ParkedQueue(queues.Link.Name), arguments: QueueArguments(queues.Link)}}
-}
-
 func (w *parkedWatch) look(ctx context.Context, conn *amqp091.Conn) error {
 	counts, q := &w.queues.parked, &w.queue
 	before := counts.confirmed.Load()

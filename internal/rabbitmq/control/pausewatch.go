@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -27,11 +25,6 @@ type pauseWatch struct {
 	restoreDue time.Time // of the next attempt to put a lost message back
 	noWitness  bool      // the witness queue was missing or closed to the user at the last look
 	renewal    pauseRenewal
-}
-
-func newPauseWatch(queues *ControlQueues) pauseWatch {
-	queue := watchedQueue{name: PauseQueue(queues.Link.Name), arguments: QueueArguments(queues.Link)}
-	return pauseWatch{queues: queues, queue: queue, messageOnly: !queues.MayDeclare()}
 }
 
 func (w *pauseWatch) look(ctx context.Context, conn *amqp091.Conn) error {
@@ -86,21 +79,13 @@ func (w *pauseWatch) begin() {
 // takeOrder sets the marker for a message that someone has put in the pause queue. It removes restored messages,
 // which are left from a pause that has ended.
 func (w *pauseWatch) takeOrder(ctx context.Context, s PauseSwitch) (ordered bool, err error) {
-	var ch *amqp.Channel
-	if err := s.conn.Guard(ctx, func() (err error) {
-		ch, err = s.conn.Channel()
-		return err
-	}); err != nil {
+	ch, err := s.conn.OpenChannel(ctx)
+	if err != nil {
 		return false, err
 	}
 	defer func() { _ = s.conn.Guard(ctx, ch.Close) }() // which puts the order back
 	for range w.queue.depth {
-		var message amqp.Delivery
-		var found bool
-		err := s.conn.Guard(ctx, func() (err error) {
-			message, found, err = ch.Get(s.queue(), false)
-			return err
-		})
+		message, found, err := s.conn.Get(ctx, ch, s.queue())
 		switch {
 		case amqp091.IsAccessRefused(err), found && message.Type != restoredType:
 			return true, s.mark(ctx)

@@ -27,10 +27,7 @@ func DeleteQueues(ctx context.Context, conn *amqp091.Conn, queues ...string) err
 		return err
 	}
 	for _, queue := range queues {
-		if err := conn.Call(ctx, func(ch *amqp.Channel) error {
-			_, err := ch.QueueDelete(queue, false, false, false)
-			return err
-		}); err != nil {
+		if err := conn.DeleteQueue(ctx, queue, false, false); err != nil {
 			return amqp091.WithPermissionRemedy(fmt.Errorf("delete queue %q: %w", queue, err), "configure")
 		}
 	}
@@ -40,12 +37,7 @@ func DeleteQueues(ctx context.Context, conn *amqp091.Conn, queues ...string) err
 // Peek returns the first message of a queue, and leaves it there. Unlike a depth of 0, an empty answer
 // is never that of a quorum queue without a leader.
 func Peek(ctx context.Context, conn *amqp091.Conn, queue string) (message amqp.Delivery, ok bool, err error) {
-	err = conn.Guard(ctx, func() error {
-		ch, err := conn.Channel()
-		if err != nil {
-			return err
-		}
-		defer func() { _ = conn.GiveBack(ch) }()
+	err = conn.Browse(ctx, func(ch *amqp.Channel) (err error) {
 		message, ok, err = ch.Get(queue, false)
 		return err
 	})

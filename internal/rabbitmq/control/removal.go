@@ -40,10 +40,7 @@ func (c *ControlQueues) removalAnnounced(ctx context.Context, conn *amqp091.Conn
 	}
 	// A finished command's announcement excuses only one fall. Without a lease, other replicas have yet to see it.
 	if announcement.Consumers == 0 && c.TakesLease() {
-		err = conn.Call(ctx, func(ch *amqp.Channel) error {
-			_, err := ch.QueueDelete(removalQueue(queue), true, false, false)
-			return err
-		})
+		err = conn.DeleteQueue(ctx, removalQueue(queue), true, false)
 	}
 	return true, amqp091.IgnoreChannelError(err)
 }

@@ -57,8 +57,7 @@ func sampleLoop(ctx context.Context, now wake.Signal, maxDelay time.Duration, lo
 // watcher looks at a link's source and its control queues.
 type watcher struct {
 	queues               *ControlQueues
-	connector            *amqp091.Connector
-	conn                 *amqp091.Conn
+	redialer             amqp091.Redialer
 	events               eventRecord
 	policies             *policyWatch
 	parked               parkedWatch
@@ -67,14 +66,15 @@ type watcher struct {
 }
 
 func newWatcher(c *ControlQueues) *watcher {
+	arguments := QueueArguments(c.Link)
 	return &watcher{
 		queues:       c,
-		connector:    c.Connector("watch"),
+		redialer:     amqp091.Redialer{Connector: c.Connector("watch")},
 		policies:     c.watchPolicies(),
 		events:       eventRecord{queues: c},
-		parked:       newParkedWatch(c),
-		pause:        newPauseWatch(c),
-		active:       watchedQueue{name: ActiveQueue(c.Link.Name), arguments: QueueArguments(c.Link)},
+		parked:       parkedWatch{queues: c, queue: watchedQueue{name: ParkedQueue(c.Link.Name), arguments: arguments}},
+		pause:        pauseWatch{queues: c, queue: watchedQueue{name: PauseQueue(c.Link.Name), arguments: arguments}, messageOnly: !c.MayDeclare()},
+		active:       watchedQueue{name: ActiveQueue(c.Link.Name), arguments: arguments},
 		demandMarker: watchedQueue{name: DemandMarkerQueue(c.Link.From.Name), arguments: DemandMarkerArguments()},
 	}
 }
@@ -82,7 +82,7 @@ func newWatcher(c *ControlQueues) *watcher {
 func (w *watcher) close(ctx context.Context) {
 	w.events.close(ctx)
 	w.pause.renewal.close()
-	w.disconnect()
+	w.redialer.Close()
 	w.policies.close()
 }
 
@@ -97,50 +97,42 @@ type watchedQueue struct {
 }
 
 func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, err error) {
-	if w.conn != nil {
-		select {
-		case <-w.conn.Done():
-			w.disconnect()
-		default:
-		}
+	conn, err := w.redialer.Conn(ctx)
+	if err != nil {
+		return sample, err
 	}
-	if w.conn == nil {
-		if w.conn, err = w.connector.Connect(ctx); err != nil {
-			return sample, err
-		}
-	}
-	w.policies.update(ctx, w.conn.Version())
+	w.policies.update(ctx, conn.Version())
 	// The link's own queues come first, so that the depth is fresh when it is reported, but they are
 	// declared only beside a source that exists.
 	if w.parked.queue.looks == 0 {
-		if _, err = probe(ctx, w.conn); err != nil {
+		if _, err = probe(ctx, conn); err != nil {
 			return sample, err
 		}
 	}
-	if err = w.events.sync(ctx, w.conn); err != nil {
+	if err = w.events.sync(ctx, conn); err != nil {
 		return sample, err
 	}
-	if err = w.parked.look(ctx, w.conn); err != nil {
+	if err = w.parked.look(ctx, conn); err != nil {
 		return sample, err
 	}
-	if err = w.pause.look(ctx, w.conn); err != nil {
+	if err = w.pause.look(ctx, conn); err != nil {
 		return sample, err
 	}
 	w.queues.lease.paused.Store(w.pause.paused)
 	if w.queues.consumesActiveQueue() {
-		if _, err = w.queues.measure(ctx, w.conn, &w.active, 0); err != nil {
+		if _, err = w.queues.measure(ctx, conn, &w.active, 0); err != nil {
 			return sample, err
 		}
 		w.queues.lease.consumers.Store(int64(w.active.consumers))
 	}
 	if w.queues.Link.OnDemand && w.queues.MayDeclare() {
 		// The look keeps an unconsumed marker from a policy's `expires`. Other links seldom look again for a missing one.
-		if _, err = w.queues.measure(ctx, w.conn, &w.demandMarker, 0); err != nil {
+		if _, err = w.queues.measure(ctx, conn, &w.demandMarker, 0); err != nil {
 			return sample, err
 		}
 	}
 
-	if sample, err = probe(ctx, w.conn); err == nil {
+	if sample, err = probe(ctx, conn); err == nil {
 		w.policies.checkDepth(sample.Ready)
 	}
 	sample.Parked, sample.Paused = w.parked.queue.depth, w.pause.paused
@@ -173,11 +165,4 @@ func (c *ControlQueues) measure(ctx context.Context, conn *amqp091.Conn, q *watc
 	q.looks++
 	q.depth, q.consumers, q.wasMissing = state.Messages, state.Consumers, missing
 	return true, nil
-}
-
-func (w *watcher) disconnect() {
-	if w.conn != nil {
-		w.conn.Close()
-		w.conn = nil
-	}
 }

@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -19,8 +18,6 @@ import (
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
-	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
-	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 // How long a copy outlasts the last move. Its original may be gone by then, unnoticed, so only one
@@ -32,26 +29,20 @@ const (
 
 // Copy is a copy of the oldest message of a source, as an engine.Message.
 type Copy struct {
-	publishing amqp.Publishing
-	route      engine.Route
-	Depth      int // of the source; a lower one means that the original has probably been taken
+	publish.Message
+	Depth int // of the source; a lower one means that the original has probably been taken
 }
 
 // New copies a message of a source that has the given depth.
 func New(m engine.Message, depth int) *Copy {
 	publishing, _ := m.Publishing() // a delivery from a queue has this form already
-	headers := amqp.Table{}
-	maps.Copy(headers, publishing.Headers)
-	maps.DeleteFunc(headers, func(name string, _ any) bool { return publish.IsDeliveryHeader(name) })
-	publishing.Headers = headers
-	return &Copy{publishing, m.Route(), depth}
+	publishing.Headers = publish.WithoutDeliveryHeaders(publishing.Headers)
+	return newCopy(publishing, m.Route(), depth)
 }
 
-func (c *Copy) Size() int                            { return len(c.publishing.Body) }
-func (c *Copy) Route() engine.Route                  { return c.route }
-func (c *Copy) Header(name string) any               { return c.publishing.Headers[name] }
-func (c *Copy) Checksum() loopguard.Checksum         { return amqp10.Checksum(&c.publishing) }
-func (c *Copy) Publishing() (amqp.Publishing, error) { return c.publishing, nil }
+func newCopy(content amqp.Publishing, route engine.Route, depth int) *Copy {
+	return &Copy{publish.Message{Content: content, Origin: route, Info: amqp091.DeliveryInfo{Size: len(content.Body)}}, depth}
+}
 
 // IsCopyOf reports whether m is the original.
 func (c *Copy) IsCopyOf(m engine.Message) bool {
@@ -82,34 +73,29 @@ func (s Store) Load(ctx context.Context, conn *amqp091.Conn) *Copy {
 	}) != nil {
 		return nil
 	}
-	length, _ := d.Headers["header-bytes"].(int64)
-	if length <= 0 || length > int64(len(d.Body)) {
-		return nil
-	}
-	headers, err := amqp091.ParseTable(d.Body[:length])
+	headers, body, err := publish.SplitBody(d.Body, d.Headers["header-bytes"])
 	if err != nil {
 		return nil
 	}
 	depth, _ := d.Headers["depth"].(int64)
-	c := &Copy{publishing: publish.FromDelivery(&d), Depth: int(depth)}
-	c.publishing.Headers, c.publishing.Body = headers, d.Body[length:]
-	c.route.Exchange, _ = d.Headers["exchange"].(string)
-	c.route.Key, _ = d.Headers["routing-key"].(string)
-	return c
+	exchange, _ := d.Headers["exchange"].(string)
+	key, _ := d.Headers["routing-key"].(string)
+	d.Headers, d.Body = headers, body
+	return newCopy(publish.FromDelivery(&d), engine.Route{Exchange: exchange, Key: key}, int(depth))
 }
 
 // Save replaces the copy. Its headers go in the body, where no CC can route it elsewhere. Its user id
 // stays where the broker checks it, or anyone who may write to the queue could have one passed on as valid.
 func (s Store) Save(c *Copy, life time.Duration) error {
-	headers, stored := amqp091.AppendTable(nil, c.publishing.Headers), c.publishing
+	headers, stored := amqp091.AppendTable(nil, c.Content.Headers), c.Content
 	stored.Body = slices.Concat(headers, stored.Body)
 	stored.Headers = amqp.Table{
-		"header-bytes": int64(len(headers)), "depth": int64(c.Depth), "exchange": c.route.Exchange, "routing-key": c.route.Key,
+		"header-bytes": int64(len(headers)), "depth": int64(c.Depth), "exchange": c.Origin.Exchange, "routing-key": c.Origin.Key,
 	}
 	return s.replace(func(ch *amqp.Channel) error {
-		if _, err := ch.QueueDeclare(s.Queue, true, false, false, false, amqp.Table{
-			amqp.QueueTypeArg: amqp.QueueTypeClassic, amqp.QueueTTLArg: life.Milliseconds(), "x-internal-purpose": "wanbridge",
-		}); err != nil {
+		arguments := control.ClassicArguments()
+		arguments[amqp.QueueTTLArg] = life.Milliseconds()
+		if _, err := ch.QueueDeclare(s.Queue, true, false, false, false, arguments); err != nil {
 			return err
 		}
 		return amqp091.PublishAndConfirm(ch, "", s.Queue, stored)

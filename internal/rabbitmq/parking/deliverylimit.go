@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -102,9 +101,7 @@ func (r *Reader) republish(conn *amqp091.Conn, ch *amqp.Channel, batch []deliver
 	confirms := make([]*amqp.DeferredConfirmation, len(batch))
 	for i, d := range batch {
 		fresh := publish.FromDelivery(&d.Delivery)
-		fresh.Headers = amqp.Table{}
-		maps.Copy(fresh.Headers, d.Headers)
-		maps.DeleteFunc(fresh.Headers, func(name string, _ any) bool { return publish.IsDeliveryHeader(name) })
+		fresh.Headers = publish.WithoutDeliveryHeaders(d.Headers)
 		fresh.Headers[publish.ResentHeader] = true
 		if confirms[i], err = conn.Publish(ch, "", r.queue, false, fresh, d.info.ZeroPriority); err != nil {
 			return err

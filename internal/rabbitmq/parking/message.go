@@ -13,8 +13,6 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
-	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
-	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 const annotationPrefix = "x-wanbridge-parked-"
@@ -31,9 +29,8 @@ type Message struct {
 	// Unrestorable says why the message cannot be restored. Its headers and body are then as the queue holds them.
 	Unrestorable error
 
-	tag          uint64
-	size         int
-	zeroPriority bool
+	tag  uint64
+	info amqp091.DeliveryInfo
 }
 
 // restore undoes what parking did.
@@ -43,15 +40,14 @@ func restore(d *amqp.Delivery, info amqp091.DeliveryInfo, position int) *Message
 		return s
 	}
 	m := &Message{
-		Position:     position,
-		Reason:       text(engine.ParkedReasonHeader),
-		Detail:       text(engine.ParkedDetailHeader),
-		Route:        engine.Route{Exchange: text(publish.ParkedExchangeHeader), Key: text(publish.ParkedKeyHeader)},
-		Publishing:   publish.FromDelivery(d),
-		tag:          d.DeliveryTag,
-		size:         info.Size,
-		Redelivered:  d.Redelivered,
-		zeroPriority: info.ZeroPriority,
+		Position:    position,
+		Reason:      text(engine.ParkedReasonHeader),
+		Detail:      text(engine.ParkedDetailHeader),
+		Route:       engine.Route{Exchange: text(publish.ParkedExchangeHeader), Key: text(publish.ParkedKeyHeader)},
+		Publishing:  publish.FromDelivery(d),
+		tag:         d.DeliveryTag,
+		info:        info,
+		Redelivered: d.Redelivered,
 	}
 	m.At, _ = d.Headers[engine.ParkedAtHeader].(time.Time)
 	if m.Unrestorable = cmp.Or(info.Undecodable, checkFormat(d.Headers[publish.ParkedFormatHeader])); m.Unrestorable != nil {
@@ -60,7 +56,7 @@ func restore(d *amqp.Delivery, info amqp091.DeliveryInfo, position int) *Message
 
 	headers := maps.Clone(d.Headers)
 	if length, inBody := d.Headers[publish.ParkedHeaderBytesHeader]; inBody {
-		own, body, err := splitBody(d.Body, length)
+		own, body, err := publish.SplitBody(d.Body, length)
 		if err != nil {
 			m.Unrestorable = fmt.Errorf("its headers are kept at the start of its body, and cannot be restored: %w", err)
 			return m
@@ -74,10 +70,8 @@ func restore(d *amqp.Delivery, info amqp091.DeliveryInfo, position int) *Message
 		}
 	}
 	m.ReplyTo = cmp.Or(m.ReplyTo, text(publish.ParkedReplyToHeader))
-	maps.DeleteFunc(headers, func(name string, _ any) bool {
-		return strings.HasPrefix(name, annotationPrefix) || publish.IsDeliveryHeader(name)
-	})
-	m.Headers, m.Expiration, m.UserId = headers, text(publish.ParkedExpirationHeader), text(publish.ParkedUserIDHeader)
+	maps.DeleteFunc(headers, func(name string, _ any) bool { return strings.HasPrefix(name, annotationPrefix) })
+	m.Headers, m.Expiration, m.UserId = publish.WithoutDeliveryHeaders(headers), text(publish.ParkedExpirationHeader), text(publish.ParkedUserIDHeader)
 	return m
 }
 
@@ -91,23 +85,7 @@ func checkFormat(version any) error {
 	return nil
 }
 
-func splitBody(whole []byte, length any) (headers amqp.Table, body []byte, err error) {
-	n, _ := length.(int64)
-	if n <= 0 || n > int64(len(whole)) {
-		return nil, nil, errors.New("their length is wrong")
-	}
-	headers, err = amqp091.ParseTable(whole[:n])
-	return headers, whole[n:], err
-}
-
 // ForEngine returns the message in the form that an inspector or a publisher takes.
-func (m *Message) ForEngine() engine.Message { return restored{m} }
-
-type restored struct{ m *Message }
-
-func (r restored) Size() int                            { return r.m.size }
-func (r restored) ZeroPriority() bool                   { return r.m.zeroPriority }
-func (r restored) Route() engine.Route                  { return r.m.Route }
-func (r restored) Header(name string) any               { return r.m.Headers[name] }
-func (r restored) Checksum() loopguard.Checksum         { return amqp10.Checksum(&r.m.Publishing) }
-func (r restored) Publishing() (amqp.Publishing, error) { return r.m.Publishing, nil }
+func (m *Message) ForEngine() engine.Message {
+	return &publish.Message{Content: m.Publishing, Origin: m.Route, Info: m.info}
+}

@@ -206,10 +206,10 @@ func (r *Reader) Ready() bool { return len(r.buffered)+r.limiter.Pending() > 0 }
 func (r *Reader) Broker() string { return r.conn.Name() }
 
 // Release frees the memory of a message that stays parked.
-func (r *Reader) Release(m *Message) { r.limiter.Release(m.size) }
+func (r *Reader) Release(m *Message) { r.limiter.Release(m.info.Size) }
 
 // Ack removes a message from the parked queue.
-func (r *Reader) Ack(m *Message) error { return r.remove(m.tag, m.size) }
+func (r *Reader) Ack(m *Message) error { return r.remove(m.tag, m.info.Size) }
 
 func (r *Reader) remove(tag uint64, size int) error {
 	r.limiter.Release(size)

@@ -5,19 +5,28 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
+	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 // deliveryHeaders describe one delivery from the source, and would mislead the destination's consumers.
 var deliveryHeaders = []string{"x-delivery-count", "x-acquired-count", "x-stream-offset"}
 
-// IsDeliveryHeader reports whether a header is the broker's account of one delivery.
-func IsDeliveryHeader(header string) bool { return slices.Contains(deliveryHeaders, header) }
+// WithoutDeliveryHeaders returns a copy of headers, less the broker's account of one delivery. It is never nil.
+func WithoutDeliveryHeaders(headers amqp.Table) amqp.Table { return copyHeaders(amqp.Table{}, headers) }
+
+func copyHeaders(to, from amqp.Table) amqp.Table {
+	maps.Copy(to, from)
+	for _, name := range deliveryHeaders {
+		delete(to, name)
+	}
+	return to
+}
 
 // composer turns an outgoing message into what is published.
 type composer interface {
@@ -43,15 +52,10 @@ func (d *composed) load(o engine.Outgoing) error {
 	if err != nil {
 		return err
 	}
-	headers := d.Headers
-	if headers == nil {
-		headers = amqp.Table{}
+	if d.Headers == nil {
+		d.Headers = amqp.Table{}
 	}
-	maps.Copy(headers, original.Headers)
-	for _, name := range deliveryHeaders {
-		delete(headers, name)
-	}
-	d.Publishing, d.Headers, d.route = original, headers, o.Edit.Route
+	d.Publishing, d.Headers, d.route = original, copyHeaders(d.Headers, original.Headers), o.Edit.Route
 	m, ok := o.Message.(zeroPrioritized)
 	d.zeroPriority = ok && m.ZeroPriority()
 	return nil
@@ -140,3 +144,18 @@ func FromDelivery(d *amqp.Delivery) amqp.Publishing {
 		Body:            d.Body,
 	}
 }
+
+// Message is an AMQP 0-9-1 message as an engine.Message.
+type Message struct {
+	Content amqp.Publishing
+	Origin  engine.Route // how it was published
+	Info    amqp091.DeliveryInfo
+}
+
+func (m *Message) Size() int                            { return m.Info.Size }
+func (m *Message) ZeroPriority() bool                   { return m.Info.ZeroPriority }
+func (m *Message) RawHeaders() []byte                   { return m.Info.RawHeaders }
+func (m *Message) Route() engine.Route                  { return m.Origin }
+func (m *Message) Header(name string) any               { return m.Content.Headers[name] }
+func (m *Message) Checksum() loopguard.Checksum         { return amqp10.Checksum(&m.Content) }
+func (m *Message) Publishing() (amqp.Publishing, error) { return m.Content, nil }

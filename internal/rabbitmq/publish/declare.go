@@ -41,8 +41,8 @@ func DeclareQueue(ctx context.Context, conn *amqp091.Conn, name string, argument
 // DeclareFunc declares a durable queue, as DeclareQueue does.
 type DeclareFunc func(ctx context.Context, conn *amqp091.Conn, name string, arguments amqp.Table) error
 
-// DeclareLike declares a queue with another queue's type and arguments, and reslots the arguments that it used.
-// If the broker refuses them, it declares the queue with only the type, and reslots the refusal too.
+// DeclareLike declares a queue with another queue's type and arguments, and returns the arguments that it used.
+// If the broker refuses them, it declares the queue with only the type, and returns the refusal too.
 func DeclareLike(ctx context.Context, conn *amqp091.Conn, declare DeclareFunc, name, queueType string, like config.Table) (used amqp.Table, refusal, err error) {
 	all, typeOnly := amqp091.Table(like), amqp.Table{}
 	if queueType != "" && queueType != amqp.QueueTypeClassic { // an old broker tells "classic" from no type

@@ -1,7 +1,10 @@
 package publish
 
 import (
+	"errors"
 	"slices"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
@@ -94,4 +97,14 @@ func (parkComposer) annotate(d *composed, o engine.Outgoing) {
 	if o.Resent {
 		d.Headers[ResentHeader] = true // a replay must not pass for the first copy
 	}
+}
+
+// SplitBody takes apart a body that starts with its message's header table. Length is the value of the header that says how long that is.
+func SplitBody(whole []byte, length any) (headers amqp.Table, body []byte, err error) {
+	n, _ := length.(int64)
+	if n <= 0 || n > int64(len(whole)) {
+		return nil, nil, errors.New("their length is wrong")
+	}
+	headers, err = amqp091.ParseTable(whole[:n])
+	return headers, whole[n:], err
 }

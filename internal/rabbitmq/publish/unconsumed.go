@@ -30,27 +30,18 @@ func (d *Destination) warnUntilConsumed(ctx context.Context) {
 		Remedy: "Start its consumers, or pause the link until they run. `to.arguments` declares a missing queue without such limits.",
 	})
 	// On a connection of its own, since an alarm blocks the one that publishes.
-	connector := d.template.network.Connector(d.to.Cluster, d.to.VHost, d.template.link, "watch")
-	for !waitForConsumer(ctx, connector, d.to.Name) {
+	redialer := amqp091.Redialer{Connector: d.template.network.Connector(d.to.Cluster, d.to.VHost, d.template.link, "watch")}
+	defer redialer.Close()
+	for {
+		if conn, err := redialer.Conn(ctx); err == nil {
+			if queue, _ := conn.Queue(ctx, d.to.Name); queue.Consumers > 0 {
+				break
+			}
+		}
 		if !backoff.Sleep(ctx, unconsumedPeriod) {
 			return
 		}
 	}
 	d.discardsBy.Store(nil)
 	d.reporter.Clear(unconsumedTopic)
-}
-
-// waitForConsumer looks at a queue until it has a consumer, or a look fails.
-func waitForConsumer(ctx context.Context, connector *amqp091.Connector, name string) bool {
-	conn, err := connector.Connect(ctx)
-	if err != nil {
-		return false
-	}
-	defer conn.Close()
-	for {
-		queue, err := conn.Queue(ctx, name)
-		if err != nil || queue.Consumers > 0 || !backoff.Sleep(ctx, unconsumedPeriod) {
-			return queue.Consumers > 0
-		}
-	}
 }

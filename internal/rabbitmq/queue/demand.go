@@ -64,7 +64,7 @@ func (d *Demand) Close() {
 // Poll implements engine.Demand.
 func (d *Demand) Poll(ctx context.Context) (wanted bool, err error) {
 	if d.conn != nil {
-		if wanted, err = d.look(ctx); err == nil || amqp091.Code(err) != 0 && !d.ended() {
+		if wanted, err = d.look(ctx); err == nil || amqp091.Code(err) != 0 && !d.conn.Ended() {
 			return wanted, d.withRemedy(err)
 		}
 		d.Close() // a lost connection is no failure until a new one fails too
@@ -81,15 +81,6 @@ func (d *Demand) withRemedy(err error) error {
 		return fault.With(err, probe.PassiveDeclareRemedy(d.conn))
 	}
 	return err
-}
-
-func (d *Demand) ended() bool {
-	select {
-	case <-d.conn.Done():
-		return true
-	default:
-		return false
-	}
 }
 
 func (d *Demand) look(ctx context.Context) (bool, error) {

@@ -12,8 +12,6 @@ import (
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
-	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
-	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 // newDelivery converts a delivery, and adds what the engine needs to keep the source from discarding it.
@@ -39,34 +37,12 @@ func (f *feed) newDelivery(d *amqp.Delivery, tag uint64, info amqp091.DeliveryIn
 	return delivery
 }
 
-// message is an AMQP 0-9-1 delivery as an engine.Message.
-type message struct {
-	publishing   amqp.Publishing
-	route        engine.Route
-	size         int
-	rawHeaders   []byte // in place of headers that could not be decoded
-	zeroPriority bool
-}
-
-func newMessage(d *amqp.Delivery, info amqp091.DeliveryInfo, link string) *message {
+// newMessage gives a replayed message back the exchange to which it was first published.
+func newMessage(d *amqp.Delivery, info amqp091.DeliveryInfo, link string) *publish.Message {
 	// Anyone can set the header, so it counts only on a message from the replay exchange, which takes write permission.
 	if strings.HasPrefix(d.Exchange, control.Prefix) && d.Exchange == control.ReplayExchange(link) {
 		d.Exchange, _ = d.Headers[control.ReplayedFromHeader].(string)
 		delete(d.Headers, control.ReplayedFromHeader)
 	}
-	return &message{
-		publishing:   publish.FromDelivery(d),
-		route:        engine.Route{Exchange: d.Exchange, Key: d.RoutingKey},
-		size:         info.Size,
-		rawHeaders:   info.RawHeaders,
-		zeroPriority: info.ZeroPriority,
-	}
+	return &publish.Message{Content: publish.FromDelivery(d), Origin: engine.Route{Exchange: d.Exchange, Key: d.RoutingKey}, Info: info}
 }
-
-func (m *message) Size() int                            { return m.size }
-func (m *message) ZeroPriority() bool                   { return m.zeroPriority }
-func (m *message) Route() engine.Route                  { return m.route }
-func (m *message) Header(name string) any               { return m.publishing.Headers[name] }
-func (m *message) Checksum() loopguard.Checksum         { return amqp10.Checksum(&m.publishing) }
-func (m *message) Publishing() (amqp.Publishing, error) { return m.publishing, nil }
-func (m *message) RawHeaders() []byte                   { return m.rawHeaders }

@@ -73,11 +73,8 @@ func (a *attempt) moveParked(ctx context.Context, from string) error {
 			return err
 		}
 	}
-	var ch *amqp.Channel
-	if err := a.conn.Guard(ctx, func() (err error) {
-		ch, err = a.conn.Channel()
-		return err
-	}); err != nil {
+	ch, err := a.conn.OpenChannel(ctx)
+	if err != nil {
 		return err
 	}
 	defer func() { _ = a.conn.Guard(ctx, ch.Close) }() // which puts back what was not moved
@@ -98,12 +95,8 @@ func (a *attempt) moveParked(ctx context.Context, from string) error {
 // getParked fetches a batch of parked messages, and leaves them unacked.
 func (a *attempt) getParked(ctx context.Context, ch *amqp.Channel, from string) (batch []amqp.Publishing, lastTag uint64, err error) {
 	for size := 0; len(batch) < parkedBatch && size < parkedBatchBytes; {
-		var d amqp.Delivery
-		var ok bool
-		if err := a.conn.Guard(ctx, func() (err error) {
-			d, ok, err = ch.Get(from, false)
-			return err
-		}); err != nil {
+		d, ok, err := a.conn.Get(ctx, ch, from)
+		if err != nil {
 			return nil, 0, readError(from, err)
 		}
 		if !ok {

@@ -26,11 +26,10 @@ func (s *source) checkOriginQueue(ctx context.Context, conn *amqp091.Conn, now s
 	}
 	// Taking over a position deletes the former name's origin queue. If that queue is still there and the link
 	// has no position, the former name read an earlier stream.
-	if former := s.link.RenamedFrom; former != "" && former != s.link.Name && !at.scanned && !s.formerNameIsTaken() && !accepts(s.link, now) && conn.Call(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclarePassive(control.OriginQueue(former), true, false, false, false, nil)
-		return err
-	}) == nil {
-		return recreatedError(s.endpoint, now, "")
+	if former := s.link.RenamedFrom; former != "" && former != s.link.Name && !at.scanned && !s.formerNameIsTaken() && !accepts(s.link, now) {
+		if _, err := conn.Queue(ctx, control.OriginQueue(former)); err == nil {
+			return recreatedError(s.endpoint, now, "")
+		}
 	}
 	name := control.OriginQueue(s.link.Name)
 	expired, err := originQueueExpired(ctx, conn, name)
@@ -48,14 +47,14 @@ func (s *source) checkOriginQueue(ctx context.Context, conn *amqp091.Conn, now s
 	if err = control.SetMarker(ctx, conn, name); err == nil {
 		_, err = conn.ConsumeAsMarker(ctx, name, func() {})
 	}
-	if amqp091.Code(err) == amqp.AccessRefused {
+	if amqp091.IsAccessRefused(err) {
 		return nil
 	}
 	return err
 }
 
 func originQueueExpired(ctx context.Context, conn *amqp091.Conn, name string) (bool, error) {
-	if _, err := conn.Queue(ctx, name); amqp091.Code(err) != amqp.NotFound {
+	if _, err := conn.Queue(ctx, name); !amqp091.IsNotFound(err) {
 		return false, nil // any other failure is the declaration's too
 	}
 	return control.HasMarker(ctx, conn, name)
@@ -83,15 +82,12 @@ func (s *source) deleteOriginQueues(ctx context.Context, conn *amqp091.Conn, lin
 		return nil
 	}
 	for _, link := range links {
-		err := conn.Call(ctx, func(ch *amqp.Channel) error {
-			if err := ch.ExchangeDelete(control.OriginQueue(link), false, false); err != nil { // its marker
-				return err
-			}
-			_, err := ch.QueueDelete(control.OriginQueue(link), false, false, false)
-			return err
-		})
+		err := conn.DeleteExchange(ctx, control.OriginQueue(link)) // its marker
+		if err == nil {
+			err = conn.DeleteQueue(ctx, control.OriginQueue(link), false, false)
+		}
 		// The user may have lost its permissions on a former name.
-		if err != nil && (link == s.link.Name || amqp091.Code(err) != amqp.AccessRefused) {
+		if err != nil && (link == s.link.Name || !amqp091.IsAccessRefused(err)) {
 			return s.endpoint.explain("forget the earlier", err)
 		}
 	}

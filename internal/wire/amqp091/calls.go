@@ -57,3 +57,26 @@ func (c *Conn) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty b
 		return err
 	})
 }
+
+// DeleteExchange deletes an exchange, which need not exist.
+func (c *Conn) DeleteExchange(ctx context.Context, name string) error {
+	return c.Call(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) })
+}
+
+// OpenChannel is Channel under Guard.
+func (c *Conn) OpenChannel(ctx context.Context) (ch *amqp.Channel, err error) {
+	err = c.Guard(ctx, func() (err error) {
+		ch, err = c.Channel()
+		return err
+	})
+	return ch, err
+}
+
+// Get fetches a message under Guard, and leaves it unacked.
+func (c *Conn) Get(ctx context.Context, ch *amqp.Channel, queue string) (message amqp.Delivery, found bool, err error) {
+	err = c.Guard(ctx, func() (err error) {
+		message, found, err = ch.Get(queue, false)
+		return err
+	})
+	return message, found, err
+}

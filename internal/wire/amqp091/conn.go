@@ -46,7 +46,8 @@ type Conn struct {
 	callMu sync.Mutex
 	calls  *amqp.Channel
 
-	side sideConn
+	sideMu sync.Mutex
+	side   Redialer // for calls that might make the broker close this connection; see Ask
 }
 
 // watch follows the connection's notifications, which the library drops unless they are read.
@@ -101,6 +102,9 @@ func (c *Conn) Batch(write func()) { c.socket.batch(write) }
 // Done is closed when the connection has ended.
 func (c *Conn) Done() <-chan struct{} { return c.done }
 
+// Ended reports whether the connection has ended.
+func (c *Conn) Ended() bool { return c.client.IsClosed() }
+
 // Err says why the connection ended, once it has.
 func (c *Conn) Err() error {
 	<-c.done
@@ -147,6 +151,8 @@ func (c *Conn) Close() {
 		timer.Stop()
 	}
 	c.Abort(errClosed)
-	c.side.close()
+	c.sideMu.Lock()
+	c.side.Close()
+	c.sideMu.Unlock()
 	c.workers.Wait()
 }

@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/build"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
@@ -81,7 +82,7 @@ func (c *Connector) open(ctx context.Context, turn int, limiter *InflightLimiter
 		return nil, err
 	}
 
-	conn := &Conn{connector: c, socket: newSocket(raw, c.cluster.Heartbeat, limiter), done: make(chan struct{})}
+	conn := &Conn{connector: c, side: Redialer{Connector: c}, socket: newSocket(raw, c.cluster.Heartbeat, limiter), done: make(chan struct{})}
 	var handshake error
 	if err := conn.Guard(ctx, func() error {
 		conn.client, handshake = amqp.Open(conn.socket, amqp.Config{
@@ -109,6 +110,30 @@ func (c *Connector) open(ctx context.Context, turn int, limiter *InflightLimiter
 		c.network.Observe(c.cluster.Name, conn.Name())
 	}
 	return conn, nil
+}
+
+// Redialer keeps a connection, which it opens when that is first needed, and again once it has ended.
+// Only one goroutine at a time may use it.
+type Redialer struct {
+	Connector *Connector
+	conn      *Conn
+}
+
+// Conn returns the connection.
+func (r *Redialer) Conn(ctx context.Context) (_ *Conn, err error) {
+	if r.conn == nil || r.conn.Ended() {
+		r.Close()
+		r.conn, err = r.Connector.Connect(ctx)
+	}
+	return r.conn, err
+}
+
+// Close ends the connection, if there is one. The next call of Conn opens another.
+func (r *Redialer) Close() {
+	if r.conn != nil {
+		r.conn.Close()
+		r.conn = nil
+	}
 }
 
 // diagnose names the cause of a failed handshake. The library blames the password or the vhost for
@@ -147,14 +172,7 @@ const tokenPoll = time.Second
 
 // refreshToken sends the token file to the broker whenever it changes, until the connection ends.
 func (c *Conn) refreshToken(login config.Login, sent config.Secret) {
-	ticker := time.NewTicker(tokenPoll)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-c.done:
-			return
-		case <-ticker.C:
-		}
+	for backoff.Sleep(c.socket.life, tokenPoll) {
 		_, token, err := dial.Credentials(login)
 		if err != nil || token.Reveal() == "" || token.Reveal() == sent.Reveal() {
 			continue // a file that is being replaced; one that stays unreadable fails the trial dial

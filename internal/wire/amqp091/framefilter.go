@@ -113,7 +113,7 @@ func (f *frameFilter) header(size int) error {
 		info.RawHeaders = slices.Clone(table)
 	}
 
-	f.discarding = !f.limiter.admit(info, f.socket.failed)
+	f.discarding = !f.limiter.admit(info, f.socket.life.Done())
 	if f.discarding {
 		binary.BigEndian.PutUint64(f.frame[bodySizeAt:], 0)
 	}

@@ -43,7 +43,7 @@ func (closable) Close() error { return net.ErrClosed }
 
 // filtered returns what the client library would read in place of the frames.
 func filtered(limiter *InflightLimiter, frames []byte) []byte {
-	s := &socket{conn: closable{}, failed: make(chan struct{})}
+	s := newSocket(closable{}, 0, nil)
 	s.frameSize.Store(testFrameSize)
 	out, _ := io.ReadAll(&frameFilter{in: bufio.NewReader(bytes.NewReader(frames)), socket: s, limiter: limiter})
 	return out

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/backoff"
 )
 
 // markerTag is the consumer tag by which the frameFilter knows a marker's deliveries, and leaves them uncounted.
@@ -52,7 +54,7 @@ func (c *Conn) KeepAlive(ctx context.Context, queue string, lost error) (release
 		for range strays { //nolint:revive // a stray message is discarded, and the loop ends with the consumer
 		}
 		// The library closes channels only after it has marked a failed connection as closed.
-		if released.Err() == nil && !c.client.IsClosed() {
+		if released.Err() == nil && !c.Ended() {
 			c.Abort(lost)
 		}
 	})
@@ -64,16 +66,9 @@ func (c *Conn) KeepAlive(ctx context.Context, queue string, lost error) (release
 
 // keepAliveByDeclaring repeats a passive declare, which restarts a classic queue's expiry timer.
 func (c *Conn) keepAliveByDeclaring(queue string, lost error) (release func(context.Context) error) {
-	released, stop := context.WithCancel(context.Background())
+	released, stop := context.WithCancel(c.socket.life)
 	c.workers.Go(func() {
-		for {
-			select {
-			case <-time.After(keepAlivePeriod):
-			case <-released.Done():
-				return
-			case <-c.done:
-				return
-			}
+		for backoff.Sleep(released, keepAlivePeriod) {
 			_, err := c.Queue(context.Background(), queue)
 			if code := Code(err); released.Err() == nil && (code == amqp.NotFound || code == amqp.ResourceLocked) {
 				c.Abort(lost)

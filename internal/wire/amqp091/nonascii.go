@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync"
 	"unicode"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -20,59 +19,29 @@ const safeNameBytes = 100
 // ErrRefusalNotEncoded says that the broker refused a call but failed to encode the refusal, so its code is unknown.
 var ErrRefusalNotEncoded = errors.New("the broker refused, and failed on the name while saying why")
 
-// sideConn is a second connection, opened when needed, for calls that might make the broker close the first.
-type sideConn struct {
-	mu   sync.Mutex
-	conn *Conn
-}
-
 // Ask is Call for a request that the broker is expected to refuse at times, such as a passive declare.
 // If the object's name could make the refusal close the connection, the request goes over a second one.
 func (c *Conn) Ask(ctx context.Context, name string, question func(*amqp.Channel) error) error {
 	if !c.mayFailOnName(name) {
 		return c.Call(ctx, question)
 	}
-	s := &c.side
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	c.sideMu.Lock()
+	defer c.sideMu.Unlock()
 	if cause := c.socket.cause(); cause != nil {
 		return cause
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		select {
-		case <-c.socket.failed:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	if s.conn == nil || s.conn.client.IsClosed() {
-		s.drop()
-		var err error
-		if s.conn, err = c.connector.Connect(ctx); err != nil {
-			return err
-		}
+	defer context.AfterFunc(c.socket.life, cancel)()
+	side, err := c.side.Conn(ctx)
+	if err != nil {
+		return err
 	}
-	err := s.conn.Call(ctx, question)
+	err = side.Call(ctx, question)
 	if Code(err) == amqp.InternalError {
 		return ErrRefusalNotEncoded
 	}
 	return err
-}
-
-// drop is called with the lock held.
-func (s *sideConn) drop() {
-	if s.conn != nil {
-		s.conn.Close()
-		s.conn = nil
-	}
-}
-
-func (s *sideConn) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.drop()
 }
 
 // mayFailOnName reports whether the broker may fail to encode a refusal that quotes a name.

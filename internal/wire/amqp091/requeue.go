@@ -1,6 +1,7 @@
 package amqp091
 
 import (
+	"context"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -10,16 +11,28 @@ import (
 // delivery limit. It counts a closed channel on every version, and before 4.3 a nack can also change the order.
 func (c *Conn) NacksAreFree() bool { return c.Version().AtLeast(4, 3) }
 
-// GiveBack requeues all that is unacked by closing a channel, which must have no consumer left.
+// giveBack requeues all that is unacked by closing a channel, which must have no consumer left.
 // Where NacksAreFree it nacks first, so that no delivery is counted.
-func (c *Conn) GiveBack(ch *amqp.Channel) error {
+func (c *Conn) giveBack(ch *amqp.Channel) error {
 	if c.NacksAreFree() {
 		_ = ch.Nack(0, true, true) // a failure is Close's too
 	}
 	return ch.Close()
 }
 
-// CloseAfterAcks is GiveBack for a consumer's channel, once the queue has applied every ack. While a quorum queue has
+// Browse runs gets under Guard on a new channel, and then gives back the messages that they have not acked.
+func (c *Conn) Browse(ctx context.Context, gets func(*amqp.Channel) error) error {
+	return c.Guard(ctx, func() error {
+		ch, err := c.Channel()
+		if err != nil {
+			return err
+		}
+		defer func() { _ = c.giveBack(ch) }()
+		return gets(ch)
+	})
+}
+
+// CloseAfterAcks is giveBack for a consumer's channel, once the queue has applied every ack. While a quorum queue has
 // 32 of a channel's commands to apply, the channel holds further acks back, and it forgets them when it closes.
 //
 // An ack has no reply, so the proof depends on what the caller knows of the queue: applied is polled until it has one.
@@ -36,5 +49,5 @@ func (c *Conn) CloseAfterAcks(ch *amqp.Channel, applied func() (bool, error), st
 	case c.NacksAreFree() && !stopConsumer():
 		return ch.Close()
 	}
-	return c.GiveBack(ch)
+	return c.giveBack(ch)
 }

@@ -2,6 +2,7 @@ package amqp091
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -39,13 +40,14 @@ type socket struct {
 	unwrapper *bindUnwrapper  // nil unless the connection binds
 	zeroing   *priorityEraser // nil unless a message with priority 0 is being written
 
-	failed  chan struct{}
-	failure atomic.Pointer[error]
+	life context.Context // ends, with the cause, when the socket is closed
+	end  context.CancelCauseFunc
 }
 
 func newSocket(conn dial.Conn, heartbeat time.Duration, limiter *InflightLimiter) *socket {
 	// A live broker sends something once in every heartbeat interval at the least.
-	s := &socket{conn: conn, silence: 2*heartbeat + time.Second, failed: make(chan struct{})}
+	s := &socket{conn: conn, silence: 2*heartbeat + time.Second}
+	s.life, s.end = context.WithCancelCause(context.Background())
 	s.reader = rawSocket{s}
 	if limiter != nil {
 		s.reader = &frameFilter{in: bufio.NewReaderSize(rawSocket{s}, bufferSize), socket: s, limiter: limiter}
@@ -116,18 +118,13 @@ func (s *socket) batch(write func()) {
 
 // fail closes the socket, which releases whoever is stuck on it. The first cause is the one kept.
 func (s *socket) fail(cause error) {
-	if s.failure.CompareAndSwap(nil, &cause) {
-		close(s.failed)
+	if s.life.Err() == nil {
+		s.end(cause)
 		_ = s.conn.Close()
 	}
 }
 
-func (s *socket) cause() error {
-	if cause := s.failure.Load(); cause != nil {
-		return *cause
-	}
-	return nil
-}
+func (s *socket) cause() error { return context.Cause(s.life) }
 
 // rawSocket is the network side of a socket: it counts bytes, and closes the socket on an error.
 type rawSocket struct{ s *socket }

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/wanbridge/wanbridge/internal/backoff"
 )
 
 const (
@@ -167,14 +169,7 @@ func (c *Conn) callOK(ctx context.Context, f frame) (*decoder, error) {
 }
 
 func (c *Conn) sendHeartbeats(interval time.Duration) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-c.Done():
-			return
-		case <-ticker.C:
-			_ = c.send(newFrame(cmdHeartbeat).sized())
-		}
+	for backoff.Sleep(c.life, interval) {
+		_ = c.send(newFrame(cmdHeartbeat).sized())
 	}
 }
