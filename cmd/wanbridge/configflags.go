@@ -1,9 +1,15 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/plan"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // configFlags are the flags of every command that reads the file.
@@ -20,3 +26,42 @@ func (f *configFlags) register(cmd *cobra.Command) {
 }
 
 func (f *configFlags) load() (*config.Config, error) { return config.Load(f.path, f.Options) }
+
+// linkAction is what a command does to one link.
+type linkAction func(cmd *cobra.Command, link config.Link, network amqp091.Network) error
+
+// onLink makes cmd take the name of a link, and act on each link that the name stands for.
+func (f *configFlags) onLink(cmd *cobra.Command, act linkAction) *cobra.Command {
+	cmd.Args = cobra.ExactArgs(1)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		cfg, err := f.load()
+		if err != nil {
+			return err
+		}
+		network := networkAt(cfg.Site)
+		links, err := plan.Find(cmd.Context(), cfg.Links, network, args[0])
+		for _, link := range links {
+			if failure := act(cmd, link, network); failure != nil {
+				err = errors.Join(err, fmt.Errorf("link %s: %w", link.ID, failure))
+			}
+			if cmd.Context().Err() != nil {
+				return errors.Join(err, errors.New("interrupted"))
+			}
+		}
+		return err
+	}
+	cmd.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
+		f.WithoutSecrets = true
+		if cfg, err := f.load(); err == nil && len(args) == 0 {
+			for _, link := range cfg.Links {
+				ids = append(ids, link.ID)
+			}
+		}
+		return ids, cobra.ShellCompDirectiveNoFileComp
+	}
+	return cmd
+}
+
+func networkAt(site string) amqp091.Network {
+	return amqp091.Network{Dialer: dial.New(nil), Site: site}
+}

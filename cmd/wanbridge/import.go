@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 
@@ -35,9 +34,14 @@ A FILE of - is standard input.`,
 			if slices.ContainsFunc(vhosts, func(arg string) bool { _, vhost := cutName(arg); return vhost == "" }) {
 				return errors.New("--vhost has nothing after its =; give a vhost, or leave the flag out")
 			}
-			inputs, err := readExports(args, byName(vhosts), cmd.InOrStdin())
-			if err != nil {
-				return err
+			inputs, vhostsByPath := make([]importer.Input, len(args)), byName(vhosts)
+			for i, arg := range args {
+				in := &inputs[i]
+				in.Cluster, in.Path = cutName(arg)
+				in.VHost = cmp.Or(append(vhostsByPath[in.Path], vhostsByPath[""]...)...)
+				if err := in.Load(cmd.InOrStdin()); err != nil {
+					return err
+				}
 			}
 			opts.URIs, opts.Management = byName(uris), byName(management)
 			result, err := importer.Import(inputs, opts)
@@ -78,17 +82,4 @@ func byName(args []string) map[string][]string {
 		values[name] = append(values[name], value)
 	}
 	return values
-}
-
-func readExports(args []string, vhosts map[string][]string, stdin io.Reader) ([]importer.Input, error) {
-	inputs := make([]importer.Input, len(args))
-	for i, arg := range args {
-		in := &inputs[i]
-		in.Cluster, in.Path = cutName(arg)
-		in.VHost = cmp.Or(append(vhosts[in.Path], vhosts[""]...)...)
-		if err := in.Load(stdin); err != nil {
-			return nil, err
-		}
-	}
-	return inputs, nil
 }

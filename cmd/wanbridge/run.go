@@ -2,9 +2,12 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -21,7 +24,8 @@ import (
 
 type runFlags struct {
 	file          configFlags
-	log           logFlags
+	logFormat     string
+	logLevel      slog.Level
 	web           dashboard.Options
 	waitForConfig bool
 }
@@ -39,17 +43,21 @@ func newRun() *cobra.Command {
 			signal.Ignore(syscall.SIGPIPE) // a log whose reader has gone must not end the process
 			writer := logwriter.New(cmd.ErrOrStderr())
 			defer writer.Start()()
-			log, err := f.log.logger(writer)
-			if err != nil {
-				return err
+			options := &slog.HandlerOptions{Level: f.logLevel}
+			switch f.logFormat {
+			case "text":
+				return f.run(cmd.Context(), slog.New(slog.NewTextHandler(writer, options)), writer.Collector())
+			case "json":
+				return f.run(cmd.Context(), slog.New(slog.NewJSONHandler(writer, options)), writer.Collector())
 			}
-			return f.run(cmd.Context(), log, writer.Collector())
+			return fmt.Errorf("--log-format is %q; use text or json", f.logFormat)
 		},
 	}
 	f.file.register(cmd)
 	allowEmpty(cmd.PersistentFlags(), "site") // the systemd unit and the chart write --site= for every link
-	f.log.register(cmd)
 	flags := cmd.Flags()
+	flags.StringVar(&f.logFormat, "log-format", "text", "the `format` of the log: text or json")
+	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the least `level` logged: debug, info, warn or error")
 	flags.StringVar(&f.web.Listen, "listen", "127.0.0.1:9720", "the `address` of the dashboard, metrics and API")
 	flags.StringArrayVar(&f.web.AllowedHosts, "allow-host", nil, "a host `name` to answer to, such as a proxy's; repeat it for each")
 	flags.StringVar(&f.web.WebConfigFile, "web-config-file", "", "a Prometheus web config `file`, for TLS and basic authentication")
@@ -90,4 +98,16 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger, logMetrics prometh
 	}
 	log.Info("wanbridge has stopped")
 	return nil
+}
+
+// tuneGC lets garbage grow to 8 MiB plus half of what is live, unless GOGC is set. Go's
+// default collects a link that holds little dozens of times a second, and doubles one that holds
+// all of max_inflight_bytes. The tuning lasts until the returned function is called.
+func tuneGC() (done func()) {
+	if os.Getenv("GOGC") != "" {
+		return func() {}
+	}
+	debug.SetGCPercent(50)
+	ballast := make([]byte, 16<<20) // counts as live, but is never touched and so is never resident
+	return func() { runtime.KeepAlive(ballast) }
 }

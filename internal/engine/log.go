@@ -192,3 +192,6 @@ func (l *Log) logCondition(now time.Time, c Condition) {
 	}
 	l.logger.LogAttrs(context.Background(), level, "link is "+string(c.State), attrs...)
 }
+
+// DiscardLog returns a log for a command that reports its troubles in its result instead.
+func DiscardLog() *Log { return NewLog(slog.New(slog.DiscardHandler), NewMeter(func(float64) {})) }

@@ -6,22 +6,8 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
-
-// expansion finds the members of a link that stands for several.
-type expansion interface {
-	// list returns the members as they are now, and creates nothing.
-	list(ctx context.Context) ([]config.Link, error)
-	// watch reports the members until ctx ends.
-	watch(ctx context.Context, host Host)
-}
-
-func (p Plan) expansion(network amqp091.Network) expansion {
-	if p.FromStream {
-		return partitions{p.Link, network}
-	}
-	return pattern{p, network}
-}
 
 // Host is what runs the members of a pattern or a super stream.
 type Host struct {
@@ -39,17 +25,26 @@ type Host struct {
 
 // WatchMembers reports the members of a link that expands, until ctx ends.
 func (p Plan) WatchMembers(ctx context.Context, network amqp091.Network, host Host) {
-	p.expansion(network).watch(ctx, host)
+	if p.FromStream {
+		p.watchPartitions(ctx, network, host)
+	} else {
+		p.watchPattern(ctx, network, host)
+	}
 }
 
 // Members returns the links that a link of the file stands for now, which for most is that link. They have
 // the names that they run under beside the file's other links. It creates nothing.
-func Members(ctx context.Context, file []config.Link, link config.Link, network amqp091.Network) ([]config.Link, error) {
-	p := For(link)
-	if !p.Expands {
+func Members(ctx context.Context, file []config.Link, link config.Link, network amqp091.Network) (members []config.Link, err error) {
+	switch p := For(link); {
+	case !p.Expands:
 		return []config.Link{link}, nil
+	case p.FromStream:
+		members, err = p.partitions(ctx, network)
+	default:
+		api := management.New(network.Dialer, link.From.Cluster)
+		defer api.Close()
+		members, err = p.matches(ctx, api)
 	}
-	members, err := p.expansion(network).list(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("list the links that %q stands for: %w", link.ID, err)
 	}

@@ -14,34 +14,29 @@ import (
 // it is deleted and created again.
 const partitionPeriod = 15 * time.Second
 
-// partitions makes a link of each partition of a super stream.
-type partitions struct {
-	link    config.Link
-	network amqp091.Network
-}
-
-// list does without a destination that is missing or out of reach, which is when a link is most
+// partitions makes a link of each partition of a super stream, and creates nothing.
+// It does without a destination that is missing or out of reach, which is when a link is most
 // likely to be paused. The members then keep the whole super stream as their destination.
-func (p partitions) list(ctx context.Context) ([]config.Link, error) {
-	probe := For(p.link).Stream()
+func (p Plan) partitions(ctx context.Context, network amqp091.Network) ([]config.Link, error) {
+	probe := p.Stream()
 	probe.Config.To.Declare = config.DeclareNothing
-	members, err := stream.Partitions(ctx, probe, p.network, nil)
+	members, err := stream.Partitions(ctx, probe, network, nil)
 	if err != nil {
 		probe.Mirrored = false
-		members, err = stream.Partitions(ctx, probe, p.network, nil)
+		members, err = stream.Partitions(ctx, probe, network, nil)
 	}
 	if !probe.Mirrored {
 		for i := range members {
-			members[i].To = p.link.To
+			members[i].To = p.Link.To
 		}
 	}
 	return members, err
 }
 
-func (p partitions) watch(ctx context.Context, host Host) {
-	retry := backoff.Backoff{Ceiling: p.link.ReconnectDelay}
+func (p Plan) watchPartitions(ctx context.Context, network amqp091.Network, host Host) {
+	retry := backoff.Backoff{Ceiling: p.Link.ReconnectDelay}
 	for wait := time.Duration(0); backoff.Sleep(ctx, wait); {
-		members, err := stream.Partitions(ctx, For(p.link).Stream(), p.network, host.Notice)
+		members, err := stream.Partitions(ctx, p.Stream(), network, host.Notice)
 		if ctx.Err() != nil {
 			return
 		}

@@ -23,35 +23,23 @@ var (
 
 const patternPeriod = 2 * time.Second
 
-// pattern makes a link of each queue or exchange that a queue_pattern or an exchange_pattern matches.
-type pattern struct {
-	plan    Plan
-	network amqp091.Network
-}
-
-func (p pattern) list(ctx context.Context) ([]config.Link, error) {
-	api := management.New(p.network.Dialer, p.plan.Link.From.Cluster)
-	defer api.Close()
-	return p.matches(ctx, api)
-}
-
-// watch keeps the member of a queue or an exchange that has gone for the link's stall_timeout, since a restart
+// watchPattern keeps the member of a queue or an exchange that has gone for the link's stall_timeout, since a restart
 // or a deployment may bring it back, and then for as long as it is busy. Inherited members are kept likewise.
-func (p pattern) watch(ctx context.Context, host Host) {
+func (p Plan) watchPattern(ctx context.Context, network amqp091.Network, host Host) {
 	type member struct {
 		link config.Link
 		gone time.Time // since when it has been missing from every listing
 	}
-	link := p.plan.Link
+	link := p.Link
 	known, former := map[string]member{}, map[string]config.Link{}
 	for _, l := range host.Inherited {
 		// What a link holds of a deleted queue is in memory only, so it must not be restarted.
-		if next := memberFor(link, l.From.Name); p.plan.Buffered || l.ID != next.ID {
+		if next := memberFor(link, l.From.Name); p.Buffered || l.ID != next.ID {
 			l = next
 		}
 		known[l.ID] = member{link: l}
 	}
-	api := management.New(p.network.Dialer, link.From.Cluster)
+	api := management.New(network.Dialer, link.From.Cluster)
 	api.Poll(ctx, patternPeriod, func() {
 		listed, err := p.matches(ctx, api)
 		if ctx.Err() != nil {
@@ -86,8 +74,9 @@ func (p pattern) watch(ctx context.Context, host Host) {
 	})
 }
 
-func (p pattern) matches(ctx context.Context, api *management.Client) ([]config.Link, error) {
-	link := p.plan.Link
+// matches makes a link of each queue or exchange that a queue_pattern or an exchange_pattern matches.
+func (p Plan) matches(ctx context.Context, api *management.Client) ([]config.Link, error) {
+	link := p.Link
 	names, err := p.candidates(ctx, api)
 	slices.Sort(names)
 	var members []config.Link
@@ -109,9 +98,9 @@ func memberFor(link config.Link, object string) config.Link {
 }
 
 // candidates lists the objects that belong to applications and that a link can take messages from.
-func (p pattern) candidates(ctx context.Context, api *management.Client) (names []string, err error) {
-	from := p.plan.Link.From
-	if p.plan.Buffered {
+func (p Plan) candidates(ctx context.Context, api *management.Client) (names []string, err error) {
+	from := p.Link.From
+	if p.Buffered {
 		exchanges, err := api.Exchanges(ctx, from.VHost)
 		for _, x := range exchanges {
 			fit := probe.ExchangeInfo{Type: x.Type}.CheckAsSource() == nil

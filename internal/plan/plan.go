@@ -21,32 +21,29 @@ type Plan struct {
 	FromStream bool
 	// Mirror is set where the destination is written over the stream protocol as well.
 	Mirror bool
+	// ToExchange is set where the destination is an exchange, which routes by each message's key.
+	ToExchange bool
 	// SourceQueue is the queue that the link consumes. A link from a stream has none.
 	SourceQueue string
 	// Layout says which control queues the link has.
 	Layout control.Layout
-
-	ends func(*assembly) // makes the source and the destination
 }
 
-// For resolves a link. It is the one place that chooses a link's ends, and it asks no broker.
+// For resolves a link. It asks no broker.
 func For(link config.Link) Plan {
-	p := Plan{Link: link, Expands: link.From.Pattern != "" || link.From.Kind == config.SuperStream}
+	p := Plan{Link: link, ToExchange: link.To.Kind == config.Exchange, Expands: link.From.Pattern != "" || link.From.Kind == config.SuperStream}
 	switch link.From.Kind {
 	case config.Exchange:
 		p.Layout = control.Layout{Buffered: true}
-		p.Buffered, p.SourceQueue, p.ends = true, control.BufferQueue(link.Name), (*assembly).fromExchange
+		p.Buffered, p.SourceQueue = true, control.BufferQueue(link.Name)
 	case config.Stream, config.SuperStream:
-		p.FromStream, p.ends = true, (*assembly).fromStream
-		if link.To.Kind == link.From.Kind {
-			p.Mirror, p.ends = true, (*assembly).mirror
-		}
+		p.FromStream, p.Mirror = true, link.To.Kind == link.From.Kind
 		if !p.Expands { // a super stream's control queues are those of its partitions
 			p.Layout = control.Layout{FromStream: true, Origin: !p.Mirror, Active: link.Ordered}
 		}
 	default:
 		p.Layout = control.Layout{Active: !link.Ordered || link.OnDemand}
-		p.SourceQueue, p.ends = link.From.Name, (*assembly).fromQueue
+		p.SourceQueue = link.From.Name
 	}
 	return p
 }
@@ -58,3 +55,12 @@ func (p Plan) OwnQueues() []string { return p.Layout.OwnQueues(p.Link) }
 func (p Plan) Stream() stream.Link {
 	return stream.Link{Config: p.Link, Partitioned: p.Link.From.Kind == config.SuperStream, Mirrored: p.Mirror}
 }
+
+// DeclaresDestination reports whether the link declares its destination queue or stream if that is missing.
+func (p Plan) DeclaresDestination() bool {
+	declare := p.Link.To.Declare
+	return !p.ToExchange && (declare == config.DeclareMissing || declare == config.DeclareDefault && !p.Link.OnDemand)
+}
+
+// NeedsRoute reports whether what becomes of a message may depend on the exchange and key that it was published with.
+func (p Plan) NeedsRoute() bool { return p.ToExchange || p.Link.Filter != "" }

@@ -22,15 +22,6 @@ type Site struct {
 	Known func() []config.Link
 }
 
-// assembly is an engine's specification while it is put together.
-type assembly struct {
-	plan     Plan
-	site     Site
-	takeover *rename.Takeover
-	queues   *control.ControlQueues
-	spec     engine.Spec
-}
-
 // Spec returns the parts with which the engine runs a link in the next phase of its takeover. It starts and dials nothing.
 func Spec(site Site, takeover *rename.Takeover, log *engine.Log) (engine.Spec, error) {
 	link, queues := takeover.NextPhase(func(stored config.Link) *control.ControlQueues {
@@ -41,51 +32,34 @@ func Spec(site Site, takeover *rename.Takeover, log *engine.Log) (engine.Spec, e
 	if err != nil {
 		return engine.Spec{}, err
 	}
-	a := assembly{plan: p, site: site, takeover: takeover, queues: queues}
-	a.queues.Events = log
-	a.spec = engine.Spec{
-		Link: link, Parking: a.queues.Parking(), Inspector: inspector, Log: log,
+	queues.Events = log
+	spec := engine.Spec{
+		Link: link, Parking: queues.Parking(), Inspector: inspector, Log: log,
 		SourceKeepsNoCopy: p.sourceKeepsNoCopy(), SourceLimit: p.sourceLimit(),
 	}
 	if link.OnDemand {
-		a.spec.Demand = queue.NewDemand(link, site.Network, log)
+		spec.Demand = queue.NewDemand(link, site.Network, log)
 	}
-	a.plan.ends(&a)
-	return a.spec, nil
-}
-
-// fromQueue consumes a queue, and publishes over AMQP.
-func (a *assembly) fromQueue() {
-	a.spec.Source, a.spec.Destination = a.takeover.Source(queue.NewSource(a.queues)), a.amqpDestination()
-}
-
-// fromExchange consumes a buffer, and publishes over AMQP.
-func (a *assembly) fromExchange() {
-	a.spec.Source, a.spec.Destination = a.takeover.Source(queue.NewExchangeSource(a.queues, a.returnBuffers)), a.amqpDestination()
-}
-
-// fromStream reads a stream, and publishes over AMQP.
-func (a *assembly) fromStream() {
-	a.spec.Source, a.spec.Destination = stream.NewForwarder(a.streamOptions(), a.amqpDestination()).Ends()
-}
-
-// mirror copies a stream to a stream.
-func (a *assembly) mirror() {
-	a.spec.Source, a.spec.Destination = stream.NewMirror(a.streamOptions()).Ends()
-}
-
-func (a *assembly) streamOptions() stream.Options {
-	known := func() (links []stream.Link) {
-		for _, link := range a.site.Known() {
-			links = append(links, For(link).Stream())
-		}
-		return links
+	streams := stream.Options{Link: link, Network: site.Network, Control: queues, Reporter: log, Links: site.knownAsStreams}
+	switch {
+	case p.Mirror:
+		spec.Source, spec.Destination = stream.NewMirror(streams).Ends()
+	case p.FromStream:
+		spec.Source, spec.Destination = stream.NewForwarder(streams, AMQPDestination(link, site.Network, log)).Ends()
+	case p.Buffered:
+		source := queue.NewExchangeSource(queues, func() []string { return returnBuffers(link, site.File()) })
+		spec.Source, spec.Destination = takeover.Source(source), AMQPDestination(link, site.Network, log)
+	default:
+		spec.Source, spec.Destination = takeover.Source(queue.NewSource(queues)), AMQPDestination(link, site.Network, log)
 	}
-	return stream.Options{Link: a.plan.Link, Network: a.site.Network, Control: a.queues, Reporter: a.spec.Log, Links: known}
+	return spec, nil
 }
 
-func (a *assembly) amqpDestination() engine.Destination {
-	return AMQPDestination(a.plan.Link, a.site.Network, a.spec.Log)
+func (s Site) knownAsStreams() (links []stream.Link) {
+	for _, link := range s.Known() {
+		links = append(links, For(link).Stream())
+	}
+	return links
 }
 
 // ControlQueues returns the link's control queues. It declares nothing.
@@ -107,10 +81,9 @@ func AMQPDestination(link config.Link, network amqp091.Network, reporter engine.
 
 // returnBuffers names the buffers at the link's destination whose links lead straight back to its source.
 // Bindings that the file lists carry no trail that would say so.
-func (a *assembly) returnBuffers() (buffers []string) {
-	link := a.plan.Link
+func returnBuffers(link config.Link, file []config.Link) (buffers []string) {
 	same := func(x, y config.Endpoint) bool { return x.Cluster.Name == y.Cluster.Name && x.Is(y) }
-	for _, back := range a.site.File() {
+	for _, back := range file {
 		if back.From.Pattern != "" {
 			back = back.For(link.To.Name)
 		}

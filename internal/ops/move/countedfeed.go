@@ -58,10 +58,6 @@ type settlement struct {
 	how engine.Settlement
 }
 
-func newCountedFeed(feed engine.Feed, count, depth, maxRound int, beforeRequeue func(*countedFeed)) *countedFeed {
-	return &countedFeed{Feed: feed, count: count, depth: depth, maxRound: maxRound, beforeRequeue: beforeRequeue, wake: wake.New()}
-}
-
 // Run outlives ctx by the moment that it takes to pass on the last acks.
 func (q *countedFeed) Run(ctx context.Context, inbox engine.Inbox) error {
 	q.inbox = inbox

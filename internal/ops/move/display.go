@@ -57,8 +57,8 @@ func (p Progress) String() string {
 	case p.Trouble != "":
 		text += ", " + terminal.Printable(p.Trouble)
 	case p.PerSecond > 0:
-		closing := time.Duration(float64(p.Total-p.Moved) / p.PerSecond * float64(time.Second))
-		text += fmt.Sprintf(", %s/s, %v left", humanize.Comma(int64(p.PerSecond+0.5)), closing.Round(time.Second))
+		left := time.Duration(float64(p.Total-p.Moved) / p.PerSecond * float64(time.Second))
+		text += fmt.Sprintf(", %s/s, %v left", humanize.Comma(int64(p.PerSecond+0.5)), left.Round(time.Second))
 	}
 	return text
 }

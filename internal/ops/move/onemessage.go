@@ -17,10 +17,6 @@ type oneMessageSource struct {
 	wake    wake.Signal
 }
 
-func newOneMessageSource(m engine.Message) *oneMessageSource {
-	return &oneMessageSource{message: m, wake: wake.New()}
-}
-
 func (s *oneMessageSource) Open(context.Context) (engine.Feed, error) { return s, nil }
 
 func (s *oneMessageSource) Watch(ctx context.Context, report func(engine.Sample)) {
@@ -55,3 +51,14 @@ func (*oneMessageSource) Broker() string                   { return "" }
 func (*oneMessageSource) Release(int)                      {}
 func (*oneMessageSource) Settle(uint64, engine.Settlement) {}
 func (*oneMessageSource) Received() int64                  { return 0 }
+
+// send moves one message that is already in memory.
+func (r *run) send(ctx context.Context, m engine.Message) error {
+	from := &oneMessageSource{message: m, wake: wake.New()}
+	progress, err := r.runEngine(ctx, r.inspector.Inspector, func(*engine.Log, context.CancelCauseFunc) engine.Source { return from },
+		func(settled int, _ engine.State) bool { return settled == 1 })
+	if progress.Moved == 1 {
+		return nil
+	}
+	return err
+}

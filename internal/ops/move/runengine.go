@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"strings"
 	"sync"
 	"time"
@@ -15,23 +14,13 @@ import (
 	"github.com/wanbridge/wanbridge/internal/plan"
 )
 
-// send moves one message that is already in memory.
-func (r *run) send(ctx context.Context, m engine.Message) error {
-	progress, err := r.runEngine(ctx, r.inspector.Inspector, func(*engine.Log, context.CancelCauseFunc) engine.Source { return newOneMessageSource(m) },
-		func(settled int, _ engine.State) bool { return settled == 1 })
-	if progress.Moved == 1 {
-		return nil
-	}
-	return err
-}
-
 // runEngine runs the engine until done says so, which it returns as errDone, or until it has been in trouble for too long.
 func (r *run) runEngine(ctx context.Context, inspector engine.Inspector,
 	newSource func(*engine.Log, context.CancelCauseFunc) engine.Source, done func(settled int, state engine.State) bool,
 ) (Progress, error) {
 	running, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	log := engine.NewLog(slog.New(slog.DiscardHandler), engine.NewMeter(func(float64) {}))
+	log := engine.DiscardLog()
 	mover := engine.New(engine.Spec{
 		Link: r.link, Source: newSource(log, end), Parking: failOnPark{fail: end}, Inspector: inspector, Log: log,
 		Destination: &destination{Destination: plan.AMQPDestination(r.link, r.network, log), declarer: &r.declarer, fail: end},

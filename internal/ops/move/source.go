@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 var errSilent = errors.New("it has messages waiting but delivers none")
@@ -35,7 +36,7 @@ func (s *source) Open(ctx context.Context) (engine.Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := newCountedFeed(feed, s.count, s.depth, s.maxRound, s.beforeRequeue)
+	q := &countedFeed{Feed: feed, count: s.count, depth: s.depth, maxRound: s.maxRound, beforeRequeue: s.beforeRequeue, wake: wake.New()}
 	s.feed.Store(q)
 	return q, nil
 }

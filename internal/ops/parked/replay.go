@@ -10,7 +10,6 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/fault"
-	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/parking"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
@@ -67,7 +66,7 @@ func (r *replay) run(ctx context.Context, link config.Link, network amqp091.Netw
 	}
 	defer r.target.close()
 	r.result.Into = r.target.description
-	r.destination = plan.AMQPDestination(r.target.link, network, discardEvents{})
+	r.destination = plan.AMQPDestination(r.target.link, network, engine.DiscardLog())
 	if r.publisher, err = r.destination.Open(ctx, 0); err != nil {
 		return err
 	}
@@ -196,11 +195,3 @@ func (r *replay) leaveParked(m *parking.Message, why string) {
 	r.reader.Release(m)
 	r.left(m, why)
 }
-
-// discardEvents is the event log of a replay, which reports its troubles in its result instead.
-type discardEvents struct{}
-
-func (discardEvents) Notice(string)                {}
-func (discardEvents) Gap(string, int64)            {}
-func (discardEvents) Raise(string, health.Concern) {}
-func (discardEvents) Clear(string)                 {}

@@ -47,11 +47,11 @@ func findTarget(ctx context.Context, link config.Link, network amqp091.Network) 
 		close: func() {},
 	}
 	// A link that only records the route in headers can do without the replay exchange, if the user may not declare it.
-	if routes := link.To.Kind == config.Exchange || link.Filter != ""; routes || p.KeepsOriginalRoute() {
+	if p.NeedsRoute() || p.KeepsOriginalRoute() {
 		routed := *t
 		if err := routed.useReplayExchange(ctx, link, network); err == nil {
 			t, into.Kind, into.Name = &routed, config.Exchange, control.ReplayExchange(link.Name)
-		} else if routes {
+		} else if p.NeedsRoute() {
 			return nil, err
 		}
 	}
@@ -105,7 +105,7 @@ func destinationTarget(link config.Link) (*replayTarget, error) {
 		return nil, fault.With(fmt.Errorf("the partitions of super stream %q at %s cannot be listed", link.To.Name, link.To.Cluster.Name),
 			"Run `wanbridge check --online` for the cause.")
 	}
-	inspector, err := inspect.New(plan.For(link).Inspection(), inspect.NewNames(slog.New(slog.DiscardHandler)), discardEvents{})
+	inspector, err := inspect.New(plan.For(link).Inspection(), inspect.NewNames(slog.New(slog.DiscardHandler)), engine.DiscardLog())
 	if err != nil {
 		return nil, err
 	}

@@ -97,7 +97,7 @@ func consuming(p plan.Plan, missing map[string]bool) (needs []Need) {
 	consume := Need{Access: Read, Scope: Endpoint, Name: queue}.described("read permission on queue %q", queue)
 	switch {
 	case p.FromStream:
-		// Write stores the position before RabbitMQ 3.13, and finds a super stream's keys from 4.2.9.
+		// Write permission stores the position before RabbitMQ 3.13, and finds a super stream's keys from 4.2.9.
 		return []Need{onStream(declaresSource)}
 	case p.Buffered:
 		if consume.Scope = Own; declares {
@@ -110,7 +110,7 @@ func consuming(p plan.Plan, missing map[string]bool) (needs []Need) {
 		needs = append(deadLettering(link.From.Arguments), Need{Access: Configure, Scope: Endpoint, Name: queue}.
 			described("configure permission on queue %q, which is missing", queue).checkedIf(missing[queue]))
 	}
-	if declares && (link.To.Kind == config.Exchange || link.Filter != "" || p.KeepsOriginalRoute()) {
+	if declares && (p.NeedsRoute() || p.KeepsOriginalRoute()) {
 		needs = append(needs, Need{Access: Write, Scope: Endpoint}) // to bind it to the replay exchange
 	}
 	return append(needs, consume)
@@ -162,18 +162,18 @@ func renaming(p plan.Plan) (needs []Need) {
 
 // Destination returns the needs at a link's destination. Missing is as for Source.
 func Destination(link config.Link, missing map[string]bool) (needs []Need) {
-	to := link.To
+	p, to := plan.For(link), link.To
 	publish := Need{Access: Write}.described("write permission on amq.default, by which a queue is reached")
 	switch {
 	case to.KeepExchange:
 		publish = Need{Access: Write, Scope: AnyExchange} // each message names its own
-	case to.Kind == config.Exchange:
+	case p.ToExchange:
 		if publish.Scope, publish.Name = Endpoint, to.Name; to.Name != "" {
 			publish = publish.described("write permission on exchange %q, or that is internal", to.Name)
 		}
-	case plan.For(link).Mirror:
-		needs, publish = []Need{onStream(DeclaresDestination(link))}, Need{Access: Write} // to replay parked messages
-	case DeclaresDestination(link):
+	case p.Mirror:
+		needs, publish = []Need{onStream(p.DeclaresDestination())}, Need{Access: Write} // to replay parked messages
+	case p.DeclaresDestination():
 		if needs = deadLettering(to.Arguments); needs != nil {
 			needs = append(needs, Need{Access: Read, Scope: Endpoint})
 		}
@@ -187,11 +187,6 @@ func Destination(link config.Link, missing map[string]bool) (needs []Need) {
 		needs = append(needs, Need{Access: Read, Scope: DemandMarkers})
 	}
 	return append(needs, publish)
-}
-
-// DeclaresDestination reports whether a link declares its destination queue or stream if that is missing.
-func DeclaresDestination(link config.Link) bool {
-	return link.To.Declare == config.DeclareMissing || link.To.Declare == config.DeclareDefault && !link.OnDemand
 }
 
 func declareOwn(queues []string) Need {

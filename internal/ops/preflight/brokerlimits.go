@@ -10,7 +10,6 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
-	"github.com/wanbridge/wanbridge/internal/ops/permission"
 	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -71,15 +70,14 @@ func (n *vhostUsage) contains(e config.Endpoint) bool { return vhostOf(e) == vho
 
 // queues returns the names that a link declares here if they are missing.
 func (n *vhostUsage) queues(link config.Link) (names []string) {
+	p := plan.For(link)
 	if from := link.From; n.contains(from.Endpoint) && from.Declare != config.DeclareNothing {
-		p := plan.For(link)
 		if names = p.OwnQueues(); from.Declare == config.DeclareMissing && !p.Buffered {
 			names = append(names, from.Name)
 		}
 	}
-	to := link.To
-	if n.contains(to.Endpoint) && to.Kind != config.Exchange && permission.DeclaresDestination(link) {
-		names = append(names, to.Name)
+	if n.contains(link.To.Endpoint) && p.DeclaresDestination() {
+		names = append(names, link.To.Name)
 	}
 	return names
 }

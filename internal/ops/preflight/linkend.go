@@ -15,9 +15,9 @@ import (
 
 // linkEnd is one end of a link, being checked.
 type linkEnd struct {
-	*report
+	report    *report
 	at        config.Endpoint
-	link      config.Link
+	plan      plan.Plan
 	network   amqp091.Network
 	connector *amqp091.Connector
 	conn      *amqp091.Conn
@@ -25,10 +25,10 @@ type linkEnd struct {
 
 // checkEnd connects to one end of a link, and runs check there.
 func checkEnd(ctx context.Context, r *report, link config.Link, at config.Endpoint, network amqp091.Network, check func(*linkEnd, context.Context)) {
-	e := &linkEnd{report: r, at: at, link: link, network: network, connector: network.Connector(at.Cluster, at.VHost, link.ID, "check")}
+	e := &linkEnd{report: r, at: at, plan: plan.For(link), network: network, connector: network.Connector(at.Cluster, at.VHost, link.ID, "check")}
 	var err error
 	if e.conn, err = e.connector.Connect(ctx); err != nil {
-		r.fail(e.inVHost(err))
+		e.fail(err)
 		return
 	}
 	defer e.conn.Close()
@@ -36,7 +36,7 @@ func checkEnd(ctx context.Context, r *report, link config.Link, at config.Endpoi
 }
 
 func (e *linkEnd) checkSource(ctx context.Context) {
-	p, declares := plan.For(e.link), e.at.Declare != config.DeclareNothing
+	p, declares := e.plan, e.at.Declare != config.DeclareNothing
 	missing := map[string]bool{}
 	switch {
 	case p.Buffered && declares:
@@ -46,7 +46,7 @@ func (e *linkEnd) checkSource(ctx context.Context) {
 	case e.at.Declare == config.DeclareMissing:
 		missing[p.SourceQueue] = true
 	default:
-		e.fail(e.notExistError("queue", p.SourceQueue, "Correct its name or vhost, or have it created."))
+		e.fail(notExistError("queue", p.SourceQueue, "Correct its name or vhost, or have it created."))
 	}
 	if p.Buffered && !declares {
 		e.checkBindings(ctx, "")
@@ -55,34 +55,34 @@ func (e *linkEnd) checkSource(ctx context.Context) {
 		e.checkQueue(ctx, p.SourceQueue)
 	}
 	for _, own := range []struct{ queue, without string }{
-		{control.ParkedQueue(e.link.Name), "a message that must be parked stays unacked"},
-		{control.PauseQueue(e.link.Name), "the link cannot be paused"},
+		{control.ParkedQueue(e.plan.Link.Name), "a message that must be parked stays unacked"},
+		{control.PauseQueue(e.plan.Link.Name), "the link cannot be paused"},
 	} {
 		if missing[own.queue] = !declares && e.queueMissing(ctx, own.queue); missing[own.queue] {
-			e.warn(e.notExistError("queue", own.queue, "Ask the broker's owner to create it; until then "+own.without+"."))
+			e.warn(notExistError("queue", own.queue, "Ask the broker's owner to create it; until then "+own.without+"."))
 		}
 	}
-	e.checkQueue(ctx, control.ParkedQueue(e.link.Name))
-	e.checkPermissions(ctx, permission.Source(e.link, missing))
+	e.checkQueue(ctx, control.ParkedQueue(e.plan.Link.Name))
+	e.checkPermissions(ctx, permission.Source(e.plan.Link, missing))
 }
 
 func (e *linkEnd) checkDestination(ctx context.Context) {
 	kind, name, missing := e.at.Kind, e.at.Name, false
 	switch {
-	case kind == config.Exchange:
+	case e.plan.ToExchange:
 		if name != "" && e.notFound(e.conn.Exchange(ctx, name)) {
-			e.fail(e.notExistError("exchange", name, "Correct its name or vhost, or create and bind it."))
+			e.fail(notExistError("exchange", name, "Correct its name or vhost, or create and bind it."))
 		}
 	case !e.queueMissing(ctx, name):
-	case permission.DeclaresDestination(e.link):
+	case e.plan.DeclaresDestination():
 		missing = true
-		e.warn(e.notExistError(string(kind), name, "The link will declare it; check that the name is the one that its consumers use."))
-	case e.link.OnDemand:
-		e.warn(e.notExistError("queue", name, "There is no demand until its consumers declare it; check the name."))
+		e.warn(notExistError(string(kind), name, "The link will declare it; check that the name is the one that its consumers use."))
+	case e.plan.Link.OnDemand:
+		e.warn(notExistError("queue", name, "There is no demand until its consumers declare it; check the name."))
 	default:
-		e.fail(e.notExistError(string(kind), name, "Correct its name or vhost, or ask the broker's owner to create it."))
+		e.fail(notExistError(string(kind), name, "Correct its name or vhost, or ask the broker's owner to create it."))
 	}
-	e.checkPermissions(ctx, permission.Destination(e.link, map[string]bool{name: missing}))
+	e.checkPermissions(ctx, permission.Destination(e.plan.Link, map[string]bool{name: missing}))
 }
 
 func (e *linkEnd) queueMissing(ctx context.Context, queue string) bool {
@@ -94,8 +94,8 @@ func (e *linkEnd) queueMissing(ctx context.Context, queue string) bool {
 	at.Name = queue
 	exists, known := probe.QueueListed(ctx, e.network.Dialer, at)
 	if !known {
-		e.warn(e.inVHost(fault.With(fmt.Errorf("this user cannot see whether queue %q exists", queue),
-			"Grant the user any permission on it, or check once with management in the file.")))
+		e.warn(fault.With(fmt.Errorf("this user cannot see whether queue %q exists", queue),
+			"Grant the user any permission on it, or check once with management in the file."))
 	}
 	return known && !exists
 }
@@ -104,19 +104,21 @@ func (e *linkEnd) queueMissing(ctx context.Context, queue string) bool {
 // refused permission, which checkPermissions reports.
 func (e *linkEnd) notFound(err error) bool {
 	if !amqp091.IsNotFound(err) && !amqp091.IsAccessRefused(err) {
-		e.fail(e.inVHost(err))
+		e.fail(err)
 	}
 	return amqp091.IsNotFound(err)
 }
 
-func (e *linkEnd) notExistError(kind, name, remedy string) error {
-	return e.inVHost(fault.With(fmt.Errorf("%s %q does not exist", kind, name), remedy))
+func notExistError(kind, name, remedy string) error {
+	return fault.With(fmt.Errorf("%s %q does not exist", kind, name), remedy)
 }
 
-// inVHost adds the cluster and the vhost to an error.
-func (e *linkEnd) inVHost(err error) error {
-	if err == nil {
-		return nil
+func (e *linkEnd) fail(err error) { e.add(err, false) }
+func (e *linkEnd) warn(err error) { e.add(err, true) }
+
+// add reports an error, if there is one, with the cluster and the vhost.
+func (e *linkEnd) add(err error, warning bool) {
+	if err != nil {
+		e.report.add(fmt.Errorf("%s, vhost %q: %w", e.at.Cluster.Name, e.at.VHost, err), warning)
 	}
-	return fmt.Errorf("%s, vhost %q: %w", e.at.Cluster.Name, e.at.VHost, err)
 }

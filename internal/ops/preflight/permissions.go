@@ -34,7 +34,7 @@ func (e *linkEnd) probe(ctx context.Context, need permission.Need) (err error) {
 	if need.Access&permission.Write != 0 {
 		var alarm string
 		if alarm, err = probe.CheckWrite(ctx, e.connector, need.Name); alarm != "" {
-			e.warn(e.inVHost(fault.With(fmt.Errorf("the broker has an alarm: %s", alarm), "Free memory or disk on it.")))
+			e.warn(fault.With(fmt.Errorf("the broker has an alarm: %s", alarm), "Free memory or disk on it."))
 		}
 	}
 	if need.Access&permission.Configure != 0 {
@@ -52,7 +52,7 @@ func (e *linkEnd) checkDeclares(ctx context.Context, need permission.Need) {
 		if err := probe.CheckConfigure(ctx, e.conn, queue); errors.Is(err, probe.ErrDenied) {
 			denied = append(denied, queue)
 		} else {
-			e.fail(e.inVHost(err))
+			e.fail(err)
 		}
 	}
 	if denied != nil {
@@ -63,9 +63,9 @@ func (e *linkEnd) checkDeclares(ctx context.Context, need permission.Need) {
 // lacks turns a probe's refusal into an error that names the permission.
 func (e *linkEnd) lacks(err error, what string) error {
 	if errors.Is(err, probe.ErrDenied) {
-		err = fault.With(fmt.Errorf("the user lacks %s", what), e.setupRemedy()+".")
+		return fault.With(fmt.Errorf("the user lacks %s", what), e.setupRemedy()+".")
 	}
-	return e.inVHost(err)
+	return err
 }
 
 func (e *linkEnd) setupRemedy() string {

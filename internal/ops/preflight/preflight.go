@@ -100,7 +100,8 @@ func checkClusters(ctx context.Context, links []config.Link, network amqp091.Net
 						"Federation, and sidecars that do not see both, take them for one."))
 			}
 			byReportedName[conn.Name()] = cluster
-			r.add(checkAPI(ctx, cluster, network), !slices.ContainsFunc(links, func(l config.Link) bool { return needsAPI(l, cluster.Name) }))
+			needsAPI := func(l config.Link) bool { return l.To.Cluster.Name == cluster.Name && l.From.FollowBindings }
+			r.add(checkAPI(ctx, cluster, network), !slices.ContainsFunc(links, needsAPI))
 		}
 		findings = append(findings, r.findings...)
 	}
@@ -114,10 +115,6 @@ func amqpEnds(links []config.Link) (ends []config.Endpoint) {
 		}
 	}
 	return ends
-}
-
-func needsAPI(link config.Link, cluster string) bool {
-	return link.To.Cluster.Name == cluster && link.From.FollowBindings
 }
 
 func checkAPI(ctx context.Context, cluster config.Cluster, network amqp091.Network) error {
@@ -134,12 +131,13 @@ func checkLink(
 	ctx context.Context, file []config.Link, link config.Link, network amqp091.Network, reached map[vhostID]bool, policies vhostPolicies,
 ) (findings []Finding, members []config.Link) {
 	whole, members := report{subject: "link " + link.ID}, []config.Link{link}
-	if p := plan.For(link); p.FromStream {
+	p := plan.For(link)
+	if p.FromStream {
 		for _, err := range stream.Check(ctx, p.Stream(), network) {
 			whole.fail(err)
 		}
 	}
-	if plan.For(link).Expands {
+	if p.Expands {
 		var err error
 		if members, err = plan.Members(ctx, file, link, network); len(whole.findings) == 0 {
 			whole.fail(err)
@@ -156,7 +154,7 @@ func checkLink(
 				e.checkPolicies(policies)
 			})
 		}
-		if reached[vhostOf(member.To.Endpoint)] && !plan.For(link).Mirror {
+		if reached[vhostOf(member.To.Endpoint)] && !p.Mirror {
 			checkEnd(ctx, r, member, member.To.Endpoint, network, (*linkEnd).checkDestination)
 		}
 		findings = append(findings, r.findings...)

@@ -79,8 +79,7 @@ func (p Pruner) find(ctx context.Context, names []string) (queues []Queue, err e
 }
 
 // isUnusedAndForbidden reports whether a vhost is one that no link reads from and no flag names,
-// and that the user cannot enter. A URI
-// with no path names the vhost /, even if every link gives another.
+// and that the user cannot enter. A URI with no path names the vhost /, even if every link gives another.
 func (p Pruner) isUnusedAndForbidden(ctx context.Context, place Place) bool {
 	if p.VHost != "" || p.isSource(place) {
 		return false
@@ -144,11 +143,11 @@ func (p Pruner) candidates(ctx context.Context, place Place, names []string) (qu
 		api := management.New(p.Network.Dialer, place.Cluster)
 		defer api.Close()
 		if listed, err = api.DeclaredQueues(ctx, place.VHost); err != nil && !management.Available(place.Cluster) {
-			rosterLinks := p.rosterLinks(ctx, place)
-			if len(rosterLinks) == 0 {
+			links := p.rosterLinks(ctx, place)
+			if len(links) == 0 {
 				return nil, fault.With(err, "Add management: http://host:15672 to the cluster, or name the removed link.")
 			}
-			listed, err = possibleQueues(rosterLinks), nil
+			listed, err = possibleQueues(links), nil
 		}
 	}
 	for _, declared := range listed {
@@ -168,8 +167,8 @@ func (p Pruner) rosterLinks(ctx context.Context, place Place) []string {
 		return nil
 	}
 	defer conn.Close()
-	rosterLinks, _ := orphan.ReadRoster(ctx, conn) // without one, the advice is the same whatever the cause
-	return slices.Collect(maps.Keys(rosterLinks))
+	links, _ := orphan.ReadRoster(ctx, conn) // without one, the advice is the same whatever the cause
+	return slices.Collect(maps.Keys(links))
 }
 
 // possibleQueues returns the queues that the names of queues or links could mean.

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/ops/permission"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 )
 
@@ -22,12 +23,10 @@ const (
 )
 
 // nameSet is a set of objects, as alternatives of a regular expression in the broker's dialect, PCRE.
-type nameSet struct{ plain, links []string }
-
-func (n *nameSet) add(alternative string) { n.plain = append(n.plain, alternative) }
-
-// addLink adds all that is named after a link. A link's name has no dot, so no other link's objects match.
-func (n *nameSet) addLink(link string) { n.links = append(n.links, link) }
+type nameSet struct {
+	plain []string
+	links []string // each stands for all that is named after it; a link's name has no dot, so no other link's objects match
+}
 
 func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
 
@@ -113,4 +112,33 @@ func linkNamePattern(link config.Link, name string) string {
 		return name + "-[0-9]+" + apart
 	}
 	return name
+}
+
+// grant is a user's permissions in a vhost.
+type grant struct{ configure, write, read nameSet }
+
+// add grants the needs of one end of a link.
+func (g *grant) add(link config.Link, at config.Endpoint, needs []permission.Need) {
+	for _, need := range needs {
+		for access, set := range map[permission.Access]*nameSet{permission.Configure: &g.configure, permission.Write: &g.write, permission.Read: &g.read} {
+			if need.Access&access == 0 {
+				continue
+			}
+			switch need.Scope {
+			case permission.Exact:
+				set.plain = append(set.plain, exactPattern(need.Name))
+			case permission.Endpoint:
+				set.plain = append(set.plain, endpointPattern(link, at))
+			case permission.Own:
+				set.links = append(set.links, linkNamePattern(link, link.Name))
+				if link.RenamedFrom != "" {
+					set.links = append(set.links, linkNamePattern(link, link.RenamedFrom))
+				}
+			case permission.DemandMarkers:
+				set.plain = append(set.plain, quote(control.DemandMarkerPrefix)+".+")
+			case permission.AnyExchange:
+				set.plain = append(set.plain, `(?!wanbridge\.).+`)
+			}
+		}
+	}
 }

@@ -88,11 +88,11 @@ func New(path string, opts Options) (*Plan, error) {
 	}
 	for _, site := range slices.Sorted(maps.Keys(sites)) {
 		// Each site has its own view of the logins.
-		parseAs, err := source.parseAs(site)
+		view, err := source.parseAs(site)
 		if err != nil {
 			return nil, err
 		}
-		for _, link := range parseAs.Runs() {
+		for _, link := range view.Runs() {
 			if err := p.addLink(link); err != nil {
 				return nil, err
 			}
