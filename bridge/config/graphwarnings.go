@@ -93,16 +93,16 @@ func (l *Link) topologyLink(keys topology.Keys) topology.Link {
 	case l.To.KeepExchange || l.From.Pattern != "":
 		to = cmp.Or(to, from)
 	}
-	topologyLink := topology.Link{
+	link := topology.Link{
 		From:  topology.Place{Cluster: l.From.Cluster.Name, VHost: l.From.VHost, Exchange: l.From.Kind == Exchange, Name: from},
 		To:    topology.Place{Cluster: l.To.Cluster.Name, VHost: l.To.VHost, Exchange: l.To.Kind == Exchange, Name: to},
 		Moves: l.From.Kind == Queue, MaxHops: l.MaxHops, OnDemand: l.OnDemand,
 		Keys: keys, Rekeys: l.To.RoutingKey != nil, Filtered: l.Filter != "",
 	}
 	if to == "" && l.To.RoutingKey != nil { // the default exchange leads to the queue of that name
-		topologyLink.To.Exchange, topologyLink.To.Name = false, *l.To.RoutingKey
+		link.To.Exchange, link.To.Name = false, *l.To.RoutingKey
 	}
-	return topologyLink
+	return link
 }
 
 func (s Source) keys() topology.Keys {

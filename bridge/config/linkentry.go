@@ -40,15 +40,6 @@ func (ld *loader) entryForm(e *linkEntry) form.Form {
 	}, ld.settings(&e.Link)...), settingHints)
 }
 
-func (ld *loader) linksSchema() form.Form { return form.List(new([]linkEntry), ld.entryForm) }
-
-func (ld *loader) readLinks(list *yamldoc.Value) {
-	if list == nil {
-		return
-	}
-	form.List(new([]struct{}), func(*struct{}) form.Form { return form.Form{Read: ld.readEntry} }).Read(list)
-}
-
 // readEntry reads the ends first, because their kinds decide the defaults on top of which the rest is read.
 func (ld *loader) readEntry(v *yamldoc.Value) {
 	e := &linkEntry{at: v}

@@ -3,12 +3,15 @@ package config
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+
+	"github.com/invopop/jsonschema"
 
 	"github.com/wanbridge/wanbridge/internal/configfile/form"
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
@@ -101,7 +104,7 @@ func (ld *loader) fileForm() form.Form {
 		form.Key("clusters", form.Named(ld.clusterForm), "The RabbitMQ clusters, each under the name that links and --site use.").Required(),
 		form.Key("relay_tls", ld.relayTLSForm(), "The certificates with which sidecars know each other's relays."),
 		form.Key("defaults", form.Mapping(ld.settings(&Link{}), settingHints), "Settings for every link to which they apply."),
-		form.Key("links", form.SchemaOnly(ld.linksSchema), "What moves where."),
+		form.Key("links", form.SchemaOnly(func() form.Form { return form.List(new([]linkEntry), ld.entryForm) }), "What moves where."),
 	}, fileHints)
 }
 
@@ -127,7 +130,9 @@ func (ld *loader) load(root *yamldoc.Value) {
 	for _, name := range ld.names {
 		ld.resolveCluster(ld.clusters[name])
 	}
-	ld.readLinks(root.Get("links"))
+	if links := root.Get("links"); links != nil {
+		form.List(new([]struct{}), func(*struct{}) form.Form { return form.Form{Read: ld.readEntry} }).Read(links)
+	}
 	ld.identifyLinks()
 	ld.checkSite()
 	ld.warn()
@@ -152,4 +157,13 @@ func (ld *loader) absolute(path string) string {
 		return path
 	}
 	return filepath.Join(ld.dir, path)
+}
+
+// Schema returns a JSON Schema of the file, for editors. It knows every key and the form of its
+// value; only Load knows the rules that span keys.
+func Schema() ([]byte, error) {
+	s := newLoader("", Options{}).fileForm().Schema()
+	s.Version, s.Title = "http://json-schema.org/draft-07/schema#", "wanbridge configuration"
+	s.PatternProperties = map[string]*jsonschema.Schema{ignoredKey.String(): jsonschema.TrueSchema}
+	return json.MarshalIndent(s, "", "  ")
 }

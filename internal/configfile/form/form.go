@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/invopop/jsonschema"
 
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
@@ -185,7 +186,7 @@ func (fields Fields) suggest(key string, advice map[string]string) string {
 	for i, f := range fields {
 		names[i] = f.Name
 	}
-	if name := Closest(key, names); name != "" {
+	if name := closest(key, names); name != "" {
 		return "write " + name
 	}
 	return "the keys here are " + strings.Join(names, ", ")
@@ -217,4 +218,22 @@ func anyOf(choices ...*jsonschema.Schema) *jsonschema.Schema {
 		}
 	}
 	return s
+}
+
+var separators = strings.NewReplacer("-", "", "_", "", " ", "")
+
+// closest returns the name that word most likely misspells, or "".
+func closest(word string, names []string) string {
+	const longest = 64 // the comparison is quadratic
+	word = strings.ToLower(separators.Replace(word))
+	best, least := "", min(len(word)/2, 2)+1
+	for _, name := range names {
+		if max(len(word), len(name)) > longest {
+			continue
+		}
+		if d := levenshtein.ComputeDistance(word, strings.ToLower(separators.Replace(name))); d < least {
+			best, least = name, d
+		}
+	}
+	return best
 }

@@ -101,14 +101,14 @@ var itemStart = regexp.MustCompile(`(?m)^links:\n(  # From )?|^  # From `)
 
 // withExplicitVHosts names both vhosts outright where a variable holds the cluster's URI, which may have a path.
 func (l *link) withExplicitVHosts() config.Link {
-	withExplicitVHosts := l.Link
+	explicit := l.Link
 	if len(l.source.uris) == 0 {
-		withExplicitVHosts.From.Cluster.VHost = ""
+		explicit.From.Cluster.VHost = ""
 	}
 	if len(l.dest.uris) == 0 {
-		withExplicitVHosts.To.Cluster.VHost = ""
+		explicit.To.Cluster.VHost = ""
 	}
-	return withExplicitVHosts
+	return explicit
 }
 
 func (s *subject) comment() string {

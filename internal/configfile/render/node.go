@@ -63,13 +63,11 @@ func Block() Mapping { return Mapping{&yaml.Node{Kind: yaml.MappingNode}} }
 // Inline returns a mapping on one line.
 func Inline() Mapping { return Mapping{&yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle}} }
 
-// Set adds a key, unless its value is an empty mapping or list. It returns the key's node, for a comment.
-func (m Mapping) Set(key string, value *yaml.Node) *yaml.Node {
-	name := literal(key)
+// Set adds a key, unless its value is an empty mapping or list.
+func (m Mapping) Set(key string, value *yaml.Node) {
 	if value.Kind == yaml.ScalarNode || len(value.Content) > 0 {
-		m.Content = append(m.Content, name, value)
+		m.Content = append(m.Content, literal(key), value)
 	}
-	return name
 }
 
 // Write writes the mapping as a document.

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -41,27 +40,19 @@ func Render(answers []Answer) string {
 	}
 	slices.SortStableFunc(rows, func(a, b row) int { return worstFirst(a.link, b.link) })
 
-	var out strings.Builder
 	several := len(answers) > 1
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	line := func(sidecar string, cells ...string) {
-		if several {
-			cells = append(cells, sidecar)
-		}
-		for i, cell := range cells {
-			cells[i] = terminal.Printable(cell)
-		}
-		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	if len(rows) > 0 {
-		line("SIDECAR", "LINK", "FROM", "TO", "STATE", "LAG", "BACKLOG", "MSG/S", "WINDOW", "RTT", "PARKED", "HEALTH")
+	table := [][]string{{"LINK", "FROM", "TO", "STATE", "LAG", "BACKLOG", "MSG/S", "WINDOW", "RTT", "PARKED", "HEALTH"}}
+	if several {
+		table[0] = append(table[0], "SIDECAR")
 	}
 	for _, r := range rows {
-		line(r.sidecar, r.cells()...)
+		table = append(table, append(r.cells(), r.sidecar)[:len(table[0])])
 		notes = append(notes, r.notes(several)...)
 	}
-	_ = table.Flush()
-
+	var out strings.Builder
+	if len(rows) > 0 {
+		_ = terminal.Table(&out, table) // a Builder does not fail
+	}
 	for _, note := range notes {
 		if out.Len() > 0 {
 			out.WriteString("\n")
