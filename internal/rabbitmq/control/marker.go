@@ -28,7 +28,6 @@ func PreparePrune(ctx context.Context, conn *amqp091.Conn, link, queue string) e
 	return amqp091.IgnoreChannelError(ClearMarkers(ctx, conn, queue))
 }
 
-// SetMarker declares a marker.
 func SetMarker(ctx context.Context, conn *amqp091.Conn, name string) error {
 	if err := conn.Call(ctx, func(ch *amqp.Channel) error {
 		return ch.ExchangeDeclare(name, amqp.ExchangeFanout, true, false, true, false, amqp.Table{"x-internal-purpose": "wanbridge"})

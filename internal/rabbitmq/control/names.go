@@ -68,7 +68,6 @@ func IsLinkName(name string) bool { return storedName.MatchString(name) }
 // Content is what one of a link's queues holds.
 type Content int
 
-// The contents.
 const (
 	Signals  Content = iota // at most the message that orders a pause
 	Messages                // applications' messages

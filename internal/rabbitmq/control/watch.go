@@ -109,14 +109,10 @@ func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, 
 			return sample, err
 		}
 	}
-	if err = w.events.sync(ctx, conn); err != nil {
-		return sample, err
-	}
-	if err = w.parked.look(ctx, conn); err != nil {
-		return sample, err
-	}
-	if err = w.pause.look(ctx, conn); err != nil {
-		return sample, err
+	for _, look := range []func(context.Context, *amqp091.Conn) error{w.events.sync, w.parked.look, w.pause.look} {
+		if err = look(ctx, conn); err != nil {
+			return sample, err
+		}
 	}
 	w.queues.lease.paused.Store(w.pause.paused)
 	if w.queues.consumesActiveQueue() {

@@ -46,7 +46,6 @@ var errInterrupted = errors.New("interrupted")
 // Purpose is what becomes of the messages that a reader takes.
 type Purpose int
 
-// The purposes.
 const (
 	List   Purpose = iota // all stay parked; one that is removed to spare the delivery limit is written again
 	Replay                // each is acked or given back

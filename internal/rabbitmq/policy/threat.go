@@ -34,7 +34,6 @@ const (
 // Role is what a queue is for, which decides the limits that are harmless to it.
 type Role int
 
-// The roles.
 const (
 	Record Role = iota // a few small messages of the link's own
 	Buffer             // applications publish to it, so a message that it rejects does not cross

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -143,4 +144,52 @@ func queueInfo(queue management.Queue, detail Detail, from4 bool) QueueInfo {
 		q.DeliveryLimit = new(slices.Min(limits))
 	}
 	return q
+}
+
+// A passive declare takes no permission up to RabbitMQ 4.2.5, configure on 4.2.6 and 4.3.0, and any one of the
+// three on later versions. It is refused whether or not the object exists.
+
+// PassiveDeclareRemedy is the advice for a passive declare that was refused.
+func PassiveDeclareRemedy(conn *amqp091.Conn) string {
+	if version := conn.Version(); version.Is(4, 2, 6) || version.Is(4, 3, 0) {
+		return "Grant the user configure permission on it, or upgrade RabbitMQ: on " + string(version) + " it takes that to look at a queue."
+	}
+	return "Grant the user read permission on it, which it takes to look at a queue."
+}
+
+// FindQueue returns nil if a queue exists, NOT_FOUND if it does not, and ACCESS_REFUSED if the user may neither look at it nor read it.
+func FindQueue(ctx context.Context, conn *amqp091.Conn, queue string) error {
+	_, err := conn.Queue(ctx, queue)
+	if amqp091.Code(err) != amqp.AccessRefused {
+		return err
+	}
+	err = conn.Call(ctx, consumeWith(queue, amqp.Table{"x-priority": invalid}))
+	if amqp091.Code(err) == amqp.PreconditionFailed {
+		return nil
+	}
+	return err
+}
+
+// QueueListed says whether a queue exists, by the management API, which takes no permission on it. Known is false without an answer.
+func QueueListed(ctx context.Context, dialer *dial.Dialer, at config.Endpoint) (exists, known bool) {
+	return askAPI(ctx, dialer, at.Cluster, func(ctx context.Context, api *management.Client) (bool, error) {
+		_, err := api.Queue(ctx, at.VHost, at.Name)
+		if errors.Is(err, management.ErrNotFound) {
+			return false, nil
+		}
+		return err == nil, err
+	})
+}
+
+// CheckQueueLimit returns the limit that would refuse a missing queue or stream, or nil if it sees none. It asks for
+// an auto-delete quorum queue, which a broker refuses only after it has counted its queues.
+func CheckQueueLimit(ctx context.Context, conn *amqp091.Conn, queue string) error {
+	err := conn.Call(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclare(queue, true, true, false, false, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeQuorum})
+		return err
+	})
+	if amqp091.Limited(err) != amqp091.Queues {
+		return nil
+	}
+	return err
 }

@@ -47,7 +47,6 @@ type Destination struct {
 	lastRoute atomic.Pointer[engine.Route]
 }
 
-// NewDestination returns a link's destination.
 func NewDestination(link config.Link, options Options, network amqp091.Network, reporter engine.Reporter) *Destination {
 	d := &Destination{
 		to: link.To, options: options, onDemand: link.OnDemand, dialer: network.Dialer,
@@ -66,7 +65,6 @@ func NewDestination(link config.Link, options Options, network amqp091.Network, 
 	return d
 }
 
-// Open implements engine.Destination.
 func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, error) {
 	conn, err := d.connectors[lane].Connect(ctx)
 	if err != nil {

@@ -20,7 +20,6 @@ var errLeaderless = fault.With(
 	errors.New("the queue reports no messages and no consumers, as a quorum queue does without a leader"),
 	"Bring a majority of the queue's nodes back.")
 
-// Watch implements engine.Source.
 func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
 	var group sync.WaitGroup
 	defer group.Wait()

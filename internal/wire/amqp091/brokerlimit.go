@@ -14,7 +14,6 @@ import (
 // Resource is what a limit counts.
 type Resource int
 
-// The resources that a broker limits.
 const (
 	Connections Resource = iota + 1
 	Channels

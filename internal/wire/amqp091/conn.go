@@ -73,7 +73,6 @@ func (c *Conn) Name() string {
 	return name
 }
 
-// Version is the broker's version.
 func (c *Conn) Version() wire.Version {
 	version, _ := c.client.Properties["version"].(string)
 	return wire.Version(version)
@@ -102,7 +101,6 @@ func (c *Conn) Batch(write func()) { c.socket.batch(write) }
 // Done is closed when the connection has ended.
 func (c *Conn) Done() <-chan struct{} { return c.done }
 
-// Ended reports whether the connection has ended.
 func (c *Conn) Ended() bool { return c.client.IsClosed() }
 
 // Err says why the connection ended, once it has.

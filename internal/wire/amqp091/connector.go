@@ -119,7 +119,6 @@ type Redialer struct {
 	conn      *Conn
 }
 
-// Conn returns the connection.
 func (r *Redialer) Conn(ctx context.Context) (_ *Conn, err error) {
 	if r.conn == nil || r.conn.Ended() {
 		r.Close()

@@ -9,7 +9,6 @@ import (
 
 const bindingColumns = "columns=source,destination,destination_type,routing_key,arguments"
 
-// Exchange is an exchange.
 type Exchange struct {
 	Name       string `json:"name"`
 	Type       string `json:"type"`

@@ -11,7 +11,6 @@ import (
 // number is lost, but an integer stays an exact int64 and a float stays a float.
 type Table config.Table
 
-// UnmarshalJSON implements json.Unmarshaler.
 func (t *Table) UnmarshalJSON(data []byte) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
