@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -113,11 +114,7 @@ func (b *Bridge) setCredentialConcern(cluster string, concern *health.Concern) {
 // isUnreachable reports whether a dial failed before it could tell anything about credentials.
 func isUnreachable(err error) bool {
 	failure, ok := errors.AsType[*dial.Error](err)
-	if !ok {
-		return false
-	}
-	cause := failure.Cause
-	return cause == dial.Refused || cause == dial.Timeout || cause == dial.UnknownHost || cause == dial.Unreachable
+	return ok && slices.Contains([]dial.Cause{dial.Refused, dial.Timeout, dial.UnknownHost, dial.Unreachable}, failure.Cause)
 }
 
 func hashCredentialFiles(cluster config.Cluster) (sum [sha256.Size]byte) {

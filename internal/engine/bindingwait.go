@@ -180,11 +180,7 @@ func (p *pipeline) routingClass(e *entry) uint64 {
 	if e.routing.class == 0 {
 		publishing, _ := e.message.Publishing() // one that cannot be read is refused when it is sent
 		headers := maps.Clone(publishing.Headers)
-		for name := range headers {
-			if strings.HasPrefix(name, "x-") {
-				delete(headers, name)
-			}
-		}
+		maps.DeleteFunc(headers, func(name string, _ any) bool { return strings.HasPrefix(name, "x-") })
 		e.routing.class = maphash.String(p.seed, fmt.Sprint(e.edit.Route, headers))
 	}
 	return e.routing.class

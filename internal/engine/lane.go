@@ -53,6 +53,9 @@ func (l *lane) moving() bool {
 	return l.publisher != nil && l.publisher.Blocked() == "" && l.backoffCause == nil && !l.stall.stalled
 }
 
+// heldUp reports whether the lane has work that is not getting done.
+func (l *lane) heldUp() bool { return l.len() > 0 && !l.moving() }
+
 // allowance is how many more messages the lane itself would let go now, given the number of lanes that share the destination.
 func (l *lane) allowance(now time.Time, lanes int) int {
 	if l.publisher == nil || l.publisher.Blocked() != "" {

@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
@@ -202,10 +203,5 @@ func (p *pipeline) wakeLanes() {
 
 // flowing reports whether every lane that has work is getting it done.
 func (p *pipeline) flowing() bool {
-	for _, l := range p.lanes {
-		if l.len() > 0 && !l.moving() {
-			return false
-		}
-	}
-	return !p.bindingWait.waiting() && (p.parking.len() == 0 || p.parking.moving())
+	return !slices.ContainsFunc(p.lanes, (*lane).heldUp) && !p.bindingWait.waiting() && !p.parking.heldUp()
 }

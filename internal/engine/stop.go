@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
@@ -29,12 +30,7 @@ func (s *session) stop(ctx context.Context) {
 	s.await(ctx, parkTime, s.pipe.parkLastDeliveries)
 	s.link.update(func(time.Time) { s.pipe.closing = true })
 	s.await(ctx, confirmTime, func() bool {
-		for _, l := range s.pipe.lanes {
-			if l.awaitsAnswers() {
-				return false
-			}
-		}
-		return !s.pipe.parking.awaitsAnswers()
+		return !slices.ContainsFunc(s.pipe.lanes, (*lane).awaitsAnswers) && !s.pipe.parking.awaitsAnswers()
 	})
 	s.link.update(func(time.Time) {
 		s.pipe.acks.ackOutOfOrder()
@@ -60,12 +56,8 @@ func (p *pipeline) parkingMoves() bool {
 
 // stuck reports whether no lane with work is moving.
 func (p *pipeline) stuck() bool {
-	for _, l := range p.lanes {
-		if l.len() > 0 && l.moving() {
-			return false
-		}
-	}
-	return p.parking.len() == 0 || !p.parkingMoves()
+	working := slices.ContainsFunc(p.lanes, func(l *lane) bool { return l.len() > 0 && l.moving() })
+	return !working && (p.parking.len() == 0 || !p.parkingMoves())
 }
 
 func (l *lane) awaitsAnswers() bool {

@@ -3,8 +3,11 @@ package plan
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -50,4 +53,60 @@ func Members(ctx context.Context, file []config.Link, link config.Link, network 
 	}
 	members, _ = config.Members(members, file)
 	return members, nil
+}
+
+// Find returns the link with an ID or an unambiguous name. For a pattern or a super stream it
+// returns all the links that this stands for now.
+func Find(ctx context.Context, links []config.Link, network amqp091.Network, name string) ([]config.Link, error) {
+	found := named(links, name)
+	if len(found) == 0 {
+		var err error
+		if found, err = membersNamed(ctx, links, network, name); err != nil {
+			return nil, err
+		}
+	}
+	switch len(found) {
+	case 0:
+		return nil, fault.With(fmt.Errorf("no link %q (defined: %s)", name, ids(links)),
+			"Name a link as `wanbridge status` does.")
+	case 1:
+		members, err := Members(ctx, links, found[0], network)
+		if err == nil && len(members) == 0 {
+			err = fmt.Errorf("nothing matches the pattern of link %q", name)
+		}
+		return members, err
+	}
+	return nil, fault.With(fmt.Errorf("several links have the name %q", name), "Choose one of "+ids(found)+".")
+}
+
+// membersNamed asks the brokers only about links whose members could have the name.
+func membersNamed(ctx context.Context, links []config.Link, network amqp091.Network, name string) (found []config.Link, err error) {
+	const kept = 100 // bytes of a long name that its members' names keep
+	for _, link := range links {
+		if !strings.HasPrefix(name, link.Name[:min(len(link.Name), kept)]) {
+			continue
+		}
+		members, err := Members(ctx, links, link, network)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, named(members, name)...)
+	}
+	return found, nil
+}
+
+func named(links []config.Link, name string) []config.Link {
+	return slices.DeleteFunc(slices.Clone(links), func(l config.Link) bool { return l.ID != name && l.Name != name })
+}
+
+func ids(links []config.Link) string {
+	const shown = 20
+	var list []string
+	for _, link := range links[:min(len(links), shown)] {
+		list = append(list, link.ID)
+	}
+	if len(links) > shown {
+		list = append(list, "...")
+	}
+	return strings.Join(list, ", ")
 }

@@ -21,8 +21,7 @@ type cluster struct {
 	uris       []uri
 	aliases    []string // keys of all the URIs known to mean it
 	management []string
-	streams    map[[2]string]bool // by vhost and name
-	autoDelete map[[2]string]bool // likewise
+	queues     map[[2]string]object // by vhost and name
 }
 
 var notInClusterName = regexp.MustCompile(`[^\pL\pN_]+`)
@@ -31,16 +30,6 @@ func clusterName(text string) string {
 	const longest = 56 // leaves room for a number, within the 64 bytes of a cluster's name
 	name := notInClusterName.ReplaceAllString(text, "-")
 	return cmp.Or(strings.Trim(strings.ToValidUTF8(name[:min(len(name), longest)], ""), "-"), "cluster")
-}
-
-func (k *cluster) rememberQueues(queues []object) {
-	if k.streams == nil {
-		k.streams, k.autoDelete = map[[2]string]bool{}, map[[2]string]bool{}
-	}
-	for _, q := range queues {
-		k.streams[[2]string{q.VHost, q.Name}] = q.queueType() == "stream"
-		k.autoDelete[[2]string{q.VHost, q.Name}] = q.AutoDelete
-	}
 }
 
 // applyAddressFlags applies the addresses that the user gave. A name that no export has adds a cluster at that address.

@@ -146,7 +146,7 @@ func (c *conversion) readExports(inputs []Input) ([]*export, error) {
 		}
 		j := slices.IndexFunc(exports, func(e *export) bool { return e.exporter.name == name })
 		if j < 0 {
-			j, exports = len(exports), append(exports, &export{path: in.Path, exporter: &cluster{name: name, exported: true}})
+			j, exports = len(exports), append(exports, &export{path: in.Path, exporter: &cluster{name: name, exported: true, queues: map[[2]string]object{}}})
 			c.clusters = append(c.clusters, exports[j].exporter)
 		} else if in.Cluster == "" {
 			return nil, fmt.Errorf("%s and %s would both be the cluster %s; pass each as NAME=FILE, with one name if they are one cluster", exports[j].path, in.Path, name)
@@ -156,7 +156,9 @@ func (c *conversion) readExports(inputs []Input) ([]*export, error) {
 		c.placeInVHost(&d, in)
 		e.Parameters, e.Policies = append(e.Parameters, d.Parameters...), append(e.Policies, d.Policies...)
 		e.Queues, e.Exchanges = append(e.Queues, d.Queues...), append(e.Exchanges, d.Exchanges...)
-		e.exporter.rememberQueues(d.Queues)
+		for _, q := range d.Queues {
+			e.exporter.queues[[2]string{q.VHost, q.Name}] = q
+		}
 	}
 	return exports, nil
 }
@@ -176,7 +178,7 @@ func (c *conversion) placeInVHost(d *definitions, in Input) {
 
 func (e *export) vhosts() []*vhost {
 	byName := map[string]*vhost{}
-	sort := func(objects []object, list func(*vhost) *[]object) {
+	distribute := func(objects []object, list func(*vhost) *[]object) {
 		// By name, since brokers export in no fixed order and the numbers in link names must not change.
 		slices.SortStableFunc(objects, func(a, b object) int {
 			return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Component, b.Component))
@@ -192,10 +194,10 @@ func (e *export) vhosts() []*vhost {
 			}
 		}
 	}
-	sort(e.Parameters, func(v *vhost) *[]object { return &v.Parameters })
-	sort(e.Policies, func(v *vhost) *[]object { return &v.Policies })
-	sort(e.Queues, func(v *vhost) *[]object { return &v.Queues })
-	sort(e.Exchanges, func(v *vhost) *[]object { return &v.Exchanges })
+	distribute(e.Parameters, func(v *vhost) *[]object { return &v.Parameters })
+	distribute(e.Policies, func(v *vhost) *[]object { return &v.Policies })
+	distribute(e.Queues, func(v *vhost) *[]object { return &v.Queues })
+	distribute(e.Exchanges, func(v *vhost) *[]object { return &v.Exchanges })
 	return slices.SortedFunc(maps.Values(byName), func(a, b *vhost) int { return cmp.Compare(a.name, b.name) })
 }
 

@@ -155,14 +155,12 @@ func (s *subject) note(kind NoteKind, format string, args ...any) {
 // add names a link after hint and keeps it.
 func (c *conversion) add(hint string, l link) {
 	const longest = 160 // leaves room for a number, within the 180 of a link's name
-	name := cmp.Or(slug(hint), "link")
+	name := cmp.Or(strings.Trim(notInName.ReplaceAllString(hint, "-"), "-"), "link")
 	l.Name = c.names.unique(name[:min(len(name), longest)], "-")
 	c.links = append(c.links, &l)
 }
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_]+`)
-
-func slug(text string) string { return strings.Trim(notInName.ReplaceAllString(text, "-"), "-") }
 
 // nameCounts counts how often each name has been asked for.
 type nameCounts map[string]int

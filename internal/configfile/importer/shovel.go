@@ -48,7 +48,7 @@ func (c *conversion) convertShovel(v *vhost, name string, s settings) {
 		return
 	}
 	dst := s.shovelDestination(to)
-	mirror := src.Kind == config.Stream && (dest.streams[[2]string{dst.VHost, dst.Name}] || dst.Arguments["x-queue-type"] == "stream") && dst.Kind == config.Queue
+	mirror := src.Kind == config.Stream && (dest.queues[[2]string{dst.VHost, dst.Name}].queueType() == "stream" || dst.Arguments["x-queue-type"] == "stream") && dst.Kind == config.Queue
 	if mirror {
 		if len(dst.Arguments) > 1 {
 			s.note(NotConverted, "dest-queue-args are not used for a stream; give its limits in to.retention")
@@ -127,7 +127,7 @@ func (s settings) shovelSource(e config.Endpoint, k *cluster) (src config.Source
 		return src, false
 	case isExchange:
 		src.Kind, src.Name, src.Bindings = config.Exchange, exchange, []config.Binding{{Key: key}}
-	case hasOffset || arguments["x-queue-type"] == "stream" || k.streams[[2]string{e.VHost, queue}]:
+	case hasOffset || arguments["x-queue-type"] == "stream" || k.queues[[2]string{e.VHost, queue}].queueType() == "stream":
 		src.Kind, src.Name = config.Stream, queue
 		s.streamStart(&src)
 	case predeclared:
@@ -136,7 +136,7 @@ func (s settings) shovelSource(e config.Endpoint, k *cluster) (src config.Source
 	default:
 		src.Kind, src.Name, src.Declare, src.Arguments = config.Queue, queue, config.DeclareMissing, arguments
 	}
-	if src.Kind == config.Queue && k.autoDelete[[2]string{e.VHost, queue}] {
+	if src.Kind == config.Queue && k.queues[[2]string{e.VHost, queue}].AutoDelete {
 		src.AllowAutoDelete, src.Declare, src.Arguments = true, config.DeclareDefault, nil // declared by the link, it would be auto-delete no more
 		s.note(ToDo, "its source is auto-delete, so auto_delete: allow is written; the queue goes, with its messages, when the link stops and no other consumer is left")
 	}

@@ -26,17 +26,9 @@ func Conceal(links []config.Link, variables map[string]string) []config.Link {
 	links = slices.Clone(links)
 	for i := range links {
 		links[i].Filter = replacer.Replace(links[i].Filter)
-		links[i].SetHeaders = concealTable(links[i].SetHeaders, replacer)
+		links[i].SetHeaders = conceal(links[i].SetHeaders, replacer).(config.Table)
 	}
 	return links
-}
-
-func concealTable(t config.Table, r *strings.Replacer) config.Table {
-	t = maps.Clone(t)
-	for name, value := range t {
-		t[name] = conceal(value, r)
-	}
-	return t
 }
 
 func conceal(value any, r *strings.Replacer) any {
@@ -44,7 +36,11 @@ func conceal(value any, r *strings.Replacer) any {
 	case string:
 		return r.Replace(value)
 	case config.Table:
-		return concealTable(value, r)
+		table := maps.Clone(value)
+		for name, field := range table {
+			table[name] = conceal(field, r)
+		}
+		return table
 	case []any:
 		list := make([]any, len(value))
 		for i, item := range value {

@@ -42,12 +42,10 @@ type series struct {
 
 // run records a sample at every step, until ctx ends.
 func (h *history) run(ctx context.Context, status func() bridge.Status) {
-	ticker := time.NewTicker(historyStep)
-	defer ticker.Stop()
-	for {
+	for tick := time.Tick(historyStep); ; {
 		h.record(status())
 		select {
-		case <-ticker.C:
+		case <-tick:
 		case <-ctx.Done():
 			return
 		}
