@@ -91,23 +91,3 @@ func summary(cfg *config.Config, moreWarnings int) string {
 	return fmt.Sprintf("%s is valid: %s, %s, %s", cfg.Path,
 		english.Plural(len(cfg.Clusters), "cluster", ""), links, english.Plural(len(cfg.Warnings)+moreWarnings, "warning", ""))
 }
-
-func newSchema() *cobra.Command {
-	return &cobra.Command{
-		Use:   "schema",
-		Short: "Print the JSON Schema of the configuration file",
-		Long: `Print the JSON Schema of the configuration file, with which editors complete keys and explain them.
-Save it beside the file, and start the file with:
-
-  # yaml-language-server: $schema=wanbridge.schema.json`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			schema, err := config.Schema()
-			if err != nil {
-				return err
-			}
-			cmd.Println(string(schema))
-			return nil
-		},
-	}
-}
