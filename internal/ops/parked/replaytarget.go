@@ -84,10 +84,10 @@ func (t *replayTarget) useReplayExchange(ctx context.Context, link config.Link, 
 		return nil
 	}
 	t.close = func() {
-		parking.DeleteReplayExchange(conn, exchange)
+		_ = conn.DeleteExchange(context.Background(), exchange) // one that is left does no harm
 		conn.Close()
 	}
-	if err := parking.DeclareReplayExchange(ctx, conn, exchange, queue); err != nil {
+	if err := control.DeclareReplayExchange(ctx, conn, exchange, queue); err != nil {
 		t.close()
 		return fault.With(fmt.Errorf("bind queue %q to a new exchange %q: %w", queue, exchange, err),
 			"The queue must exist, and the user needs write permission on it and all three on the exchange.")

@@ -74,7 +74,7 @@ func (s PauseSwitch) Resume(ctx context.Context) (changed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	purged, err := purge(ctx, s.conn, s.queue())
+	purged, err := Purge(ctx, s.conn, s.queue())
 	if err != nil || !s.mayDeclare() {
 		return purged > 0, err
 	}
@@ -249,7 +249,7 @@ func (r *pauseRenewal) replace(ctx context.Context, s PauseSwitch) (replaceable 
 	}
 	// Either the queue holds only one message, or a resume came just ahead of the new one and must not be undone.
 	if depth, err = r.add(ctx, s); depth > 1 {
-		_, err = purge(ctx, s.conn, s.queue())
+		_, err = Purge(ctx, s.conn, s.queue())
 	}
 	return false, err
 }

@@ -118,8 +118,8 @@ func HasNoDelays(ctx context.Context, conn *amqp091.Conn, name string, arguments
 	return publish.DeclareQueue(ctx, conn, name, withNoDelays(name, arguments)) == nil
 }
 
-// purge discards the waiting messages of a queue, which need not exist, and counts them.
-func purge(ctx context.Context, conn *amqp091.Conn, queue string) (purged int, err error) {
+// Purge discards the waiting messages of a queue, which need not exist, and counts them.
+func Purge(ctx context.Context, conn *amqp091.Conn, queue string) (purged int, err error) {
 	err = conn.Call(ctx, func(ch *amqp.Channel) (err error) {
 		purged, err = ch.QueuePurge(queue, false)
 		return err
@@ -151,4 +151,14 @@ func Peek(ctx context.Context, conn *amqp091.Conn, queue string) (message amqp.D
 		return err
 	})
 	return message, ok, err
+}
+
+// DeclareReplayExchange declares an auto-delete fanout exchange that leads to a queue.
+func DeclareReplayExchange(ctx context.Context, conn *amqp091.Conn, exchange, queue string) error {
+	return conn.Call(ctx, func(ch *amqp.Channel) error {
+		if err := ch.ExchangeDeclare(exchange, amqp.ExchangeFanout, true, true, false, false, amqp.Table{"x-internal-purpose": "wanbridge"}); err != nil {
+			return err
+		}
+		return ch.QueueBind(queue, "", exchange, false, nil)
+	})
 }

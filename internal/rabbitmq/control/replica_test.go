@@ -96,7 +96,7 @@ func (r *replica) connect() *amqp091.Conn {
 func (r *replica) purge(queues ...string) {
 	r.t.Helper()
 	for _, queue := range queues {
-		_, err := purge(r.t.Context(), r.connect(), queue)
+		_, err := Purge(r.t.Context(), r.connect(), queue)
 		must(r.t, err)
 	}
 }

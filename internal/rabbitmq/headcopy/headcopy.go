@@ -63,14 +63,8 @@ func NewStore(connector *amqp091.Connector, source string) Store {
 
 // Load returns the copy, or nil if there is none that can be read.
 func (s Store) Load(ctx context.Context, conn *amqp091.Conn) *Copy {
-	var d amqp.Delivery
-	if conn.Call(ctx, func(ch *amqp.Channel) (err error) {
-		var found bool
-		if d, found, err = ch.Get(s.Queue, false); !found {
-			return err
-		}
-		return d.Nack(false, true)
-	}) != nil {
+	d, found, err := control.Peek(ctx, conn, s.Queue)
+	if !found || err != nil {
 		return nil
 	}
 	headers, body, err := publish.SplitBody(d.Body, d.Headers["header-bytes"])

@@ -32,7 +32,7 @@ const (
 type Demand struct {
 	to        config.Destination
 	connector *amqp091.Connector
-	api       *management.Client // nil if the cluster has none
+	api       *management.Client
 	reporter  engine.Reporter
 
 	conn      *amqp091.Conn
@@ -45,11 +45,10 @@ type Demand struct {
 // NewDemand returns the demand at a link's destination.
 func NewDemand(link config.Link, network amqp091.Network, reporter engine.Reporter) *Demand {
 	to := link.To
-	d := &Demand{to: to, connector: network.Connector(to.Cluster, to.VHost, link.ID, "demand"), reporter: reporter}
-	if management.Available(to.Cluster) {
-		d.api = management.New(network.Dialer, to.Cluster)
+	return &Demand{
+		to: to, connector: network.Connector(to.Cluster, to.VHost, link.ID, "demand"),
+		api: management.New(network.Dialer, to.Cluster), reporter: reporter,
 	}
-	return d
 }
 
 func (d *Demand) Close() {
@@ -57,9 +56,7 @@ func (d *Demand) Close() {
 		d.conn.Close()
 		d.conn = nil
 	}
-	if d.api != nil {
-		d.api.Close()
-	}
+	d.api.Close()
 }
 
 func (d *Demand) Poll(ctx context.Context) (wanted bool, err error) {
@@ -119,7 +116,7 @@ func (d *Demand) countLinks(ctx context.Context) (int, error) {
 // hasOnlyLinks asks the management API whether all consumers are links that use no demandMarker:
 // Federation's, and any other of low priority.
 func (d *Demand) hasOnlyLinks(ctx context.Context) bool {
-	if d.api == nil || time.Now().Before(d.listDue) {
+	if !management.Available(d.to.Cluster) || time.Now().Before(d.listDue) {
 		return d.onlyLinks
 	}
 	asking, cancel := context.WithTimeout(ctx, consumersPatience)

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/bindings"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
@@ -152,11 +150,7 @@ func (a *attempt) reportDelayedMessages(ctx context.Context, buffer string) {
 	if !a.conn.Version().AtLeast(4, 3) || probe.CheckConfigure(ctx, a.conn, buffer) != nil {
 		return
 	}
-	_ = a.conn.Call(ctx, func(ch *amqp.Channel) error {
-		hidden, err := ch.QueuePurge(buffer, false)
-		if hidden > 0 {
-			a.control.Reporter.Gap(fmt.Sprintf("delayed retry hid messages in the former buffer %q, and they were deleted with it", buffer), int64(hidden))
-		}
-		return err
-	})
+	if hidden, _ := control.Purge(ctx, a.conn, buffer); hidden > 0 {
+		a.control.Reporter.Gap(fmt.Sprintf("delayed retry hid messages in the former buffer %q, and they were deleted with it", buffer), int64(hidden))
+	}
 }

@@ -10,13 +10,11 @@ import (
 const bindingColumns = "columns=source,destination,destination_type,routing_key,arguments"
 
 type Exchange struct {
-	Name       string `json:"name"`
-	Type       string `json:"type"`
-	Durable    bool   `json:"durable"`
-	AutoDelete bool   `json:"auto_delete"`
-	Internal   bool   `json:"internal"`
-	Arguments  Table  `json:"arguments"`
-	Policy     string `json:"policy"`
+	Name      string `json:"name"`
+	Type      string `json:"type"`
+	Internal  bool   `json:"internal"`
+	Arguments Table  `json:"arguments"`
+	Policy    string `json:"policy"`
 }
 
 // Binding leads from an exchange to a queue or to another exchange.

@@ -16,7 +16,6 @@ const (
 type Queue struct {
 	Name       string `json:"name"`
 	Type       string `json:"type"` // classic, quorum or stream
-	Durable    bool   `json:"durable"`
 	AutoDelete bool   `json:"auto_delete"`
 	Exclusive  bool   `json:"exclusive"`
 	Arguments  Table  `json:"arguments"`
@@ -35,7 +34,6 @@ type Queue struct {
 type Consumer struct {
 	Tag       string `json:"consumer_tag"`
 	Arguments Table  `json:"arguments"`
-	Prefetch  int    `json:"prefetch_count"`
 }
 
 // HasStatistics reports whether an answer of Client.Queue came from a broker that keeps statistics. One
