@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
-	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
 // fields is a JSON object, whose values are as someone entered them.
@@ -106,14 +106,40 @@ func (s settings) object(keys ...string) settings {
 	return settings{s.subject, f}
 }
 
-// table reads arguments, which an export writes as the management API does. It returns nil for none.
 func (s settings) table(key string) config.Table {
-	var t management.Table
-	if arguments := s.object(key).fields; len(arguments) > 0 {
-		raw, _ := json.Marshal(arguments) // it has been parsed once already
-		_ = json.Unmarshal(raw, &t)       // a number out of range is infinite, which the loader refuses
+	var t config.Table
+	for name, raw := range s.object(key).fields {
+		decoder := json.NewDecoder(bytes.NewReader(raw))
+		decoder.UseNumber()
+		var value any
+		_ = decoder.Decode(&value) // it has been parsed once already
+		if t == nil {
+			t = config.Table{}
+		}
+		t[name] = tableValue(value)
 	}
-	return config.Table(t)
+	return t
+}
+
+func tableValue(value any) any {
+	switch value := value.(type) {
+	case json.Number:
+		if n, err := value.Int64(); err == nil {
+			return n
+		}
+		f, _ := value.Float64() // out of range is infinite, which the loader refuses
+		return f
+	case []any:
+		for i := range value {
+			value[i] = tableValue(value[i])
+		}
+	case map[string]any:
+		for name := range value {
+			value[name] = tableValue(value[name])
+		}
+		return config.Table(value)
+	}
+	return value
 }
 
 // reportUnknownKeys names the keys that nothing has taken.
