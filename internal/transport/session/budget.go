@@ -1,0 +1,63 @@
+package session
+
+import "sync"
+
+// A Budget shares out something scarce, bytes or connections, among the sessions of a process: evenly
+// among the peers that want any, and then evenly among each peer's sessions. Any goroutine may use it.
+type Budget struct {
+	mu     sync.Mutex
+	limit  int
+	used   int
+	claims map[string]int // by peer, the shares that want anything
+}
+
+// NewBudget returns a budget of limit units.
+func NewBudget(limit int) *Budget { return &Budget{limit: limit, claims: map[string]int{}} }
+
+// Used returns how much is given out.
+func (b *Budget) Used() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used
+}
+
+// A share is what one session holds of a budget.
+type share struct {
+	budget   *Budget
+	peer     string
+	held     int
+	claiming bool
+}
+
+// resize asks for want units, of which inUse cannot be given back yet. It returns how many may be used
+// from now on. Each session calls it regularly, so one that holds more than is fair soon gives it up.
+func (s *share) resize(want, inUse int) (granted int) {
+	if want <= 0 && !s.claiming && s.held == 0 {
+		return 0
+	}
+	b := s.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s.claim(want > 0)
+	if want > 0 {
+		granted = min(want, b.limit/len(b.claims)/b.claims[s.peer], s.held+b.limit-b.used)
+	}
+	held := max(granted, min(inUse, s.held))
+	b.used += held - s.held
+	s.held = held
+	return granted
+}
+
+func (s *share) claim(claiming bool) {
+	claims := s.budget.claims
+	switch {
+	case claiming == s.claiming:
+	case claiming:
+		claims[s.peer]++
+	case claims[s.peer] == 1:
+		delete(claims, s.peer)
+	default:
+		claims[s.peer]--
+	}
+	s.claiming = claiming
+}

@@ -1,0 +1,67 @@
+package session
+
+import "time"
+
+const (
+	// stripeRound is long enough to see a few losses on each connection of a long line.
+	stripeRound = 1500 * time.Millisecond
+	// stripeGain is what doubling the connections must add. Where loss is the limit it nearly doubles the rate.
+	stripeGain = 1.2
+	// calmRounds without loss as the limit give a quarter of the connections up.
+	calmRounds = 4
+	// maxStripeWait bounds the wait, which doubles with each trial that gains nothing.
+	maxStripeWait = 5 * time.Minute
+)
+
+// A round is what a sender saw of its connections over stripeRound.
+type round struct {
+	rate  float64 // bytes a second that were acknowledged
+	paths int     // the fewest connections that it had
+	lossy bool    // loss, and not the line's bandwidth or the peer, kept bytes waiting
+}
+
+// stripes decides how many connections a sender wants. It adds them while loss limits it and adding
+// helps, since it would otherwise only take bandwidth from the line's other users.
+type stripes struct {
+	want int
+	most int
+
+	before    round // the round that began the trial in progress, or zero
+	doubted   bool  // one round of that trial gained too little
+	calm      int
+	wait      time.Duration
+	nextTrial time.Time
+}
+
+func (s *stripes) observe(now time.Time, r round) {
+	if s.before.paths > 0 && !s.judge(now, r) {
+		return
+	}
+	if !r.lossy {
+		if s.calm++; s.calm >= calmRounds {
+			s.want, s.calm = max(1, s.want*3/4), 0
+		}
+		return
+	}
+	s.calm = 0
+	if r.paths >= s.want && s.want < s.most && !now.Before(s.nextTrial) {
+		s.before, s.doubted, s.want = r, false, min(2*s.want, s.most)
+	}
+}
+
+// judge reports whether the trial has ended well. Rates vary and new connections take time to open,
+// so a trial has two rounds in which to show its gain.
+func (s *stripes) judge(now time.Time, r round) bool {
+	added := float64(s.want-s.before.paths) / float64(s.before.paths)
+	if r.rate >= s.before.rate*(1+(stripeGain-1)*added) && r.paths > s.before.paths {
+		s.before, s.wait = round{}, 0
+		return true
+	}
+	if !s.doubted {
+		s.doubted = true
+		return false
+	}
+	s.wait = min(max(2*s.wait, stripeRound), maxStripeWait)
+	s.want, s.before, s.nextTrial = s.before.paths, round{}, now.Add(s.wait)
+	return false
+}

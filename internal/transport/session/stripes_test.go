@@ -1,0 +1,37 @@
+package session
+
+import (
+	"testing"
+	"time"
+)
+
+// settle runs rounds on a line that gives each number of connections a round, and returns the numbers wanted.
+func settle(s *stripes, rounds int, line func(paths int) round) (wanted []int) {
+	now := time.Unix(0, 0)
+	for range rounds {
+		now = now.Add(stripeRound)
+		s.observe(now, line(s.want))
+		wanted = append(wanted, s.want)
+	}
+	return wanted
+}
+
+func TestConnectionsAreAddedWhileLossLimitsAndGivenUpAfterwards(t *testing.T) {
+	s := &stripes{want: 1, most: 16}
+	if wanted := settle(s, 4, func(n int) round { return round{100 * float64(n), n, true} }); wanted[3] != 16 {
+		t.Errorf("on a lossy line it wanted %v", wanted)
+	}
+	if wanted := settle(s, 40, func(n int) round { return round{2000, n, false} }); wanted[39] != 1 {
+		t.Errorf("once the loss had ended it wanted %v", wanted)
+	}
+}
+
+func TestConnectionsThatGainNothingAreRarelyTried(t *testing.T) {
+	extra := 0
+	for _, want := range settle(&stripes{want: 1, most: 16}, 1000, func(n int) round { return round{100, n, true} }) {
+		extra += want - 1
+	}
+	if extra == 0 || extra > 30 {
+		t.Errorf("a second connection was open for %d rounds in 1000", extra)
+	}
+}

@@ -1,0 +1,35 @@
+// Package tcp sets the options of the sidecar's sockets, and reads what the kernel knows of their line.
+// Congestion control and the figures need Linux: elsewhere the first is left alone, and the others are zero.
+package tcp
+
+import (
+	"net"
+	"syscall"
+)
+
+// Socket is a TCP connection, beneath any TLS. The options and figures of a closed one are ignored and zero.
+type Socket struct {
+	net.Conn
+}
+
+// DiscardOnClose is for a peer that has gone silent. A kernel goes on sending for a closed socket, so once
+// the path healed, messages would arrive that the link has since sent again, or rejected as expired.
+func (s Socket) DiscardOnClose() {
+	if conn, ok := s.Conn.(*net.TCPConn); ok {
+		_ = conn.SetLinger(0)
+	}
+}
+
+// Reset closes the socket, and discards what it has not sent.
+func (s Socket) Reset() {
+	s.DiscardOnClose()
+	_ = s.Close()
+}
+
+func (s Socket) control(use func(fd int)) {
+	if conn, ok := s.Conn.(syscall.Conn); ok {
+		if raw, err := conn.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { use(int(fd)) })
+		}
+	}
+}

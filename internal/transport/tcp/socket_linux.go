@@ -1,0 +1,51 @@
+package tcp
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// SetCongestion chooses the congestion control of a connected socket: a route's own choice would
+// override one made before the connect.
+func (s Socket) SetCongestion(name string) (err error) {
+	s.control(func(fd int) { err = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, name) })
+	return err
+}
+
+// LimitUnsent makes a write wait until the kernel has sent nearly all of the one before, or lifts that.
+func (s Socket) LimitUnsent(limited bool) {
+	bytes := 0 // the system's setting
+	if limited {
+		bytes = 2 << 10
+	}
+	s.control(func(fd int) { _ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, bytes) })
+}
+
+// Unsent returns the bytes that the peer's kernel has not acknowledged.
+func (s Socket) Unsent() (bytes int) {
+	s.control(func(fd int) {
+		queued, _ := unix.IoctlGetUint32(fd, unix.SIOCOUTQ)
+		bytes = int(queued)
+	})
+	return bytes
+}
+
+// Stats reads TCP_INFO.
+func (s Socket) Stats() (stats Stats) {
+	s.control(func(fd int) {
+		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+		if err != nil {
+			return
+		}
+		congestion, _ := unix.GetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION)
+		stats = Stats{
+			Sent: int64(info.Bytes_sent), Resent: int64(info.Bytes_retrans), Waiting: int(info.Notsent_bytes),
+			PeerLimited: time.Duration(info.Rwnd_limited) * time.Microsecond,
+			RTT:         time.Duration(info.Rtt) * time.Microsecond,
+			MinRTT:      time.Duration(info.Min_rtt) * time.Microsecond,
+			Congestion:  congestion, Connections: 1,
+		}
+	})
+	return stats
+}

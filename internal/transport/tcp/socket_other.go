@@ -1,0 +1,13 @@
+//go:build !linux
+
+package tcp
+
+import "errors"
+
+func (Socket) SetCongestion(string) error { return errors.ErrUnsupported }
+
+func (Socket) LimitUnsent(bool) {}
+
+func (Socket) Unsent() int { return 0 }
+
+func (Socket) Stats() Stats { return Stats{} }
