@@ -122,6 +122,7 @@ func hashCredentialFiles(cluster config.Cluster) (sum [sha256.Size]byte) {
 	for _, path := range []string{
 		login.UsernameFile, login.PasswordFile, login.TokenFile,
 		own.CAFile, own.CertFile, own.KeyFile, relay.CAFile, relay.CertFile, relay.KeyFile,
+		cluster.Proxy.Login.UsernameFile, cluster.Proxy.Login.PasswordFile,
 	} {
 		if path != "" {
 			content, _ := os.ReadFile(path) // an unreadable file is a change too, and its trial says why
@@ -132,7 +133,7 @@ func hashCredentialFiles(cluster config.Cluster) (sum [sha256.Size]byte) {
 }
 
 func (b *Bridge) exportCertificateExpiry(cluster config.Cluster) {
-	for _, files := range []config.TLS{cluster.AMQP.TLS, cluster.Stream.TLS, cluster.Management.TLS, cluster.Relay.TLS} {
+	for _, files := range []config.TLS{cluster.AMQP.TLS, cluster.Stream.TLS, cluster.Management.TLS, cluster.Relay.TLS, cluster.Proxy.TLS} {
 		expiries, _ := dial.Expiry(files) // a file that cannot be read fails its trial
 		for file, at := range expiries {
 			if gauge, err := b.metrics.expiry.GetMetricWith(prometheus.Labels{"cluster": cluster.Name, "file": file}); err == nil {

@@ -39,7 +39,8 @@ func (a access) usesClusterTLS() bool {
 func (a access) refuseDowngrades(amqpSecured bool) {
 	refuse := func(uris []uri, borrows bool, p protocol) {
 		for _, u := range uris {
-			if (borrows || anyTLS(uris)) && u.cleartextOnNetwork() && u.login.authMethods() == 0 {
+			proxied := a.proxy != nil && !a.proxy.Environment && !u.address.TLS // loopback is then the proxy's
+			if (borrows || anyTLS(uris)) && (u.cleartextOnNetwork() || proxied) && u.login.authMethods() == 0 {
 				u.at.Errorf("would send in clear a login that is otherwise sent under TLS; write %s://, or, if that is meant, %s://user:${PASSWORD}@host",
 					p.tlsScheme, p.scheme)
 			}

@@ -24,6 +24,7 @@ type access struct {
 	tls          TLS
 	heartbeat    time.Duration
 	tcp          TCP
+	proxy        *Proxy // nil if the key is not given
 	management   managementAccess
 }
 
@@ -47,7 +48,11 @@ func (ld *loader) accessFields(a *access) form.Fields {
 		form.Key("tcp", form.Mapping(form.Fields{
 			form.Key("send_buffer", form.Size(&a.tcp.SendBuffer, 0, maxSocketBuffer), "Size of each socket's send buffer."),
 			form.Key("receive_buffer", form.Size(&a.tcp.ReceiveBuffer, 0, maxSocketBuffer), "Size of each socket's receive buffer."),
-		}, nil), "Socket buffers, which are otherwise left to the kernel."),
+			form.Key("congestion", form.Name(&a.tcp.Congestion),
+				"auto, the default, is BBR on a long line if the kernel allows it. system leaves the host's choice. Or the name of one."),
+		}, nil), "Options of the sockets. Buffers are left to the kernel unless they are given."),
+		form.Key("proxy", form.Optional(&a.proxy, ld.proxyForm),
+			"The proxy for every connection to the cluster: a URL, a mapping with its own login, or environment."),
 		form.Key("stream_uri", ld.uris(&a.stream, streamProtocol), "The stream protocol's URI, or a list. Default: the hosts of uri, on the standard port."),
 		form.Key("management", ld.managementForm(&a.management), "The management API: a URL, a list, or a mapping with its own login."),
 	)
@@ -71,12 +76,16 @@ func (ld *loader) uris(to *[]uri, p protocol) form.Form {
 }
 
 func (ld *loader) loginFields(l *Login) form.Fields {
+	return append(ld.passwordFields(l),
+		form.Key("token_file", ld.path(&l.TokenFile), "A file that holds an OAuth 2 token; a change is sent on open connections."))
+}
+
+func (ld *loader) passwordFields(l *Login) form.Fields {
 	return form.Fields{
 		form.Key("username", form.Name(&l.Username), "The user, if the URI does not name one."),
 		form.Key("username_file", ld.path(&l.UsernameFile), "A file that holds the user's name; read at each dial."),
 		form.Key("password", form.Scalar(func(v *yamldoc.Value) { l.Password = NewSecret(v.Text) }), "The password, usually as ${VAR}."),
 		form.Key("password_file", ld.path(&l.PasswordFile), "A file that holds the password; read at each dial."),
-		form.Key("token_file", ld.path(&l.TokenFile), "A file that holds an OAuth 2 token; a change is sent on open connections."),
 	}
 }
 
@@ -164,7 +173,8 @@ func (l Login) withDefaults(defaults Login) Login {
 // withDefaults returns a, with the keys of defaults where it has none.
 func (a access) withDefaults(defaults access) access {
 	if a.amqp == nil {
-		a.amqp = defaults.amqp
+		// A proxy goes with the address: a site with a uri of its own does not go round by the other sites' proxy.
+		a.amqp, a.proxy = defaults.amqp, cmp.Or(a.proxy, defaults.proxy)
 	}
 	if a.stream == nil {
 		a.stream = defaults.stream
@@ -189,6 +199,7 @@ func (a access) cluster(name string) Cluster {
 	}
 	c := Cluster{
 		Name: name, VHost: cmp.Or(a.vhost, defaultVHost), Heartbeat: cmp.Or(a.heartbeat, defaultHeartbeat), TCP: a.tcp,
+		Proxy:  *cmp.Or(a.proxy, &Proxy{}),
 		AMQP:   Service{addresses(a.amqp), a.tls, a.login},
 		Stream: Service{addresses(a.stream), a.tls, mergeLogin(Login{}, a.stream).withDefaults(a.login)},
 	}

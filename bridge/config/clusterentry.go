@@ -5,6 +5,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
@@ -15,6 +16,12 @@ import (
 
 // maxClusterName keeps hop headers, which name two clusters at each hop, small.
 const maxClusterName = 64
+
+const (
+	maxRelayConnections = 64
+	// maxResumeTimeout is RabbitMQ's default consumer_timeout, after which the source takes the messages back anyway.
+	maxResumeTimeout = 30 * time.Minute
+)
 
 // clusterEntry is an item of clusters while it is being resolved.
 type clusterEntry struct {
@@ -40,6 +47,10 @@ func (ld *loader) clusterForm(name string) form.Form {
 				"Where other sites reach the relay, as host:port, or a list."),
 			form.Key("listen", hostPort(&c.relay.Listen, ":5680"), "Where the cluster's own sidecar accepts them."),
 			form.Key("allow", form.OneOrMore(&c.relay.Allow, form.Name), "The names of the certificates to accept. Default: all that the CA signed."),
+			form.Key("max_connections", form.Int(&c.relay.MaxConnections, 1, maxRelayConnections),
+				"The most TCP connections that carry one broker connection over a line that loses packets. Default 16."),
+			form.Key("resume_timeout", form.Duration(&c.relay.ResumeTimeout, time.Second).Then(c.checkResumeTimeout),
+				"The longest cut after which a link carries on with no duplicate. Default 60s."),
 		}, nil), "Carries other sites' connections to this cluster, compressed, inside mutual TLS."),
 	), clusterHints)
 	return form.Form{Schema: keys.Schema, Read: func(v *yamldoc.Value) {
@@ -53,6 +64,12 @@ func (ld *loader) clusterForm(name string) form.Form {
 		}
 		keys.Read(v)
 	}}
+}
+
+func (c *clusterEntry) checkResumeTimeout(v *yamldoc.Value) {
+	if c.relay.ResumeTimeout > maxResumeTimeout {
+		v.Errorf("%s is too long; write at most 30m", v.Quoted())
+	}
 }
 
 // hostPort reads an address like the example, which shows whether the host may be left out.
@@ -110,13 +127,15 @@ func (ld *loader) resolveCluster(c *clusterEntry) {
 	case c.Name:
 		at.Get("address").MarkUnneeded()
 		if c.relay.Listen != "" {
-			c.Relay = Relay{Listen: c.relay.Listen, Allow: c.relay.Allow, TLS: ld.relayTLS}
+			c.Relay = c.relay
+			c.Relay.Addresses, c.Relay.TLS = nil, ld.relayTLS
 		}
 	default:
 		at.Get("listen").MarkUnneeded()
 		at.Get("allow").MarkUnneeded()
 		if c.relay.Addresses != nil {
-			c.Relay = Relay{Addresses: c.relay.Addresses, TLS: ld.relayTLS}
+			c.Relay = c.relay
+			c.Relay.Listen, c.Relay.Allow, c.Relay.TLS = "", nil, ld.relayTLS
 		}
 	}
 }
@@ -138,6 +157,9 @@ func (c *clusterEntry) markOverriddenUnneeded() {
 		if slices.Contains([]string{"tls", "tcp", "heartbeat", "stream_uri"}, v.Key) {
 			keys = append(keys, v.Key)
 		}
+	}
+	if c.local.amqp != nil || c.local.proxy != nil {
+		keys = append(keys, "proxy")
 	}
 	if c.local.management.login.authMethods() > 0 {
 		keys = append(keys, "management")

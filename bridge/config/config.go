@@ -57,6 +57,7 @@ type Cluster struct {
 	VHost      string
 	Heartbeat  time.Duration
 	TCP        TCP
+	Proxy      Proxy
 	Relay      Relay
 }
 
@@ -93,10 +94,26 @@ type TLS struct {
 	InsecureSkipVerify bool
 }
 
-// TCP overrides the kernel's socket buffers where a size is not zero.
+// TCP has the options of a cluster's sockets.
 type TCP struct {
-	SendBuffer    int
-	ReceiveBuffer int
+	SendBuffer    int    // 0 leaves it to the kernel
+	ReceiveBuffer int    // 0 leaves it to the kernel
+	Congestion    string // the name of a congestion control, or one of the two below; empty means CongestionAuto
+}
+
+// The choices of congestion control that are not the name of one.
+const (
+	CongestionAuto   = "auto" // BBR on a long line, if the kernel allows it
+	CongestionSystem = "system"
+)
+
+// Proxy is the way to all of a cluster's addresses. The zero value is none.
+type Proxy struct {
+	Address     Address
+	SOCKS       bool // it speaks SOCKS 5, and not HTTP
+	Login       Login
+	TLS         TLS  // of the proxy itself
+	Environment bool // HTTPS_PROXY and NO_PROXY take the place of the other fields
 }
 
 // Relay is a cluster's relay as the configured site sees it: other sites dial it, its own site
@@ -106,4 +123,13 @@ type Relay struct {
 	Listen    string
 	Allow     []string
 	TLS       TLS
+
+	MaxConnections int           // of one session; 0 means DefaultRelayConnections
+	ResumeTimeout  time.Duration // 0 means DefaultResumeTimeout
 }
+
+// The defaults of a relay's sessions.
+const (
+	DefaultRelayConnections = 16
+	DefaultResumeTimeout    = time.Minute
+)

@@ -5,6 +5,9 @@ import (
 	"net"
 	"os"
 	"sync/atomic"
+	"time"
+
+	"github.com/wanbridge/wanbridge/internal/transport/tcp"
 )
 
 // Conn is a connection to a broker. Close never blocks, and releases Read and Write.
@@ -29,6 +32,13 @@ type transport interface {
 	// Private runs a later exchange of credentials, and keeps all that is written meanwhile out of the
 	// compression. The credentials must have reached Write by the time that exchange returns.
 	Private(exchange func() error) error
+	// Outlasts is how long a cut may last before the connection ends. It is 0 for one that any silence of
+	// two heartbeats ends, which the caller must then detect itself.
+	Outlasts() time.Duration
+	// Cut returns why a connection through a relay waits to resume, or nil if it does not.
+	Cut() error
+	// Stats returns the kernel's figures for what is sent.
+	Stats() tcp.Stats
 	// unsent is the number of bytes that the kernel has yet to get across, or 0 where it does not say.
 	unsent() int
 }
@@ -57,7 +67,7 @@ func (c *countingConn) Write(p []byte) (int, error) {
 // directConn is a socket, and TLS over it if the address asks for that.
 type directConn struct {
 	net.Conn
-	socket  net.Conn
+	socket  tcp.Socket
 	address string
 }
 
@@ -66,19 +76,11 @@ func (c *directConn) Read(p []byte) (int, error) {
 	switch {
 	case err == nil:
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		c.discardOnClose()
+		c.socket.DiscardOnClose()
 	case alertOf(err) != nil:
 		err = explain(c.address, err)
 	}
 	return n, err
-}
-
-// discardOnClose is for a peer that has gone silent. A kernel goes on sending for a closed socket, so once
-// the path healed, messages would arrive that the link has since sent again, or rejected as expired.
-func (c *directConn) discardOnClose() {
-	if socket, ok := c.socket.(*net.TCPConn); ok {
-		_ = socket.SetLinger(0) // fails only on a closed socket
-	}
 }
 
 // Close skips TLS's close_notify, which would wait for a peer that is not reading. Both broker protocols
@@ -88,3 +90,11 @@ func (c *directConn) Close() error { return c.socket.Close() }
 func (*directConn) Compress() {}
 
 func (*directConn) Private(exchange func() error) error { return exchange() }
+
+func (*directConn) Outlasts() time.Duration { return 0 }
+
+func (*directConn) Cut() error { return nil }
+
+func (c *directConn) Stats() tcp.Stats { return c.socket.Stats() }
+
+func (c *directConn) unsent() int { return c.socket.Unsent() }

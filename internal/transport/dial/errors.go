@@ -33,6 +33,7 @@ const (
 	HandshakeFailed    Cause = "the TLS handshake failed"
 	RelayVersion       Cause = "it is not a relay that speaks " + tunnel.Version
 	RelayDeclined      Cause = "the relay could not pass the connection on"
+	ProxyDeclined      Cause = "the proxy did not pass the connection on"
 )
 
 var remedies = map[Cause]string{
@@ -49,6 +50,7 @@ var remedies = map[Cause]string{
 	HandshakeFailed:    "Look in the server's log for the reason.",
 	RelayVersion:       "Check that relay.address is another sidecar's relay.listen, and upgrade the older of the two.",
 	RelayDeclined:      "Check the broker behind the relay, and look in the log of the sidecar beside it.",
+	ProxyDeclined:      "Check the proxy's login, that the proxy allows this host and port, and that the server is running.",
 }
 
 // Error is a failure to connect. It carries a remedy for fault.Remedy.

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -15,18 +16,21 @@ import (
 )
 
 // admit authenticates a peer and reads its request. No broker hears of a peer that fails here.
-func (s *Server) admit(ctx context.Context, p *peer, relay config.Relay) *refusal {
+func (s *Server) admit(ctx context.Context, p *peer, cluster config.Cluster) *refusal {
 	if !s.handshakes.TryAcquire(1) {
 		return &refusal{reasonBusy, errors.New("too many handshakes are under way")}
 	}
 	defer s.handshakes.Release(1)
 
+	if err := p.socket.ChooseCongestion(cluster.TCP.Congestion); err != nil {
+		return &refusal{reasonHandshake, err}
+	}
 	_ = p.socket.SetDeadline(time.Now().Add(s.handshakeTimeout))
 	reached := reasonProbe // how far the handshake has got, and so what a failure means
-	session := tls.Server(p.socket, &tls.Config{
+	encrypted := tls.Server(p.socket, &tls.Config{
 		MinVersion: tls.VersionTLS13,
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			secure, err := serverTLS(relay) // read at each handshake, so that a rotation needs no restart
+			secure, err := serverTLS(cluster.Relay) // read at each handshake, so that a rotation needs no restart
 			switch {
 			case err != nil:
 				reached = reasonHandshake
@@ -38,23 +42,24 @@ func (s *Server) admit(ctx context.Context, p *peer, relay config.Relay) *refusa
 			return secure, err
 		},
 	})
-	if err := session.HandshakeContext(ctx); err != nil {
+	if err := encrypted.HandshakeContext(ctx); err != nil {
 		return handshakeRefusal(reached, err)
 	}
-	if session.ConnectionState().NegotiatedProtocol != tunnel.Version {
+	state := encrypted.ConnectionState()
+	if state.NegotiatedProtocol == "" {
 		return &refusal{reasonVersion, errors.New("the peer named no protocol")}
 	}
-	request, err := tunnel.ReadRequest(session)
+	request, hello, err := tunnel.ReadRequest(encrypted, state.NegotiatedProtocol)
 	if err != nil {
 		return &refusal{reasonHandshake, err}
 	}
 	_ = p.socket.SetDeadline(time.Time{})
-	p.session, p.request = session, request
+	p.tls, p.name, p.request, p.hello = encrypted, cmp.Or(namesOf(state.PeerCertificates[0])...), request, hello
 	return nil
 }
 
 func serverTLS(relay config.Relay) (*tls.Config, error) {
-	secure, err := dial.RelayTLSConfig(relay.TLS, "")
+	secure, err := dial.RelayTLSConfig(relay.TLS, "", tunnel.SessionVersion, tunnel.Version) // in order of preference
 	if err != nil {
 		return nil, err
 	}
@@ -69,12 +74,17 @@ func serverTLS(relay config.Relay) (*tls.Config, error) {
 
 // allow compares whole names, so a wildcard certificate stands for none of the names that it covers.
 func allow(allowed []string, certificate *x509.Certificate) error {
-	names := append([]string{certificate.Subject.CommonName}, certificate.DNSNames...)
-	for _, uri := range certificate.URIs {
-		names = append(names, uri.String())
-	}
+	names := namesOf(certificate)
 	if len(allowed) == 0 || slices.ContainsFunc(names, func(name string) bool { return name != "" && slices.Contains(allowed, name) }) {
 		return nil
 	}
 	return &refusal{reasonNotAllowed, fmt.Errorf("relay.allow lists none of its certificate's names %q", slices.Compact(names))}
+}
+
+func namesOf(certificate *x509.Certificate) []string {
+	names := append([]string{certificate.Subject.CommonName}, certificate.DNSNames...)
+	for _, uri := range certificate.URIs {
+		names = append(names, uri.String())
+	}
+	return names
 }

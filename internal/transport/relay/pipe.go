@@ -11,6 +11,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/transport/session"
 	"github.com/wanbridge/wanbridge/internal/transport/tunnel"
 )
 
@@ -18,31 +19,6 @@ import (
 const linger = 2 * time.Second
 
 var protocols = map[tunnel.Service]dial.Protocol{tunnel.AMQP: dial.AMQP, tunnel.Stream: dial.Stream}
-
-// peer is a connection from another site.
-type peer struct {
-	socket  net.Conn
-	session net.Conn // TLS, once the peer is admitted
-	request tunnel.Request
-}
-
-func (p *peer) close() { _ = p.socket.Close() }
-
-// closeWrite tells the peer that nothing more will come, and gives it a moment to hang up too. Closing a
-// socket with unread bytes resets it, which could overtake the reason that was just sent.
-func (p *peer) closeWrite() {
-	if tcp, ok := p.socket.(*net.TCPConn); ok {
-		_ = tcp.CloseWrite()
-	}
-	_ = p.socket.SetReadDeadline(time.Now().Add(linger))
-}
-
-// decline gives an admitted peer the reason. The others have had TLS's alert, if anything.
-func (p *peer) decline(refused *refusal) {
-	if p.session != nil {
-		_ = tunnel.Reply(p.session, refused.Error())
-	}
-}
 
 // pipeToBroker serves an admitted peer's request until either side ends.
 func (s *Server) pipeToBroker(ctx context.Context, p *peer, cluster config.Cluster) *refusal {
@@ -58,35 +34,56 @@ func (s *Server) pipeToBroker(ctx context.Context, p *peer, cluster config.Clust
 	if err != nil {
 		return &refusal{reasonBroker, err}
 	}
-	closeBroker := func() { _ = broker.Close() }
-	defer context.AfterFunc(ctx, closeBroker)()
-	defer closeBroker()
-	if err := tunnel.Reply(p.session, ""); err != nil {
-		return &refusal{reasonHandshake, err}
-	}
+	defer broker.Close()
 
+	pipe := pipe{broker: broker, meter: s.dialer.Meter(cluster.Name), writeTimeout: s.writeTimeout}
 	s.open.Inc()
 	defer s.open.Dec()
-	tunnelled := tunnel.NewConn(p.session, s.dialer.Meter(cluster.Name))
-	tunnelled.Compress() // a broker sends no credentials
-
-	// Each direction holds one chunk, and reads no more until that is written. Silence passes through as
-	// silence, so each end's heartbeats notice it as they would without a relay.
-	var up sync.WaitGroup
-	defer up.Wait()
-	up.Go(func() {
-		if err := copyChunks(broker, tunnelled, 0); errors.Is(err, errNotWritten) {
-			_, _ = io.Copy(io.Discard, p.socket) // the broker's last frames may still be on their way out
-		} else if errors.Is(err, tunnel.ErrCorrupt) {
-			s.refusals.record(p.socket.RemoteAddr(), &refusal{reasonVersion, err})
-		}
-		closeBroker()
-		p.close()
-	})
-	_ = copyChunks(tunnelled, broker, s.writeTimeout)
-	closeBroker()
-	p.closeWrite()
+	if p.hello != nil {
+		return s.pipeSession(ctx, p, cluster.Relay, pipe)
+	}
+	if err := tunnel.Reply(p.tls, ""); err != nil {
+		return &refusal{reasonHandshake, err}
+	}
+	s.recordCorruption(p, pipe.run(ctx, singleLine{p.tls, p.socket}))
 	return nil
+}
+
+func (s *Server) recordCorruption(p *peer, err error) {
+	if errors.Is(err, tunnel.ErrCorrupt) || errors.Is(err, session.ErrCorrupt) {
+		s.refusals.record(p.socket.RemoteAddr(), &refusal{reasonVersion, err})
+	}
+}
+
+// A pipe joins a peer to a broker.
+type pipe struct {
+	broker       net.Conn
+	meter        tunnel.Meter
+	writeTimeout time.Duration // for the peer
+}
+
+// run returns when either side has ended, or ctx has, with the error of reading from the peer.
+// Each direction holds one chunk, and reads no more until that is written.
+func (p pipe) run(ctx context.Context, peer line) (err error) {
+	closeBoth := func() { _, _ = p.broker.Close(), peer.Close() }
+	defer context.AfterFunc(ctx, closeBoth)()
+	frames := tunnel.NewConn(peer, p.meter)
+	frames.Compress() // a broker sends no credentials
+
+	var up sync.WaitGroup
+	up.Go(func() {
+		if err = copyChunks(p.broker, frames, 0); errors.Is(err, errNotWritten) {
+			_, _ = io.Copy(io.Discard, peer) // the broker's last frames may still be on their way out
+		}
+		closeBoth()
+	})
+	_ = copyChunks(frames, p.broker, p.writeTimeout)
+	_ = p.broker.Close()
+	// Closing a socket with unread bytes resets it, which could overtake the reason that the broker just gave.
+	peer.CloseWrite()
+	_ = peer.SetReadDeadline(time.Now().Add(linger))
+	up.Wait()
+	return err
 }
 
 var errNotWritten = errors.New("the other side is gone")

@@ -18,6 +18,8 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/transport/session"
+	"github.com/wanbridge/wanbridge/internal/transport/tcp"
 )
 
 const (
@@ -38,6 +40,9 @@ type Server struct {
 	// Unauthenticated peers can use up only the handshakes, and so never displace an admitted peer.
 	handshakes, connections        *semaphore.Weighted
 	handshakeTimeout, writeTimeout time.Duration
+
+	sessions   sessionTable
+	extraPaths *session.Budget
 }
 
 // NewServer registers the relay's metrics with reg, which may be nil.
@@ -54,6 +59,8 @@ func NewServer(dialer *dial.Dialer, log *slog.Logger, reg prometheus.Registerer)
 		connections:      semaphore.NewWeighted(maxConnections),
 		handshakeTimeout: handshakeTimeout,
 		writeTimeout:     writeTimeout,
+		sessions:         sessionTable{open: map[sessionKey]*session.Conn{}},
+		extraPaths:       session.NewBudget(maxExtraPaths),
 	}
 }
 
@@ -65,7 +72,7 @@ func Uses(cluster config.Cluster) config.Cluster {
 	}
 	cluster.AMQP.Login, cluster.Stream.Login = config.Login{}, config.Login{}
 	cluster.Relay.Allow = slices.Sorted(slices.Values(cluster.Relay.Allow))
-	return config.Cluster{Name: cluster.Name, AMQP: cluster.AMQP, Stream: cluster.Stream, TCP: cluster.TCP, Relay: cluster.Relay}
+	return config.Cluster{Name: cluster.Name, AMQP: cluster.AMQP, Stream: cluster.Stream, TCP: cluster.TCP, Proxy: cluster.Proxy, Relay: cluster.Relay}
 }
 
 // Run serves a cluster's relay until ctx ends, then closes its connections and returns nil. It fails
@@ -74,7 +81,7 @@ func (s *Server) Run(ctx context.Context, cluster config.Cluster) error {
 	if _, err := serverTLS(cluster.Relay); err != nil {
 		return fmt.Errorf("start the relay of %s: %w", cluster.Name, err)
 	}
-	listener, err := (&net.ListenConfig{Control: dial.Buffers(cluster.TCP)}).Listen(ctx, "tcp", cluster.Relay.Listen)
+	listener, err := (&net.ListenConfig{Control: tcp.Buffers(cluster.TCP)}).Listen(ctx, "tcp", cluster.Relay.Listen)
 	if err != nil {
 		return fault.With(fmt.Errorf("start the relay of %s: %w", cluster.Name, err),
 			"Set relay.listen to a free port on an address of this machine.")
@@ -108,12 +115,18 @@ func (s *Server) serve(ctx context.Context, listener net.Listener, cluster confi
 }
 
 func (s *Server) handle(ctx context.Context, socket net.Conn, cluster config.Cluster) {
-	p := &peer{socket: socket}
-	defer context.AfterFunc(ctx, p.close)()
+	p := &peer{socket: tcp.Socket{Conn: socket}}
 	defer p.close()
 
-	refused := s.admit(ctx, p, cluster.Relay)
-	if refused == nil {
+	// Once admitted, a connection ends with its pipe, which may have a last word for the peer.
+	admitted := context.AfterFunc(ctx, p.close)
+	refused := s.admit(ctx, p, cluster)
+	admitted()
+	switch {
+	case refused != nil:
+	case p.hello != nil && p.hello.Join:
+		s.joinSession(p)
+	default:
 		refused = s.pipeToBroker(ctx, p, cluster)
 	}
 	if refused != nil && ctx.Err() == nil {

@@ -195,7 +195,7 @@ func TestOnlyAValidAllowedCertificateReachesTheBroker(t *testing.T) {
 	anonymous, err := dial.TLSConfig(config.TLS{CAFile: s.pki.CAFile}, "localhost")
 	lab.Must(t, err)
 	anonymous.NextProtos = []string{tunnel.Version}
-	if tunnel.Ask(tls.Client(s.socket(), anonymous), tunnel.Request{Service: tunnel.AMQP}) == nil {
+	if tunnel.Ask(tls.Client(s.socket(), anonymous), tunnel.Request{Service: tunnel.AMQP}, nil) == nil {
 		t.Error("a peer with no certificate was served")
 	}
 	s.wantRefused(reasonCertificate, 3)
@@ -221,16 +221,16 @@ func TestARotatedCertificateNeedsNoRestart(t *testing.T) {
 func TestVersionsAreNegotiated(t *testing.T) {
 	s := startSite(t)
 	ask := func(service tunnel.Service, versions ...string) error {
-		secure, err := dial.RelayTLSConfig(s.files(lab.Certificate{}), "localhost")
+		secure, err := dial.RelayTLSConfig(s.files(lab.Certificate{}), "localhost", tunnel.Version)
 		lab.Must(t, err)
 		secure.NextProtos = versions
-		return tunnel.Ask(tls.Client(s.socket(), secure), tunnel.Request{Service: service})
+		return tunnel.Ask(tls.Client(s.socket(), secure), tunnel.Request{Service: service}, nil)
 	}
-	if ask(tunnel.AMQP, "wanbridge-relay/2") == nil || ask(tunnel.AMQP) == nil || ask('m', "wanbridge-relay/1") == nil {
+	if ask(tunnel.AMQP, "wanbridge-relay/3") == nil || ask(tunnel.AMQP) == nil || ask('m', "wanbridge-relay/1") == nil {
 		t.Error("a request of another version was served")
 	}
 	s.wantRefused(reasonVersion, 3)
-	lab.Must(t, ask(tunnel.AMQP, "wanbridge-relay/2", "wanbridge-relay/1"))
+	lab.Must(t, ask(tunnel.AMQP, "wanbridge-relay/3", "wanbridge-relay/1"))
 }
 
 func TestStrangersAreBoundedInTimeAndNumber(t *testing.T) {

@@ -139,10 +139,7 @@ func (c *Conn) change(apply func()) {
 // Close ends the session without blocking, and discards what the peer does not have yet: a link that has
 // lost its lease must deliver nothing later.
 func (c *Conn) Close() error {
-	c.change(func() {
-		c.end(net.ErrClosed)
-		c.receiver.ready = nil
-	})
+	c.change(func() { c.end(net.ErrClosed) })
 	return nil
 }
 
@@ -156,22 +153,15 @@ func (c *Conn) end(cause error) {
 	c.receiver.memory.resize(0, 0)
 	c.pathShare.resize(0, 0)
 	c.receiver.early = nil
+	if !errors.Is(cause, io.EOF) {
+		c.receiver.ready = nil // a reader must hear at once that its connection, and any lease on it, is gone
+	}
 	close(c.done)
 	c.changed.Broadcast()
 }
 
 // Done is closed when the session has ended.
 func (c *Conn) Done() <-chan struct{} { return c.done }
-
-// Err returns why the session ended, or nil if it has not, or if either end closed it.
-func (c *Conn) Err() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if errors.Is(c.err, io.EOF) || errors.Is(c.err, net.ErrClosed) {
-		return nil
-	}
-	return c.err
-}
 
 // Cut returns why the session has no connection, while it waits to resume. Otherwise it returns nil.
 func (c *Conn) Cut() error {

@@ -46,6 +46,9 @@ func (c *Conn) attach(conn Path) *path {
 	defer c.mu.Unlock()
 	p := &path{Path: conn, ping: true, heard: time.Now()}
 	c.paths = append(c.paths, p)
+	if c.err != nil {
+		c.drop(p, nil)
+	}
 	// A client may give up a connection, and join with another, before this end has missed it.
 	if c.server && len(c.paths) > c.pathLimit {
 		c.drop(slices.MinFunc(c.paths, func(a, b *path) int { return a.heard.Compare(b.heard) }), nil)

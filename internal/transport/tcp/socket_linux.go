@@ -6,9 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// SetCongestion chooses the congestion control of a connected socket: a route's own choice would
-// override one made before the connect.
-func (s Socket) SetCongestion(name string) (err error) {
+// setCongestion is for a connected socket: a route's own choice overrides one made before the connect.
+func (s Socket) setCongestion(name string) (err error) {
 	s.control(func(fd int) { err = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, name) })
 	return err
 }

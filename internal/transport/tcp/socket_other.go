@@ -4,7 +4,7 @@ package tcp
 
 import "errors"
 
-func (Socket) SetCongestion(string) error { return errors.ErrUnsupported }
+func (Socket) setCongestion(string) error { return errors.ErrUnsupported }
 
 func (Socket) LimitUnsent(bool) {}
 

@@ -2,9 +2,6 @@ package tcp
 
 import "time"
 
-// BBR is the congestion control that does not slow down for a lost packet.
-const BBR = "bbr"
-
 // Stats are the kernel's figures for what this end of a connection sends.
 type Stats struct {
 	Sent, Resent int64         // bytes so far; Sent includes Resent

@@ -8,9 +8,12 @@ import (
 	"io"
 )
 
-// Version is the protocol's name in TLS's negotiation (ALPN). A release that changes the protocol must
-// offer this one too, so that sites can upgrade one at a time.
-const Version = "wanbridge-relay/1"
+// The protocol's names in TLS's negotiation (ALPN). Every release offers Version, so that sites can upgrade
+// one at a time.
+const (
+	Version        = "wanbridge-relay/1" // the frames go straight over TLS
+	SessionVersion = "wanbridge-relay/2" // the frames go through a session
+)
 
 // Service is a port of the relay's cluster. A peer can name no other destination.
 type Service uint8
@@ -27,6 +30,17 @@ type Request struct {
 	Turn    uint16 // chooses among the addresses that the relay has for the service
 }
 
+// Hello follows the request under SessionVersion.
+type Hello struct {
+	Token         [16]byte // random, and chosen by the peer
+	Join          bool     // the connection is for the session that has this token, and not for a new one
+	Heartbeat     uint32   // in milliseconds
+	ResumeTimeout uint32   // in milliseconds
+}
+
+// UnknownSession is the reason for refusing a join, if the relay has no such session for the peer.
+const UnknownSession = "unknown session"
+
 // Refusal is a relay's reason for not serving a request.
 type Refusal struct {
 	Reason string
@@ -34,9 +48,14 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Reason }
 
-// Ask sends a request and waits for the reply. If the relay declines, the error is a *Refusal.
-func Ask(relay io.ReadWriter, request Request) error {
-	if err := binary.Write(relay, binary.BigEndian, request); err != nil {
+// Ask sends a request, and a hello unless that is nil, and waits for the reply. If the relay declines, the
+// error is a *Refusal.
+func Ask(relay io.ReadWriter, request Request, hello *Hello) error {
+	question, _ := binary.Append(nil, binary.BigEndian, request) // fails only for a type of no fixed size
+	if hello != nil {
+		question, _ = binary.Append(question, binary.BigEndian, hello)
+	}
+	if _, err := relay.Write(question); err != nil {
 		return err
 	}
 	var length uint16
@@ -50,11 +69,13 @@ func Ask(relay io.ReadWriter, request Request) error {
 	return &Refusal{Reason: string(reason)}
 }
 
-// ReadRequest reads what Ask sent.
-func ReadRequest(peer io.Reader) (Request, error) {
-	var request Request
-	err := binary.Read(peer, binary.BigEndian, &request)
-	return request, err
+// ReadRequest reads what Ask sent, under the version that was agreed.
+func ReadRequest(peer io.Reader, version string) (request Request, hello *Hello, err error) {
+	if err = binary.Read(peer, binary.BigEndian, &request); err == nil && version == SessionVersion {
+		hello = new(Hello)
+		err = binary.Read(peer, binary.BigEndian, hello)
+	}
+	return request, hello, err
 }
 
 // Reply answers a request: with an empty reason to accept it, or else with why not.
