@@ -26,6 +26,13 @@ type Install struct {
 	Erlang  string // holds erl and epmd
 }
 
+// InstallRabbitMQ makes sure that nodes can be started later with no network.
+func InstallRabbitMQ(t T) {
+	t.Helper()
+	_, err := findRabbitMQ("")
+	Must(t, err)
+}
+
 // findRabbitMQ finds or installs RabbitMQ. Any version will do unless one is asked for.
 func findRabbitMQ(version string) (Install, error) {
 	version = cmp.Or(version, os.Getenv(VersionVariable))

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package packetline is a wide-area line that carries packets, and so shows what real TCP makes of
 // delay, a queue and loss. It is a TUN device in a network namespace of the process's own, which needs
 // root and iproute2.
@@ -14,8 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
@@ -72,14 +68,9 @@ func New(t lab.T, shape Shape) *Line {
 }
 
 func (l *Line) open(name string) {
-	fd, err := unix.Open("/dev/net/tun", unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	var err error
+	l.device, err = openTUN(name)
 	lab.Must(l.t, err)
-	request, err := unix.NewIfreq(name)
-	lab.Must(l.t, err)
-	request.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI)
-	lab.Must(l.t, unix.IoctlIfreq(fd, unix.TUNSETIFF, request))
-	l.device = os.NewFile(uintptr(fd), name)
-
 	lab.Must(l.t, sysctl("net/ipv4/conf/"+name+"/route_localnet", "1"))
 	lab.Must(l.t, ip("address", "add", l.near.String(), "dev", name))
 	lab.Must(l.t, ip("link", "set", name, "up", "mtu", fmt.Sprint(mtu), "txqueuelen", "10000"))

@@ -47,6 +47,11 @@ type Server struct {
 
 // NewServer registers the relay's metrics with reg, which may be nil.
 func NewServer(dialer *dial.Dialer, log *slog.Logger, reg prometheus.Registerer) *Server {
+	extraPaths := session.NewBudget(maxExtraPaths)
+	promauto.With(reg).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "wanbridge_relay_extra_connections",
+		Help: "TCP connections that this site's relay allows its sessions beyond their first, against packet loss.",
+	}, func() float64 { return float64(extraPaths.Used()) })
 	return &Server{
 		dialer: dialer,
 		log:    log,
@@ -60,7 +65,7 @@ func NewServer(dialer *dial.Dialer, log *slog.Logger, reg prometheus.Registerer)
 		handshakeTimeout: handshakeTimeout,
 		writeTimeout:     writeTimeout,
 		sessions:         sessionTable{open: map[sessionKey]*session.Conn{}},
-		extraPaths:       session.NewBudget(maxExtraPaths),
+		extraPaths:       extraPaths,
 	}
 }
 

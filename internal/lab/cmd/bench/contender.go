@@ -30,7 +30,7 @@ type wanbridge struct {
 	plainSource
 	settings string // more keys of the link, as `key: value, key: value`
 	pull     bool   // it runs beside the destination
-	relay    bool   // a second sidecar relays at the destination
+	relay    bool   // a second sidecar relays at the far site
 }
 
 func (w wanbridge) start(t *trial) {
@@ -49,21 +49,22 @@ func (w wanbridge) start(t *trial) {
 func (w wanbridge) run(t *trial, links string) {
 	near := func(v *lab.VHost) string { return fmt.Sprintf("uri: %q, stream_uri: %q", v.URI(), v.StreamURI()) }
 	far := func(v *lab.VHost) string {
-		return fmt.Sprintf("uri: %q, stream_uri: %q", t.line.URI(v), t.line.StreamURI(v))
+		return fmt.Sprintf("uri: %q, stream_uri: %q", t.far(v), v.StreamURIAt(t.line.Route(v.Node.Stream)))
 	}
-	site, eu, us, relayTLS := "eu", near(t.from), far(t.to), ""
-	switch {
-	case w.pull:
-		site, eu, us = "us", far(t.from), near(t.to)
-	case w.relay:
+	site, other, here, there := "eu", "us", t.from, t.to
+	if w.pull {
+		site, other, here, there = other, site, there, here
+	}
+	across, relayTLS := far(there), ""
+	if w.relay {
 		pki, listen := lab.NewPKI(t), lab.FreeAddress()
 		pair := pki.Issue(t, lab.Certificate{Name: "site"})
-		us = fmt.Sprintf("%s, relay: {address: %q, listen: %q}", near(t.to), t.line.Route(listen), listen)
-		relayTLS = fmt.Sprintf("relay_tls: {ca_file: %q, cert_file: %q, key_file: %q}\n", pki.CAFile, pair.CertFile, pair.KeyFile)
+		across = fmt.Sprintf("%s, relay: {address: %q, listen: %q}", near(there), t.line.Route(listen), listen)
+		relayTLS = fmt.Sprintf("relay_tls: {ca_file: %q, cert_file: %q, key_file: %q, server_name: localhost}\n", pki.CAFile, pair.CertFile, pair.KeyFile)
 	}
-	yaml := fmt.Sprintf("clusters:\n  eu: {%s}\n  us: {%s}\n%slinks:\n%s", eu, us, relayTLS, links)
+	yaml := fmt.Sprintf("clusters:\n  %s: {%s}\n  %s: {%s}\n%slinks:\n%s", site, near(here), other, across, relayTLS, links)
 	if w.relay {
-		t.sidecars = append(t.sidecars, t.build.Start(t, yaml, "--site", "us"))
+		t.sidecars = append(t.sidecars, t.build.Start(t, yaml, "--site", other))
 		t.sidecars[0].WaitLog("Relay is listening")
 	}
 	t.sidecars = append([]*sidecar.Sidecar{t.build.Start(t, yaml, "--site", site, "--pprof")}, t.sidecars...)
@@ -78,7 +79,7 @@ type shovel struct {
 func (s shovel) start(t *trial) {
 	value := lab.Object{
 		"src-uri": "amqp:///" + t.from.Name, "src-queue": sourceName, "src-predeclared": true,
-		"dest-uri": t.line.URI(t.to), "dest-queue": destinationName, "dest-predeclared": true,
+		"dest-uri": t.far(t.to), "dest-queue": destinationName, "dest-predeclared": true,
 		"ack-mode": "on-confirm",
 	}
 	if s.prefetch > 0 {
@@ -108,12 +109,14 @@ func (federation) start(t *trial) {
 	t.to.Exchange(destinationName, amqp.ExchangeFanout)
 	t.to.Bind(destinationName, destinationName, "")
 	t.to.Put("parameters/federation-upstream", t.link, lab.Object{"value": lab.Object{
-		"uri": t.line.URI(t.from), "exchange": sourceName, "ack-mode": "on-confirm",
+		"uri": t.far(t.from), "exchange": sourceName, "ack-mode": "on-confirm",
 		"queue-type": t.kind[queueType], "resource-cleanup-mode": "never",
 	}})
 	t.to.Put("policies", t.link, lab.Object{
 		"pattern": "^" + destinationName + "$", "apply-to": "exchanges",
 		"definition": lab.Object{"federation-upstream": t.link},
 	})
-	t.Cleanup(t.line.Cut) // or the link would take its leave across the line, slowly
+	if t.emulated != nil {
+		t.Cleanup(t.emulated.Cut) // or the link would take its leave across the line, slowly
+	}
 }

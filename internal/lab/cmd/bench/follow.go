@@ -23,7 +23,7 @@ func follow(label string, usual, changed wan.Shape, s stock) entry {
 			shape  wan.Shape
 			window figure
 		}{{changed, windowDuring}, {usual, windowAfter}} {
-			t.line.Reshape(step.shape)
+			t.emulated.Reshape(step.shape)
 			all := t.watchWindow(phase)
 			steady := all.since(phase - steadyState)
 			least, most := steady.windows()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/lab"
+	"github.com/wanbridge/wanbridge/internal/lab/packetline"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 )
 
@@ -35,9 +36,18 @@ func main() {
 		}
 		return
 	}
-	os.Exit(lab.Run("bench", func(t lab.T) {
+	// What needs the network is done before the process leaves it.
+	if code := lab.Run("bench", func(t lab.T) {
+		lab.InstallRabbitMQ(t)
 		sidecar.Binary(t)
 		sidecar.Build(*baseline).Binary(t)
+	}); code != 0 {
+		os.Exit(code)
+	}
+	if slices.ContainsFunc(chosen, func(w workload) bool { return w.packets }) {
+		packetline.Isolate()
+	}
+	os.Exit(lab.Run("bench", func(t lab.T) {
 		b := &bench{t: t, profiles: *profiles, kept: map[stock]*lab.VHost{}}
 		b.eu, b.us = lab.Sites(t)
 		r := report{version: b.eu.Version(t), runs: *runs}
@@ -45,7 +55,11 @@ func main() {
 			if *baseline != "" {
 				w = w.beside(sidecar.Build(*baseline))
 			}
-			r.outcomes = append(r.outcomes, outcome{w, b.run(w, *runs)})
+			if err := packetline.Available(); w.packets && err != nil {
+				r.outcomes = append(r.outcomes, outcome{workload: w, skipped: err})
+				continue
+			}
+			r.outcomes = append(r.outcomes, outcome{workload: w, results: b.run(w, *runs)})
 		}
 		fmt.Print(r)
 	}))

@@ -10,9 +10,9 @@ import (
 // recoveries measures the times that the docs promise after a fault. The tests show only that a link recovers.
 func recoveries() workload {
 	const killed, silent, alarm = "the active replica is killed", "the path goes silent", "a stop during the destination's alarm"
-	return workload{"recovery", "Time to recover from a fault, 80 ms", []entry{
+	return workload{name: "recovery", title: "Time to recover from a fault, 80 ms", entries: []entry{
 		{killed, takeover}, {silent, afterSilence}, {alarm, stopDuringAlarm},
-	}, []target{
+	}, targets: []target{
 		atMost(5, "seconds until the standby delivers", of(killed, took)),
 		atMost(15, "seconds until a silent path is replaced", of(silent, took)),
 		atMost(5, "seconds to stop", of(alarm, took)),
@@ -30,7 +30,7 @@ func takeover(t *trial) figures {
 
 func afterSilence(t *trial) figures {
 	t.startIdleLink()
-	t.line.Silence(wan.Both...)
+	t.emulated.Silence(wan.Both...)
 	return t.timeToDeliver()
 }
 

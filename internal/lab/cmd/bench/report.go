@@ -36,6 +36,7 @@ func (t target) cells(r results) []string {
 type outcome struct {
 	workload
 	results results
+	skipped error // why it could not run here
 }
 
 // A report is the Markdown from which docs/performance.md takes its figures.
@@ -64,6 +65,9 @@ func (r report) String() string {
 
 // table has a row for each entry, and a column for each figure that any of them has.
 func (o outcome) table() string {
+	if o.skipped != nil {
+		return fmt.Sprintf("Not run: %v\n", o.skipped)
+	}
 	present := figures{}
 	for _, f := range o.results {
 		maps.Copy(present, f)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/lab"
+	"github.com/wanbridge/wanbridge/internal/lab/packetline"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
 )
 
@@ -15,8 +16,9 @@ const sampleInterval = 50 * time.Millisecond
 
 // A transfer measures how a contender works off a backlog.
 type transfer struct {
-	shape wan.Shape
-	stock stock
+	shape   wan.Shape
+	packets *packetline.Shape // in place of shape, for a line that carries packets
+	stock   stock
 	// The rate is taken from the end of the warm-up, for the span or until the source has no more
 	// to deliver. Both count from the first arrival.
 	warmUp, span time.Duration
@@ -29,7 +31,13 @@ func (x transfer) by(label string, c contender, backlog int) entry {
 }
 
 func (x transfer) measure(t *trial, c contender) figures {
-	source := t.prepare(x.shape, x.stock, c)
+	var source string
+	if x.packets == nil {
+		source = t.prepare(x.shape, x.stock, c)
+	} else {
+		source = t.prepareOn(packetline.New(t, *x.packets), x.stock, c)
+		x.shape = wan.Shape{RTT: x.packets.RTT, Bandwidth: x.packets.Bandwidth}
+	}
 	ready, arrived := x.stockUp(t, source)
 	c.start(t)
 	lab.Eventually(t, "the first message to arrive", func() bool { return arrived() > 0 })
@@ -93,6 +101,9 @@ func (x transfer) figures(t *trial, all, steady series) figures {
 	if len(t.sidecars) > 0 {
 		f[cpu] = steady.slope(func(s sample) float64 { return float64(s.cpu.Microseconds()) }) / perSecond
 		f[memory] = t.usage().peak / mib
+	}
+	if len(t.sidecars) > 1 && x.packets != nil {
+		f[connections] = t.sidecars[1].Metric("wanbridge_relay_extra_connections") + 1
 	}
 	return f
 }

@@ -26,13 +26,28 @@ type trial struct {
 
 	from, to *lab.VHost
 	kind     amqp.Table // of the source
-	line     *wan.Line
+	line     line
+	emulated *wan.Line // the line, unless that carries packets
 	sidecars []*sidecar.Sidecar
 }
 
-// prepare makes the line, and an empty source and destination. It returns the source's name.
+// A line is the emulated WAN, or one that carries packets.
+type line interface {
+	Route(target string) string
+	Bytes(wan.Direction) int64
+}
+
+// far returns the URI of a vhost across the line.
+func (t *trial) far(v *lab.VHost) string { return v.URIAt(t.line.Route(v.Node.AMQP)) }
+
+// prepare makes an emulated line, and an empty source and destination. It returns the source's name.
 func (t *trial) prepare(shape wan.Shape, s stock, c contender) string {
-	t.line, t.kind = wan.New(t, shape), s.arguments()
+	t.emulated = wan.New(t, shape)
+	return t.prepareOn(t.emulated, s, c)
+}
+
+func (t *trial) prepareOn(l line, s stock, c contender) string {
+	t.line, t.kind = l, s.arguments()
 	t.to = t.bench.us.VHost(t)
 	if s.kind == stream {
 		t.to.Queue(destinationName, lab.Stream)
