@@ -117,7 +117,7 @@ func (b *Bridge) Run(ctx context.Context) {
 }
 
 func (b *Bridge) network(site string) amqp091.Network {
-	return amqp091.Network{Dialer: b.dialer, Site: site, Observe: b.names.Observe}
+	return amqp091.Network{Dialer: b.dialer, Site: site, Sessions: true, Observe: b.names.Observe}
 }
 
 func (b *Bridge) lastLoad() time.Time {

@@ -28,9 +28,10 @@ func surviveSilence(t *testing.T, s *sites, directions []wan.Direction) {
 	stop := s.eu.Flow(ledger, withRate(noise("", "out", lab.Forever), 100))
 	waitForwarded(running, "move", 50)
 
+	dials := s.line.Dials()
 	s.line.Silence(directions...)
-	noticed := running.WaitLink("move", "to notice", func(l bridge.LinkStatus) bool { return l.Reconnects > 0 })
-	waitForwarded(running, "move", noticed.ForwardedMessages+1)
+	lab.Eventually(t, "a new connection", func() bool { return s.line.Dials() > dials })
+	waitForwarded(running, "move", running.Link("move").ForwardedMessages+1)
 
 	stop()
 	s.drain(running, "move", ledger)

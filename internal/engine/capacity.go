@@ -82,7 +82,7 @@ func (c *queueCapacity) free(now time.Time, sent, inflight, lanes int) int {
 func (s *session) pollDepth(ctx context.Context, l *lane, destination DepthReader) {
 	for {
 		s.link.mu.Lock()
-		needed := l.capacity.size > 0 && l.len() > 0 && l.publisher != nil && l.publisher.Blocked() == ""
+		needed := l.capacity.size > 0 && l.len() > 0 && l.publisher != nil && !l.suspended()
 		resting, answered := l.backingOff && !l.capacity.justFull, l.sent-l.inflight.Len()
 		s.link.mu.Unlock()
 		if !needed || resting {

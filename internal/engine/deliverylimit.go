@@ -39,7 +39,7 @@ func (p *pipeline) guardDeliveryLimit(now time.Time) {
 			continue
 		}
 		p.parkAtRisk(now, l)
-		if l.publisher != nil && l.hasInflight(p.mustPark) && (l.publisher.Blocked() != "" || l.stall.stalled) {
+		if l.publisher != nil && l.hasInflight(p.mustPark) && (l.suspended() || l.stall.stalled) {
 			l.hangUp() // no answer will come, and the disconnect puts them back in the lane
 		}
 	}

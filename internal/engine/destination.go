@@ -29,6 +29,12 @@ type Publisher interface {
 	Close()
 }
 
+// Resumer is a Publisher whose connection can outlast a cut, with nothing in doubt afterwards.
+type Resumer interface {
+	// Cut returns why the connection waits to resume, or nil if it does not. It does not block.
+	Cut() error
+}
+
 // DepthReader is a Publisher that may be able to see how full its destination is.
 type DepthReader interface {
 	// Depth counts the messages that wait in the destination queue. It fails if there is no one such queue.

@@ -51,6 +51,12 @@ func (e *entry) remaining(now time.Time) (ttl time.Duration, expired bool) {
 	return *e.ttl - waited, waited >= *e.ttl
 }
 
+// overdue reports whether a message's time to live has passed.
+func (e *entry) overdue(now time.Time) bool {
+	_, expired := e.remaining(now)
+	return expired
+}
+
 // expire rejects a message, so that the source dead-letters it like those that expired in its queue.
 func (p *pipeline) expire(now time.Time, e *entry) {
 	p.log.logFirstDrop(ReasonExpired, "its expiration passed before it could be sent; `expiration: keep` sends such messages")

@@ -48,9 +48,20 @@ func newLane(ceiling time.Duration) *lane {
 func (l *lane) unsent() int { return l.waiting.Len() + len(l.resend) }
 func (l *lane) len() int    { return l.unsent() + l.inflight.Len() }
 
+// cut returns why the lane's connection waits to resume, or nil.
+func (l *lane) cut() error {
+	if resumer, ok := l.publisher.(Resumer); ok {
+		return resumer.Cut()
+	}
+	return nil
+}
+
+// suspended reports whether a lane's connection carries nothing for a known cause, and will carry on afterwards.
+func (l *lane) suspended() bool { return l.publisher.Blocked() != "" || l.cut() != nil }
+
 // moving reports whether the destination can be expected to answer soon.
 func (l *lane) moving() bool {
-	return l.publisher != nil && l.publisher.Blocked() == "" && l.backoffCause == nil && !l.stall.stalled
+	return l.publisher != nil && !l.suspended() && l.backoffCause == nil && !l.stall.stalled
 }
 
 // heldUp reports whether the lane has work that is not getting done.
@@ -58,7 +69,7 @@ func (l *lane) heldUp() bool { return l.len() > 0 && !l.moving() }
 
 // allowance is how many more messages the lane itself would let go now, given the number of lanes that share the destination.
 func (l *lane) allowance(now time.Time, lanes int) int {
-	if l.publisher == nil || l.publisher.Blocked() != "" {
+	if l.publisher == nil || l.suspended() {
 		return 0
 	}
 	if l.backingOff {

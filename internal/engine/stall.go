@@ -72,7 +72,9 @@ var errSourceStalled = fault.With(
 func (p *pipeline) watchLane(now time.Time, l *lane) {
 	switch {
 	case l.publisher == nil || l.inflight.Len() == 0:
-	case l.publisher.Blocked() != "":
+	case l.cut() != nil && l.hasInflight(func(e *entry) bool { return e.overdue(now) }):
+		l.hangUp() // resuming would deliver the message as alive
+	case l.suspended():
 		l.stall.advance(now, l.publisher.Sent())
 	case l.stall.expired(now, l.publisher.Sent(), l.inflight.At(0).size, p.config.StallTimeout):
 		l.hangUp()

@@ -147,8 +147,10 @@ func (l *Link) healthy(now time.Time) Condition {
 }
 
 func (l *lane) condition(where string, stallTimeout time.Duration) Condition {
-	c := Condition{State: Running}
+	c, cut := Condition{State: Running}, l.cut()
 	switch {
+	case cut != nil:
+		return errorCondition(Down, where, cut)
 	case l.publisher != nil && l.publisher.Blocked() != "":
 		return Condition{
 			Blocked, fmt.Sprintf("%s: the broker has an alarm: %s", where, l.publisher.Blocked()),

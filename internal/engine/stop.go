@@ -61,7 +61,7 @@ func (p *pipeline) stuck() bool {
 }
 
 func (l *lane) awaitsAnswers() bool {
-	return l.inflight.Len() > 0 && l.publisher.Blocked() == "" && !l.stall.stalled
+	return l.inflight.Len() > 0 && !l.suspended() && !l.stall.stalled
 }
 
 // await returns once done, which is called with the lock held, or after the limit.

@@ -15,6 +15,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -48,7 +49,7 @@ type ControlQueues struct { //nolint:revive // "Queues" alone reads as the link'
 // New returns a link's control queues. It declares nothing.
 func New(link config.Link, layout Layout, network amqp091.Network, reporter engine.Reporter) *ControlQueues {
 	c := &ControlQueues{Link: link, Network: network, Reporter: reporter, Layout: layout, now: time.Now, sampleNow: wake.New()}
-	c.connector, c.StoreConnector = c.Connector("consume"), c.Connector("store")
+	c.connector, c.StoreConnector = c.Connector("consume").Resuming(dial.ResumeResets), c.Connector("store")
 	c.lease.heartbeat = link.From.Cluster.Heartbeat
 	c.threats.Store(&PolicyThreats{})
 	return c

@@ -60,7 +60,7 @@ func NewDestination(link config.Link, options Options, network amqp091.Network, 
 		if link.Lanes > 1 {
 			role = fmt.Sprintf("publish-%d", lane+1)
 		}
-		d.connectors = append(d.connectors, network.Connector(link.To.Cluster, link.To.VHost, link.ID, role))
+		d.connectors = append(d.connectors, network.Connector(link.To.Cluster, link.To.VHost, link.ID, role).Resuming(dial.ResumeOutages))
 	}
 	return d
 }

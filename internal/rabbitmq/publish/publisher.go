@@ -60,7 +60,10 @@ func newPublisher(destination *Destination, connector *amqp091.Connector, conn *
 
 func (p *publisher) Broker() string  { return p.conn.Name() }
 func (p *publisher) Blocked() string { return p.conn.Blocked() }
-func (p *publisher) Sent() int64     { return p.conn.Sent() }
+
+// Cut implements engine.Resumer.
+func (p *publisher) Cut() error  { return p.conn.Cut() }
+func (p *publisher) Sent() int64 { return p.conn.Sent() }
 
 func (p *publisher) openChannel() (err error) {
 	if p.ch, p.returns, err = p.conn.PublishingChannel(); err != nil {

@@ -42,6 +42,15 @@ const (
 	listing    role = "list"
 )
 
+// resume gives the connections that carry messages a session. They need not outlast an outage, since
+// the destination discards what is sent again.
+func (r role) resume() dial.Resume {
+	if r == publishing || r == consuming {
+		return dial.ResumeResets
+	}
+	return dial.FailFast
+}
+
 // endpoint opens connections to a stream, dialling only the addresses in the file.
 type endpoint struct {
 	config.Endpoint
@@ -100,7 +109,7 @@ func (e *endpoint) login(ctx context.Context, r role, turn int) (*streamwire.Con
 	if err != nil {
 		return nil, err
 	}
-	socket, err := e.network.Dialer.Dial(ctx, e.Cluster, dial.Stream, turn)
+	socket, err := e.network.Dialer.DialResuming(ctx, e.Cluster, dial.Stream, turn, e.network.Resume(r.resume()))
 	if failure, ok := errors.AsType[*dial.Error](err); ok && failure.Cause == dial.Refused {
 		return nil, fault.With(err, portRemedy)
 	} else if err != nil {

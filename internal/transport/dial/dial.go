@@ -104,6 +104,9 @@ func (d *Dialer) DialResuming(ctx context.Context, cluster config.Cluster, p Pro
 	if err != nil {
 		return nil, err
 	}
+	if resume == ResumeOutages {
+		conn.socket.KeepAlive(cluster.Heartbeat) // at a relay, the connection may have only the broker's slow heartbeat
+	}
 	return &countingConn{transport: conn}, nil
 }
 

@@ -30,7 +30,7 @@ func (s *Server) pipeToBroker(ctx context.Context, p *peer, cluster config.Clust
 		return &refusal{reasonBusy, errors.New("it has all the connections that it takes")}
 	}
 	defer s.connections.Release(1)
-	broker, err := s.dialer.Dial(ctx, cluster, protocol, int(p.request.Turn))
+	broker, err := s.dialer.DialResuming(ctx, cluster, protocol, int(p.request.Turn), dial.ResumeOutages)
 	if err != nil {
 		return &refusal{reasonBroker, err}
 	}

@@ -65,6 +65,20 @@ func startSite(t *testing.T, adjust ...func(*site)) *site {
 	for _, f := range adjust {
 		f(s)
 	}
+	s.start()
+	return s
+}
+
+// replica starts another relay of the same cluster.
+func (s *site) replica() *site {
+	other := *s
+	other.Server = NewServer(dial.New(nil), slog.New(slog.DiscardHandler), nil)
+	other.start()
+	return &other
+}
+
+func (s *site) start() {
+	t := s.t
 	listener := listen(t)
 	s.address = listener.Addr().String()
 	ctx, cancel := context.WithCancel(t.Context())
@@ -75,7 +89,6 @@ func startSite(t *testing.T, adjust ...func(*site)) *site {
 	}()
 	s.stop = func() { cancel(); <-done }
 	t.Cleanup(s.stop)
-	return s
 }
 
 func (s *site) files(certificate lab.Certificate) config.TLS {

@@ -5,6 +5,7 @@ package tcp
 import (
 	"net"
 	"syscall"
+	"time"
 )
 
 // Socket is a TCP connection, beneath any TLS. The options and figures of a closed one are ignored and zero.
@@ -17,6 +18,13 @@ type Socket struct {
 func (s Socket) DiscardOnClose() {
 	if conn, ok := s.Conn.(*net.TCPConn); ok {
 		_ = conn.SetLinger(0)
+	}
+}
+
+// KeepAlive has the kernel find a dead host within about two intervals, while the socket is idle.
+func (s Socket) KeepAlive(interval time.Duration) {
+	if conn, ok := s.Conn.(*net.TCPConn); ok {
+		_ = conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: interval, Interval: interval / 2, Count: 3})
 	}
 }
 

@@ -89,6 +89,9 @@ func (c *Conn) Blocked() string {
 	return ""
 }
 
+// Cut returns why the connection waits to resume through a relay, or nil if it does not.
+func (c *Conn) Cut() error { return c.socket.conn.Cut() }
+
 // Sent counts the bytes that have left this machine.
 func (c *Conn) Sent() int64 { return c.socket.conn.Sent() }
 

@@ -22,6 +22,8 @@ import (
 type Network struct {
 	Dialer *dial.Dialer
 	Site   string
+	// Sessions lets the connections that carry messages resume through a relay. Commands fail fast instead.
+	Sessions bool
 	// Observe, if set, is told the name that each cluster reports.
 	Observe func(cluster, reported string)
 }
@@ -32,6 +34,7 @@ type Connector struct {
 	cluster config.Cluster
 	vhost   string
 	name    string
+	resume  dial.Resume
 	turn    atomic.Int64 // selects the next address to try
 	spare   atomic.Int64 // the channels that a limit has left room for; 0 until one is met
 }
@@ -45,6 +48,20 @@ func (n Network) Connector(cluster config.Cluster, vhost, link, role string) *Co
 // Source returns a connector to the vhost of a link's source.
 func (n Network) Source(link config.Link, role string) *Connector {
 	return n.Connector(link.From.Cluster, link.From.VHost, link.ID, role)
+}
+
+// Resume returns what a connection may survive on this network, of all that its role allows.
+func (n Network) Resume(allowed dial.Resume) dial.Resume {
+	if n.Sessions {
+		return allowed
+	}
+	return dial.FailFast
+}
+
+// Resuming marks a new connector as one whose connections carry messages, and returns it.
+func (c *Connector) Resuming(allowed dial.Resume) *Connector {
+	c.resume = c.network.Resume(allowed)
+	return c
 }
 
 // Connect tries each of the cluster's addresses once. The context bounds only the attempt.
@@ -77,18 +94,23 @@ func (c *Connector) open(ctx context.Context, turn int, limiter *InflightLimiter
 	if login.External {
 		auth = &amqp.ExternalAuth{}
 	}
-	raw, err := c.network.Dialer.Dial(ctx, c.cluster, dial.AMQP, turn)
+	raw, err := c.network.Dialer.DialResuming(ctx, c.cluster, dial.AMQP, turn, c.resume)
 	if err != nil {
 		return nil, err
 	}
 
+	// A short heartbeat would have the broker give up during a cut. The session has pings of its own.
+	heartbeat := c.cluster.Heartbeat
+	if raw.Outlasts() > 0 {
+		heartbeat = 0 // the broker's
+	}
 	conn := &Conn{connector: c, side: Redialer{Connector: c}, socket: newSocket(raw, c.cluster.Heartbeat, limiter), done: make(chan struct{})}
 	var handshake error
 	if err := conn.Guard(ctx, func() error {
 		conn.client, handshake = amqp.Open(conn.socket, amqp.Config{
 			SASL:       []amqp.Authentication{auth},
 			Vhost:      c.vhost,
-			Heartbeat:  c.cluster.Heartbeat,
+			Heartbeat:  heartbeat,
 			Locale:     "en_US",
 			Properties: amqp.Table{"product": "wanbridge", "version": build.Version(), "connection_name": c.name},
 		})
@@ -98,6 +120,9 @@ func (c *Connector) open(ctx context.Context, turn int, limiter *InflightLimiter
 		return nil, c.diagnose(handshake, err, user)
 	}
 	raw.Compress()
+	if heartbeat == 0 {
+		conn.socket.allowSilence(silenceFor(conn.client.Config.Heartbeat) + raw.Outlasts())
+	}
 	conn.socket.frameSize.Store(int64(conn.FrameSize()))
 
 	blocks := conn.client.NotifyBlocked(make(chan amqp.Blocking, 1))

@@ -30,7 +30,7 @@ var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, b
 // library's deadline moves once per frame and so takes a slow line for a dead one.
 type socket struct {
 	conn      dial.Conn
-	silence   time.Duration // after which the broker is given up
+	silence   atomic.Int64 // the time.Duration after which the broker is given up
 	reader    io.Reader
 	frameSize atomic.Int64 // 0 during the handshake
 	returns   atomic.Pointer[chan amqp.Return]
@@ -45,14 +45,32 @@ type socket struct {
 }
 
 func newSocket(conn dial.Conn, heartbeat time.Duration, limiter *InflightLimiter) *socket {
-	// A live broker sends something once in every heartbeat interval at the least.
-	s := &socket{conn: conn, silence: 2*heartbeat + time.Second}
+	s := &socket{conn: conn}
 	s.life, s.end = context.WithCancelCause(context.Background())
+	s.allowSilence(silenceFor(heartbeat))
 	s.reader = rawSocket{s}
 	if limiter != nil {
 		s.reader = &frameFilter{in: bufio.NewReaderSize(rawSocket{s}, bufferSize), socket: s, limiter: limiter}
 	}
 	return s
+}
+
+// silenceFor returns the longest that a live broker is silent: it sends something in every heartbeat interval.
+func silenceFor(heartbeat time.Duration) time.Duration {
+	if heartbeat == 0 {
+		return 100 * 365 * 24 * time.Hour // the broker has heartbeats switched off
+	}
+	return 2*heartbeat + time.Second
+}
+
+// allowSilence applies to a Read that is under way too.
+func (s *socket) allowSilence(silence time.Duration) {
+	s.silence.Store(int64(silence))
+	s.renewDeadline()
+}
+
+func (s *socket) renewDeadline() {
+	_ = s.conn.SetReadDeadline(time.Now().Add(time.Duration(s.silence.Load()))) // fails only where Read will
 }
 
 func (s *socket) Read(p []byte) (int, error) {
@@ -130,7 +148,7 @@ func (s *socket) cause() error { return context.Cause(s.life) }
 type rawSocket struct{ s *socket }
 
 func (w rawSocket) Read(p []byte) (int, error) {
-	_ = w.s.conn.SetReadDeadline(time.Now().Add(w.s.silence)) // fails only where Read will
+	w.s.renewDeadline()
 	n, err := w.s.conn.Read(p)
 	return n, w.check(err)
 }
@@ -149,7 +167,7 @@ func (w rawSocket) check(err error) error {
 	case fault.Remedy(err) != "":
 		w.s.fail(err)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		w.s.fail(fault.With(fmt.Errorf("nothing heard for %v", w.s.silence), "Check the network path to the broker."))
+		w.s.fail(fault.With(fmt.Errorf("nothing heard for %v", time.Duration(w.s.silence.Load())), "Check the network path to the broker."))
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
 		w.s.fail(errHungUp)
 	default:

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"math"
 	"regexp"
 	"strings"
@@ -51,12 +52,13 @@ func TestBodiesAreFreshJSONOfTheExactSize(t *testing.T) {
 }
 
 func TestReportTellsMetFromMissedFromNotMeasured(t *testing.T) {
-	got := report{outcomes: []outcome{{farLine(), medians(map[string][]figures{
+	got := report{outcomes: []outcome{{workload: farLine(), results: medians(map[string][]figures{
 		ours:                    {{rate: 9000}, {rate: 100}, {rate: 8000}},
 		defaultShovel:           {{rate: 2000}},
 		"Shovel, prefetch 5000": {{rate: 10_000}},
-	})}}}.String()
+	})}, {workload: lossyLine(), skipped: errors.New("no root")}}}.String()
 	for _, want := range []string{
+		"Not run: no root",
 		"| rate, × Shovel | ≥ 3.5 | 4 | met |",
 		"| rate, × best-tuned Shovel | ≥ 0.95 | 0.8 | **missed** |",
 		"| ≤ 3 |  | not measured |",
@@ -86,7 +88,7 @@ func TestReleaseTakesTurnsWithEachEntryOfWanbridge(t *testing.T) {
 			t.Errorf("run %d measures %s, want %s", run, got, want)
 		}
 	}
-	got := outcome{w, medians(map[string][]figures{ours: {{rate: 9700}}, ours + ofBaseline: {{rate: 10_000}}})}.table()
+	got := outcome{workload: w, results: medians(map[string][]figures{ours: {{rate: 9700}}, ours + ofBaseline: {{rate: 10_000}}})}.table()
 	if want := "| wanbridge | 9,700 | 0.97 |"; !strings.Contains(got, want) {
 		t.Errorf("the table lacks %q:\n%s", want, got)
 	}
