@@ -9,11 +9,11 @@ CHECKS        ?= 20000
 export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 
 MODULES := $(dir $(wildcard go.mod */go.mod))
-TAGS    := slow,browser,versions,deploy,dist,upgrade
+TAGS    := slow,browser,versions,deploy,dist,upgrade,line
 UNIT     = $(shell go list ./... | grep -v '/test$$')
 SEEDED   = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/pgregory.net\/rapid/ {print $$1}')
 
-.PHONY: build dist test-dist test test-unit test-search test-browser test-deploy test-upgrade test-slow test-chaos test-policies test-versions lint demo chaos bench lab help
+.PHONY: build dist test-dist test test-unit test-search test-browser test-deploy test-upgrade test-line test-slow test-chaos test-policies test-versions lint demo chaos bench lab help
 
 build: ## build bin/wanbridge
 	CGO_ENABLED=0 go build -trimpath -o bin/wanbridge ./cmd/wanbridge
@@ -44,6 +44,9 @@ test-dist: ## install the .deb and from a clone, and move messages with each; ne
 
 test-upgrade: ## this checkout after and beside the released commit, and its Go API; needs the git history
 	go test -count=1 -tags upgrade -run '^TestUpgrade' ./test
+
+test-line: ## real TCP with packet loss, and real proxies; needs root, iproute2, Tinyproxy and MicroSocks
+	go test -count=1 -tags line ./test/line
 
 test-slow: ## faults that take minutes or a cluster, then all faults through the relay; needs HAProxy
 	go test -count=1 -timeout 40m -tags slow -run '^TestSlow' ./test

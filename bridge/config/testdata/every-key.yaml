@@ -6,7 +6,8 @@ clusters:
     password: ${P}
     tls: {ca_file: ca.pem, cert_file: eu.pem, key_file: eu.key, server_name: mq.example, insecure_skip_verify: false}
     heartbeat: 5s
-    tcp: {send_buffer: 4MiB, receive_buffer: 4194304}
+    tcp: {send_buffer: 4MiB, receive_buffer: 4194304, congestion: system}
+    proxy: {url: "https://proxy.example:3128", username: me, password_file: proxy-password, tls: {ca_file: ca.pem}}
     stream_uri: rabbitmq-stream+tls://a.example:6551
     management: {url: "https://a.example:15671", token_file: token}
     local: {uri: "amqps://localhost", auth: external}
@@ -15,7 +16,7 @@ clusters:
     username_file: user
     password_file: password
     management: http://us.example:15672
-    relay: {address: "bridge.example:5680", listen: ":5680", allow: [eu]}
+    relay: {address: "bridge.example:5680", listen: ":5680", allow: [eu], max_connections: 8, resume_timeout: 90s}
 relay_tls: {ca_file: ca.pem, cert_file: site.pem, key_file: site.key}
 defaults:
   reconnect_delay: 1500ms
