@@ -50,9 +50,11 @@ func (c *Conn) tick(now time.Time, keepPaths func(time.Time)) (soon bool) {
 	c.sender.resize(now)
 	c.receiver.resize(c.heard.want)
 	if c.sampler.active {
-		if r, ended := c.sampler.observe(now, c.paths, c.sender.acked); ended {
+		if r, ended := c.sampler.observe(now, c.paths); ended {
 			c.stripes.observe(now, r)
-			c.sampler.active = c.stripes.want > 1 || c.sender.held() > 2*maxPayload
+			if c.stripes.want == 1 && c.sender.held() <= 2*maxPayload {
+				c.sampler.active, c.stripes.previous = false, round{}
+			}
 		}
 	}
 	if len(c.paths) > 1 {

@@ -17,7 +17,7 @@ type sampler struct {
 	// The round in progress.
 	start            time.Time
 	atStart          tcp.Stats
-	acked            uint64
+	rtts             time.Duration // the sum over the samples
 	samples, waiting int
 	paths            int
 }
@@ -49,12 +49,13 @@ func (s *sampler) sample(paths []*path) {
 }
 
 // observe takes a sample, and returns the round if that has ended it.
-func (s *sampler) observe(now time.Time, paths []*path, acked uint64) (r round, ended bool) {
+func (s *sampler) observe(now time.Time, paths []*path) (r round, ended bool) {
 	s.sample(paths)
 	if s.samples == 0 {
-		s.start, s.atStart, s.acked, s.waiting, s.paths = now, s.total, acked, 0, len(paths)
+		s.start, s.atStart, s.rtts, s.waiting, s.paths = now, s.total, 0, 0, len(paths)
 	}
 	s.samples++
+	s.rtts += s.total.RTT
 	s.paths = min(s.paths, len(paths))
 	if s.total.Waiting > 0 {
 		s.waiting++
@@ -63,10 +64,12 @@ func (s *sampler) observe(now time.Time, paths []*path, acked uint64) (r round, 
 	if length < stripeRound {
 		return round{}, false
 	}
+	mean := s.total // a queue drains after each loss, so the last round trip alone could hide it
+	mean.RTT = s.rtts / time.Duration(s.samples)
 	r = round{
-		rate:  float64(acked-s.acked) / length.Seconds(),
+		rate:  float64(mean.Sent-mean.Resent-s.atStart.Sent+s.atStart.Resent) / length.Seconds(),
 		paths: s.paths,
-		lossy: 2*s.waiting > s.samples && s.total.LimitedByLoss(s.atStart),
+		lossy: 2*s.waiting > s.samples && mean.LimitedByLoss(s.atStart),
 	}
 	s.samples = 0
 	return r, true

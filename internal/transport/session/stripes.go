@@ -7,6 +7,8 @@ const (
 	stripeRound = 1500 * time.Millisecond
 	// stripeGain is what doubling the connections must add. Where loss is the limit it nearly doubles the rate.
 	stripeGain = 1.2
+	// trialRounds is how long a trial has to show that gain. Rates vary, and connections take time to open.
+	trialRounds = 3
 	// calmRounds without loss as the limit give a quarter of the connections up.
 	calmRounds = 4
 	// maxStripeWait bounds the wait, which doubles with each trial that gains nothing.
@@ -15,7 +17,7 @@ const (
 
 // A round is what a sender saw of its connections over stripeRound.
 type round struct {
-	rate  float64 // bytes a second that were acknowledged
+	rate  float64 // bytes a second that were sent for the first time
 	paths int     // the fewest connections that it had
 	lossy bool    // loss, and not the line's bandwidth or the peer, kept bytes waiting
 }
@@ -26,14 +28,17 @@ type stripes struct {
 	want int
 	most int
 
-	before    round // the round that began the trial in progress, or zero
-	doubted   bool  // one round of that trial gained too little
+	previous  round
+	before    round // the slower of the two rounds before the trial in progress, or zero
+	doubts    int   // the rounds of that trial that gained too little
 	calm      int
 	wait      time.Duration
 	nextTrial time.Time
 }
 
 func (s *stripes) observe(now time.Time, r round) {
+	previous := s.previous
+	s.previous = r
 	if s.before.paths > 0 && !s.judge(now, r) {
 		return
 	}
@@ -44,21 +49,23 @@ func (s *stripes) observe(now time.Time, r round) {
 		return
 	}
 	s.calm = 0
-	if r.paths >= s.want && s.want < s.most && !now.Before(s.nextTrial) {
-		s.before, s.doubted, s.want = r, false, min(2*s.want, s.most)
+	// The first round of a backlog ends slow start, which overshoots and so loses packets on any line.
+	if previous.paths > 0 && r.paths >= s.want && s.want < s.most && !now.Before(s.nextTrial) {
+		s.before, s.doubts, s.want = r, 0, min(2*s.want, s.most)
+		if previous.lossy {
+			s.before.rate = min(r.rate, previous.rate) // a new connection is fast until its first loss
+		}
 	}
 }
 
-// judge reports whether the trial has ended well. Rates vary and new connections take time to open,
-// so a trial has two rounds in which to show its gain.
+// judge reports whether the trial has ended well.
 func (s *stripes) judge(now time.Time, r round) bool {
 	added := float64(s.want-s.before.paths) / float64(s.before.paths)
 	if r.rate >= s.before.rate*(1+(stripeGain-1)*added) && r.paths > s.before.paths {
 		s.before, s.wait = round{}, 0
 		return true
 	}
-	if !s.doubted {
-		s.doubted = true
+	if s.doubts++; s.doubts < trialRounds {
 		return false
 	}
 	s.wait = min(max(2*s.wait, stripeRound), maxStripeWait)

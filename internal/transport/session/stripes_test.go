@@ -18,7 +18,7 @@ func settle(s *stripes, rounds int, line func(paths int) round) (wanted []int) {
 
 func TestConnectionsAreAddedWhileLossLimitsAndGivenUpAfterwards(t *testing.T) {
 	s := &stripes{want: 1, most: 16}
-	if wanted := settle(s, 4, func(n int) round { return round{100 * float64(n), n, true} }); wanted[3] != 16 {
+	if wanted := settle(s, 5, func(n int) round { return round{100 * float64(n), n, true} }); wanted[4] != 16 {
 		t.Errorf("on a lossy line it wanted %v", wanted)
 	}
 	if wanted := settle(s, 40, func(n int) round { return round{2000, n, false} }); wanted[39] != 1 {
@@ -31,7 +31,7 @@ func TestConnectionsThatGainNothingAreRarelyTried(t *testing.T) {
 	for _, want := range settle(&stripes{want: 1, most: 16}, 1000, func(n int) round { return round{100, n, true} }) {
 		extra += want - 1
 	}
-	if extra == 0 || extra > 30 {
+	if extra == 0 || extra > 40 {
 		t.Errorf("a second connection was open for %d rounds in 1000", extra)
 	}
 }

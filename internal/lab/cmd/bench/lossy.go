@@ -43,7 +43,7 @@ func lossyLine() workload {
 func lossyLineWithoutBBR() workload {
 	x, clean := overPackets(0.01, true), overPackets(0, true)
 	striped := x
-	striped.warmUp = 10_000 * ms
+	striped.warmUp = 15_000 * ms
 	return workload{name: "cubic", title: "The same line, where only Cubic is allowed", packets: true,
 		entries: []entry{
 			striped.by(relayed, wanbridge{relay: true}, 42_000),
