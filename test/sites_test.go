@@ -12,7 +12,6 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab"
-	"github.com/wanbridge/wanbridge/internal/lab/seed"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 	"github.com/wanbridge/wanbridge/internal/lab/wan"
 )
@@ -161,10 +160,7 @@ func (s *sites) narrow() {
 
 // noise is traffic for a queue or exchange that no relay can compress: about 400 messages a second on a narrow line.
 func noise(exchange, key string, count int) lab.Traffic {
-	return lab.Traffic{Exchange: exchange, Key: key, Count: count, Size: 1000, Edit: func(n int, m *amqp.Publishing) {
-		const label = 32
-		_, _ = seed.Noise(n).Read(m.Body[label:])
-	}}
+	return lab.Noise(exchange, key, count, 1000)
 }
 
 // deliveryLimit is for a quorum queue that discards what is given back more than limit times, so

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -135,4 +136,12 @@ func (v *VHost) confirmChannel() (*amqp.Connection, *amqp.Channel, error) {
 		return nil, nil, errors.Join(err, conn.Close())
 	}
 	return conn, ch, nil
+}
+
+// Noise is traffic that no relay can compress.
+func Noise(exchange, key string, count, size int) Traffic {
+	return Traffic{Exchange: exchange, Key: key, Count: count, Size: size, Edit: func(n int, m *amqp.Publishing) {
+		const label = 32
+		_, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8), byte(n >> 16)}).Read(m.Body[label:])
+	}}
 }

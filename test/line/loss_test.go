@@ -8,20 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/internal/lab"
-	"github.com/wanbridge/wanbridge/internal/lab/seed"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
 )
-
-// noise is a backlog that no relay can compress.
-func noise(count int) lab.Traffic {
-	return lab.Traffic{Key: "out", Count: count, Size: 8000, Edit: func(n int, m *amqp.Publishing) {
-		const label = 32
-		_, _ = seed.Noise(n).Read(m.Body[label:])
-	}}
-}
 
 func TestCongestionControlIsWhatTheFileAndTheHostAllow(t *testing.T) {
 	t.Parallel()
@@ -61,7 +50,7 @@ func TestForbiddenCongestionControlIsNamed(t *testing.T) {
 func TestSessionSpreadsOverConnectionsAgainstLossAndKeepsOrder(t *testing.T) {
 	t.Parallel()
 	s, ledger := newSites(t, shape(0.03, true)), lab.NewLedger()
-	s.eu.Publish(ledger, noise(800))
+	s.eu.Publish(ledger, lab.Noise("", "out", 800, 8000))
 	_, relay := s.startRelayed()
 	lab.Eventually(t, "further connections", func() bool { return relay.Metric("wanbridge_relay_extra_connections") >= 3 })
 	s.us.Receive("in", ledger)

@@ -58,7 +58,10 @@ func New(t lab.T, shape Shape) *Line {
 }
 
 // Route returns a loopback address that leads to target across the line.
-func (l *Line) Route(target string) string {
+func (l *Line) Route(target string) string { return l.Balance(target) }
+
+// Balance is Route for a load balancer, which leads each connection to the next of the targets.
+func (l *Line) Balance(targets ...string) string {
 	l.t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	lab.Must(l.t, err)
@@ -66,12 +69,12 @@ func (l *Line) Route(target string) string {
 	defer l.mu.Unlock()
 	l.listeners = append(l.listeners, listener)
 	l.running.Go(func() {
-		for {
+		for turn := 0; ; turn++ {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			l.running.Go(func() { l.carry(client.(*net.TCPConn), target) })
+			l.running.Go(func() { l.carry(client.(*net.TCPConn), targets[turn%len(targets)]) })
 		}
 	})
 	return listener.Addr().String()

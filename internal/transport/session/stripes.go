@@ -45,6 +45,9 @@ func (s *stripes) observe(now time.Time, r round) {
 	if !r.lossy {
 		if s.calm++; s.calm >= calmRounds {
 			s.want, s.calm = max(1, s.want*3/4), 0
+			if r.rate < maxPayload {
+				s.want = 1 // there is nothing to send
+			}
 		}
 		return
 	}

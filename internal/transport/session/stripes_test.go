@@ -21,8 +21,14 @@ func TestConnectionsAreAddedWhileLossLimitsAndGivenUpAfterwards(t *testing.T) {
 	if wanted := settle(s, 5, func(n int) round { return round{100 * float64(n), n, true} }); wanted[4] != 16 {
 		t.Errorf("on a lossy line it wanted %v", wanted)
 	}
-	if wanted := settle(s, 40, func(n int) round { return round{2000, n, false} }); wanted[39] != 1 {
+	if wanted := settle(s, 40, func(n int) round { return round{2e6, n, false} }); wanted[39] != 1 {
 		t.Errorf("once the loss had ended it wanted %v", wanted)
+	}
+}
+
+func TestIdleSessionGivesAllItsConnectionsUpAtOnce(t *testing.T) {
+	if wanted := settle(&stripes{want: 16, most: 16}, calmRounds, func(n int) round { return round{0, n, false} }); wanted[calmRounds-1] != 1 {
+		t.Errorf("it wanted %v", wanted)
 	}
 }
 

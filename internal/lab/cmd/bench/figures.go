@@ -20,6 +20,8 @@ const (
 	lineUse
 	wanBytes
 	connections
+	duplicates
+	reordered
 	unacked
 	ramp
 	p50
@@ -39,8 +41,8 @@ const (
 
 var headings = [...]string{
 	rate: "Messages/s", ratio: "× Shovel", baselineRatio: "× the baseline", lineUse: "Line used, %", wanBytes: "WAN bytes/message",
-	connections: "Connections for messages",
-	unacked:     "Peak unacked, MiB", ramp: "To 80% of the rate, s", p50: "Median latency, ms", p99: "p99 latency, ms",
+	connections: "Connections for messages", duplicates: "Duplicates", reordered: "Out of order",
+	unacked: "Peak unacked, MiB", ramp: "To 80% of the rate, s", p50: "Median latency, ms", p99: "p99 latency, ms",
 	windowBefore: "Window before", windowDuring: "During", windowAfter: "After", settling: "Settled in, s",
 	swing: "Steady swing, %", took: "Time, s", memory: "Sidecar peak memory, MiB",
 	brokerCPU: "Brokers CPU, µs/message", cpu: "Sidecar CPU, µs/message",

@@ -37,7 +37,7 @@ func workloads() []workload {
 	return []workload{
 		farLine(), noDelay(), thinLine(), randomBytes(), largeMessages(), changingLine(), jumpInSize(),
 		lightTraffic(), cappedConnections(), rateLimit(), streamMirror(), deepBacklog(), manyLinks(), recoveries(),
-		lossyLine(), lossyLineWithoutBBR(),
+		lossyLine(), lossyLineWithoutBBR(), cuts(),
 	}
 }
 

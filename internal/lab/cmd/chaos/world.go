@@ -24,6 +24,7 @@ type world struct {
 	// Two replicas at eu and one sidecar at us share a file.
 	shared  *file
 	sharers []*sidecar.Sidecar
+	relays  []*relay // of us, behind a load balancer
 	// One more sidecar at eu takes the faults that come in bursts. Those may reorder all the links of a
 	// process, and would hide any other reordering.
 	loneFile *file
@@ -37,13 +38,8 @@ func newWorld(t lab.T, random *rand.Rand, build sidecar.Build) *world {
 	nodes := lab.Start(t, lab.Spec{Name: "eu"}, lab.Spec{Name: "us"})
 	w := &world{t: t, random: random, eu: nodes[0].VHost(t), us: nodes[1].VHost(t), line: wan.New(t, usualLine), unfit: lab.NewLedger()}
 	eu, us := w.line.Cluster(w.eu), w.line.Cluster(w.us)
-	pki, listen := lab.NewPKI(t), lab.FreeAddress()
-	keys := pki.Issue(t, lab.Certificate{Name: "site"})
-	w.shared = &file{
-		eu: eu, us: us, links: sharedLinks(),
-		relay:    fmt.Sprintf("relay: {address: %q, listen: %q}", w.line.Route(listen), listen),
-		relayTLS: fmt.Sprintf("relay_tls: {ca_file: %q, cert_file: %q, key_file: %q}", pki.CAFile, keys.CertFile, keys.KeyFile),
-	}
+	w.shared = &file{eu: eu, us: us, links: sharedLinks(), relayed: true}
+	w.startRelays(build)
 	w.loneFile = &file{eu: eu, us: us, links: loneLinks()}
 	w.links = slices.Concat(w.shared.links, w.loneFile.links)
 	for _, l := range w.links {
