@@ -38,15 +38,6 @@ var faults = []fault{
 		w.shared.relayed = !w.shared.relayed
 		w.reload()
 	}},
-	{"sessions resume through a load balancer that leads to another replica", inSessions(func(w *world) { w.line.Reset() })},
-	{"a replica of the relay is killed", inSessions(func(w *world) { w.crash(w.busiestRelay().Sidecar) })},
-	{"a reload restarts the relay", inSessions((*world).reloadRelays)},
-	{"a lease is lost while its link's session waits to resume", inSessions((*world).loseLeasesInACut)},
-	{"a cut outlasts the sessions' resume timeout", inSessions(func(w *world) {
-		w.line.Cut()
-		w.pause(resumeTimeout, resumeTimeout+2*time.Second)
-		w.line.Heal()
-	})},
 	{"the source broker is killed", func(w *world) { w.eu.Node.Restart(w.t) }},
 	{"the destination broker is killed", func(w *world) { w.us.Node.Restart(w.t) }},
 	{"the source has an alarm", func(w *world) { w.alarm(w.eu.Node) }},

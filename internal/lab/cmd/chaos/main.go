@@ -35,7 +35,7 @@ func main() {
 	os.Exit(lab.Run("chaos", func(t lab.T) {
 		chosen, err := regexp.Compile(*only)
 		lab.Must(t, err)
-		faults := slices.DeleteFunc(faults, func(f fault) bool { return !chosen.MatchString(f.name) })
+		faults := slices.DeleteFunc(slices.Concat(faults, sessionFaults), func(f fault) bool { return !chosen.MatchString(f.name) })
 		if len(faults) == 0 {
 			t.Fatalf("no fault matches %q", *only)
 		}
@@ -51,6 +51,7 @@ func main() {
 			next := faults[deck[0]]
 			deck = deck[1:]
 			fmt.Printf("%6v  %2d/%d  %s\n", time.Since(began).Round(time.Second), round+1, rounds, next.name)
+			w.prepare(next)
 			w.round(*messages*(round+1)/rounds, next)
 		}
 		w.account()
@@ -75,6 +76,10 @@ func (w *world) round(total int, f fault) {
 	for _, l := range w.links {
 		lab.Eventually(w.t, "the publisher of "+l.name(), l.published)
 	}
+	w.catchUp()
+}
+
+func (w *world) catchUp() {
 	for _, l := range w.links {
 		lab.Until(w.t, "link "+l.name()+" to catch up", func() error { return w.caughtUp(l) })
 	}

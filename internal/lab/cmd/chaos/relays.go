@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/lab"
@@ -46,15 +47,25 @@ func (w *world) startRelays(build sidecar.Build) {
 	w.shared.relay = fmt.Sprintf("relay: {address: %q%s}", w.line.Balance(addresses...), timeout)
 }
 
-// inSessions returns a fault that first turns the relay on, if an earlier fault has turned it off.
-func inSessions(inflict func(*world)) func(*world) {
-	return func(w *world) {
-		if !w.shared.relayed {
-			w.shared.relayed = true
-			w.reload()
-			w.active("payments")
-		}
-		inflict(w)
+// sessionFaults need the relay to be on.
+var sessionFaults = []fault{
+	{"sessions resume through a load balancer that leads to another replica", func(w *world) { w.line.Reset() }},
+	{"a replica of the relay is killed", func(w *world) { w.crash(w.busiestRelay().Sidecar) }},
+	{"a reload restarts the relay", (*world).reloadRelays},
+	{"a lease is lost while its link's session waits to resume", (*world).loseLeasesInACut},
+	{"a cut outlasts the sessions' resume timeout", func(w *world) {
+		w.line.Cut()
+		w.pause(resumeTimeout, resumeTimeout+2*time.Second)
+		w.line.Heal()
+	}},
+}
+
+// prepare turns the relay on before a round that needs it. Within the round, the reload would be a second fault.
+func (w *world) prepare(next fault) {
+	if !w.shared.relayed && slices.ContainsFunc(sessionFaults, func(f fault) bool { return f.name == next.name }) {
+		w.shared.relayed = true
+		w.reload()
+		w.catchUp()
 	}
 }
 
