@@ -21,10 +21,13 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// Options are what a bridge reports to. Either may be nil.
+// Options are what a bridge reports to, and how it runs. Each may be left out.
 type Options struct {
 	Log        *slog.Logger
 	Registerer prometheus.Registerer
+	// NoBalance keeps the bridge from sharing links with its replicas. It then takes only links that no
+	// other replica wants, and hands none over.
+	NoBalance bool
 }
 
 // Bridge supervises a site's links and its relay. Its methods may be called from any goroutine.
@@ -37,6 +40,8 @@ type Bridge struct {
 	changed      wake.Signal                    // tells Run to reconcile
 	linksChanged wake.Signal                    // tells watchOrphans to look
 	relayConcern atomic.Pointer[health.Concern] // nil while the relay serves, or is not wanted
+	noBalance    bool
+	reluctant    atomic.Bool // other replicas should take a free lease first
 
 	mu             sync.Mutex
 	config         *config.Config // nil until the first Apply
@@ -56,6 +61,7 @@ func New(opts Options) *Bridge {
 	}
 	b := &Bridge{
 		log:            opts.Log,
+		noBalance:      opts.NoBalance,
 		dialer:         dial.New(opts.Registerer),
 		names:          inspect.NewNames(opts.Log),
 		changed:        wake.New(),
@@ -96,7 +102,7 @@ func (b *Bridge) Reject(err error) {
 
 // Run runs the links until ctx ends, and returns when all have stopped cleanly.
 func (b *Bridge) Run(ctx context.Context) {
-	s := supervisor{bridge: b, credentials: map[string]*credentialCheck{}}
+	s := supervisor{bridge: b, credentials: map[string]*credentialCheck{}, removed: map[string]task{}}
 	defer s.group.Wait()
 	s.group.Go(func() { b.watchOrphans(ctx) })
 	for {

@@ -22,9 +22,10 @@ type linkRunner struct {
 	meter       *engine.Meter
 	task        task
 
-	next    *engine.Link                // for the latest configuration; nil if that cannot run
-	running atomic.Pointer[engine.Link] // next, once the one before it has stopped
-	failure engine.Snapshot             // why next is nil
+	next     *engine.Link                // for the latest configuration; nil if that cannot run
+	running  atomic.Pointer[engine.Link] // next, once the one before it has stopped
+	takeover *rename.Takeover            // that next belongs to
+	failure  engine.Snapshot             // why next is nil
 }
 
 func (b *Bridge) newLinkRunner(link config.Link) *linkRunner {
@@ -60,6 +61,7 @@ func (r *linkRunner) prepare(t trackedLink, b *Bridge) func(context.Context) {
 		FormerLinks: t.formers, FormerOwner: t.formerOwner, NameInUse: taken, Pause: t.pause, Resume: t.resume,
 		Buffered: p.Buffered, SourceQueue: p.SourceQueue,
 	})
+	r.takeover = takeover
 	next := r.build(b, takeover)
 	return func(ctx context.Context) {
 		for next != nil {
@@ -77,7 +79,7 @@ func (r *linkRunner) prepare(t trackedLink, b *Bridge) func(context.Context) {
 // build makes the engine for the takeover's next phase, or returns nil. The bridge's lock is held.
 func (r *linkRunner) build(b *Bridge, takeover *rename.Takeover) *engine.Link {
 	file := func() []config.Link { return b.currentConfig().Links }
-	site := plan.Site{Network: b.network(b.config.Site), Names: b.names, File: file, Known: b.knownLinks}
+	site := plan.Site{Network: b.network(b.config.Site), Names: b.names, File: file, Known: b.knownLinks, Reluctant: b.reluctant.Load}
 	spec, err := plan.Spec(site, takeover, r.log)
 	if r.next = nil; err != nil {
 		r.failure = engine.Snapshot{Condition: engine.Condition{State: engine.Down, Reason: err.Error()}, Since: time.Now()}

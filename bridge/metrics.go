@@ -79,6 +79,8 @@ var linkSeries = []struct {
 		func(l LinkStatus) float64 { return l.RTTSeconds }},
 	{newSeries("reconnects_total", "Connections to the source or the destination that were lost.", "link"),
 		func(l LinkStatus) float64 { return float64(l.Reconnects) }},
+	{newSeries("handovers_total", "Times that this replica gave the link up for another to take.", "link"),
+		func(l LinkStatus) float64 { return float64(l.HandOvers) }},
 	{newSeries("parked_queue_messages", "Depth of the parked queue.", "link"),
 		func(l LinkStatus) float64 { return float64(l.ParkedDepth) }},
 	{newSeries("buffer_usage_ratio", "How full the buffer is; 0 if it has no limit.", "link"),
@@ -95,6 +97,7 @@ type metrics struct {
 	confirms    *prometheus.HistogramVec
 	credentials *prometheus.GaugeVec
 	expiry      *prometheus.GaugeVec
+	replicas    prometheus.Gauge
 }
 
 func newMetrics(b *Bridge, reg prometheus.Registerer) *metrics {
@@ -111,6 +114,9 @@ func newMetrics(b *Bridge, reg prometheus.Registerer) *metrics {
 		expiry: auto.NewGaugeVec(prometheus.GaugeOpts{
 			Namespace: namespace, Name: "certificate_expiry_timestamp_seconds", Help: "When a file's first certificate expires.",
 		}, []string{"cluster", "file"}),
+		replicas: auto.NewGauge(prometheus.GaugeOpts{
+			Namespace: namespace, Name: "replicas", Help: "Replicas that share the links, with this one; 0 if this one is not counted.",
+		}),
 	}
 	if reg != nil {
 		reg.MustRegister(m)

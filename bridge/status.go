@@ -64,6 +64,7 @@ type LinkStatus struct {
 	Gaps              int64            `json:"gaps"`               // times that messages may have gone missing
 	GapMessages       int64            `json:"gap_messages"`       // known to be missing
 	Reconnects        int64            `json:"reconnects"`
+	HandOvers         int64            `json:"handovers"` // times that this replica gave the link up for another
 }
 
 // Attention is one reason why a link needs a person.
@@ -176,6 +177,7 @@ func linkStatus(now time.Time, link config.Link, snap engine.Snapshot, orphans [
 		Gaps:              snap.Gaps,
 		GapMessages:       snap.GapMessages,
 		Reconnects:        snap.Reconnects,
+		HandOvers:         snap.HandOvers,
 	}
 	if link.From.Name == "" {
 		status.From.Name = link.From.Pattern

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -28,6 +29,9 @@ type supervisor struct {
 	relayTask       task
 	credentials     map[string]*credentialCheck // by cluster; only credentialsTask touches it
 	credentialsTask task
+	replicaQueue    replicaQueue // that balanceTask consumes
+	balanceTask     task
+	removed         map[string]task // of removed links that may still be stopping, by ID
 }
 
 // task is a goroutine that can be replaced. The zero value is none.
@@ -39,6 +43,15 @@ type task struct {
 func (t task) stop() {
 	if t.cancel != nil {
 		t.cancel()
+	}
+}
+
+func (t task) ended() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -72,6 +85,7 @@ func (s *supervisor) reconcile(ctx context.Context) {
 		}
 		b.names.Define(plan.Topology(cfg))
 		s.reconcileRelay(ctx, cfg.Clusters[cfg.Site])
+		s.reconcileBalance(ctx, cfg)
 		s.credentialsTask = s.replace(ctx, s.credentialsTask, func(ctx context.Context) { b.watchCredentials(ctx, cfg, s.credentials) })
 	}
 	wanted := s.reconcileMemberSets(ctx, cfg.Runs())
@@ -90,6 +104,7 @@ func (s *supervisor) reconcile(ctx context.Context) {
 func (s *supervisor) reconcileLinks(ctx context.Context, wanted []trackedLink) {
 	b := s.bridge
 	previous := b.links
+	maps.DeleteFunc(s.removed, func(_ string, t task) bool { return t.ended() })
 	b.links = make(map[string]*linkRunner, len(wanted))
 	for _, t := range wanted {
 		link := t.link
@@ -101,6 +116,7 @@ func (s *supervisor) reconcileLinks(ctx context.Context, wanted []trackedLink) {
 		switch {
 		case r == nil:
 			r = b.newLinkRunner(link)
+			r.task = s.removed[link.ID] // a link that is added again waits for its own drain
 		case r.updateInPlace(t):
 			b.links[link.ID] = r
 			continue
@@ -116,6 +132,7 @@ func (s *supervisor) reconcileLinks(ctx context.Context, wanted []trackedLink) {
 	for id, r := range previous {
 		b.log.Info("stopping a removed link; its queues stay until another link takes them over or they are pruned", "link", id)
 		r.task.stop()
+		s.removed[id] = r.task
 		b.metrics.confirms.DeleteLabelValues(id)
 	}
 }

@@ -28,6 +28,7 @@ type runFlags struct {
 	logLevel      slog.Level
 	web           dashboard.Options
 	waitForConfig bool
+	noBalance     bool
 }
 
 func newRun() *cobra.Command {
@@ -63,6 +64,7 @@ func newRun() *cobra.Command {
 	flags.StringVar(&f.web.WebConfigFile, "web-config-file", "", "a Prometheus web config `file`, for TLS and basic authentication")
 	flags.BoolVar(&f.web.Pprof, "pprof", false, "serve profiles under /debug/pprof/")
 	flags.BoolVar(&f.waitForConfig, "wait-for-config", false, "stay up on a bad first file, and start once it is corrected")
+	flags.BoolVar(&f.noBalance, "no-balance", false, "do not share the links with other replicas: stand by, and hand no link over")
 	return cmd
 }
 
@@ -74,7 +76,7 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger, logMetrics prometh
 
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(logMetrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	links := bridge.New(bridge.Options{Log: log, Registerer: registry})
+	links := bridge.New(bridge.Options{Log: log, Registerer: registry, NoBalance: f.noBalance})
 	reloader := reload.Reloader{Path: f.file.path, Options: f.file.Options, Target: links, Log: log}
 	if err := reloader.Load(); err != nil && !f.waitForConfig {
 		return err

@@ -33,6 +33,10 @@ type Spec struct {
 	Log         *Log
 	Demand      Demand // nil unless the link moves messages only on demand
 
+	// OfferLease is called between a hand-over and the next Source.Open, which then lets other replicas go first.
+	// Only a link that is never handed over may leave it nil.
+	OfferLease func()
+
 	// SourceKeepsNoCopy says that a message which the link drops exists nowhere else, so that a drop
 	// which is routine for other sources asks for attention.
 	SourceKeepsNoCopy bool
@@ -59,6 +63,7 @@ type Link struct {
 	since           time.Time
 	speed           speedometer
 	losses          *lossDetector
+	handOver        handOver
 }
 
 // New returns a link that is not running yet.
@@ -94,7 +99,12 @@ func (l *Link) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		l.update(func(time.Time) { l.sourceError = err })
+		handedOver := errors.Is(err, errHandedOver)
+		if handedOver {
+			err = ErrStandby
+			l.spec.OfferLease()
+		}
+		l.update(func(time.Time) { l.sourceError, l.handOver.offered = err, handedOver })
 		if wasInterrupted(err) || errors.Is(err, ErrStandby) {
 			retry.Reset()
 		}

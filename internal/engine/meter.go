@@ -12,6 +12,7 @@ type Meter struct {
 	forwarded, forwardedBytes atomic.Int64
 	resent, reconnects        atomic.Int64
 	gaps, gapMessages         atomic.Int64
+	handOvers                 atomic.Int64
 	dropped, parked           tally
 	onConfirm                 func(seconds float64)
 }
@@ -41,6 +42,7 @@ type Counts struct {
 	Forwarded, ForwardedBytes int64
 	Resent, Reconnects        int64
 	Gaps, GapMessages         int64
+	HandOvers                 int64
 	Dropped, Parked           map[string]int64 // by reason
 }
 
@@ -48,7 +50,7 @@ type Counts struct {
 func (m *Meter) Counts() Counts {
 	return Counts{
 		Forwarded: m.forwarded.Load(), ForwardedBytes: m.forwardedBytes.Load(),
-		Resent: m.resent.Load(), Reconnects: m.reconnects.Load(),
+		Resent: m.resent.Load(), Reconnects: m.reconnects.Load(), HandOvers: m.handOvers.Load(),
 		Gaps: m.gaps.Load(), GapMessages: m.gapMessages.Load(),
 		Dropped: m.dropped.read(), Parked: m.parked.read(),
 	}

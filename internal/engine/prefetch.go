@@ -22,7 +22,7 @@ func (s *session) prefetch() int {
 	if ready && s.link.sampledAt.Before(s.opened) && s.link.spec.SourceLimit != (SourceLimit{}) {
 		ready = false // sample a limited buffer before draining it, to see whether it filled during the outage
 	}
-	if !ready || s.link.sample.Paused || s.pipe.stopping || s.revoked != nil {
+	if !ready || s.link.sample.Paused || s.pipe.stopping || s.leaving || s.revoked != nil {
 		return 0
 	}
 	traffic := s.link.traffic

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -29,13 +30,16 @@ type session struct {
 	revoked         error        // why the source took the consumer away
 	quota           *demandQuota // nil unless the link moves messages only on demand
 	quotaUsed       wake.Signal  // tells pollDemand of a delivery
+	wasStandby      bool         // until this session began
+	leaving         bool         // the link takes no more messages, so that it can be handed over
+	leave           wake.Signal  // starts that hand-over
 }
 
 // serve runs a feed until it fails or ctx ends.
 func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 	// The session outlives ctx by the time that a clean stop takes.
 	live, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	s := &session{pipe: newPipeline(l.spec, l.traffic, feed), link: l, opened: time.Now(), cancel: cancel}
+	s := &session{pipe: newPipeline(l.spec, l.traffic, feed), link: l, opened: time.Now(), cancel: cancel, leave: wake.New()}
 	if l.spec.Demand != nil {
 		s.quota, s.quotaUsed = &demandQuota{}, wake.New()
 	}
@@ -46,7 +50,8 @@ func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 		if l.sampledAt.IsZero() {
 			l.sampleError = nil // the first sample can come before the buffer is declared
 		}
-		l.session, l.sourceError = s, nil
+		s.wasStandby = errors.Is(l.sourceError, ErrStandby)
+		l.session, l.sourceError, l.handOver = s, nil, handOver{}
 		l.sourceStall.restart(now, 0)
 	})
 
@@ -59,10 +64,14 @@ func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 		group.Go(func() { s.pollDemand(live, l.spec.Demand) })
 	}
 	group.Go(func() {
-		select {
-		case <-ctx.Done():
-			s.stop(live)
-		case <-live.Done():
+		for live.Err() == nil {
+			select {
+			case <-ctx.Done():
+				s.stop(live)
+			case <-s.leave:
+				s.handOver(ctx)
+			case <-live.Done():
+			}
 		}
 	})
 
@@ -71,13 +80,18 @@ func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 	l.update(func(time.Time) { s.end(err) })
 	group.Wait()
 
+	handedOver := errors.Is(context.Cause(live), errHandedOver)
 	l.update(func(now time.Time) {
 		err = connectionLost(context.Cause(live), now.Sub(s.opened), s.delivered || !s.deliveredAt.IsZero() || l.sourceStall.stalled)
 		l.session, l.sourceError, l.stopped = nil, err, ctx.Err() != nil
+		if handedOver {
+			err, l.sourceError = errHandedOver, ErrStandby
+			l.offer(now, s)
+		}
 		l.traffic.lag.OnRequeue(now)
 		l.losses.onSessionEnd(now, s.pipe.held)
 	})
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && !handedOver {
 		l.spec.Log.meter.reconnects.Add(1)
 	}
 	return err

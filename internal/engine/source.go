@@ -36,6 +36,12 @@ type Feed interface {
 	Received() int64
 }
 
+// Pinner is a Feed whose consumer may not be replaceable by another replica's.
+type Pinner interface {
+	// Pinned reports whether ending the consumer could lose messages, or the link's turn at the source.
+	Pinned() bool
+}
+
 // Inbox takes a feed's events. No method blocks.
 type Inbox interface {
 	Deliver(d Delivery)

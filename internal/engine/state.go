@@ -78,7 +78,7 @@ func (l *Link) assess(now time.Time) Condition {
 		l.sample.Paused && s != nil && !s.consuming && l.sourceCondition(now, source).State == Running: // one failed sample does not end a pause
 		return Condition{Paused, "paused by an operator", "Run `wanbridge resume " + link.ID + "` to continue."}
 	case standby:
-		return Condition{State: Standby, Reason: ErrStandby.Error()}
+		return l.handOver.standbyCondition(now)
 	case s == nil && l.sourceStall.stalled:
 		return errorCondition(Stalled, source, errSourceStalled).orWorse(unreachable(source, l.sourceError))
 	case s == nil:
@@ -101,6 +101,9 @@ func (l *Link) assess(now time.Time) Condition {
 			trouble.State = Blocked // other messages still flow
 		}
 		c = c.orWorse(trouble)
+	}
+	if s.takingOver(now, c) {
+		return Condition{State: Standby, Reason: "taking the link over"}
 	}
 	return c
 }

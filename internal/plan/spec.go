@@ -20,6 +20,8 @@ type Site struct {
 	File func() []config.Link
 	// Known returns those and the running links, which include partitions and know of renames by reload.
 	Known func() []config.Link
+	// Reluctant reports whether the process should let other replicas take a free lease first.
+	Reluctant func() bool
 }
 
 // Spec returns the parts with which the engine runs a link in the next phase of its takeover. It starts and dials nothing.
@@ -32,9 +34,9 @@ func Spec(site Site, takeover *rename.Takeover, log *engine.Log) (engine.Spec, e
 	if err != nil {
 		return engine.Spec{}, err
 	}
-	queues.Events = log
+	queues.Events, queues.Reluctant = log, site.Reluctant
 	spec := engine.Spec{
-		Link: link, Parking: queues.Parking(), Inspector: inspector, Log: log,
+		Link: link, Parking: queues.Parking(), Inspector: inspector, Log: log, OfferLease: queues.OfferLease,
 		SourceKeepsNoCopy: p.sourceKeepsNoCopy(), SourceLimit: p.sourceLimit(),
 	}
 	if link.OnDemand {

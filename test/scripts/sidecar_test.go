@@ -44,8 +44,12 @@ type sidecar struct {
 
 func run(t *testing.T, eu, us, link string) sidecar {
 	t.Helper()
-	b := bridge.New(bridge.Options{Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
-	b.Apply(load(t, eu, us, link))
+	return runWith(t, bridge.Options{Log: slog.New(slog.NewTextHandler(t.Output(), nil))}, load(t, eu, us, link))
+}
+
+func runWith(t *testing.T, options bridge.Options, cfg *config.Config) sidecar {
+	b := bridge.New(options)
+	b.Apply(cfg)
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan struct{})
 	go func() {

@@ -31,6 +31,7 @@ const (
 	Endpoint                   // the source or destination, or all that its pattern or super stream stands for
 	Own                        // all that is named after the link, or after its former name
 	DemandMarkers              // every demand marker queue
+	ReplicaQueues              // every queue by which replicas count each other
 	AnyExchange                // every exchange but wanbridge's own
 )
 
@@ -187,6 +188,12 @@ func Destination(link config.Link, missing map[string]bool) (needs []Need) {
 		needs = append(needs, Need{Access: Read, Scope: DemandMarkers})
 	}
 	return append(needs, publish)
+}
+
+// Replicas returns the need at the end where a site's replicas count each other.
+func Replicas(group plan.ReplicaGroup) []Need {
+	return []Need{Need{Access: Configure | Read, Scope: ReplicaQueues, Name: group.Queue, Optional: true}.
+		described("configure or read permission on queue %q, without which replicas do not share the links", group.Queue)}
 }
 
 func declareOwn(queues []string) Need {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/ops/permission"
 	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
 	"github.com/wanbridge/wanbridge/internal/terminal"
@@ -65,6 +66,7 @@ func Check(ctx context.Context, file *config.Config, network amqp091.Network) []
 	links := file.Runs()
 	policies := policiesOf(ctx, links, network)
 	reached, findings := checkClusters(ctx, links, network)
+	findings = append(findings, checkReplicas(ctx, file, network, reached)...)
 	reports, members := make([][]Finding, len(links)), make([][]config.Link, len(links))
 	var group errgroup.Group
 	group.SetLimit(parallelChecks)
@@ -106,6 +108,19 @@ func checkClusters(ctx context.Context, links []config.Link, network amqp091.Net
 		findings = append(findings, r.findings...)
 	}
 	return reached, findings
+}
+
+// checkReplicas tries the permissions by which the site's replicas count each other.
+func checkReplicas(ctx context.Context, file *config.Config, network amqp091.Network, reached map[vhostID]bool) []Finding {
+	group, shares := plan.Replicas(file.Site, file.Runs())
+	if !shares || !reached[vhostOf(group.At())] {
+		return nil
+	}
+	r := &report{subject: "cluster " + group.At().Cluster.Name}
+	checkEnd(ctx, r, group.Host, group.At(), network, func(e *linkEnd, ctx context.Context) {
+		e.checkPermissions(ctx, permission.Replicas(group))
+	})
+	return r.findings
 }
 
 func amqpEnds(links []config.Link) (ends []config.Endpoint) {

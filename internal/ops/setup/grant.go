@@ -136,6 +136,8 @@ func (g *grant) add(link config.Link, at config.Endpoint, needs []permission.Nee
 				}
 			case permission.DemandMarkers:
 				set.plain = append(set.plain, quote(control.DemandMarkerPrefix)+".+")
+			case permission.ReplicaQueues:
+				set.plain = append(set.plain, quote(control.ReplicasPrefix)+".+")
 			case permission.AnyExchange:
 				set.plain = append(set.plain, `(?!wanbridge\.).+`)
 			}

@@ -97,6 +97,12 @@ func New(path string, opts Options) (*Plan, error) {
 				return nil, err
 			}
 		}
+		// A sidecar without --site runs every link, and its replicas may count each other in another vhost.
+		for _, links := range [][]config.Link{view.Runs(), view.Links} {
+			if err := p.addReplicas(site, links); err != nil {
+				return nil, err
+			}
+		}
 	}
 	p.finish()
 	return p.plan, nil
@@ -141,6 +147,15 @@ func (p *planner) addLink(link config.Link) (err error) {
 		}
 	}
 	return err
+}
+
+// addReplicas lets the replicas that run these links count each other, if they do so at this broker and with the site's login.
+func (p *planner) addReplicas(site string, links []config.Link) error {
+	group, shares := plan.Replicas(site, links)
+	if !shares || group.Host.Site() != site || !p.isThisBroker(group.At().Cluster) {
+		return nil
+	}
+	return p.addEnd(group.Host, group.At(), permission.Replicas(group), "")
 }
 
 // addEnd grants the needs at one end of a link to the logins that have them, and gives the AMQP user a tag, if any.

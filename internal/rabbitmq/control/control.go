@@ -34,6 +34,8 @@ type ControlQueues struct { //nolint:revive // "Queues" alone reads as the link'
 	// AroundOpen, unless it is nil, runs in place of Open's two steps and must call them: takeLease, then prepare.
 	// A takeover from former names does its work around them.
 	AroundOpen func(ctx context.Context, conn *amqp091.Conn, takeLease, prepare func() error) error
+	// Reluctant, unless it is nil, reports whether this replica should let the others take a free lease first.
+	Reluctant func() bool
 	// RecordDiscarded says that the record of bindings has been seen to vanish, so a policy discards from the link's queues.
 	RecordDiscarded atomic.Bool
 
@@ -76,7 +78,7 @@ func (c *ControlQueues) Open(ctx context.Context, limiter *amqp091.InflightLimit
 		if !c.TakesLease() {
 			return nil
 		}
-		err := c.lease.acquire(ctx, mayWait, conn.Done(), func() error { return TryLease(ctx, conn, c.Link) })
+		err := c.takeLease(ctx, conn, mayWait)
 		c.standby.Store(errors.Is(err, engine.ErrStandby))
 		return err
 	}
@@ -129,6 +131,9 @@ func (c *ControlQueues) NoteConsumers(count int) {
 		c.lease.consumers.Store(int64(count))
 	}
 }
+
+// Consumers returns the last count of the consumers among which the holder of the lease shows.
+func (c *ControlQueues) Consumers() int { return int(c.lease.consumers.Load()) }
 
 // SetConcern raises a topic with an error's text and remedy, or clears it if there is none.
 func (c *ControlQueues) SetConcern(topic string, cause health.Cause, err error) {

@@ -35,7 +35,8 @@ type leaseTiming struct {
 	// Only Open uses the rest.
 	held            bool // by the last connection
 	lostAt          time.Time
-	reportedStandby bool // the last attempt returned engine.ErrStandby
+	reportedStandby bool      // the last attempt returned engine.ErrStandby
+	offeredUntil    time.Time // other replicas go first
 }
 
 // begin starts an attempt, and reports whether it may wait for the lease.

@@ -209,3 +209,10 @@ func newMessage(d *amqp.Delivery, info amqp091.DeliveryInfo, link string) *publi
 	}
 	return &publish.Message{Content: publish.FromDelivery(d), Origin: engine.Route{Exchange: d.Exchange, Key: d.RoutingKey}, Info: info}
 }
+
+// Pinned implements engine.Pinner. Without its consumer an auto-delete queue goes, and a consumer that waits to be the
+// single active one takes over for good. A queue that allows one delivery would discard a message that the cancel overtakes.
+func (f *feed) Pinned() bool {
+	s := f.source
+	return s.link.From.AllowAutoDelete || f.settings.singleActive && s.control.Consumers() > 1 || f.settings.maxDeliveries == 1
+}

@@ -109,7 +109,8 @@ type sourceSettings struct {
 	maxDeliveries int  // 0 if there is no limit
 	alternate     bool // the source exchange has an alternate exchange, which the link's bindings silence
 	// firstAlone starts with a prefetch of 1. That message's delivery count shows whether the others can bear another delivery.
-	firstAlone bool
+	firstAlone   bool
+	singleActive bool // the queue has a single active consumer
 
 	// Each probe over AMQP is an error in the broker's log, so what was once seen is read again only by the management API.
 	queueSeen, exchangeSeen bool
@@ -142,7 +143,8 @@ func (s *Source) checkQueue(ctx context.Context, conn *amqp091.Conn) error {
 		return err
 	}
 	t.maxDeliveries, t.queueSeen = queue.MaxDeliveries(), queue.Type != ""
-	s.control.ReportMissingLease(queue.Arguments["x-single-active-consumer"] == true)
+	t.singleActive = queue.Arguments["x-single-active-consumer"] == true
+	s.control.ReportMissingLease(t.singleActive)
 	// Before 4.0, a single active consumer could never widen its prefetch again.
 	t.firstAlone = t.maxDeliveries > 0 && queue.Type == amqp.QueueTypeQuorum && !conn.Version().Is(3)
 	return nil

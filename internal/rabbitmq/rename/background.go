@@ -34,6 +34,7 @@ func (a *attempt) runBesideLink(ctx context.Context) (over bool) {
 			if a.holdsNameInUse() || !a.link.Ordered && len(a.leased) > 0 {
 				return true // a restart frees the former leases, for which another link or replica waits
 			}
+			a.takeover.busy.Store(false)
 		} else if a.connect(ctx) == nil {
 			if time.Now().After(retryAt) {
 				over, retryAt = a.retryRefused(ctx), time.Now().Add(retryPeriod)

@@ -57,6 +57,7 @@ type Takeover struct {
 	opened  chan *attempt                   // from open to Run
 	source  atomic.Pointer[queue.Source]    // which drains the former buffer
 	lineage atomic.Pointer[control.Lineage] // as last written, or as it would have been
+	busy    atomic.Bool                     // see Busy
 
 	// Once the engine runs, only open uses the rest.
 	phase       phase
@@ -121,6 +122,9 @@ func (t *Takeover) Run(ctx context.Context) {
 	}
 }
 
+// Busy reports whether the holder of the lease has yet to deliver or remove what a former name has left.
+func (t *Takeover) Busy() bool { return t.busy.Load() }
+
 // open has an attempt do its work between the taking of the link's lease and the preparation of its source.
 func (t *Takeover) open(ctx context.Context, a *attempt, takeLease, prepare func() error) (err error) {
 	if t.standby && !backoff.Sleep(ctx, control.LikelyRetry) {
@@ -141,7 +145,8 @@ func (t *Takeover) open(ctx context.Context, a *attempt, takeLease, prepare func
 	}
 	a.disconnect()
 	restart := a.restart
-	if restart || err == nil && a.hasWorkLeft() {
+	workLeft := restart || err == nil && a.hasWorkLeft()
+	if t.busy.Store(workLeft); workLeft {
 		t.dropOpened()
 		t.opened <- a
 	}

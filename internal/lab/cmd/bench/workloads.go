@@ -36,7 +36,7 @@ type entry struct {
 func workloads() []workload {
 	return []workload{
 		farLine(), noDelay(), thinLine(), randomBytes(), largeMessages(), changingLine(), jumpInSize(),
-		lightTraffic(), cappedConnections(), rateLimit(), streamMirror(), deepBacklog(), manyLinks(), recoveries(),
+		lightTraffic(), cappedConnections(), rateLimit(), streamMirror(), deepBacklog(), manyLinks(), recoveries(), sharing(),
 		lossyLine(), lossyLineWithoutBBR(), cuts(),
 	}
 }

@@ -34,6 +34,13 @@ var faults = []fault{
 		s := w.active(w.links[w.random.IntN(len(w.links))].queue)
 		w.while(s.Stop, s.Restart)
 	}},
+	{"the replicas at eu are restarted in turn, and share the links again", func(w *world) {
+		for _, s := range w.sharers[:2] {
+			s.Stop()
+			s.Restart()
+			lab.Eventually(w.t, "the restarted replica to get a link", func() bool { return sidecar.Replicas{s}.Split()[0] > 0 })
+		}
+	}},
 	{"a reload turns the relay on or off", func(w *world) {
 		w.shared.relayed = !w.shared.relayed
 		w.reload()

@@ -1,0 +1,3 @@
+package balance
+
+import _ "github.com/wanbridge/wanbridge/internal/lab/seed" // the property tests try the same cases on every run
