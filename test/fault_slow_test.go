@@ -82,7 +82,7 @@ links:
 
 	// The old lease is free again once its node is back, and that must not make a second replica active.
 	nodes[0].Restart(t)
-	second := sidecar.StartFile(t, running.Config)
+	second := sidecar.StartFile(t, running.Config, "--no-balance")
 	second.WaitState("outward", "standby")
 	lab.Throughout(t, 3*time.Second, func() error { return stateIs(second.Link("outward"), "standby") })
 }

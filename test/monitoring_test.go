@@ -83,7 +83,7 @@ links:
 	active := sidecar.Start(t, file, "--site", "eu")
 	far.WaitRunning()
 	active.WaitRunning()
-	standby := sidecar.Start(t, file, "--site", "eu")
+	standby := sidecar.Start(t, file, "--site", "eu", "--no-balance")
 	rules := hastyAlerts(t)
 	p := startPrometheus(t, rules, active, standby, far)
 	panels := grafanaQueries(t, ".*")

@@ -227,7 +227,7 @@ func TestPolicyExpiresNoLease(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	standby := sidecar.Start(t, file)
+	standby := sidecar.Start(t, file, "--no-balance")
 	for _, link := range []string{"moved", "wanted", "tailed"} {
 		standby.WaitState(link, "standby")
 		if got := active.Link(link); got.State != "running" || got.Reconnects > 0 {

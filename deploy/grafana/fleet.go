@@ -63,6 +63,8 @@ func fleet() *dashboard.DashboardBuilder {
 		WithPanel(chart("Possible gaps", "1 for an hour after a link found that it may have missed messages.", "none",
 			line{linkLegend, level(`link_attention{cause="gap"}`)})).
 		WithRow(dashboard.NewRowBuilder("Sidecars")).
+		WithPanel(chart("Active links", "The links that each sidecar does not stand by for. The replicas of a site share them evenly.", "none",
+			line{"{{instance}}", "sum by (instance) (1 - (" + perSidecar(`wanbridge_link_state{state="standby"}`) + "))"}).Span(24)).
 		WithPanel(chart("Memory", "Resident.", "bytes", line{"{{instance}}", perSidecar("process_resident_memory_bytes")}).Span(6)).
 		WithPanel(chart("CPU", "In cores.", "short", line{"{{instance}}", perSidecar("rate(process_cpu_seconds_total[$__rate_interval])")}).Span(6)).
 		WithPanel(chart("Versions and configs", "Sidecars by version, and by the file that they run. Two of either is a rollout under way.", "none",

@@ -17,6 +17,8 @@ envFrom: []
 
 # Each link is active in one replica and on standby in the others.
 replicas: 2
+# The replicas share the links evenly. With false, the first to start runs them all.
+balance: true
 
 # There is no published image. Build deploy/Dockerfile and push it where the cluster can pull it.
 image:

@@ -25,6 +25,7 @@ envFrom:
   - configMapRef: {name: proxy}
 replicas: 3
 imagePullSecrets: [{name: pull}]
+balance: false
 extraArgs: [--pprof]
 webConfigSecret: wanbridge-web
 relay:

@@ -50,6 +50,9 @@ spec:
             - --listen=:9720
             - --log-format={{ .Values.logFormat }}
             - --log-level={{ .Values.logLevel }}
+            {{- if eq (toString .Values.balance) "false" }}
+            - --no-balance
+            {{- end }}
             {{- with .Values.webConfigSecret }}
             - --web-config-file=/run/secrets/{{ . }}/web.yaml
             {{- end }}

@@ -33,7 +33,6 @@ const (
 	swing
 	took
 	busiest
-	duplicates
 	laterMoves
 	brokerCPU
 	cpu
@@ -48,7 +47,7 @@ var headings = [...]string{
 	unacked: "Peak unacked, MiB", ramp: "To 80% of the rate, s", p50: "Median latency, ms", p99: "p99 latency, ms",
 	windowBefore: "Window before", windowDuring: "During", windowAfter: "After", settling: "Settled in, s",
 	swing: "Steady swing, %", took: "Time, s", memory: "Sidecar peak memory, MiB",
-	busiest: "Links in the busier replica", duplicates: "Duplicates", laterMoves: "Later moves",
+	busiest: "Links in the busier replica", laterMoves: "Later moves",
 	brokerCPU: "Brokers CPU, µs/message", cpu: "Sidecar CPU, µs/message",
 	idleMemory: "Idle memory, MiB/link", idleCPU: "Idle CPU, % of a core",
 }
