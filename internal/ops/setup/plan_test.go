@@ -114,3 +114,18 @@ links: [{name: l, from: {cluster: b, queue: out}, to: {cluster: a, vhost: "a'b; 
 	}
 	wantMatches(t, g.Configure, []string{queue}, []string{"q", "other"})
 }
+
+func TestReplicasMayCountEachOtherOnlyAtTheirOwnBroker(t *testing.T) {
+	const pulls = `
+clusters: {eu: {uri: "amqp://u:p@eu"}, us: {uri: "amqp://u:p@us"}}
+defaults: {run_at: destination}
+links:
+  - {name: a, from: {cluster: eu, queue: a}, to: {cluster: us, queue: a}}
+  - {name: b, from: {cluster: eu, queue: b}, to: {cluster: us, queue: b}}
+`
+	queue := []string{"wanbridge.@replicas.0123456789abcdef"}
+	own, far := mustPlan(t, pulls, Options{Site: "us"}).Permissions[0], mustPlan(t, pulls, Options{Site: "eu"}).Permissions[0]
+	wantMatches(t, own.Configure, queue, nil)
+	wantMatches(t, own.Read, queue, nil)
+	wantMatches(t, far.Configure, nil, queue)
+}
