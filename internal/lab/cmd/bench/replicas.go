@@ -19,7 +19,7 @@ const (
 
 // sharing measures how a second replica gets its share of links under traffic. A Shovel has no replicas to compare with.
 func sharing() workload {
-	return workload{"replicas", "A second replica joins one that runs 20 links, 80 ms", []entry{{ours, secondReplica}}, []target{
+	return workload{name: "replicas", title: "A second replica joins one that runs 20 links, 80 ms", entries: []entry{{ours, secondReplica}}, targets: []target{
 		atMost(sharedLinks/2, "links in the busier replica", of(ours, busiest)),
 		atMost(60, "seconds until the links are shared", of(ours, took)),
 		atMost(0, "duplicates", of(ours, duplicates)),
