@@ -80,9 +80,8 @@ func TestTwoReplicasShareTheLinksAndThenLeaveThemBe(t *testing.T) {
 	})
 	wantExactlyOnce()
 	for _, replica := range replicas {
-		wantNoGapSeen(t, replica)
 		for _, link := range replica.Status().Links {
-			if link.Health != "ok" || link.Reconnects > 0 {
+			if link.Health != "ok" || link.Reconnects+link.Gaps > 0 {
 				t.Errorf("a hand-over has left a mark: %+v", link)
 			}
 		}
