@@ -39,6 +39,7 @@ const (
 	memory
 	idleMemory
 	idleCPU
+	idleSourceCPU
 )
 
 var headings = [...]string{
@@ -49,7 +50,7 @@ var headings = [...]string{
 	swing: "Steady swing, %", took: "Time, s", memory: "Sidecar peak memory, MiB",
 	busiest: "Links in the busier replica", laterMoves: "Later moves",
 	brokerCPU: "Brokers CPU, µs/message", cpu: "Sidecar CPU, µs/message",
-	idleMemory: "Idle memory, MiB/link", idleCPU: "Idle CPU, % of a core",
+	idleMemory: "Idle memory, MiB/link", idleCPU: "Idle CPU, % of a core", idleSourceCPU: "Source broker when idle, % of a core",
 }
 
 // figures are what a trial measured.

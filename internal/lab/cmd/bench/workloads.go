@@ -38,6 +38,7 @@ func workloads() []workload {
 		farLine(), noDelay(), thinLine(), randomBytes(), largeMessages(), changingLine(), jumpInSize(),
 		lightTraffic(), cappedConnections(), rateLimit(), streamMirror(), deepBacklog(), manyLinks(), recoveries(), sharing(),
 		lossyLine(), lossyLineWithoutBBR(), cuts(),
+		idleQueueLinks(), idleExchangeLinks(),
 	}
 }
 
