@@ -105,12 +105,12 @@ func (c *Connector) open(ctx context.Context, turn int, limiter *InflightLimiter
 		heartbeat = 0 // the broker's
 	}
 	conn := &Conn{connector: c, side: Redialer{Connector: c}, socket: newSocket(raw, c.cluster.Heartbeat, limiter), done: make(chan struct{})}
+	conn.socket.heartbeats.wanted = heartbeat
 	var handshake error
 	if err := conn.Guard(ctx, func() error {
 		conn.client, handshake = amqp.Open(conn.socket, amqp.Config{
 			SASL:       []amqp.Authentication{auth},
 			Vhost:      c.vhost,
-			Heartbeat:  heartbeat,
 			Locale:     "en_US",
 			Properties: amqp.Table{"product": "wanbridge", "version": build.Version(), "connection_name": c.name},
 		})

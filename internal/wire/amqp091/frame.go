@@ -4,11 +4,13 @@ import "encoding/binary"
 
 // The parts of AMQP 0-9-1's framing that the socket reads or rewrites.
 const (
-	frameMethod   = 1
-	frameHeader   = 2
-	frameBody     = 3
-	framePrefix   = 7 // type, channel, size
-	frameOverhead = framePrefix + 1
+	frameMethod    = 1
+	frameHeader    = 2
+	frameBody      = 3
+	frameHeartbeat = 8
+	frameEnd       = 0xCE
+	framePrefix    = 7 // type, channel, size
+	frameOverhead  = framePrefix + 1
 
 	bodySizeAt   = framePrefix + 4 // in a header frame, after class and weight
 	flagsAt      = bodySizeAt + 8

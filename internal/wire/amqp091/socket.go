@@ -35,10 +35,11 @@ type socket struct {
 	frameSize atomic.Int64 // 0 during the handshake
 	returns   atomic.Pointer[chan amqp.Return]
 
-	writeMu   sync.Mutex
-	buffer    *bufio.Writer   // nil outside a batch
-	unwrapper *bindUnwrapper  // nil unless the connection binds
-	zeroing   *priorityEraser // nil unless a message with priority 0 is being written
+	writeMu    sync.Mutex
+	heartbeats heartbeats
+	buffer     *bufio.Writer   // nil outside a batch
+	unwrapper  *bindUnwrapper  // nil unless the connection binds
+	zeroing    *priorityEraser // nil unless a message with priority 0 is being written
 
 	life context.Context // ends, with the cause, when the socket is closed
 	end  context.CancelCauseFunc
@@ -48,6 +49,7 @@ func newSocket(conn dial.Conn, heartbeat time.Duration, limiter *InflightLimiter
 	s := &socket{conn: conn}
 	s.life, s.end = context.WithCancelCause(context.Background())
 	s.allowSilence(silenceFor(heartbeat))
+	s.heartbeats.frames.left = protocolHeaderLength
 	s.reader = rawSocket{s}
 	if limiter != nil {
 		s.reader = &frameFilter{in: bufio.NewReaderSize(rawSocket{s}, bufferSize), socket: s, limiter: limiter}
@@ -83,6 +85,10 @@ func (s *socket) Read(p []byte) (int, error) {
 func (s *socket) Write(p []byte) (int, error) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
+	p, tuned := s.heartbeats.note(p)
+	if tuned {
+		time.AfterFunc(time.Until(s.heartbeats.due()), s.beat)
+	}
 	if s.zeroing != nil {
 		s.write(s.zeroing.pass(p))
 	} else {
