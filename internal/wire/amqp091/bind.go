@@ -134,7 +134,7 @@ func (c *Conn) inBatches(ctx context.Context, bindings []Binding, channels int, 
 	channels = max(1, min(channels, c.spareChannels()))
 	for share := range slices.Chunk(bindings, len(bindings)/channels+1) {
 		group.Go(func() error {
-			w := bindWorker{conn: c, call: call, outcomes: Outcomes{}, refusalsLeft: max(1, maxRefusals/channels)}
+			w := bindWorker{conn: c, call: call, alone: channels == 1, outcomes: Outcomes{}, refusalsLeft: max(1, maxRefusals/channels)}
 			err := w.run(ctx, share)
 			mu.Lock()
 			defer mu.Unlock()
@@ -149,6 +149,7 @@ func (c *Conn) inBatches(ctx context.Context, bindings []Binding, channels int, 
 type bindWorker struct {
 	conn         *Conn
 	call         bindCall
+	alone        bool // it uses the channel of Call: opening one costs a broker more than a few bindings do
 	ch           *amqp.Channel
 	outcomes     Outcomes
 	refusalsLeft int // before it gives up
@@ -186,12 +187,9 @@ func (w *bindWorker) send(ctx context.Context, batch []Binding) error {
 			return errTooLarge
 		}
 	}
-	err := w.conn.Guard(ctx, func() (err error) {
-		if w.ch == nil || w.ch.IsClosed() {
-			w.ch, err = w.conn.Channel()
-		}
+	err := w.onChannel(ctx, func(ch *amqp.Channel) (err error) {
 		for i := 0; i < len(batch) && err == nil; i++ {
-			err = w.call(w.ch, batch[i], i == len(batch)-1)
+			err = w.call(ch, batch[i], i == len(batch)-1)
 		}
 		return err
 	})
@@ -202,4 +200,18 @@ func (w *bindWorker) send(ctx context.Context, batch []Binding) error {
 		w.outcomes[b] = nil
 	}
 	return nil
+}
+
+func (w *bindWorker) onChannel(ctx context.Context, calls func(*amqp.Channel) error) error {
+	if w.alone {
+		return w.conn.Call(ctx, calls)
+	}
+	return w.conn.Guard(ctx, func() (err error) {
+		if w.ch == nil || w.ch.IsClosed() {
+			if w.ch, err = w.conn.Channel(); err != nil {
+				return err
+			}
+		}
+		return calls(w.ch)
+	})
 }
