@@ -57,7 +57,7 @@ type Link struct {
 	parkingRestarts int           // see maxParkingRestarts
 	sample          Sample        // the last good one
 	sampleError     error
-	sampledAt       time.Time // of the last good one
+	sampledAt       time.Time // of the last good one for which the source was asked
 	stopped         bool
 	condition       Condition
 	since           time.Time
@@ -139,9 +139,12 @@ func (l *Link) observe(sample Sample) {
 			l.traffic.lag.OnUnseen(now)
 			return
 		}
-		l.sample, l.sampledAt = sample, now
+		l.sample = sample
 		l.losses.onSample(now, sample.Ready, l.traffic.meanSize)
-		l.traffic.window.OnSourceCall(now, sample.CallTime)
+		if !sample.Inferred { // which is no sign that the source still answers
+			l.sampledAt = now
+			l.traffic.window.OnSourceCall(now, sample.CallTime)
+		}
 		if errors.Is(l.sourceError, ErrStandby) {
 			l.traffic.lag = qos.NewLag(now) // another replica's acks are invisible from here
 		}
@@ -177,7 +180,7 @@ func (l *Link) runTicker(ctx context.Context) {
 				timer.Reset(busyTick)
 			} else {
 				busy = l.busy
-				timer.Reset(idleTick)
+				timer.Reset(wake.Aligned(idleTick))
 			}
 		})
 	}

@@ -13,7 +13,7 @@ var ErrStandby = errors.New("another replica holds the lease")
 type Source interface {
 	// Open connects and takes the lease. It starts no deliveries.
 	Open(ctx context.Context) (Feed, error)
-	// Watch samples the source about once a second until ctx ends, on a connection that is never
+	// Watch reports a sample of the source about once a second until ctx ends, on a connection that is never
 	// paused. It runs in standby replicas too.
 	Watch(ctx context.Context, report func(Sample))
 }
@@ -82,6 +82,7 @@ type Sample struct {
 	Uncounted bool          // the source does not say how many those are
 	Oldest    time.Time     // when the oldest unsettled message arrived, if the source keeps times
 	CallTime  time.Duration // the round trip to the source
+	Inferred  bool          // the source was not asked, since its consumer shows that it is still empty
 	Parked    int
 	Paused    bool
 	// Condition, unless it is zero, is what the source has to say of itself, such as that a buffer's bindings have failed.

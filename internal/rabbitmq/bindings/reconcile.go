@@ -12,6 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -88,20 +89,20 @@ func (r *reconciler) run(ctx context.Context) {
 		group.Go(func() { r.pollListing(ctx) })
 	}
 	for ctx.Err() == nil {
-		pause, wake := time.Second, r.binder.wake
+		pause, woken := time.Second, r.binder.wake
 		if conn := r.binder.conn.Load(); conn != nil {
 			more, err := r.round(ctx, conn)
 			switch {
 			case err == nil && more:
 				pause = 0
 			case amqp091.Code(err) != 0, r.exchange.unsafe != nil:
-				pause, wake = rebindPeriod, nil // each attempt is an error in the broker's log
+				pause, woken = rebindPeriod, nil // each attempt is an error in the broker's log
 			}
 			r.updateCondition(err)
 		}
 		select {
-		case <-time.After(pause):
-		case <-wake:
+		case <-time.After(wake.Aligned(pause)):
+		case <-woken:
 		case <-ctx.Done():
 		}
 	}

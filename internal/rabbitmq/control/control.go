@@ -39,13 +39,14 @@ type ControlQueues struct { //nolint:revive // "Queues" alone reads as the link'
 	// RecordDiscarded says that the record of bindings has been seen to vanish, so a policy discards from the link's queues.
 	RecordDiscarded atomic.Bool
 
-	connector *amqp091.Connector
-	now       func() time.Time // the clock of the pause's and the parked queue's watches
-	sampleNow wake.Signal
-	lease     leaseTiming
-	standby   atomic.Bool                   // another replica had the lease at the last try
-	threats   atomic.Pointer[PolicyThreats] // empty until `management` has shown the policies
-	parked    parkedCounts
+	connector   *amqp091.Connector
+	now         func() time.Time // the clock of the pause's and the parked queue's watches
+	sampleNow   wake.Signal
+	sampleAsked atomic.Bool // the next look is to be a full one
+	lease       leaseTiming
+	standby     atomic.Bool                   // another replica had the lease at the last try
+	threats     atomic.Pointer[PolicyThreats] // empty until `management` has shown the policies
+	parked      parkedCounts
 }
 
 // New returns a link's control queues. It declares nothing.
@@ -71,6 +72,7 @@ func (c *ControlQueues) Open(ctx context.Context, limiter *amqp091.InflightLimit
 	if err != nil {
 		return nil, err
 	}
+	conn.OnNudge(c.SampleNow)
 	if c.Layout.FromStream { // a queue's source reports it, once it knows whether there is a single active consumer
 		c.ReportMissingLease(false)
 	}
@@ -105,7 +107,7 @@ func (c *ControlQueues) Open(ctx context.Context, limiter *amqp091.InflightLimit
 		}
 		return nil, err
 	}
-	c.sampleNow.Send()
+	c.SampleNow()
 	return conn, nil
 }
 
@@ -122,8 +124,11 @@ func (c *ControlQueues) Store(ctx context.Context, queue string, messages ...amq
 	return publish.Store(ctx, c.StoreConnector, queue, messages...)
 }
 
-// SampleNow has Watch look at the source without waiting for the next SamplePeriod.
-func (c *ControlQueues) SampleNow() { c.sampleNow.Send() }
+// SampleNow has Watch look at the source and the link's own queues at once, even if the link is idle.
+func (c *ControlQueues) SampleNow() {
+	c.sampleAsked.Store(true)
+	c.sampleNow.Send()
+}
 
 // NoteConsumers takes the source queue's count of consumers, in which a standby sees the active replica go.
 func (c *ControlQueues) NoteConsumers(count int) {

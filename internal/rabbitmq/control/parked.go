@@ -163,6 +163,14 @@ func (w *parkedWatch) look(ctx context.Context, conn *amqp091.Conn) error {
 	return w.mark(ctx, conn, q.depth+q.consumers > 0 || w.loss.looks > 0)
 }
 
+// mayLose reports whether the queue has anything to lose, or a loss to report. Only a look in each
+// SamplePeriod is sure to see a command that takes messages, and so tells that from a loss.
+func (w *parkedWatch) mayLose() bool {
+	counts := &w.queues.parked
+	return w.queue.depth+w.queue.consumers > 0 || w.loss.looks > 0 || w.loss.Proven > 0 ||
+		w.loss.expected(-counts.pending.Load()-counts.confirmed.Load()) > 0 // parked since the last look
+}
+
 // mark keeps the marker set while the queue holds messages, so that the next process notices if the queue was deleted.
 func (w *parkedWatch) mark(ctx context.Context, conn *amqp091.Conn, holds bool) (err error) {
 	switch {

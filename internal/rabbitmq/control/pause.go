@@ -18,6 +18,9 @@ import (
 // the marker, and so orders no pause once that is gone.
 const restoredType = "wanbridge.pause.restored"
 
+// nudgeTimeout gives up on a lease whose node is down.
+const nudgeTimeout = 3 * time.Second
+
 // PauseSwitch is where a link's pause is stored.
 //
 // A message in the pause queue orders a pause, and purging the queue ends it. A link that may declare nothing
@@ -64,7 +67,17 @@ func (s PauseSwitch) Pause(ctx context.Context) (changed bool, err error) {
 	if err := s.mark(ctx); err != nil && (unstored != nil || !amqp091.IsAccessRefused(err)) {
 		return false, errors.Join(unstored, err)
 	}
+	s.nudge(ctx)
 	return was.orders == 0, nil
+}
+
+// nudge has the holder of the lease look at once. If it fails, an idle link finds the pause within idlePeriod.
+func (s PauseSwitch) nudge(ctx context.Context) {
+	if s.link.Ordered {
+		ctx, cancel := context.WithTimeout(ctx, nudgeTimeout)
+		defer cancel()
+		_ = s.put(ctx, LeaseQueue(s.link.Name), "")
+	}
 }
 
 // Resume ends the pause, and reports whether there was one. The purge comes first, or a replica would take

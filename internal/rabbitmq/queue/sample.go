@@ -27,9 +27,9 @@ func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
 		group.Go(func() { s.buffer.binder.WatchMismatch(ctx) })
 	}
 	if s.former != nil {
-		s.control.Watch(ctx, s.sampleFormer, report)
+		s.control.Watch(ctx, s.sampleFormer, nil, report)
 	} else {
-		s.control.Watch(ctx, s.sampleIfPermitted(), report)
+		s.control.Watch(ctx, s.sampleIfPermitted(), s.feedActivity, report)
 	}
 }
 
@@ -58,6 +58,7 @@ func (s *Source) sample(ctx context.Context, conn *amqp091.Conn) (engine.Sample,
 		return engine.Sample{}, err
 	}
 	s.control.NoteConsumers(queue.Consumers)
+	s.idle.served = queue.Consumers == 1 || queue.Consumers > 1 && s.binds()
 	if queue.Messages == 0 && queue.Consumers == 0 && consuming && f.consuming() {
 		return engine.Sample{}, errLeaderless
 	}

@@ -41,6 +41,8 @@ type Source struct {
 	uncounted     atomic.Bool          // the user may consume the queue, but not declare it passively
 	bufferMissing atomic.Bool          // at the last sample
 
+	idle idleFeed // only Watch uses it
+
 	// Only Open uses the rest.
 	settings   sourceSettings // copied to each feed
 	stranded   strandedConsumers

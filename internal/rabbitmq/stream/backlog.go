@@ -20,7 +20,7 @@ func (s *source) Watch(ctx context.Context, report func(engine.Sample)) {
 			w.disconnect()
 		}
 		return sample, err
-	}, report)
+	}, nil, report)
 }
 
 // backlogWatcher measures the backlog in offsets, and its age by the time in its first chunk. Either can

@@ -38,6 +38,7 @@ type Conn struct {
 	client    *amqp.Connection
 	socket    *socket
 	blocked   atomic.Pointer[string]
+	nudged    atomic.Pointer[func()]
 
 	done    chan struct{}
 	err     error // set before done is closed

@@ -51,7 +51,10 @@ func (c *Conn) KeepAlive(ctx context.Context, queue string, lost error) (release
 	}
 	released, stop := context.WithCancel(context.Background())
 	c.workers.Go(func() {
-		for range strays { //nolint:revive // a stray message is discarded, and the loop ends with the consumer
+		for range strays {
+			if nudged := c.nudged.Load(); nudged != nil {
+				(*nudged)()
+			}
 		}
 		// The library closes channels only after it has marked a failed connection as closed.
 		if released.Err() == nil && !c.Ended() {
@@ -63,6 +66,9 @@ func (c *Conn) KeepAlive(ctx context.Context, queue string, lost error) (release
 		return c.Guard(ctx, ch.Close)
 	}, nil
 }
+
+// OnNudge has nudged called for each message in a queue that KeepAlive consumes. The message is discarded.
+func (c *Conn) OnNudge(nudged func()) { c.nudged.Store(&nudged) }
 
 // keepAliveByDeclaring repeats a passive declare, which restarts a classic queue's expiry timer.
 func (c *Conn) keepAliveByDeclaring(queue string, lost error) (release func(context.Context) error) {
