@@ -48,7 +48,7 @@ type socket struct {
 func newSocket(conn dial.Conn, heartbeat time.Duration, limiter *InflightLimiter) *socket {
 	s := &socket{conn: conn}
 	s.life, s.end = context.WithCancelCause(context.Background())
-	s.allowSilence(silenceFor(heartbeat))
+	s.silence.Store(int64(silenceFor(heartbeat)))
 	s.heartbeats.frames.left = protocolHeaderLength
 	s.reader = rawSocket{s}
 	if limiter != nil {
