@@ -19,14 +19,14 @@ const (
 
 func idleQueueLinks() workload {
 	x := idleLinks{count: 100, kind: "queue"}
-	return workload{"idle", "100 idle queue links", x.entries(), []target{
+	return workload{name: "idle", title: "100 idle queue links", entries: x.entries(), targets: []target{
 		atMost(1.5, "sidecar, % of a core", of(ours, idleCPU)),
 	}}
 }
 
 func idleExchangeLinks() workload {
 	x := idleLinks{count: 1000, kind: "exchange"}
-	return workload{"idle-exchange", "1,000 idle exchange links", x.entries(), []target{
+	return workload{name: "idle-exchange", title: "1,000 idle exchange links", entries: x.entries(), targets: []target{
 		atMost(34.0/4, "sidecar, % of a core", of(ours, idleCPU)),
 		atMost(89.0/2, "source broker, % of a core", of(ours, idleSourceCPU)),
 	}}
