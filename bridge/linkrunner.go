@@ -65,7 +65,9 @@ func (r *linkRunner) prepare(t trackedLink, b *Bridge) func(context.Context) {
 	next := r.build(b, takeover)
 	return func(ctx context.Context) {
 		for next != nil {
+			b.mu.Lock() // two engines share the meter, so no status may be reading the one while the other starts
 			r.running.Store(next)
+			b.mu.Unlock()
 			runPhase(ctx, next, takeover)
 			b.mu.Lock()
 			if next = nil; ctx.Err() == nil { // otherwise the link has been stopped, or has a newer configuration
@@ -102,13 +104,20 @@ func runPhase(ctx context.Context, link *engine.Link, takeover *rename.Takeover)
 	takeover.Run(ctx)
 }
 
+// snapshot needs the bridge's lock.
 func (r *linkRunner) snapshot() engine.Snapshot {
-	if r.next == nil {
-		snap := r.failure
-		snap.Counts = r.meter.Counts()
-		return snap
+	last := engine.Snapshot{}
+	if running := r.running.Load(); running != nil {
+		last = running.Snapshot()
+	} else {
+		last.Counts = r.meter.Counts()
 	}
-	return r.running.Load().Snapshot()
+	if r.next != nil {
+		return last
+	}
+	snap := r.failure
+	snap.Counts, snap.Held, snap.HeldBytes = last.Counts, last.Held, last.HeldBytes // the last engine may still be stopping
+	return snap
 }
 
 func (b *Bridge) knownLinks() []config.Link {

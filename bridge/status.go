@@ -39,6 +39,8 @@ type LinkStatus struct {
 	Since  time.Time `json:"since"`
 	Reason string    `json:"reason,omitempty"`
 	Remedy string    `json:"remedy,omitempty"`
+	// Pause is set while the link is paused, if it is known by whom.
+	Pause *Pause `json:"pause,omitempty"`
 	// Notices are recent events that an operator should know of in any state, such as a possible gap.
 	Notices []Notice `json:"notices,omitempty"`
 	// Orphans are the queues that no link reads, and that have more to do with this link than with any other.
@@ -54,15 +56,18 @@ type LinkStatus struct {
 	RTTSeconds        float64          `json:"rtt_seconds"`
 	MessagesPerSecond float64          `json:"messages_per_second"` // forwarded, over the last few seconds
 	BytesPerSecond    float64          `json:"bytes_per_second"`
+	TakenMessages     int64            `json:"taken_messages"`    // always forwarded + dropped + parked + returned + inflight
+	ReturnedMessages  int64            `json:"returned_messages"` // to the source, which delivers them again
 	ForwardedMessages int64            `json:"forwarded_messages"`
 	ForwardedBytes    int64            `json:"forwarded_bytes"`
 	ResentMessages    int64            `json:"resent_messages"`
-	DroppedMessages   map[string]int64 `json:"dropped_messages"`   // by reason
-	ParkedMessages    map[string]int64 `json:"parked_messages"`    // by reason
-	ParkedDepth       int              `json:"parked_depth"`       // in the parked queue now
-	BufferUsageRatio  float64          `json:"buffer_usage_ratio"` // of a buffer with a limit
-	Gaps              int64            `json:"gaps"`               // times that messages may have gone missing
-	GapMessages       int64            `json:"gap_messages"`       // known to be missing
+	DroppedMessages   map[string]int64 `json:"dropped_messages"`         // by reason
+	ParkedMessages    map[string]int64 `json:"parked_messages"`          // by reason
+	ParkedDepth       int              `json:"parked_depth"`             // in the parked queue now
+	ParkedReasons     map[string]int64 `json:"parked_reasons,omitempty"` // of those; "unknown" where only `parked list` can tell
+	BufferUsageRatio  float64          `json:"buffer_usage_ratio"`       // of a buffer with a limit
+	Gaps              int64            `json:"gaps"`                     // times that messages may have gone missing
+	GapMessages       int64            `json:"gap_messages"`             // known to be missing
 	Reconnects        int64            `json:"reconnects"`
 	HandOvers         int64            `json:"handovers"` // times that this replica gave the link up for another
 }
@@ -74,6 +79,13 @@ type Attention struct {
 	Reason string    `json:"reason"`
 	Remedy string    `json:"remedy,omitempty"`
 	Time   time.Time `json:"time,omitzero"` // of an event, which is shown for an hour
+}
+
+// Pause says who paused a link, when and why, in that person's own words.
+type Pause struct {
+	By     string    `json:"by"`
+	Reason string    `json:"reason,omitempty"`
+	Time   time.Time `json:"time,omitzero"`
 }
 
 // Place is one end of a link.
@@ -167,6 +179,9 @@ func linkStatus(now time.Time, link config.Link, snap engine.Snapshot, orphans [
 		RTTSeconds:        snap.RTT.Seconds(),
 		MessagesPerSecond: snap.MessagesPerSecond,
 		BytesPerSecond:    snap.BytesPerSecond,
+		TakenMessages:     snap.Taken,
+		ReturnedMessages:  snap.Returned,
+		ParkedReasons:     snap.ParkedReasons,
 		ForwardedMessages: snap.Forwarded,
 		ForwardedBytes:    snap.ForwardedBytes,
 		ResentMessages:    snap.Resent,
@@ -178,6 +193,9 @@ func linkStatus(now time.Time, link config.Link, snap engine.Snapshot, orphans [
 		GapMessages:       snap.GapMessages,
 		Reconnects:        snap.Reconnects,
 		HandOvers:         snap.HandOvers,
+	}
+	if snap.State == engine.Paused && snap.PauseNote.By != "" {
+		status.Pause = new(Pause(snap.PauseNote))
 	}
 	if link.From.Name == "" {
 		status.From.Name = link.From.Pattern
@@ -192,7 +210,7 @@ func linkStatus(now time.Time, link config.Link, snap engine.Snapshot, orphans [
 	}
 	verdict := health.Assess(now, health.Link{
 		Name: link.ID, State: snap.State, Lag: snap.Lag, MaxLag: link.MaxLag, Parked: snap.ParkedDepth,
-		Concerns: snap.Concerns, Events: snap.Events,
+		Pause: snap.PauseNote, Concerns: snap.Concerns, Events: snap.Events,
 	})
 	status.Health, status.Severity, status.Attention = string(verdict.Health), verdict.Severity(snap.State), []Attention{}
 	for _, found := range verdict.Attention {

@@ -140,6 +140,7 @@ func (l *Link) observe(sample Sample) {
 			return
 		}
 		l.sample = sample
+		l.spec.Log.meter.stillParked.onSample(sample.Parked)
 		l.losses.onSample(now, sample.Ready, l.traffic.meanSize)
 		if !sample.Inferred { // which is no sign that the source still answers
 			l.sampledAt = now

@@ -9,11 +9,13 @@ import (
 
 // Meter holds a link's counts. It outlives the link's restarts on reload.
 type Meter struct {
+	taken, returned           atomic.Int64
 	forwarded, forwardedBytes atomic.Int64
 	resent, reconnects        atomic.Int64
 	gaps, gapMessages         atomic.Int64
 	handOvers                 atomic.Int64
 	dropped, parked           tally
+	stillParked               parkedContents
 	onConfirm                 func(seconds float64)
 }
 
@@ -39,6 +41,7 @@ func (m *Meter) onForwarded(size int, confirmTime time.Duration) {
 
 // Counts are a meter's readings.
 type Counts struct {
+	Taken, Returned           int64 // from the source, and back to it
 	Forwarded, ForwardedBytes int64
 	Resent, Reconnects        int64
 	Gaps, GapMessages         int64
@@ -49,6 +52,7 @@ type Counts struct {
 // Counts reads the meter.
 func (m *Meter) Counts() Counts {
 	return Counts{
+		Taken: m.taken.Load(), Returned: m.returned.Load(),
 		Forwarded: m.forwarded.Load(), ForwardedBytes: m.forwardedBytes.Load(),
 		Resent: m.resent.Load(), Reconnects: m.reconnects.Load(), HandOvers: m.handOvers.Load(),
 		Gaps: m.gaps.Load(), GapMessages: m.gapMessages.Load(),
@@ -86,6 +90,7 @@ const (
 	ReasonUnroutable    Reason = "unroutable"
 	ReasonExpired       Reason = "expired"
 	ReasonRejected      Reason = "rejected"
+	ReasonUnconfirmed   Reason = "unconfirmed" // acked early, and then let go with no confirm
 	ReasonRefused       Reason = "refused"
 	ReasonUndecodable   Reason = "undecodable"
 	ReasonFilterError   Reason = "filter_error"
@@ -102,6 +107,7 @@ var reasons = map[Reason]struct{ dropped, parked bool }{
 	ReasonUnroutable:    {dropped: true, parked: true},
 	ReasonExpired:       {dropped: true},
 	ReasonRejected:      {dropped: true},
+	ReasonUnconfirmed:   {dropped: true},
 	ReasonRefused:       {parked: true},
 	ReasonUndecodable:   {parked: true},
 	ReasonFilterError:   {parked: true},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -79,7 +80,9 @@ type world struct {
 	unacked     map[uint64]numbered
 	redelivered map[int]bool
 	tag         uint64
-	held        int // bytes delivered and not released
+	held        int   // bytes delivered and not released
+	returned    int64 // held when a feed ended, and still unacked
+	forgotten   int64 // held when a feed ended, and acked early
 
 	wires     map[*lane]*wire
 	arrivals  []numbered // first copies
@@ -111,15 +114,15 @@ func (w *world) Settle(tag uint64, how Settlement) {
 		dropped := m.fate == echo || m.fate == homeless && w.spec.Link.OnUnroutable != config.Park
 		if how == RejectOne {
 			w.rejected[m.n] = true
-		} else if !dropped && !w.stored[m.n] && !w.parked[m.n] {
+		} else if w.spec.Link.AckMode == config.OnConfirm && !dropped && !w.stored[m.n] && !w.parked[m.n] {
 			w.t.Fatalf("message %d was acked, but is neither stored nor parked", m.n)
 		}
 	}
 }
 
-func newWorld(t *rapid.T) *world {
+func newWorld(t *rapid.T, ackMode config.AckMode) *world {
 	link := config.Link{
-		AckMode:          config.OnConfirm,
+		AckMode:          ackMode,
 		Prefetch:         rapid.IntRange(1, 20).Draw(t, "window"),
 		Lanes:            rapid.IntRange(1, 3).Draw(t, "lanes"),
 		OnUnroutable:     rapid.SampledFrom([]config.Action{config.Drop, config.Park, config.Auto, config.Auto}).Draw(t, "on_unroutable"),
@@ -147,6 +150,16 @@ func newWorld(t *rapid.T) *world {
 
 // reopen is the loss of the source: all that is unacked is delivered again, to a new pipeline.
 func (w *world) reopen() {
+	if w.p != nil {
+		for _, e := range w.p.heldEntries() {
+			if _, kept := w.unacked[e.tag]; kept {
+				w.returned++
+			} else {
+				w.forgotten++
+			}
+		}
+		w.p.abandon(w.now)
+	}
 	for _, m := range w.unacked {
 		w.ready, w.redelivered[m.n] = append(w.ready, m), true
 	}
@@ -174,9 +187,11 @@ func (w *world) deliver() {
 }
 
 func (w *world) send(l *lane) {
-	for _, e := range w.p.take(w.now, l, nil) {
+	batch := w.p.take(w.now, l, nil)
+	for _, e := range batch {
 		w.wires[l].unread = append(w.wires[l].unread, e.outgoing(w.now))
 	}
+	w.p.ackEarly(config.OnPublish, l, batch)
 	if inflight, _ := w.p.load(); inflight > w.spec.Link.Prefetch {
 		w.t.Fatalf("%d messages in flight exceed the window of %d", inflight, w.spec.Link.Prefetch)
 	}
@@ -260,6 +275,21 @@ func (w *world) settleDown() {
 	}
 }
 
+// checkAccount compares the link's counts with each other, and with what the source has seen.
+func (w *world) checkAccount() {
+	c := w.spec.Log.meter.Counts()
+	accounted := c.Forwarded + c.Returned + int64(w.p.held)
+	for _, n := range slices.Concat(slices.Collect(maps.Values(c.Dropped)), slices.Collect(maps.Values(c.Parked))) {
+		accounted += n
+	}
+	if c.Taken != int64(w.tag) || accounted != c.Taken {
+		w.t.Fatalf("the source delivered %d, and the link holds %d and counts %+v", w.tag, w.p.held, c)
+	}
+	if unconfirmed := c.Dropped[string(ReasonUnconfirmed)]; c.Returned != w.returned || unconfirmed != w.forgotten {
+		w.t.Fatalf("%d are counted as returned and %d as unconfirmed, want %d and %d", c.Returned, unconfirmed, w.returned, w.forgotten)
+	}
+}
+
 func (w *world) checkEnd() {
 	if len(w.ready)+len(w.unacked) > 0 || w.held != 0 || w.p.held != 0 || w.p.acks.head != nil {
 		w.t.Fatalf("stuck with %d ready, %d unacked and %d bytes held", len(w.ready), len(w.unacked), w.held)
@@ -297,36 +327,50 @@ func (w *world) waited() bool {
 	return w.spec.Link.OnUnroutable == config.Auto && slices.ContainsFunc(w.all, func(m numbered) bool { return m.fate == homeless })
 }
 
+// play takes random steps, and then lets everything finish.
+func (w *world) play() {
+	t := w.t
+	nacks := rapid.Bool().Draw(t, "nacks")
+	for range rapid.IntRange(50, 600).Draw(t, "steps") {
+		l := w.lanes()[rapid.IntRange(0, len(w.p.lanes)).Draw(t, "lane")]
+		switch step := rapid.IntRange(0, 99).Draw(t, "step"); {
+		case step < 25:
+			w.deliver()
+		case step < 45:
+			w.send(l)
+		case step < 70:
+			w.receive(l, false, false)
+		case step < 75:
+			w.receive(l, nacks, step%2 == 0)
+		case step < 88:
+			w.answer(l, step%4)
+		case step < 92:
+			w.tick(300 * time.Millisecond)
+			w.unbound = w.unbound && step > 88
+		case step < 95:
+			w.p.acks.ackOutOfOrder()
+		case step < 99:
+			w.p.onDisconnect(w.now, l)
+			w.connect(l)
+		default:
+			w.reopen()
+		}
+		w.checkAccount()
+	}
+	w.settleDown()
+	w.checkAccount()
+}
+
 func TestPromisesHoldInAnyOrderOfEvents(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := newWorld(t)
-		nacks := rapid.Bool().Draw(t, "nacks")
-		for range rapid.IntRange(50, 600).Draw(t, "steps") {
-			l := w.lanes()[rapid.IntRange(0, len(w.p.lanes)).Draw(t, "lane")]
-			switch step := rapid.IntRange(0, 99).Draw(t, "step"); {
-			case step < 25:
-				w.deliver()
-			case step < 45:
-				w.send(l)
-			case step < 70:
-				w.receive(l, false, false)
-			case step < 75:
-				w.receive(l, nacks, step%2 == 0)
-			case step < 88:
-				w.answer(l, step%4)
-			case step < 92:
-				w.tick(300 * time.Millisecond)
-				w.unbound = w.unbound && step > 88
-			case step < 95:
-				w.p.acks.ackOutOfOrder()
-			case step < 99:
-				w.p.onDisconnect(w.now, l)
-				w.connect(l)
-			default:
-				w.reopen()
-			}
-		}
-		w.settleDown()
+		w := newWorld(t, config.OnConfirm)
+		w.play()
 		w.checkEnd()
+	})
+}
+
+func TestEveryMessageIsAccountedForWithEarlyAcks(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		newWorld(t, rapid.SampledFrom([]config.AckMode{config.OnPublish, config.NoAck}).Draw(t, "ack_mode")).play()
 	})
 }

@@ -53,7 +53,7 @@ func (p *pipeline) applyOutcome(now time.Time, l *lane, e *entry, outcome Outcom
 		l.retryLater(now, e, errNacked)
 		return
 	case outcome.Result == Confirmed && l == p.parking:
-		p.meter.parked.add(e.parkedAs)
+		p.countPark(now, e)
 		p.parked = true
 		p.finish(now, e)
 	case outcome.Result == Confirmed:
@@ -65,7 +65,7 @@ func (p *pipeline) applyOutcome(now time.Time, l *lane, e *entry, outcome Outcom
 		}
 		p.limit.confirmed = true
 		p.traffic.window.OnConfirm(now, e.ticket, e.size)
-		p.meter.onForwarded(e.size, now.Sub(e.ticket.SentAt()))
+		p.countForward(now, e)
 		p.finish(now, e)
 	case l == p.parking:
 		l.retryLater(now, e, fault.With(fmt.Errorf("a message cannot be parked: %s", outcome.Detail),
@@ -116,13 +116,13 @@ func (p *pipeline) onDisconnect(now time.Time, l *lane) {
 func (p *pipeline) divert(now time.Time, e *entry, v Verdict) {
 	switch v.Action {
 	case config.Drop:
-		p.meter.dropped.add(v.Reason)
+		p.countDrop(now, e, v.Reason)
 		p.finish(now, e)
 	case config.Reject:
 		if v.Reason == ReasonRefused {
 			v.Reason = ReasonRejected
 		}
-		p.meter.dropped.add(v.Reason)
+		p.countDrop(now, e, v.Reason)
 		p.acks.settleAlone(e, RejectOne)
 		p.finish(now, e)
 	default:

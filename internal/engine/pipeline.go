@@ -70,6 +70,7 @@ func (p *pipeline) deliver(now time.Time, d Delivery) {
 		p.limit.atRisk++
 	}
 	p.acks.add(e)
+	p.meter.taken.Add(1)
 	p.held++
 	p.heldBytes += int64(e.size)
 	p.traffic.onDelivery(now, e.size)

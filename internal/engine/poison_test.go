@@ -22,7 +22,7 @@ func (w *world) crash(l *lane) {
 // were on their way are lost with it, or not.
 func TestOnlyTheMessageThatEndsConnectionsIsBlamed(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := newWorld(t)
+		w := newWorld(t, config.OnConfirm)
 		w.unbound = false
 		outageFrom, outageLength := rapid.IntRange(0, 20).Draw(t, "outage from"), max(0, rapid.IntRange(-150, 150).Draw(t, "outage length"))
 		for step := range 2000 {

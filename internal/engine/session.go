@@ -89,6 +89,7 @@ func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 			l.offer(now, s)
 		}
 		l.traffic.lag.OnRequeue(now)
+		s.pipe.abandon(now)
 		l.losses.onSessionEnd(now, s.pipe.held)
 	})
 	if ctx.Err() == nil && !handedOver {

@@ -28,6 +28,8 @@ type Snapshot struct {
 	MessagesPerSecond float64
 	BytesPerSecond    float64
 	ParkedDepth       int
+	ParkedReasons     map[string]int64 // of the messages in the parked queue
+	PauseNote         health.PauseNote
 }
 
 // Snapshot reads the link and changes nothing. A standby replica reports no lag or backlog, which only
@@ -48,7 +50,9 @@ func (l *Link) Snapshot() (snap Snapshot) {
 		Window:      l.traffic.window.Target(),
 		RTT:         l.traffic.window.RTT(),
 		ParkedDepth: l.sample.Parked,
+		PauseNote:   l.sample.PauseNote,
 	}
+	snap.ParkedReasons = l.spec.Log.meter.stillParked.read(snap.ParkedDepth)
 	snap.MessagesPerSecond, snap.BytesPerSecond = l.speed.read()
 	if errors.Is(l.sourceError, ErrStandby) {
 		return snap

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/wanbridge/wanbridge/internal/health"
 )
 
 // ErrStandby is what Source.Open returns while another replica holds the link's lease.
@@ -85,6 +87,7 @@ type Sample struct {
 	Inferred  bool          // the source was not asked, since its consumer shows that it is still empty
 	Parked    int
 	Paused    bool
+	PauseNote health.PauseNote
 	// Condition, unless it is zero, is what the source has to say of itself, such as that a buffer's bindings have failed.
 	Condition Condition
 }

@@ -76,7 +76,8 @@ func (l *Link) assess(now time.Time) Condition {
 		return l.condition // connections that we are closing ourselves are no news
 	case l.sample.Paused && l.sampleError == nil && (standby || s != nil && !s.consuming), // paused only once deliveries have stopped
 		l.sample.Paused && s != nil && !s.consuming && l.sourceCondition(now, source).State == Running: // one failed sample does not end a pause
-		return Condition{Paused, "paused by an operator", "Run `wanbridge resume " + link.ID + "` to continue."}
+		pause := l.sample.PauseNote.Concern(link.ID)
+		return Condition{Paused, pause.Reason, pause.Remedy}
 	case standby:
 		return l.handOver.standbyCondition(now)
 	case s == nil && l.sourceStall.stalled:

@@ -63,6 +63,7 @@ type Link struct {
 	Lag      time.Duration // or a lower bound of it
 	MaxLag   time.Duration // 0 is DefaultMaxLag
 	Parked   int
+	Pause    PauseNote
 	Concerns []Concern // that stand now
 	Events   []Event
 }
@@ -108,7 +109,7 @@ func (l Link) concerns() (concerns []Concern) {
 		concerns = append(concerns, Concern{Lag, fmt.Sprintf("the oldest message has waited longer than max_lag, %v", limit), lagRemedy(l.State)})
 	}
 	if l.State == Halted {
-		concerns = append(concerns, Concern{Paused, "paused by an operator", "Run `wanbridge resume " + l.Name + "` to continue."})
+		concerns = append(concerns, l.Pause.Concern(l.Name))
 	}
 	return concerns
 }

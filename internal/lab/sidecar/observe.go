@@ -3,7 +3,6 @@ package sidecar
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -50,10 +49,9 @@ func (s *Sidecar) get(path string) (string, error) {
 }
 
 // Status returns /api/links.
-func (s *Sidecar) Status() (status bridge.Status) {
+func (s *Sidecar) Status() bridge.Status {
 	s.t.Helper()
-	lab.Must(s.t, json.Unmarshal([]byte(s.Get("/api/links")), &status))
-	return status
+	return s.readStatus(s.Get("/api/links"))
 }
 
 // Link returns the status of a link, which is zero if the sidecar has no such link.
