@@ -28,12 +28,19 @@ type Options struct {
 	// NoBalance keeps the bridge from sharing links with its replicas. It then takes only links that no
 	// other replica wants, and hands none over.
 	NoBalance bool
+	// MaxMemory is the resident size, in bytes, that the bridge plans to stay within. 0 means 512 MiB, or less under a
+	// cgroup limit or GOMEMLIMIT; a link that sets MaxInflightBytes then has that much to itself.
+	MaxMemory int64
+	// LimitHeap, unless it is nil, is told what memory limit Go's runtime should have, each time that changes.
+	// A program that does little else passes it on to debug.SetMemoryLimit.
+	LimitHeap func(bytes int64)
 }
 
 // Bridge supervises a site's links and its relay. Its methods may be called from any goroutine.
 type Bridge struct {
 	log          *slog.Logger
 	metrics      *metrics
+	memory       *memoryPlanner
 	dialer       *dial.Dialer
 	relay        *relay.Server
 	names        *inspect.Names
@@ -62,6 +69,7 @@ func New(opts Options) *Bridge {
 	b := &Bridge{
 		log:            opts.Log,
 		noBalance:      opts.NoBalance,
+		memory:         newMemoryPlanner(opts),
 		dialer:         dial.New(opts.Registerer),
 		names:          inspect.NewNames(opts.Log),
 		changed:        wake.New(),
@@ -71,6 +79,7 @@ func New(opts Options) *Bridge {
 		memberSets:     map[string]*memberSet{},
 		badCredentials: map[string]health.Concern{},
 	}
+	b.dialer.SessionMemory().Resize(int(b.memory.bound.Sessions()))
 	b.relay = relay.NewServer(b.dialer, opts.Log, opts.Registerer)
 	b.metrics = newMetrics(b, opts.Registerer)
 	return b

@@ -89,6 +89,7 @@ func (r *linkRunner) build(b *Bridge, takeover *rename.Takeover) *engine.Link {
 		return nil
 	}
 	spec.Link.RateLimit = r.link.RateLimit // which may have changed since the first phase
+	spec.Memory = b.memory.budgetOf(r.link)
 	r.next = engine.New(spec)
 	r.running.CompareAndSwap(nil, r.next)
 	return r.next

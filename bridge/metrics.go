@@ -77,6 +77,8 @@ var linkSeries = []struct {
 		func(l LinkStatus) float64 { return float64(l.InflightMessages) }},
 	{newSeries("inflight_bytes", "Payload that the link holds.", "link"),
 		func(l LinkStatus) float64 { return float64(l.InflightBytes) }},
+	{newSeries("link_memory_bytes", "Memory that the link's messages take, with their headers.", "link"),
+		func(l LinkStatus) float64 { return float64(l.MemoryBytes) }},
 	{newSeries("window_messages", "Messages that may be sent and unconfirmed.", "link"),
 		func(l LinkStatus) float64 { return float64(l.WindowMessages) }},
 	{newSeries("rtt_seconds", "Round trip to the source plus round trip to the destination.", "link"),
@@ -134,6 +136,7 @@ func (*metrics) Describe(chan<- *prometheus.Desc) {}
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	status := m.bridge.Status()
 	buildInfo.emit(out, 1, build.Version(), runtime.Version())
+	m.bridge.memory.collect(out)
 	reloadOK.emit(out, oneIf(status.ConfigError == ""))
 	if loadedAt := m.bridge.lastLoad(); !loadedAt.IsZero() {
 		configInfo.emit(out, 1, status.ConfigHash)

@@ -52,6 +52,7 @@ type LinkStatus struct {
 	AwaitingDemand    int              `json:"awaiting_demand_messages"` // at the source of an on_demand link, and not in the backlog
 	InflightMessages  int              `json:"inflight_messages"`
 	InflightBytes     int64            `json:"inflight_bytes"`
+	MemoryBytes       int64            `json:"memory_bytes"` // that the messages in flight take, with their headers
 	WindowMessages    int              `json:"window_messages"`
 	RTTSeconds        float64          `json:"rtt_seconds"`
 	MessagesPerSecond float64          `json:"messages_per_second"` // forwarded, over the last few seconds
@@ -175,6 +176,7 @@ func linkStatus(now time.Time, link config.Link, snap engine.Snapshot, orphans [
 		AwaitingDemand:    snap.AwaitingDemand,
 		InflightMessages:  snap.Held,
 		InflightBytes:     snap.HeldBytes,
+		MemoryBytes:       snap.MemoryBytes,
 		WindowMessages:    snap.Window,
 		RTTSeconds:        snap.RTT.Seconds(),
 		MessagesPerSecond: snap.MessagesPerSecond,

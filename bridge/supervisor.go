@@ -103,6 +103,7 @@ func (s *supervisor) reconcile(ctx context.Context) {
 // reconcileLinks starts, restarts and stops links until those that run are those wanted. An unchanged link is left alone.
 func (s *supervisor) reconcileLinks(ctx context.Context, wanted []trackedLink) {
 	b := s.bridge
+	b.memory.planFor(wanted)
 	previous := b.links
 	maps.DeleteFunc(s.removed, func(_ string, t task) bool { return t.ended() })
 	b.links = make(map[string]*linkRunner, len(wanted))

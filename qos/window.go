@@ -64,6 +64,7 @@ type Window struct {
 	boost     int // a floor under the window while the rate catches up with it
 	boostLeft int // rounds until the boost lapses
 	target    int
+	byteBound bool
 	inFlight  int
 	sent      uint64
 }
@@ -99,6 +100,17 @@ func (w *Window) Prefetch() int { return w.prefetch.count }
 
 // RTT returns the round trip of the whole path, without the time spent in queues.
 func (w *Window) RTT() time.Duration { return w.source.min + w.confirm.min }
+
+// SetMaxBytes replaces Limits.MaxBytes, for a window whose memory is shared with others.
+func (w *Window) SetMaxBytes(now time.Time, bytes int64) {
+	if bytes > 0 && bytes != w.limits.MaxBytes {
+		w.limits.MaxBytes = bytes
+		w.resize(now)
+	}
+}
+
+// LimitedByBytes reports whether the window would be larger but for Limits.MaxBytes.
+func (w *Window) LimitedByBytes() bool { return w.byteBound }
 
 // OnSourceCall reports the duration of a call to the source. The call should not share a connection
 // with the deliveries, or it would wait behind them.
@@ -213,7 +225,7 @@ func (w *Window) resize(now time.Time) {
 		send = max(countIn(w.horizon(), best.confirmed), w.boost, minWindow)
 		hold = max(countIn(w.horizon(), best.settled), send)
 	}
-	w.target = min(send, w.upperLimit(), fits)
+	w.target, w.byteBound = min(send, w.upperLimit(), fits), fits < min(send, w.upperLimit())
 	w.prefetch.follow(now, hold, w.upperLimit(), fits, w.RTT())
 }
 

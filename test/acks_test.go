@@ -9,6 +9,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
+	"github.com/wanbridge/wanbridge/internal/memory"
 	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
@@ -34,6 +35,7 @@ type tagInbox chan uint64
 
 func (in tagInbox) Deliver(d engine.Delivery) { in <- d.Tag }
 func (in tagInbox) Stopped()                  { in <- 0 }
+func (tagInbox) Memory() *memory.Share        { return memory.Alone(64 << 20) }
 func (tagInbox) Revoked(error)                {}
 
 // The engine seldom ends on a burst, so this drives a link's feed as a clean stop would.

@@ -16,6 +16,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/lab"
+	"github.com/wanbridge/wanbridge/internal/memory"
 	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
@@ -145,10 +146,11 @@ func (in *fickleInbox) Deliver(d engine.Delivery) {
 	message, _ := d.Message.Publishing()
 	in.ledger.Arrived(message.Body, d.Redelivered)
 	in.feed.Want(int(5 + 5*(d.Tag/10%2)))
-	in.feed.Release(d.Message.Size())
+	in.feed.Release(d.Cost())
 	in.feed.Settle(d.Tag, engine.AckThrough)
 }
 
+func (*fickleInbox) Memory() *memory.Share  { return memory.Alone(64 << 20) }
 func (*fickleInbox) Stopped()               {}
 func (in *fickleInbox) Revoked(cause error) { in.t.Errorf("the consumer was revoked: %v", cause) }
 

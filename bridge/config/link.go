@@ -37,6 +37,13 @@ type Link struct {
 	TrustUserID      bool
 	OnDemand         bool
 	Draining         bool
+
+	statesDefaultInflight bool // the file sets max_inflight_bytes, and to the value that it would have anyway
+}
+
+// SetsMaxInflightBytes reports whether MaxInflightBytes was chosen, and not left to the default.
+func (l Link) SetsMaxInflightBytes() bool {
+	return l.statesDefaultInflight || l.MaxInflightBytes != 0 && l.MaxInflightBytes != defaultInflightBytes
 }
 
 // Site returns the name of the cluster beside which the link runs.

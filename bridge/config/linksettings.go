@@ -17,6 +17,8 @@ const (
 	maxLanes    = 64
 )
 
+const defaultInflightBytes = 64 << 20
+
 // NewLink returns the link that a file would describe with these ends and no other key.
 func NewLink(name string, from Source, to Destination) Link {
 	l := builtInDefaults(from.Kind)
@@ -28,7 +30,7 @@ func NewLink(name string, from Source, to Destination) Link {
 // builtInDefaults returns the settings of a link that states none.
 func builtInDefaults(source Kind) Link {
 	l := Link{
-		RunAt: AtSource, AckMode: OnConfirm, MaxPrefetch: 30000, MaxInflightBytes: 64 << 20, MaxHops: 8,
+		RunAt: AtSource, AckMode: OnConfirm, MaxPrefetch: 30000, MaxInflightBytes: defaultInflightBytes, MaxHops: 8,
 		OnUnroutable: Park, OnRefused: Park, OnFiltered: Drop, OnCycle: Drop, OnRetry: Drop, Expiration: ExpirationRemaining,
 		ReconnectDelay: 5 * time.Second, StallTimeout: 30 * time.Second, Lanes: 1, Ordered: true,
 	}
@@ -49,7 +51,9 @@ func (ld *loader) settings(l *Link) form.Fields {
 		form.Key("prefetch", form.Word("auto", func() { l.Prefetch = 0 }, form.Int(&l.Prefetch, 1, maxPrefetch)),
 			"Messages in flight: auto, the default, follows the line's rate and round trip."),
 		form.Key("max_prefetch", form.Int(&l.MaxPrefetch, 1, maxPrefetch), "Ceiling of an automatic prefetch. Default 30000."),
-		form.Key("max_inflight_bytes", form.Size(&l.MaxInflightBytes, 1<<10, math.MaxInt64), "Bound on the payload that the link holds. Default 64MiB."),
+		form.Key("max_inflight_bytes", form.Size(&l.MaxInflightBytes, 1<<10, math.MaxInt64).Then(func(*yamldoc.Value) {
+			l.statesDefaultInflight = l.MaxInflightBytes == defaultInflightBytes
+		}), "Bound on the memory that the link's messages take, headers included. Default 64MiB."),
 		form.Key("max_hops", form.Int(&l.MaxHops, 1, loopguard.LifetimeLimit), "Links that a message may cross. Default 1 from an exchange, else 8."),
 		form.Key("on_unroutable", form.Choice(&l.OnUnroutable, Auto, Drop, Park, Hold),
 			"For a message that reaches no queue. Default park, but from an exchange auto, which drops only while other messages are routed."),

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -29,6 +28,7 @@ type runFlags struct {
 	web           dashboard.Options
 	waitForConfig bool
 	noBalance     bool
+	maxMemory     memorySize
 }
 
 func newRun() *cobra.Command {
@@ -63,20 +63,22 @@ func newRun() *cobra.Command {
 	flags.StringArrayVar(&f.web.AllowedHosts, "allow-host", nil, "a host `name` to answer to, such as a proxy's; repeat it for each")
 	flags.StringVar(&f.web.WebConfigFile, "web-config-file", "", "a Prometheus web config `file`, for TLS and basic authentication")
 	flags.BoolVar(&f.web.Pprof, "pprof", false, "serve profiles under /debug/pprof/")
+	flags.Var(&f.maxMemory, "max-memory", "the resident `size` to stay within (default 512MiB, or less under a cgroup limit or GOMEMLIMIT)")
 	flags.BoolVar(&f.waitForConfig, "wait-for-config", false, "stay up on a bad first file, and start once it is corrected")
 	flags.BoolVar(&f.noBalance, "no-balance", false, "do not share the links with other replicas: stand by, and hand no link over")
 	return cmd
 }
 
 func (f *runFlags) run(ctx context.Context, log *slog.Logger, logMetrics prometheus.Collector) error {
-	defer tuneGC()()
+	gc := tuneGC(f.maxMemory > 0)
+	defer runtime.KeepAlive(gc)
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(logMetrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	links := bridge.New(bridge.Options{Log: log, Registerer: registry, NoBalance: f.noBalance})
+	links := bridge.New(bridge.Options{Log: log, Registerer: registry, NoBalance: f.noBalance, MaxMemory: int64(f.maxMemory), LimitHeap: gc.limitHeap})
 	reloader := reload.Reloader{Path: f.file.path, Options: f.file.Options, Target: links, Log: log}
 	if err := reloader.Load(); err != nil && !f.waitForConfig {
 		return err
@@ -100,16 +102,4 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger, logMetrics prometh
 	}
 	log.Info("wanbridge has stopped")
 	return nil
-}
-
-// tuneGC lets garbage grow to 8 MiB plus half of what is live, unless GOGC is set. Go's
-// default collects a link that holds little dozens of times a second, and doubles one that holds
-// all of max_inflight_bytes. The tuning lasts until the returned function is called.
-func tuneGC() (done func()) {
-	if os.Getenv("GOGC") != "" {
-		return func() {}
-	}
-	debug.SetGCPercent(50)
-	ballast := make([]byte, 16<<20) // counts as live, but is never touched and so is never resident
-	return func() { runtime.KeepAlive(ballast) }
 }

@@ -11,7 +11,8 @@ import (
 type entry struct {
 	message  Message
 	tag      uint64
-	size     int
+	size     int // the payload
+	cost     int // see Delivery.Cost
 	arrived  time.Time
 	ttl      *time.Duration
 	onlyCopy bool // see Delivery.OnlyCopy

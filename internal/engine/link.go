@@ -14,6 +14,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/memory"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/qos"
 )
@@ -31,7 +32,8 @@ type Spec struct {
 	Parking     Destination // opened once there is something to park
 	Inspector   Inspector
 	Log         *Log
-	Demand      Demand // nil unless the link moves messages only on demand
+	Memory      *memory.Budget // nil if only max_inflight_bytes bounds the link
+	Demand      Demand         // nil unless the link moves messages only on demand
 
 	// OfferLease is called between a hand-over and the next Source.Open, which then lets other replicas go first.
 	// Only a link that is never handed over may leave it nil.
@@ -194,22 +196,29 @@ type traffic struct {
 	lag      *qos.Lag
 	throttle throttle
 	meanSize float64 // of recent messages
+	meanCost float64
+	room     int64 // the memory that the window is to fit in
 }
 
 func newTraffic(now time.Time, link config.Link) *traffic {
 	return &traffic{
 		window:   qos.NewWindow(qos.Limits{Fixed: link.Prefetch, Max: link.MaxPrefetch, MaxBytes: link.MaxInflightBytes}),
 		lag:      qos.NewLag(now),
+		room:     link.MaxInflightBytes,
 		throttle: newThrottle(link.RateLimit),
 	}
 }
 
-func (t *traffic) onDelivery(now time.Time, size int) {
-	t.window.OnDelivery(now, size)
+func (t *traffic) onDelivery(now time.Time, size, cost int) {
+	t.window.OnDelivery(now, cost)
 	t.lag.OnDelivery(now)
 	t.throttle.arrived++
-	if t.meanSize == 0 {
-		t.meanSize = float64(size)
+	t.meanSize, t.meanCost = movingMean(t.meanSize, size), movingMean(t.meanCost, cost)
+}
+
+func movingMean(mean float64, value int) float64 {
+	if mean == 0 {
+		return float64(value)
 	}
-	t.meanSize += (float64(size) - t.meanSize) / 256
+	return mean + (float64(value)-mean)/256
 }

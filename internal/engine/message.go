@@ -9,7 +9,7 @@ import (
 // Message is a payload as its source delivered it. Nothing ever changes it, so that it can be
 // sent again, or parked as it was.
 type Message interface {
-	// Size is the number of payload bytes that holding the message costs.
+	// Size is the number of payload bytes.
 	Size() int
 	// Route is how the message was published at the source.
 	Route() Route

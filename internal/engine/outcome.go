@@ -141,13 +141,13 @@ func (p *pipeline) divert(now time.Time, e *entry, v Verdict) {
 func (p *pipeline) finish(now time.Time, e *entry) {
 	p.acks.settle(e)
 	p.traffic.lag.OnSettle(now)
-	p.finished = true
+	p.finished, p.progressed = true, true
 	if e.budget.parkOnFailure() {
 		p.limit.atRisk--
 	}
 	p.held--
 	p.heldBytes -= int64(e.size)
-	p.released += e.size
+	p.released += e.cost
 	e.message = nil // the ack tracker may keep the entry for a while
 }
 

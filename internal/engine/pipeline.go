@@ -31,13 +31,14 @@ type pipeline struct {
 	limit       limitGuard
 	bindingWait bindingWait
 
-	held      int // messages in memory, wherever they are on the path
-	heldBytes int64
-	released  int  // bytes finished since the last Feed.Release
-	finished  bool // some message has been forwarded, parked or dropped
-	parked    bool // some message has been parked
-	stopping  bool // the link is shutting down
-	closing   bool // nothing more is to be sent
+	held       int // messages in memory, wherever they are on the path
+	heldBytes  int64
+	released   int  // the cost of what was finished since the last Feed.Release
+	progressed bool // a message has been finished since the last tick
+	finished   bool // some message has been forwarded, parked or dropped
+	parked     bool // some message has been parked
+	stopping   bool // the link is shutting down
+	closing    bool // nothing more is to be sent
 }
 
 func newPipeline(spec Spec, traffic *traffic, feed Feed) *pipeline {
@@ -63,7 +64,7 @@ func newPipeline(spec Spec, traffic *traffic, feed Feed) *pipeline {
 // deliver takes a message from the source, and sends it down a lane unless the inspector objects.
 func (p *pipeline) deliver(now time.Time, d Delivery) {
 	e := &entry{
-		message: d.Message, tag: d.Tag, size: d.Message.Size(), arrived: now, resent: d.Redelivered,
+		message: d.Message, tag: d.Tag, size: d.Message.Size(), cost: d.Cost(), arrived: now, resent: d.Redelivered,
 		ttl: d.TTL, onlyCopy: d.OnlyCopy, budget: d.Budget(),
 	}
 	if p.limit.sendAlone = p.limit.sendAlone || e.budget.sendAlone(); e.budget.parkOnFailure() {
@@ -73,7 +74,7 @@ func (p *pipeline) deliver(now time.Time, d Delivery) {
 	p.meter.taken.Add(1)
 	p.held++
 	p.heldBytes += int64(e.size)
-	p.traffic.onDelivery(now, e.size)
+	p.traffic.onDelivery(now, e.size, e.cost)
 
 	verdict := Verdict{Action: config.Park, Reason: ReasonUndecodable}
 	if d.Undecodable == nil {

@@ -45,8 +45,8 @@ func (s *session) prefetch() int {
 	}
 	if pending := len(s.pipe.bindingWait.kept); pending > want/2 && !s.pipe.limit.oneAtATime() {
 		// A routable message further back in the queue would end the wait for a binding. Stay well within
-		// max_inflight_bytes, since each larger prefetch adds to the messages already held.
-		fits := int(float64(s.pipe.config.MaxInflightBytes) / max(1, traffic.meanSize) / 4)
+		// the link's memory, since each larger prefetch adds to the messages already held.
+		fits := int(float64(traffic.room) / max(1, traffic.meanCost) / 4)
 		want = min(s.pipe.prefetchPast(pending, want), max(want, 1<<bits.Len(uint(fits))/2))
 	}
 	return want

@@ -21,6 +21,7 @@ type session struct {
 	opened time.Time
 	cancel context.CancelCauseFunc
 
+	memory          memoryUse
 	want            int          // what the feed was last asked for
 	consuming       bool         // the feed may still deliver
 	destinationSeen bool         // the destination has been connected
@@ -40,6 +41,8 @@ func (l *Link) serve(ctx context.Context, feed Feed) (err error) {
 	// The session outlives ctx by the time that a clean stop takes.
 	live, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	s := &session{pipe: newPipeline(l.spec, l.traffic, feed), link: l, opened: time.Now(), cancel: cancel, leave: wake.New()}
+	s.memory.share = l.spec.Memory.Join(l.spec.Link.MaxInflightBytes)
+	defer s.memory.share.Close()
 	if l.spec.Demand != nil {
 		s.quota, s.quotaUsed = &demandQuota{}, wake.New()
 	}
@@ -108,8 +111,12 @@ func (s *session) end(cause error) {
 func (s *session) Deliver(d Delivery) {
 	s.link.mu.Lock()
 	defer s.link.mu.Unlock()
-	s.pipe.deliver(time.Now(), d)
-	if s.pipe.limit.oneAtATime() {
+	now := time.Now()
+	s.pipe.deliver(now, d)
+	if first := !s.delivered && s.deliveredAt.IsZero(); first || s.pipe.limit.oneAtATime() {
+		if first {
+			s.adjustMemory(now)
+		}
 		s.updatePrefetch() // before the feed widens its first prefetch
 	}
 	if s.quota != nil {
@@ -143,12 +150,13 @@ func (s *session) tick(now time.Time) (busy bool) {
 		s.pipe.watchLane(now, l)
 	}
 	s.pipe.watchLane(now, s.pipe.parking)
+	s.adjustMemory(now)
 	s.watchSource(now)
 	s.pipe.guardDeliveryLimit(now)
 	s.pipe.probeBindings(now)
 	s.pipe.wakeLanes() // the window may have grown, or an alarm cleared
 
-	busy = s.delivered || s.pipe.held > 0
+	busy = s.delivered || s.pipe.held > 0 || s.memory.short
 	if s.delivered {
 		s.delivered, s.deliveredAt = false, now
 	}

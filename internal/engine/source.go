@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/health"
+	"github.com/wanbridge/wanbridge/internal/memory"
 )
 
 // ErrStandby is what Source.Open returns while another replica holds the link's lease.
@@ -24,13 +25,13 @@ type Source interface {
 type Feed interface {
 	// Broker is the cluster name that the source reports.
 	Broker() string
-	// Run passes deliveries to the inbox, in order and within the link's max_inflight_bytes, until
+	// Run passes deliveries to the inbox, in order and within the inbox's memory, until
 	// the connection fails. When ctx ends it sends what has been settled, closes and returns nil.
 	Run(ctx context.Context, inbox Inbox) error
 	// Want sets about how many deliveries may be unsettled. It starts at 0, and is first raised once
 	// the destination is connected. After each return to 0 the feed calls Inbox.Stopped.
 	Want(prefetch int)
-	// Release says that the link no longer holds this many delivered bytes.
+	// Release says that the link no longer holds deliveries of this cost.
 	Release(bytes int)
 	// Settle disposes of a delivery.
 	Settle(tag uint64, how Settlement)
@@ -46,6 +47,8 @@ type Pinner interface {
 
 // Inbox takes a feed's events. No method blocks.
 type Inbox interface {
+	// Memory is what the feed takes each delivery's cost from, before it reads the message.
+	Memory() *memory.Share
 	Deliver(d Delivery)
 	// Stopped follows the last delivery after Want(0).
 	Stopped()
@@ -57,6 +60,7 @@ type Inbox interface {
 // Delivery is a message and the tag that settles it. Tags rise, and need not be consecutive.
 type Delivery struct {
 	Message     Message
+	Overhead    int // the heap that the message takes beyond its payload
 	Tag         uint64
 	Redelivered bool  // an earlier attempt may have reached the destination
 	Undecodable error // the message can only be parked
@@ -66,6 +70,9 @@ type Delivery struct {
 	TTL           *time.Duration // to count down while the link holds the message; nil if there is none
 	OnlyCopy      bool           // without the link's binding, an alternate exchange might have had it
 }
+
+// Cost is the memory that holding the delivery takes.
+func (d Delivery) Cost() int { return d.Message.Size() + d.Overhead }
 
 // Settlement is a way to dispose of a delivery.
 type Settlement int

@@ -140,6 +140,8 @@ func (l *Link) healthy(now time.Time) Condition {
 	switch {
 	case l.traffic.throttle.limiting(now):
 		return Condition{State: Throttled, Reason: "rate_limit is holding messages back"}
+	case s.waitsForMemory(now):
+		return Condition{Throttled, "waiting for memory that other links hold", "Restore the links that are stuck, or raise --max-memory."}
 	case s.pipe.config.Draining && s.pipe.held == 0 && l.sample.Ready == 0 && l.sampleError == nil:
 		return drained
 	case s.pipe.config.Draining:

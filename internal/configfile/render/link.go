@@ -45,7 +45,9 @@ func Link(l config.Link) *yaml.Node {
 	setUnlessDefault(m, "ack_mode", l.AckMode, defaults.AckMode, word)
 	setUnlessDefault(m, "prefetch", l.Prefetch, 0, integer)
 	setUnlessDefault(m, "max_prefetch", l.MaxPrefetch, defaults.MaxPrefetch, integer)
-	setUnlessDefault(m, "max_inflight_bytes", l.MaxInflightBytes, defaults.MaxInflightBytes, size)
+	if l.SetsMaxInflightBytes() { // even at its default, the key keeps the link out of the shared budget
+		setUnlessDefault(m, "max_inflight_bytes", l.MaxInflightBytes, 0, size)
+	}
 	setUnlessDefault(m, "max_hops", l.MaxHops, defaults.MaxHops, integer)
 	setUnlessDefault(m, "on_unroutable", l.OnUnroutable, defaults.OnUnroutable, word)
 	setUnlessDefault(m, "on_cycle", l.OnCycle, defaults.OnCycle, word)

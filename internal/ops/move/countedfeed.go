@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/memory"
 	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
@@ -112,7 +113,7 @@ func (q *countedFeed) Deliver(d engine.Delivery) {
 		if q.taken >= q.count {
 			return
 		}
-		q.taken, q.last, q.latest, q.largest = q.taken+1, d.Tag, d, max(q.largest, d.Message.Size())
+		q.taken, q.last, q.latest, q.largest = q.taken+1, d.Tag, d, max(q.largest, d.Cost())
 		if within = !q.closing; within {
 			q.held = append(q.held, d)
 		} else {
@@ -123,7 +124,7 @@ func (q *countedFeed) Deliver(d engine.Delivery) {
 		d.Count, d.MaxDeliveries = 0, 0 // or the engine would try to park it
 		q.inbox.Deliver(d)
 	} else {
-		q.Release(d.Message.Size()) // it goes back when the connection closes
+		q.Release(d.Cost()) // it goes back when the connection closes
 	}
 }
 
@@ -174,6 +175,8 @@ func (q *countedFeed) nextRound() int {
 	}
 	return min(roundGrowth*q.round, q.maxRound, max(1, roundBytes/max(1, q.largest)))
 }
+
+func (q *countedFeed) Memory() *memory.Share { return q.inbox.Memory() }
 
 func (q *countedFeed) Stopped() {
 	q.update(func() { q.roundEnd, q.ending, q.ackableUpTo = 0, false, q.last })

@@ -110,7 +110,7 @@ func (r *Reader) republish(conn *amqp091.Conn, ch *amqp.Channel, batch []deliver
 	for i, d := range batch {
 		if !confirms[i].Wait() {
 			err = errors.New("the queue is full or unavailable")
-		} else if lost := r.remove(d.DeliveryTag, d.info.Size); lost != nil {
+		} else if lost := r.remove(d.DeliveryTag, d.info.Cost); lost != nil {
 			return lost
 		}
 	}

@@ -205,13 +205,13 @@ func (r *Reader) Ready() bool { return len(r.buffered)+r.limiter.Pending() > 0 }
 func (r *Reader) Broker() string { return r.conn.Name() }
 
 // Release frees the memory of a message that stays parked.
-func (r *Reader) Release(m *Message) { r.limiter.Release(m.info.Size) }
+func (r *Reader) Release(m *Message) { r.limiter.Release(m.info.Cost) }
 
 // Ack removes a message from the parked queue.
-func (r *Reader) Ack(m *Message) error { return r.remove(m.tag, m.info.Size) }
+func (r *Reader) Ack(m *Message) error { return r.remove(m.tag, m.info.Cost) }
 
-func (r *Reader) remove(tag uint64, size int) error {
-	r.limiter.Release(size)
+func (r *Reader) remove(tag uint64, cost int) error {
+	r.limiter.Release(cost)
 	r.unacked, r.acked = r.unacked-1, true
 	return r.conn.Explain(r.ch.Ack(tag, false))
 }

@@ -50,7 +50,7 @@ func (t *ackTracker) deliver(channelTag uint64, limiter *amqp091.InflightLimiter
 	t.last++
 	info := limiter.Next()
 	if info.Overflow {
-		t.excess = overflow{t.excess.count + 1, max(t.excess.largest, info.Size)}
+		t.excess = overflow{t.excess.count + 1, max(t.excess.largest, info.Cost)}
 	} else {
 		t.unacked = append(t.unacked, t.last)
 	}

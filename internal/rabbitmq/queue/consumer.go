@@ -182,6 +182,7 @@ func (f *feed) newDelivery(d *amqp.Delivery, tag uint64, info amqp091.DeliveryIn
 	s := f.source
 	delivery := engine.Delivery{
 		Message:       newMessage(d, info, s.replayLink),
+		Overhead:      info.Cost - info.Size,
 		Tag:           tag,
 		Redelivered:   d.Redelivered || s.former != nil && s.former.MaybeSent,
 		Undecodable:   info.Undecodable,

@@ -56,7 +56,7 @@ type feed struct {
 	consumers    int  // started so far, which makes each tag new
 	outranks     bool // the next consumer must get ahead of any that wait to be the single active one
 	failedResize failedResize
-	prefetchCap  prefetchCap
+	redelivery   redelivery
 	marker       demandMarker
 	closeErr     error
 }
@@ -93,6 +93,9 @@ func (f *feed) overflowCount() int {
 
 func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 	f.inbox = inbox
+	f.limiter.DrawOn(inbox.Memory(), func(deliveries int) bool {
+		return engine.DeliveryBudget{Used: deliveries, Max: f.settings.maxDeliveries}.HalfUsed()
+	})
 	f.source.active.Store(f)
 	defer f.source.active.Store(nil)
 	defer f.workers.Wait()

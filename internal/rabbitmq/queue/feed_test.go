@@ -127,7 +127,7 @@ func TestOverflowIsRequeuedAfterTheAcksAndTakenAgainSlowly(t *testing.T) {
 	h.feed.Want(5)
 	h.wantCalls("consume 5", "cancel")
 	for _, settled := range []int{2, 4} {
-		h.feed.Release(2 * h.awaitDeliveries(settled)[0].Message.Size())
+		h.feed.Release(2 * h.awaitDeliveries(settled)[0].Cost())
 		h.feed.Settle(h.awaitDeliveries(settled)[settled-1].Tag, engine.AckThrough)
 	}
 	var order string

@@ -6,7 +6,7 @@ import (
 )
 
 // feedState is what a feed has to do next. It is never stored: it follows from the consumer, from the
-// prefetch that is wanted, and from whether deliveries have overflowed max_inflight_bytes.
+// prefetch that is wanted, and from whether deliveries have overflowed the link's memory.
 //
 //	start:     paused > starting > consuming
 //	resize:    consuming > resizing > consuming, or resizeDeferred > resizing
@@ -66,7 +66,7 @@ func (f *feed) step(ctx context.Context) (retry <-chan time.Time, err error) {
 		if f.stopPending.Swap(false) {
 			f.inbox.Stopped()
 		}
-		return nil, f.setDemandMarker(false)
+		return f.redelivery.retry(), f.setDemandMarker(false)
 	case cancelled:
 		return nil, f.dropCancelled(ctx, c)
 	case starting:
@@ -85,7 +85,7 @@ func (f *feed) step(ctx context.Context) (retry <-chan time.Time, err error) {
 // wantedPrefetch is what the engine asks for, but less after an overflow, and 1 while the first message is to come alone.
 func (f *feed) wantedPrefetch() int {
 	alone := f.settings.firstAlone && !f.delivered.Load() // read before the want, which that first delivery may lower
-	want := f.prefetchCap.apply(int(f.want.Load()), f.acks.latest())
+	want := f.redelivery.limit(time.Now(), f.inbox.Memory(), int(f.want.Load()), f.acks.latest())
 	if alone {
 		return min(want, 1)
 	}

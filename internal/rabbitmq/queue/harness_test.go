@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
+	"github.com/wanbridge/wanbridge/internal/memory"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -25,6 +27,7 @@ const testPatience = 30 * time.Second
 
 // harness stands in for the engine: it runs one feed from the queue "out", and records what the feed reports.
 type harness struct {
+	share  *memory.Share
 	t      *testing.T
 	broker *scripted.Broker
 	source *Source
@@ -64,6 +67,7 @@ func testNetwork() amqp091.Network { return amqp091.Network{Dialer: dial.New(nil
 func (h *harness) run(keys string) {
 	h.t.Helper()
 	link := h.link(keys)
+	h.share = cmp.Or(h.share, memory.Alone(link.MaxInflightBytes))
 	h.source = NewSource(control.New(link, control.Layout{Active: !link.Ordered || link.OnDemand}, testNetwork(), h))
 	opened, err := h.source.Open(h.t.Context())
 	h.must(err)
@@ -111,6 +115,7 @@ func (h *harness) consume(queue string) {
 func (h *harness) Deliver(d engine.Delivery) {
 	h.locked(func() { h.deliveries = append(h.deliveries, d) })
 }
+func (h *harness) Memory() *memory.Share        { return h.share }
 func (h *harness) Stopped()                     { h.locked(func() { h.stops++ }) }
 func (h *harness) Revoked(cause error)          { h.locked(func() { h.revoked = append(h.revoked, cause) }) }
 func (h *harness) Notice(text string)           { h.locked(func() { h.notices = append(h.notices, text) }) }

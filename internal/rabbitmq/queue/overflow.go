@@ -6,30 +6,62 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/memory"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// requeueTimeout bounds the wait for requeued messages to show in the queue; other consumers may take them.
-const requeueTimeout = 2 * time.Second
+const (
+	// requeueTimeout bounds the wait for requeued messages to show in the queue; other consumers may take them.
+	requeueTimeout = 2 * time.Second
+	// A feed looks this often for room for the first requeued message, and then for room for more.
+	roomPoll     = 100 * time.Millisecond
+	reserveAgain = time.Second
+)
 
-// overflow is the deliveries that did not fit in max_inflight_bytes. They came empty, and are still unacked.
+// overflow is the deliveries that did not fit in the link's memory. They came empty, and are still unacked.
 type overflow struct {
 	count   int
-	largest int // in bytes
+	largest int // the cost of the largest, in bytes
 }
 
-// prefetchCap keeps the prefetch low while an overflow is delivered again, so that no message overflows twice.
-type prefetchCap struct {
-	prefetch int
-	until    uint64 // the tag of the last of those deliveries
+// redelivery keeps the prefetch within memory that is set aside while an overflow is delivered again,
+// so that no message overflows twice. The zero value is none.
+type redelivery struct {
+	largest    int
+	until      uint64 // the tag of the last of those deliveries
+	prefetch   int    // 0 until there is room for one of them
+	reservedAt time.Time
 }
 
-func (c prefetchCap) apply(want int, latest uint64) int {
-	if latest < c.until {
-		return min(want, c.prefetch)
+// limit returns how much of a wanted prefetch the feed may use.
+func (r *redelivery) limit(now time.Time, share *memory.Share, want int, latest uint64) int {
+	switch {
+	case r.until == 0:
+		return want
+	case latest >= r.until:
+		*r = redelivery{}
+		share.Unreserve()
+		return want
+	case want == 0:
+		r.prefetch = 0
+		share.Unreserve()
+	case r.prefetch == 0 || now.Sub(r.reservedAt) > reserveAgain:
+		r.reservedAt = now
+		// Each change costs a new consumer, so a little more room is not worth one.
+		if fit := share.Reserve(now, r.largest, int(r.until-latest)); fit >= 2*r.prefetch {
+			r.prefetch = fit
+		}
 	}
-	return want
+	return min(want, r.prefetch)
+}
+
+// retry returns a timer if the feed is waiting for room.
+func (r *redelivery) retry() <-chan time.Time {
+	if r.until == 0 || r.prefetch > 0 {
+		return nil
+	}
+	return time.After(roomPoll)
 }
 
 // requeue returns an overflow to the queue, once all deliveries before it are acked. Closing the
@@ -37,11 +69,8 @@ func (c prefetchCap) apply(want int, latest uint64) int {
 func (f *feed) requeue(ctx context.Context, excess overflow) error {
 	link := f.source.link
 	f.source.reporter.Notice(fmt.Sprintf(
-		"%d prefetched messages did not fit in max_inflight_bytes, and are being delivered again", excess.count))
-	f.prefetchCap = prefetchCap{
-		prefetch: max(1, int(link.MaxInflightBytes/int64(max(1, excess.largest)))),
-		until:    f.acks.latest() + uint64(excess.count),
-	}
+		"%d prefetched messages did not fit in max_inflight_bytes or in the link's share of --max-memory, and are being delivered again", excess.count))
+	f.redelivery = redelivery{largest: excess.largest, until: f.acks.latest() + uint64(excess.count)}
 	before, err := f.conn.Queue(ctx, f.source.queue)
 	measured := err == nil
 	if !measured && !amqp091.IsAccessRefused(err) {

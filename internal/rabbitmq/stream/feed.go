@@ -10,6 +10,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/memory"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -34,6 +35,7 @@ type feed struct {
 	life      context.Context
 	end       context.CancelCauseFunc
 	wake      wake.Signal
+	share     *memory.Share                // from the start of Run
 	foundKeys []positionKey                // formerLinks' search; only the destination's Open uses it
 	echoes    atomic.Pointer[echoDetector] // nil unless the destination is a stream
 
@@ -47,8 +49,7 @@ type feed struct {
 	begun     bool // reading has started, so the position can no longer be moved
 	unsaved   bool
 	want      int
-	stops     int   // returns of want to 0 that the inbox has not been told of
-	held      int64 // bytes
+	stops     int // returns of want to 0 that the inbox has not been told of
 	newRules  pendingRules
 }
 
@@ -70,7 +71,7 @@ func (f *feed) Want(prefetch int) {
 	})
 }
 
-func (f *feed) Release(bytes int) { f.change(func() { f.held -= int64(bytes) }) }
+func (f *feed) Release(bytes int) { f.share.Release(bytes) }
 
 // Settle treats a rejection as an ack: a stream has no dead letters, and keeps the message anyway.
 func (f *feed) Settle(tag uint64, how engine.Settlement) {
@@ -165,6 +166,7 @@ func (f *feed) restart(ctx context.Context) error {
 // Run delivers, and stores the position as it moves.
 func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 	defer f.lease.Close()
+	f.share = inbox.Memory()
 	conn := f.stored.offsets.conn
 	var workers sync.WaitGroup
 	workers.Go(func() { f.end((&reader{feed: f, inbox: inbox}).run(f.life)) })

@@ -8,6 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/memory"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 	"github.com/wanbridge/wanbridge/loopguard"
@@ -39,6 +40,8 @@ func newMessage(stream string, id streamID, record streamwire.Record) (*streamMe
 }
 
 func (m *streamMessage) Size() int { return len(m.raw) }
+
+func (m *streamMessage) overhead() int { return memory.PerMessage + cap(m.raw) - len(m.raw) }
 
 func (m *streamMessage) Route() engine.Route {
 	exchange, key, routed := m.content.Route()

@@ -117,26 +117,25 @@ func (r *reader) deliver(ctx context.Context, chunk streamwire.Chunk) (err error
 				return err
 			}
 		}
-		if err := r.awaitRoom(ctx, len(record.Data), func() {
+		d := engine.Delivery{Message: m, Overhead: m.overhead(), Tag: m.id, Undecodable: undecodable, Redelivered: record.Offset < f.sentBelow}
+		if err := r.awaitRoom(ctx, d.Cost(), func() {
 			f.unsettled.add(record.Offset, chunk.Time)
 			f.next = record.End
-			f.held += int64(len(record.Data))
 		}); err != nil {
 			return err
 		}
-		r.inbox.Deliver(engine.Delivery{Message: m, Tag: m.id, Undecodable: undecodable, Redelivered: record.Offset < f.sentBelow})
+		r.inbox.Deliver(d)
 	}
 	// Passing a chunk of stored offsets is not worth a save, which would write another such chunk.
 	f.locked(func() { f.next = max(f.next, chunk.End) })
 	return nil
 }
 
-// awaitRoom calls take, with the feed locked, once the link has room for a message. A message that is
-// larger than max_inflight_bytes goes alone.
-func (r *reader) awaitRoom(ctx context.Context, size int, take func()) error {
+// awaitRoom calls take, with the feed locked, once the link has room for a message of that cost.
+func (r *reader) awaitRoom(ctx context.Context, cost int, take func()) error {
 	for f := r.feed; ; {
 		f.mu.Lock()
-		room := f.stops == 0 && f.unsettled.len() < f.want && (f.held == 0 || f.held+int64(size) <= f.source.link.MaxInflightBytes)
+		room := f.stops == 0 && f.unsettled.len() < f.want && f.share.Take(cost)
 		if room {
 			take()
 		}
@@ -149,6 +148,7 @@ func (r *reader) awaitRoom(ctx context.Context, size int, take func()) error {
 		}
 		select {
 		case <-f.wake:
+		case <-f.share.Changed():
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -20,7 +20,8 @@ import (
 // is short enough to move on to the next address within the time promised for a failover.
 const stepTimeout = 5 * time.Second
 
-// sessionMemory keeps 1 Gbit/s in flight over 100 ms, with the room that windows have to spare.
+// sessionMemory keeps 1 Gbit/s in flight over 100 ms, with the room that windows have to spare. A bridge
+// sets its own, from its memory limit.
 const sessionMemory = 64 << 20
 
 // Resume says what a connection through a relay survives. Any other connection ends with its socket.

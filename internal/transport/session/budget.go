@@ -14,6 +14,13 @@ type Budget struct {
 // NewBudget returns a budget of limit units.
 func NewBudget(limit int) *Budget { return &Budget{limit: limit, claims: map[string]int{}} }
 
+// Resize changes the limit. Call it before the first session.
+func (b *Budget) Resize(limit int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.limit = limit
+}
+
 // Used returns how much is given out.
 func (b *Budget) Used() int {
 	b.mu.Lock()

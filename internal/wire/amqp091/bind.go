@@ -26,7 +26,7 @@ func NewBinding(exchange, key string, arguments amqp.Table) Binding {
 
 // Valid reports whether a binding that was read from elsewhere can be sent.
 func (b Binding) Valid() bool {
-	rest, err := checkValue('F', []byte(b.Arguments), 0)
+	rest, _, err := checkValue('F', []byte(b.Arguments), 0)
 	return err == nil && len(rest) == 0 && max(len(b.Exchange), len(b.Key)) <= math.MaxUint8
 }
 

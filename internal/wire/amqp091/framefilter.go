@@ -8,13 +8,17 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/wanbridge/wanbridge/internal/memory"
 )
 
 const (
 	// frameGrowth is far more than a broker adds to the headers of a message that it accepted.
 	frameGrowth = 1 << 20
-	// heavyHeaders is the size from which headers count as payload, so that they cannot defeat the bound.
+	// heavyHeaders is the size from which headers count as payload, since they then take time on the line.
 	heavyHeaders = 4 << 10
+	// deliverStart covers a basic.deliver up to its redelivered flag: the method, the consumer's tag and the delivery's.
+	deliverStart = 4 + 256 + 8 + 1
 )
 
 var (
@@ -34,6 +38,7 @@ type frameFilter struct {
 	unread     []byte // the part of it that the library has yet to read
 	pass       int    // bytes to hand over unseen
 	delivering bool   // the next header frame is a delivery's
+	repeated   bool   // the broker has delivered that message before
 	discarding bool   // body frames are being discarded
 }
 
@@ -63,12 +68,13 @@ func (f *frameFilter) next() error {
 	kind, size := prefix[0], frameLength(prefix)
 	switch {
 	case kind == frameMethod:
-		start, err := f.in.Peek(min(size, framePrefix+len(markerDeliver)))
+		start, err := f.in.Peek(min(size, framePrefix+deliverStart))
 		if err != nil {
 			return err
 		}
 		if method := start[framePrefix:]; bytes.HasPrefix(method, basicDeliver) {
-			f.delivering, f.discarding = !bytes.Equal(method, markerDeliver), false
+			f.delivering, f.discarding = !bytes.HasPrefix(method, markerDeliver), false
+			f.repeated = isRedelivery(method)
 		}
 	case kind == frameHeader && f.delivering:
 		f.delivering = false
@@ -101,19 +107,21 @@ func (f *frameFilter) header(size int) error {
 	if at, ok := findPriority(f.frame); ok {
 		info.ZeroPriority = f.frame[at] == 0
 	}
-	if len(table) >= heavyHeaders {
-		info.Size += len(table)
-	}
+	var decoded int
 	if limit > 0 && size > limit {
 		info.Undecodable = fmt.Errorf("its headers take %d bytes, and the connection's frames hold %d", size, limit)
 	} else if len(table) > 0 {
-		info.Undecodable = checkTable(table)
+		decoded, info.Undecodable = checkTable(table)
 	}
 	if info.Undecodable != nil {
-		info.RawHeaders = slices.Clone(table)
+		info.RawHeaders, decoded = slices.Clone(table), memory.Allocation(len(table))
+	}
+	info.Cost = memory.PerMessage + bodyHeap(info.Size, limit) + decoded + memory.Allocation(size-len(table))
+	if len(table) >= heavyHeaders {
+		info.Size += len(table)
 	}
 
-	f.discarding = !f.limiter.admit(info, f.socket.life.Done())
+	f.discarding = !f.limiter.admit(info, arrival{f.repeated, table}, f.socket.life.Done())
 	if f.discarding {
 		binary.BigEndian.PutUint64(f.frame[bodySizeAt:], 0)
 	}
@@ -124,4 +132,21 @@ func (f *frameFilter) header(size int) error {
 	}
 	f.unread = f.frame
 	return f.socket.cause()
+}
+
+// bodyHeap is what the client library allocates for a body. It grows one that spans frames by a quarter at a time.
+func bodyHeap(size, frameSize int) int {
+	if size > frameSize {
+		size += size / 4
+	}
+	return memory.Allocation(size)
+}
+
+// isRedelivery reads the redelivered flag of a basic.deliver.
+func isRedelivery(method []byte) bool {
+	at := len(basicDeliver)
+	if at < len(method) {
+		at += 1 + int(method[at]) + 8
+	}
+	return at < len(method) && method[at]&1 != 0
 }

@@ -14,6 +14,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/internal/memory"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 )
 
@@ -98,8 +99,8 @@ func TestMarkersDeliveryIsNotCounted(t *testing.T) {
 
 func TestFullLimiterPausesAndThenEmptiesAllThatFollows(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		limiter, began := NewInflightLimiter(10), time.Now()
-		got := filtered(limiter, slices.Concat(delivery(nil, "12345678"), delivery(nil, "12345"), delivery(nil, "1")))
+		limiter, began := NewInflightLimiter(2*memory.PerMessage+200), time.Now()
+		got := filtered(limiter, slices.Concat(delivery(nil, "12345678"), delivery(nil, strings.Repeat("x", 200)), delivery(nil, "1")))
 		if want := slices.Concat(delivery(nil, "12345678"), delivery(nil, ""), delivery(nil, "")); !bytes.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -116,7 +117,7 @@ func TestFullLimiterPausesAndThenEmptiesAllThatFollows(t *testing.T) {
 func TestMessageOverTheBoundPassesOnceItIsAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		limiter, began := NewInflightLimiter(10), time.Now()
-		time.AfterFunc(time.Second, func() { limiter.Release(1) })
+		time.AfterFunc(time.Second, func() { limiter.Release(limiter.Next().Cost) })
 		frames := slices.Concat(delivery(nil, "1"), delivery(nil, strings.Repeat("x", 50)))
 		if got := filtered(limiter, frames); !bytes.Equal(got, frames) || time.Since(began) != time.Second {
 			t.Errorf("after %v, got %q", time.Since(began), got)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/fifo"
-	"github.com/wanbridge/wanbridge/internal/wake"
+	"github.com/wanbridge/wanbridge/internal/memory"
 )
 
 // A broker closes a connection that is unread for 30 s, and its socket buffers must empty by some megabytes
@@ -17,7 +17,8 @@ const (
 
 // DeliveryInfo is what a delivery's frames showed, and the client library does not report.
 type DeliveryInfo struct {
-	Size int // counts against the InflightLimiter until it is released
+	Size int // the payload
+	Cost int // the heap that it takes, which counts against the InflightLimiter until it is released
 	// Overflow says that there was no room. The body and headers were discarded, so the message must be requeued.
 	Overflow bool
 	// Undecodable says why the delivery has no headers. RawHeaders then holds them as they came.
@@ -27,25 +28,29 @@ type DeliveryInfo struct {
 	ZeroPriority bool
 }
 
-// InflightLimiter bounds the bytes that a connection's consumer holds, whatever its prefetch. When it is full
+// InflightLimiter keeps a connection's consumer within a share of memory, whatever its prefetch. When it is full
 // it pauses the socket. When it has been full for too long it overflows: every later delivery is emptied, even
 // one that would fit, so that order is kept. One message larger than the bound still passes, alone.
 type InflightLimiter struct {
-	limit   int64
-	changed wake.Signal
-
 	mu          sync.Mutex
-	held        int64
-	infos       fifo.Queue[DeliveryInfo] // of deliveries on their way through the library
-	admitted    int                      // bytes toward the next progressBytes
-	paused      time.Duration            // while those were admitted
+	share       *memory.Share
+	atRisk      func(deliveries int) bool // may be nil
+	infos       fifo.Queue[DeliveryInfo]  // of deliveries on their way through the library
+	admitted    int                       // bytes toward the next progressBytes
+	paused      time.Duration             // while those were admitted
 	neverPause  bool
 	overflowing bool
 }
 
 // NewInflightLimiter returns a limiter with room for limit bytes.
 func NewInflightLimiter(limit int64) *InflightLimiter {
-	return &InflightLimiter{limit: limit, changed: wake.New()}
+	return &InflightLimiter{share: memory.Alone(limit)}
+}
+
+// DrawOn replaces the limit by a share of a budget. Call it before the first delivery. atRisk tells whether a
+// message that has been delivered so many times before is too near its queue's limit to go back once more.
+func (l *InflightLimiter) DrawOn(share *memory.Share, atRisk func(deliveries int) bool) {
+	l.change(func() { l.share, l.atRisk = share, atRisk })
 }
 
 // Next describes the next delivery. Call it once for each, in order.
@@ -64,7 +69,9 @@ func (l *InflightLimiter) Pending() int {
 
 // Release makes room.
 func (l *InflightLimiter) Release(bytes int) {
-	l.change(func() { l.held -= int64(bytes) })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.share.Release(bytes)
 }
 
 // NeverPause makes a full limiter overflow at once, so that a reply that waits behind the deliveries gets through.
@@ -79,36 +86,61 @@ func (l *InflightLimiter) EndOverflow() {
 
 func (l *InflightLimiter) change(apply func()) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	apply()
-	l.mu.Unlock()
-	l.changed.Send()
+	l.share.Changed().Send()
+}
+
+// arrival is what shows how often a message has been delivered.
+type arrival struct {
+	redelivered bool
+	table       []byte
+}
+
+func (a arrival) earlierDeliveries() int {
+	if !a.redelivered { // then the header can only be a publisher's
+		return 0
+	}
+	headers, _ := ParseTable(a.table)
+	count, _ := headers["x-delivery-count"].(int64)
+	return int(count)
 }
 
 // admit waits for room, and reports whether the delivery is to be kept.
-func (l *InflightLimiter) admit(info DeliveryInfo, closed <-chan struct{}) bool {
+func (l *InflightLimiter) admit(info DeliveryInfo, a arrival, closed <-chan struct{}) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for !l.overflowing && l.held > 0 && l.held+int64(info.Size) > l.limit {
-		l.overflowing = l.neverPause || l.paused >= maxPause || !l.pause(closed)
+	for !l.overflowing && !l.share.Take(info.Cost) {
+		if l.neverPause || l.paused >= maxPause || !l.pause(closed) {
+			l.overflowing = !l.overdraw(info, a)
+			break
+		}
 	}
 	if l.overflowing {
-		l.infos.Push(DeliveryInfo{Size: info.Size, Overflow: true})
+		l.infos.Push(DeliveryInfo{Size: info.Size, Cost: info.Cost, Overflow: true})
 		return false
 	}
 	l.infos.Push(info)
-	l.held += int64(info.Size)
 	if l.admitted += info.Size; l.admitted >= progressBytes {
 		l.admitted, l.paused = 0, 0
 	}
 	return true
 }
 
+// overdraw keeps a delivery that must not go back only because other links are using the memory. A second
+// return would put it behind later messages in a quorum queue, and one too many would discard it.
+func (l *InflightLimiter) overdraw(info DeliveryInfo, a arrival) bool {
+	deliveries := a.earlierDeliveries()
+	atRisk := l.atRisk != nil && l.atRisk(deliveries)
+	return (atRisk || deliveries > 0) && l.share.Overdraw(info.Cost, atRisk)
+}
+
 // pause waits, unlocked, for a change. It reports whether the connection is still open.
 func (l *InflightLimiter) pause(closed <-chan struct{}) (open bool) {
-	began, timeout := time.Now(), time.After(maxPause-l.paused)
+	began, timeout, changed := time.Now(), time.After(maxPause-l.paused), l.share.Changed()
 	l.mu.Unlock()
 	select {
-	case <-l.changed:
+	case <-changed:
 		open = true
 	case <-timeout:
 		open = true

@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/memory"
 	"github.com/wanbridge/wanbridge/internal/message"
 )
 
@@ -127,59 +128,80 @@ var errTruncated = errors.New("its header table is cut short")
 // widths are the sizes of the field types that have a fixed one.
 var widths = [256]int{'t': 1, 'b': 1, 'B': 1, 's': 2, 'u': 2, 'I': 4, 'i': 4, 'f': 4, 'D': 5, 'l': 8, 'd': 8, 'T': 8}
 
-// checkTable says why the client library could not decode an encoded table, if it could not.
-func checkTable(table []byte) error {
-	_, err := checkValue('F', table, 0)
-	return err
+// What the parts of a decoded table take in the heap, at most. Maps and slices grow by doubling.
+const (
+	emptyMapHeap = 336 // with room for smallMap entries
+	smallMap     = 8
+	mapEntryHeap = 84
+	elementHeap  = 36
+	boxHeap      = 24 // a value that an interface points to
+)
+
+// checkTable returns the heap that an encoded table takes once it is decoded, or why the client library could not decode it.
+func checkTable(table []byte) (heap int, err error) {
+	_, heap, err = checkValue('F', table, 0)
+	return heap, err
 }
 
 // checkValue checks the value at the start of b, and returns what follows it.
-func checkValue(kind byte, b []byte, depth int) (rest []byte, err error) {
+func checkValue(kind byte, b []byte, depth int) (rest []byte, heap int, err error) {
 	size := widths[kind]
 	switch kind {
 	case 'V':
 	case 'S', 'x', 'A', 'F':
 		if len(b) < 4 {
-			return nil, errTruncated
+			return nil, 0, errTruncated
 		}
 		size, b = int(binary.BigEndian.Uint32(b)), b[4:]
 	default:
 		if size == 0 {
-			return nil, fmt.Errorf("a header has type %q, which the AMQP client cannot read", kind)
+			return nil, 0, fmt.Errorf("a header has type %q, which the AMQP client cannot read", kind)
 		}
 	}
 	if len(b) < size {
-		return nil, errTruncated
+		return nil, 0, errTruncated
 	}
-	if kind == 'A' || kind == 'F' {
-		err = checkElements(b[:size], kind == 'F', depth)
+	switch kind {
+	case 'A', 'F':
+		heap, err = checkElements(b[:size], kind == 'F', depth)
+	case 'S', 'x':
+		heap = memory.Allocation(size)
 	}
-	return b[size:], err
+	return b[size:], boxHeap + heap, err
 }
 
-func checkElements(b []byte, named bool, depth int) (err error) {
+func checkElements(b []byte, named bool, depth int) (heap int, err error) {
 	if depth > maxDepth {
-		return fmt.Errorf("its headers are nested more than %d deep", maxDepth)
+		return 0, fmt.Errorf("its headers are nested more than %d deep", maxDepth)
 	}
-	for n := 0; len(b) > 0 && err == nil; n++ {
+	n := 0
+	for ; len(b) > 0 && err == nil; n++ {
 		if n == maxElements {
-			return fmt.Errorf("a table or array in its headers has more than %d elements", maxElements)
+			return 0, fmt.Errorf("a table or array in its headers has more than %d elements", maxElements)
 		}
 		name := 0
 		if named {
 			name = 1 + int(b[0])
 		}
 		if len(b) <= name {
-			return errTruncated
+			return 0, errTruncated
 		}
-		b, err = checkValue(b[name], b[name+1:], depth+1)
+		var value int
+		b, value, err = checkValue(b[name], b[name+1:], depth+1)
+		heap += memory.Allocation(name) + value
 	}
-	return err
+	switch {
+	case !named:
+		return heap + n*elementHeap, err
+	case n > smallMap:
+		heap += n * mapEntryHeap
+	}
+	return heap + emptyMapHeap, err
 }
 
 // ParseTable is the inverse of AppendTable. It refuses what the client library could not decode.
 func ParseTable(encoded []byte) (amqp.Table, error) {
-	if err := checkTable(encoded); err != nil {
+	if _, err := checkTable(encoded); err != nil {
 		return nil, err
 	}
 	value, _ := parseValue('F', encoded)
