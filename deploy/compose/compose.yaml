@@ -15,6 +15,7 @@ x-sidecar: &sidecar
     BRIDGE_PASSWORD: ${BRIDGE_PASSWORD:-bridge}
   # The directory, because a file mounted by itself would not show an editor's save.
   volumes: ["./wanbridge:/etc/wanbridge:ro"]
+  mem_limit: 288m # --max-memory, and an eighth more for the kernel's socket buffers
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -34,12 +35,12 @@ services:
   wanbridge-eu:
     <<: *sidecar
     depends_on: [rabbit-eu]
-    command: [run, --config=/etc/wanbridge/wanbridge.yaml, --site=eu, "--listen=:9720"]
+    command: [run, --config=/etc/wanbridge/wanbridge.yaml, --site=eu, "--listen=:9720", --max-memory=256MiB]
     ports: ["127.0.0.1:9720:9720"]
   wanbridge-us:
     <<: *sidecar
     depends_on: [rabbit-us]
-    command: [run, --config=/etc/wanbridge/wanbridge.yaml, --site=us, "--listen=:9720"]
+    command: [run, --config=/etc/wanbridge/wanbridge.yaml, --site=us, "--listen=:9720", --max-memory=256MiB]
     ports: ["127.0.0.1:9721:9720"]
 
   prometheus:

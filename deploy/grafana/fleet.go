@@ -65,7 +65,9 @@ func fleet() *dashboard.DashboardBuilder {
 		WithRow(dashboard.NewRowBuilder("Sidecars")).
 		WithPanel(chart("Active links", "The links that each sidecar does not stand by for. The replicas of a site share them evenly.", "none",
 			line{"{{instance}}", "sum by (instance) (1 - (" + perSidecar(`wanbridge_link_state{state="standby"}`) + "))"}).Span(24)).
-		WithPanel(chart("Memory", "Resident.", "bytes", line{"{{instance}}", perSidecar("process_resident_memory_bytes")}).Span(6)).
+		WithPanel(chart("Memory", "Resident, and the limit that --max-memory sets.", "bytes",
+			line{"{{instance}}", perSidecar("process_resident_memory_bytes")}, line{"{{instance}} limit", perSidecar("wanbridge_memory_limit_bytes")},
+		).Span(6)).
 		WithPanel(chart("CPU", "In cores.", "short", line{"{{instance}}", perSidecar("rate(process_cpu_seconds_total[$__rate_interval])")}).Span(6)).
 		WithPanel(chart("Versions and configs", "Sidecars by version, and by the file that they run. Two of either is a rollout under way.", "none",
 			line{"{{version}}", "count by (version) (" + perSidecar("wanbridge_build_info") + ")"},

@@ -28,11 +28,12 @@ spec:
                   - --site=eu
                   - --listen=:9720
                   - --log-format=json
+                  - --max-memory=256MiB
                   - --wait-for-config
                 ports:
                   - {name: wanbridge, containerPort: 9720}
                 resources:
-                  requests: {cpu: 100m, memory: 256Mi}
+                  requests: {cpu: 100m, memory: 256Mi} # as --max-memory
                 securityContext:
                   allowPrivilegeEscalation: false
                   capabilities: {drop: [ALL]}

@@ -63,11 +63,14 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# A standby needs as much as the active replica, since it may take over every link.
+# Passed as --max-memory, such as 1Gi. If empty, the sidecar stays within 512Mi, or within a lower limit in resources.
+maxMemory: ""
+
+# Unless memory is set here, each pod requests maxMemory. A standby needs as much as the active replica,
+# since it may take over every link.
 resources:
   requests:
     cpu: 100m
-    memory: 256Mi
 
 # These meet the "restricted" Pod Security Standard.
 podSecurityContext:

@@ -26,6 +26,7 @@ envFrom:
 replicas: 3
 imagePullSecrets: [{name: pull}]
 balance: false
+maxMemory: 1Gi
 extraArgs: [--pprof]
 webConfigSecret: wanbridge-web
 relay:

@@ -53,11 +53,19 @@ spec:
             {{- if eq (toString .Values.balance) "false" }}
             - --no-balance
             {{- end }}
+            {{- with .Values.maxMemory }}
+            - --max-memory={{ . }}
+            {{- end }}
             {{- with .Values.webConfigSecret }}
             - --web-config-file=/run/secrets/{{ . }}/web.yaml
             {{- end }}
             {{- with .Values.extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}
-          {{- range $key, $value := pick .Values "env" "envFrom" "resources" "securityContext" }}
+          {{- $resources := deepCopy (default (dict) .Values.resources) }}
+          {{- if not (default (dict) $resources.limits).memory }}
+          {{- $_ := set $resources "requests" (merge (default (dict) $resources.requests) (dict "memory" (default "512Mi" .Values.maxMemory))) }}
+          {{- end }}
+          resources: {{- toYaml $resources | nindent 12 }}
+          {{- range $key, $value := pick .Values "env" "envFrom" "securityContext" }}
           {{- with $value }}{{ dict $key . | toYaml | nindent 10 }}{{ end }}
           {{- end }}
           ports:
