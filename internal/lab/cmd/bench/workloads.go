@@ -39,6 +39,7 @@ func workloads() []workload {
 		lightTraffic(), cappedConnections(), rateLimit(), streamMirror(), deepBacklog(), manyLinks(), recoveries(), sharing(),
 		lossyLine(), lossyLineWithoutBBR(), cuts(),
 		idleQueueLinks(), idleExchangeLinks(),
+		outage(), heavyHeaders(), stuckLinks(),
 	}
 }
 
