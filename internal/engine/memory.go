@@ -77,7 +77,10 @@ func (s *session) standing(now time.Time) memory.Standing {
 func (s *session) mayGiveBack() bool {
 	p := s.pipe
 	if inflight, _ := p.load(); inflight+p.parking.inflight.Len() > 0 || p.closing || p.stopping || s.revoked != nil ||
-		p.config.AckMode != config.OnConfirm || p.config.From.AllowAutoDelete {
+		p.config.AckMode != config.OnConfirm {
+		return false
+	}
+	if feed, ok := p.feed.(Pinner); ok && feed.Pinned() {
 		return false
 	}
 	for e := p.acks.head; e != nil; e = e.next {
