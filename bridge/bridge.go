@@ -44,6 +44,7 @@ type Bridge struct {
 	dialer       *dial.Dialer
 	relay        *relay.Server
 	names        *inspect.Names
+	reports      *reporting
 	changed      wake.Signal                    // tells Run to reconcile
 	linksChanged wake.Signal                    // tells watchOrphans to look
 	relayConcern atomic.Pointer[health.Concern] // nil while the relay serves, or is not wanted
@@ -72,6 +73,7 @@ func New(opts Options) *Bridge {
 		memory:         newMemoryPlanner(opts),
 		dialer:         dial.New(opts.Registerer),
 		names:          inspect.NewNames(opts.Log),
+		reports:        newReporting(),
 		changed:        wake.New(),
 		linksChanged:   wake.New(),
 		orphans:        map[vhost][]foundOrphan{},
@@ -132,7 +134,7 @@ func (b *Bridge) Run(ctx context.Context) {
 }
 
 func (b *Bridge) network(site string) amqp091.Network {
-	return amqp091.Network{Dialer: b.dialer, Site: site, Sessions: true, Observe: b.names.Observe}
+	return amqp091.Network{Dialer: b.dialer, Site: site, Sessions: true, Observe: b.names.Observe, AtLimit: b.reports.yield}
 }
 
 func (b *Bridge) lastLoad() time.Time {

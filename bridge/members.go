@@ -18,6 +18,7 @@ type memberSet struct {
 	link       config.Link
 	watcher    task
 	members    []config.Link
+	running    []config.Link // the members, under the names with which they run
 	overridden []config.Link // members in whose place a link of the file runs
 	listed     bool          // the members have been listed at least once
 	state      engine.Condition
@@ -77,7 +78,7 @@ func (b *Bridge) membersToRun(set *memberSet) []config.Link {
 			b.log.Warn("a link of the file has a member's name and source, and runs in its place", "link", set.link.ID, "member", member.ID, "source", member.From.Name)
 		}
 	}
-	set.overridden = overridden
+	set.running, set.overridden = members, overridden
 	return members
 }
 

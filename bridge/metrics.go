@@ -104,6 +104,7 @@ type metrics struct {
 	credentials *prometheus.GaugeVec
 	expiry      *prometheus.GaugeVec
 	replicas    prometheus.Gauge
+	reports     *prometheus.CounterVec
 }
 
 func newMetrics(b *Bridge, reg prometheus.Registerer) *metrics {
@@ -123,6 +124,12 @@ func newMetrics(b *Bridge, reg prometheus.Registerer) *metrics {
 		replicas: auto.NewGauge(prometheus.GaugeOpts{
 			Namespace: namespace, Name: "replicas", Help: "Replicas that share the links, with this one; 0 if this one is not counted.",
 		}),
+		reports: auto.NewCounterVec(prometheus.CounterOpts{
+			Namespace: namespace, Name: "reports_received_total", Help: "Other sidecars' reports, by what became of them.",
+		}, []string{"outcome"}),
+	}
+	for _, outcome := range reportOutcomes {
+		m.reports.WithLabelValues(string(outcome))
 	}
 	if reg != nil {
 		reg.MustRegister(m)
@@ -134,7 +141,8 @@ func newMetrics(b *Bridge, reg prometheus.Registerer) *metrics {
 func (*metrics) Describe(chan<- *prometheus.Desc) {}
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	status := m.bridge.Status()
+	status, own := m.bridge.ownReport()
+	collectFleet(out, m.bridge.fleet(status, own))
 	buildInfo.emit(out, 1, build.Version(), runtime.Version())
 	m.bridge.memory.collect(out)
 	reloadOK.emit(out, oneIf(status.ConfigError == ""))

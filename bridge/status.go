@@ -116,6 +116,11 @@ type Notice struct {
 func (b *Bridge) Status() Status {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	return b.status()
+}
+
+// status is for callers that hold the lock.
+func (b *Bridge) status() Status {
 	status := Status{Time: time.Now(), Links: []LinkStatus{}}
 	if b.config != nil {
 		status.Site, status.ConfigHash = b.config.Site, b.config.Hash

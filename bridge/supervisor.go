@@ -86,6 +86,7 @@ func (s *supervisor) reconcile(ctx context.Context) {
 		b.names.Define(plan.Topology(cfg))
 		s.reconcileRelay(ctx, cfg.Clusters[cfg.Site])
 		s.reconcileBalance(ctx, cfg)
+		s.reconcileReports(ctx, cfg)
 		s.credentialsTask = s.replace(ctx, s.credentialsTask, func(ctx context.Context) { b.watchCredentials(ctx, cfg, s.credentials) })
 	}
 	wanted := s.reconcileMemberSets(ctx, cfg.Runs())

@@ -46,7 +46,7 @@ func (d *desk) userWith(v *lab.VHost, configure, write, read string) (uri string
 	return fmt.Sprintf("amqp://%s:secret@%s/%s", user, v.Node.AMQP, v.Name)
 }
 
-// wantObjects waits until a vhost has exactly these "queues" or "exchanges", apart from the broker's own.
+// wantObjects waits until a vhost has exactly these "queues" or "exchanges", apart from the broker's own and those for reports.
 func (d *desk) wantObjects(v *lab.VHost, kind string, want ...string) {
 	d.t.Helper()
 	lab.Until(d.t, fmt.Sprintf("the %s at %s to be %q", kind, v.Node.Name, want), func() error {
@@ -54,7 +54,7 @@ func (d *desk) wantObjects(v *lab.VHost, kind string, want ...string) {
 		v.Node.Get(d.t, kind+"/"+v.Name+"?disable_stats=true", &objects)
 		var names []string
 		for _, object := range objects {
-			if object.Name != "" && !strings.HasPrefix(object.Name, "amq.") {
+			if object.Name != "" && !strings.HasPrefix(object.Name, "amq.") && !strings.HasPrefix(object.Name, "wanbridge.@status") {
 				names = append(names, object.Name)
 			}
 		}

@@ -118,7 +118,7 @@ func TestFaultThirtyResets(t *testing.T) {
 
 func surviveResets(t *testing.T, s *sites, link string, batch lab.Traffic) {
 	const resets = 30
-	s.narrow()
+	s.withoutReports().narrow()
 	running, ledger := s.run(link), lab.NewLedger()
 	name := running.Status().Links[0].Name
 	goroutines := running.Metric("go_goroutines")

@@ -16,7 +16,7 @@ func TestLanesKeepOrderPerKeyThroughResets(t *testing.T) {
 	for name, keys := range map[string]string{"routing key": "lanes: 4", "header": "lanes: 4, lane_header: account"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := distantSites(t, 40*time.Millisecond, atSource)
+			r := distantSites(t, 40*time.Millisecond, atSource).withoutReports()
 			r.eu.Queue("out", lab.Classic)
 			r.eu.Exchange("accounts", "fanout")
 			r.eu.Bind("out", "accounts", "")
@@ -74,7 +74,7 @@ func TestUnorderedLinkSpreadsOverReplicas(t *testing.T) {
 
 func TestRateLimitThrottlesAndIsLiftedByAReload(t *testing.T) {
 	t.Parallel()
-	r, ledger := distantSites(t, 20*time.Millisecond, atSource), lab.NewLedger()
+	r, ledger := distantSites(t, 20*time.Millisecond, atSource).withoutReports(), lab.NewLedger()
 	r.eu.Queue("out", lab.Quorum)
 	r.eu.Send(ledger, "out", 3000)
 	began := time.Now()

@@ -70,7 +70,9 @@ func TestFormerMembersLeaveOnlyMessagesAndPauses(t *testing.T) {
 	lab.Until(t, "the empty queues to go", func() error {
 		var left []struct{ Name string }
 		d.eu.Node.Get(t, "queues/"+d.eu.Name+"?disable_stats=true", &left)
-		if slices.ContainsFunc(left, func(q struct{ Name string }) bool { return !strings.Contains(q.Name, "q-pa") }) {
+		if slices.ContainsFunc(left, func(q struct{ Name string }) bool {
+			return !strings.Contains(q.Name, "q-pa") && !strings.Contains(q.Name, "@status")
+		}) {
 			return fmt.Errorf("there are %v", left)
 		}
 		return nil

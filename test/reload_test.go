@@ -19,7 +19,7 @@ const otherLink = `{name: other, from: {cluster: eu, queue: other, declare: true
 
 func TestReloadRestartsOnlyChangedLinksWithoutLossOrDuplicates(t *testing.T) {
 	t.Parallel()
-	s, ledger := newSites(t, atSource), lab.NewLedger()
+	s, ledger := newSites(t, atSource).withoutReports(), lab.NewLedger()
 	s.narrow()
 	s.eu.Queue("out", lab.Quorum)
 	running := s.run(moveLink, otherLink)
@@ -42,7 +42,7 @@ func TestReloadRestartsOnlyChangedLinksWithoutLossOrDuplicates(t *testing.T) {
 
 func TestReloadAddsAndRemovesLinksAndLeaksNothing(t *testing.T) {
 	t.Parallel()
-	s := newSites(t, atSource)
+	s := newSites(t, atSource).withoutReports()
 	s.eu.Queue("out", lab.Classic)
 	running := s.run(moveLink)
 	running.WaitLink("move", "a first look at the source", func(l bridge.LinkStatus) bool { return l.LagKnown })
@@ -106,7 +106,7 @@ func TestReloadFollowsTheFile(t *testing.T) {
 
 func TestReloadOfABadFileLeavesEverythingRunning(t *testing.T) {
 	t.Parallel()
-	s, ledger := newSites(t, atSource), lab.NewLedger()
+	s, ledger := newSites(t, atSource).withoutReports(), lab.NewLedger()
 	s.eu.Queue("out", lab.Classic)
 	running := s.run(moveLink)
 	dials := s.line.Dials()

@@ -106,10 +106,24 @@ func (s *site) cluster(line *wan.Line) string {
 	return "{" + strings.Join(append([]string{uri(s.route), "local: {" + uri(s.address) + "}"}, s.more...), ", ") + "}"
 }
 
+// withoutReports leaves the brokers and the line to the links, for a test that counts or edits what passes.
+func (s *sites) withoutReports() *sites {
+	s.eu.withoutReports()
+	s.us.withoutReports()
+	return s
+}
+
+func (s *site) withoutReports() {
+	if key := "reports: false"; !slices.Contains(s.more, key) {
+		s.more = append(s.more, key)
+	}
+}
+
 // meddle puts a meddler in place of the broker.
 func (s *site) meddle(t *testing.T) *lab.Meddler {
 	meddler := lab.NewMeddler(t, s.address)
 	s.address = meddler.Address
+	s.withoutReports()
 	return meddler
 }
 

@@ -3,6 +3,8 @@ package test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -87,10 +89,13 @@ func windowSizeJump(t *testing.T, arguments amqp.Table, outage time.Duration) {
 // windowConsumingConnection returns the broker's name for the connection that consumes and holds the lease.
 func windowConsumingConnection(t *testing.T, source *lab.VHost) (name string) {
 	lab.Eventually(t, "the broker shows its consumers", func() bool {
-		var consumers []struct {
+		type consumer struct {
+			Queue   struct{ Name string }
 			Channel json.RawMessage `json:"channel_details"` // an empty list until the statistics have it
 		}
+		var consumers []consumer
 		source.Node.Get(t, "consumers/"+source.Name, &consumers)
+		consumers = slices.DeleteFunc(consumers, func(c consumer) bool { return strings.HasPrefix(c.Queue.Name, "wanbridge.@status") })
 		var channel struct {
 			Connection string `json:"connection_name"`
 		}

@@ -29,7 +29,8 @@ type clusterEntry struct {
 	at            *yamldoc.Value
 	public, local access
 	relay         Relay // as written, whatever the site
-	managed       bool  // some site has an address for its management API
+	reports       *bool
+	managed       bool // some site has an address for its management API
 }
 
 // normalizeName makes a cluster's name the same whichever way an editor encoded its accents, since sites compare them.
@@ -52,6 +53,8 @@ func (ld *loader) clusterForm(name string) form.Form {
 			form.Key("resume_timeout", form.Duration(&c.relay.ResumeTimeout, time.Second).Then(c.checkResumeTimeout),
 				"The longest cut after which a link carries on with no duplicate. Default 60s."),
 		}, nil), "Carries other sites' connections to this cluster, compressed, inside mutual TLS."),
+		form.Key("reports", form.Optional(&c.reports, form.Bool),
+			"Whether sidecars tell each other of their links through this cluster. Default: true, unless every link has declare: false here."),
 	), clusterHints)
 	return form.Form{Schema: keys.Schema, Read: func(v *yamldoc.Value) {
 		if earlier := ld.clusters[name]; earlier != nil {
@@ -114,7 +117,7 @@ func (ld *loader) resolveCluster(c *clusterEntry) {
 			at.MarkUnneeded()
 		}
 	}
-	if !c.at.Failed() {
+	if c.Reports = c.reports; !c.at.Failed() {
 		c.checkCleartext()
 	}
 	at := c.at.Get("relay")

@@ -59,6 +59,7 @@ type Cluster struct {
 	TCP        TCP
 	Proxy      Proxy
 	Relay      Relay
+	Reports    *bool // whether sidecars exchange reports there; nil is yes, unless no link may declare anything there
 }
 
 // Service is one protocol of a cluster.

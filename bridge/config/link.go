@@ -64,6 +64,14 @@ type Endpoint struct {
 	Arguments Table // for a queue that the link declares
 }
 
+// TakesReports reports whether this end of a link lets sidecars exchange reports at its cluster.
+func (e Endpoint) TakesReports() bool {
+	if e.Cluster.Reports != nil {
+		return *e.Cluster.Reports
+	}
+	return e.Declare != DeclareNothing
+}
+
 // Source is where a link takes messages from.
 type Source struct {
 	Endpoint

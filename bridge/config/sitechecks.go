@@ -13,7 +13,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
-// checkSite makes sure that the site runs a link or a relay, and has the variables and files for those.
+// checkSite makes sure that the site runs a link or a relay, or watches a link, and has the variables and files for those.
 // All other variables and files are marked as unneeded.
 func (ld *loader) checkSite() {
 	own := ld.clusters[ld.Site]
@@ -26,6 +26,11 @@ func (ld *loader) checkSite() {
 	for _, l := range ld.links {
 		if own == nil || l.Site() == ld.Site {
 			dialled[l.From.Cluster.Name], dialled[l.To.Cluster.Name], running[l.at] = true, true, true
+		}
+		for _, end := range []Endpoint{l.From.Endpoint, l.To.Endpoint} {
+			if own != nil && end.Cluster.Name == ld.Site && end.TakesReports() {
+				dialled[ld.Site] = true
+			}
 		}
 	}
 	for _, l := range ld.links {

@@ -86,7 +86,7 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger, logMetrics prometh
 	log.Info("wanbridge is starting", "version", build.Version(), "site", f.file.Site)
 
 	group, ctx := errgroup.WithContext(ctx)
-	f.web.Status, f.web.Gatherer, f.web.Log = links.Status, registry, log
+	f.web.Status, f.web.Fleet, f.web.Gatherer, f.web.Log = links.Status, links.Fleet, registry, log
 	f.web.Ready = func() bool { return ctx.Err() == nil && links.Status().ConfigHash != "" }
 	// The dashboard and metrics stay up until the links have stopped.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))

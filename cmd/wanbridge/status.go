@@ -29,8 +29,13 @@ func newStatus() *cobra.Command {
 
 An address is host:port or a URL; the default is 127.0.0.1:9720. The exit status is 1 if a link is
 failing (down, stalled, blocked or still connecting), if a sidecar has refused its config file, or
-if a sidecar cannot be reached. With --strict it is also 1 if a link needs attention.`,
+if a sidecar cannot be reached. With --strict it is also 1 if a link needs attention.
+
+With --fleet, each sidecar also shows the links that other sidecars report to it: those of its site's
+active replica, and those that lead to or from its site. A link of which nothing is heard is unknown,
+which fails only with --strict.`,
 		Example: `  wanbridge status --watch
+  wanbridge status --fleet
   wanbridge status bridge.eu:9720 bridge.us:9720 --max-lag 30s
   wanbridge status https://bridge.eu:9720 --ca-file ca.pem --username ops --password-file ops.txt`,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -40,6 +45,7 @@ if a sidecar cannot be reached. With --strict it is also 1 if a link needs atten
 	flags.BoolVarP(&s.watch, "watch", "w", false, "repeat until interrupted")
 	flags.DurationVar(&s.interval, "interval", 2*time.Second, "time between the reports of --watch")
 	flags.BoolVar(&s.json, "json", false, "print an array with an object for each sidecar, on one line")
+	flags.BoolVar(&s.options.Fleet, "fleet", false, "show every link that concerns the sidecar's site, wherever it runs")
 	flags.DurationVar(&s.limits.MaxLag, "max-lag", 0, "also fail if a link lags by more than this")
 	flags.BoolVar(&s.limits.Strict, "strict", false, "also fail if a link needs attention")
 	flags.DurationVar(&s.options.Timeout, "timeout", 5*time.Second, "how long to wait for a sidecar")

@@ -17,10 +17,14 @@ const (
 	Failing   Health = "failing"   // the link cannot move messages
 	Attention Health = "attention" // it can, but something is or may be lost, or waits for a person
 	OK        Health = "ok"
+	Unknown   Health = "unknown" // another sidecar runs the link, and nothing is heard of it
 )
 
-// Healths lists every health, the worst first.
+// Healths lists every health of a process's own links, the worst first.
 var Healths = []Health{Failing, Attention, OK}
+
+// FleetHealths lists every health of a link that may run elsewhere, the worst first.
+var FleetHealths = []Health{Failing, Attention, Unknown, OK}
 
 const (
 	// DefaultMaxLag outlasts a broker's restart and the catching up after it.

@@ -17,6 +17,9 @@ const (
 	Standby    State = "standby"
 )
 
+// Unheard takes the place of a state for another sidecar's link, of which nothing is heard.
+const Unheard State = "unknown"
+
 // States lists every state, the one that an operator most needs to hear of first.
 var States = []State{Down, Stalled, Blocked, Connecting, Halted, Throttled, Running, Standby}
 

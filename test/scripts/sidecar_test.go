@@ -25,9 +25,10 @@ var (
 	stream = scripted.Table{"x-queue-type": "stream"}
 )
 
-// load reads a file with the clusters eu and us, and one link.
+// load reads a file with the clusters eu and us, and one link. It has no reports, so that a script meets only the link's calls.
 func load(t *testing.T, eu, us, link string) *config.Config {
 	t.Helper()
+	eu, us = strings.Replace(eu, "{", "{reports: false, ", 1), strings.Replace(us, "{", "{reports: false, ", 1)
 	cfg, err := config.Parse("links.yaml", fmt.Appendf(nil, "clusters: {eu: %s, us: %s}\nlinks: [%s]\n", eu, us, link), config.Options{})
 	if err != nil {
 		t.Fatal(err)

@@ -8,6 +8,7 @@ clusters:
     heartbeat: 5s
     tcp: {send_buffer: 4MiB, receive_buffer: 4194304, congestion: system}
     proxy: {url: "https://proxy.example:3128", username: me, password_file: proxy-password, tls: {ca_file: ca.pem}}
+    reports: false
     stream_uri: rabbitmq-stream+tls://a.example:6551
     management: {url: "https://a.example:15671", token_file: token}
     local: {uri: "amqps://localhost", auth: external}

@@ -38,6 +38,9 @@ func cluster(c config.Cluster) *yaml.Node {
 		m.Set("auth", Text("external"))
 	}
 	m.Set("heartbeat", Duration(c.Heartbeat))
+	if c.Reports != nil {
+		m.Set("reports", Bool(*c.Reports))
+	}
 	if len(c.Management.Addresses) > 0 {
 		m.Set("management", service(c.Management, "url", "http", "").Node)
 	}

@@ -32,6 +32,7 @@ const (
 	Own                        // all that is named after the link, or after its former name
 	DemandMarkers              // every demand marker queue
 	ReplicaQueues              // every queue by which replicas count each other
+	Reports                    // the exchange for reports, and every listener's queue
 	AnyExchange                // every exchange but wanbridge's own
 )
 
@@ -194,6 +195,11 @@ func Destination(link config.Link, missing map[string]bool) (needs []Need) {
 func Replicas(group plan.ReplicaGroup) []Need {
 	return []Need{Need{Access: Configure | Read, Scope: ReplicaQueues, Name: group.Queue, Optional: true}.
 		described("configure or read permission on queue %q, without which replicas do not share the links", group.Queue)}
+}
+
+// Reporting returns the needs in a cluster's default vhost for sending reports there, and for listening to them.
+func Reporting() []Need {
+	return []Need{{Access: Configure | Write | Read, Scope: Reports, Optional: true}}
 }
 
 func declareOwn(queues []string) Need {

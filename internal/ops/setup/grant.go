@@ -11,6 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/ops/permission"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/report"
 )
 
 const (
@@ -138,6 +139,8 @@ func (g *grant) add(link config.Link, at config.Endpoint, needs []permission.Nee
 				set.plain = append(set.plain, quote(control.DemandMarkerPrefix)+".+")
 			case permission.ReplicaQueues:
 				set.plain = append(set.plain, quote(control.ReplicasPrefix)+".+")
+			case permission.Reports:
+				set.plain = append(set.plain, quote(report.Exchange)+`(\..+)?`)
 			case permission.AnyExchange:
 				set.plain = append(set.plain, `(?!wanbridge\.).+`)
 			}

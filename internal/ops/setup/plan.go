@@ -103,6 +103,12 @@ func New(path string, opts Options) (*Plan, error) {
 				return nil, err
 			}
 		}
+		p.addReports(view)
+	}
+	if !sites[opts.Site] {
+		if view, err := source.parseAs(opts.Site); err == nil { // otherwise no sidecar can run there
+			p.addReports(view)
+		}
 	}
 	p.finish()
 	return p.plan, nil
@@ -170,18 +176,21 @@ func (p *planner) addEnd(link config.Link, at config.Endpoint, needs []permissio
 	}
 	overAMQP := slices.DeleteFunc(slices.Clone(needs), func(n permission.Need) bool { return n.Stream })
 	overStream := slices.DeleteFunc(needs, func(n permission.Need) bool { return !n.Stream })
-	err := p.addLogin(link, at, at.Cluster.AMQP.Login, overAMQP, tag)
+	addLogin := func(login config.Login, needs []permission.Need, tag string) error {
+		return p.addLogin(link.Site(), at.VHost, login, tag, func(g *grant) { g.add(link, at, needs) })
+	}
+	err := addLogin(at.Cluster.AMQP.Login, overAMQP, tag)
 	if len(overStream) > 0 {
-		err = cmp.Or(err, p.addLogin(link, at, at.Cluster.Stream.Login, overStream, ""))
+		err = cmp.Or(err, addLogin(at.Cluster.Stream.Login, overStream, ""))
 	}
 	if management.Available(at.Cluster) { // which shows only the vhosts in which the user has an entry, however empty
-		err = cmp.Or(err, p.addLogin(link, at, at.Cluster.Management.Login, nil, "management"))
+		err = cmp.Or(err, addLogin(at.Cluster.Management.Login, nil, "management"))
 	}
 	return err
 }
 
-func (p *planner) addLogin(link config.Link, at config.Endpoint, login config.Login, needs []permission.Need, tag string) error {
-	site := link.Site()
+// addLogin extends the grant in a vhost of the user with which a site logs in.
+func (p *planner) addLogin(site, vhost string, login config.Login, tag string, extend func(*grant)) error {
 	if login.TokenFile != "" {
 		p.plan.notef("The sidecar at %q logs in with a token, whose scopes must allow what docs/permissions.md lists; nothing here does.", site)
 		return nil
@@ -194,9 +203,9 @@ func (p *planner) addLogin(link config.Link, at config.Endpoint, login config.Lo
 		p.plan.notef("The user %q is the broker's default administrator, and is left as it is. Give the sidecar at %q a user of its own.", user, site)
 		return nil
 	}
-	h := userInVHost{user, at.VHost}
+	h := userInVHost{user, vhost}
 	p.grants[h] = cmp.Or(p.grants[h], &grant{})
-	p.grants[h].add(link, at, needs)
+	extend(p.grants[h])
 	if tag != "" {
 		p.plan.Tags[user] = sortedSet(append(p.plan.Tags[user], tag))
 	}

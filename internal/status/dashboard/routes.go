@@ -29,6 +29,9 @@ func routes(o Options, samples *history) http.Handler {
 	mux.Handle("GET /api/links", gzhttp.GzipHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, o.Status())
 	})))
+	mux.Handle("GET /api/fleet", gzhttp.GzipHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		writeJSON(w, o.Fleet())
+	})))
 	mux.Handle("GET /api/history", gzhttp.GzipHandler(serveHistory(samples)))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(o.Gatherer, promhttp.HandlerOpts{
 		ErrorLog:      slog.NewLogLogger(o.Log.Handler(), slog.LevelError),

@@ -33,6 +33,7 @@ type Options struct {
 	AllowedHosts  []string // names to answer to beside this machine's, such as a proxy's
 	Pprof         bool
 	Status        func() bridge.Status
+	Fleet         func() bridge.Fleet
 	Ready         func() bool
 	Gatherer      prometheus.Gatherer
 	Log           *slog.Logger

@@ -41,7 +41,7 @@ type Limits struct {
 
 // Check returns an error that counts what is wrong, or nil.
 func Check(answers []Answer, limits Limits) error {
-	var unreached, refused, failing, late, needAttention int
+	var unreached, refused, failing, late, needAttention, unknown int
 	for _, answer := range answers {
 		if answer.Status == nil {
 			unreached++
@@ -56,6 +56,8 @@ func Check(answers []Answer, limits Limits) error {
 				failing++
 			case limits.MaxLag > 0 && link.LagSeconds > limits.MaxLag.Seconds():
 				late++
+			case limits.Strict && link.Health == string(health.Unknown):
+				unknown++
 			case limits.Strict && link.Health != string(health.OK):
 				needAttention++
 			}
@@ -73,6 +75,7 @@ func Check(answers []Answer, limits Limits) error {
 	add(failing, "link", "unhealthy")
 	add(late, "link", fmt.Sprintf("more than %s behind", limits.MaxLag))
 	add(needAttention, "link", "in need of attention")
+	add(unknown, "link", "not heard of")
 	if len(findings) == 0 {
 		return nil
 	}

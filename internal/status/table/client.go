@@ -26,6 +26,7 @@ type Options struct {
 	TLS     config.TLS
 	Login   config.Login
 	Timeout time.Duration
+	Fleet   bool // ask for every link that concerns a sidecar's site, wherever it runs
 }
 
 // maxRedirects is the standard library's limit, which a CheckRedirect replaces.
@@ -35,6 +36,7 @@ const maxRedirects = 10
 type Client struct {
 	sidecars []*url.URL
 	http     *http.Client
+	fleet    bool
 }
 
 // Answer is what one sidecar said, or why it said nothing.
@@ -42,6 +44,20 @@ type Answer struct {
 	Address string `json:"address"`
 	Error   string `json:"error,omitempty"`
 	*bridge.Status
+	// Fleet is set if that was asked for. Status then has the same links, in the same order.
+	Fleet *bridge.Fleet `json:"-"`
+}
+
+// MarshalJSON gives the sidecar's reply as it came, with the address.
+func (a Answer) MarshalJSON() ([]byte, error) {
+	if a.Fleet != nil {
+		return json.Marshal(struct {
+			Address string `json:"address"`
+			*bridge.Fleet
+		}{a.Address, a.Fleet})
+	}
+	type plain Answer
+	return json.Marshal(plain(a))
 }
 
 // NewClient takes each address as host:port or as a URL. A login in a URL wins over that of the options.
@@ -55,7 +71,7 @@ func NewClient(addresses []string, o Options) (*Client, error) {
 		return nil, err
 	}
 
-	c := &Client{http: &http.Client{
+	c := &Client{fleet: o.Fleet, http: &http.Client{
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig},
 		Timeout:   o.Timeout,
 		CheckRedirect: func(next *http.Request, via []*http.Request) error {
@@ -102,19 +118,35 @@ func (c *Client) Ask(ctx context.Context) []Answer {
 	var group sync.WaitGroup
 	for i, sidecar := range c.sidecars {
 		group.Go(func() {
-			status, err := c.ask(ctx, sidecar)
-			answers[i] = Answer{Address: sidecar.Host + strings.TrimSuffix(sidecar.Path, "/"), Status: status}
-			if err != nil {
-				answers[i].Error = err.Error()
+			answer := Answer{Address: sidecar.Host + strings.TrimSuffix(sidecar.Path, "/")}
+			if reply, err := c.ask(ctx, sidecar); err != nil {
+				answer.Error = err.Error()
+			} else if answer.Status = statusOf(reply); c.fleet {
+				answer.Fleet = reply
 			}
+			answers[i] = answer
 		})
 	}
 	group.Wait()
 	return answers
 }
 
-func (c *Client) ask(ctx context.Context, sidecar *url.URL) (*bridge.Status, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, sidecar.JoinPath("api/links").String(), nil)
+func statusOf(reply *bridge.Fleet) *bridge.Status {
+	status := &bridge.Status{Site: reply.Site, Time: reply.Time, ConfigHash: reply.ConfigHash, ConfigError: reply.ConfigError, Links: []bridge.LinkStatus{}}
+	for _, link := range reply.Links {
+		fillInHealth(reply.Time, &link.LinkStatus)
+		status.Links = append(status.Links, link.LinkStatus)
+	}
+	return status
+}
+
+// ask reads either reply as a fleet, which has every field of a status.
+func (c *Client) ask(ctx context.Context, sidecar *url.URL) (*bridge.Fleet, error) {
+	path := "api/links"
+	if c.fleet {
+		path = "api/fleet"
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, sidecar.JoinPath(path).String(), nil)
 	if err != nil {
 		return nil, errors.Unwrap(err) // without the URL
 	}
@@ -131,18 +163,17 @@ func (c *Client) ask(ctx context.Context, sidecar *url.URL) (*bridge.Status, err
 		return nil, errors.New("HTTP 400; if the sidecar serves TLS, start the address with https://")
 	case response.StatusCode == http.StatusMisdirectedRequest:
 		return nil, errors.New("the sidecar does not answer to this host name; start it with --allow-host")
+	case response.StatusCode == http.StatusNotFound && c.fleet:
+		return nil, errors.New("HTTP 404; the sidecar may be of a version that has no fleet view, so ask without --fleet")
 	case response.StatusCode != http.StatusOK:
 		return nil, fmt.Errorf("HTTP %s", response.Status)
 	}
-	var status bridge.Status
+	var status bridge.Fleet
 	if err := json.NewDecoder(http.MaxBytesReader(nil, response.Body, maxReply)).Decode(&status); err != nil {
 		return nil, fmt.Errorf("not a sidecar's reply: %w", err)
 	}
 	if status.Time.IsZero() { // any other service's JSON would pass for a healthy sidecar with no links
 		return nil, errors.New("not a sidecar's reply")
-	}
-	for i := range status.Links {
-		fillInHealth(status.Time, &status.Links[i])
 	}
 	return &status, nil
 }

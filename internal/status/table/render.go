@@ -18,6 +18,7 @@ import (
 type row struct {
 	link    bridge.LinkStatus
 	sidecar string
+	fleet   *bridge.FleetLink // nil outside the fleet view
 }
 
 // Render lays out the links of all the sidecars, worst first, and then what is wrong and what to do.
@@ -34,19 +35,31 @@ func Render(answers []Answer) string {
 		case len(answer.Links) == 0:
 			notes = append(notes, answer.Address+": no link runs here")
 		}
-		for _, link := range answer.Links {
-			rows = append(rows, row{link, answer.Address})
+		for i, link := range answer.Links {
+			r := row{link: link, sidecar: answer.Address}
+			if answer.Fleet != nil {
+				r.fleet = &answer.Fleet.Links[i]
+			}
+			rows = append(rows, r)
+		}
+		if answer.Fleet != nil {
+			for _, notice := range answer.Fleet.Notices {
+				notes = append(notes, answer.Address+": "+notice.Text)
+			}
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b row) int { return worstFirst(a.link, b.link) })
 
 	several := len(answers) > 1
 	table := [][]string{{"LINK", "FROM", "TO", "STATE", "LAG", "BACKLOG", "MSG/S", "WINDOW", "RTT", "PARKED", "HEALTH"}}
+	if len(rows) > 0 && rows[0].fleet != nil {
+		table[0] = append(table[0], "SITE", "REPLICA", "HEARD")
+	}
 	if several {
 		table[0] = append(table[0], "SIDECAR")
 	}
 	for _, r := range rows {
-		table = append(table, append(r.cells(), r.sidecar)[:len(table[0])])
+		table = append(table, slices.Concat(r.cells(), r.fleetCells(), []string{r.sidecar})[:len(table[0])])
 		notes = append(notes, r.notes(several)...)
 	}
 	var out strings.Builder
@@ -76,7 +89,7 @@ func worstFirst(a, b bridge.LinkStatus) int {
 
 func (r row) cells() []string {
 	figures := []string{"-", "-", "-", "-", "-"}
-	if r.link.State != string(health.Standby) {
+	if r.link.State != string(health.Standby) && r.link.State != string(health.Unheard) {
 		lag := seconds(r.link.LagSeconds)
 		if !r.link.LagKnown {
 			lag = ">=" + lag
@@ -89,13 +102,28 @@ func (r row) cells() []string {
 	return slices.Concat([]string{r.link.Name, place(r.link.From), place(r.link.To), r.link.State}, figures, []string{humanize.Comma(int64(r.link.ParkedDepth)), r.link.Health})
 }
 
+func (r row) fleetCells() []string {
+	switch {
+	case r.fleet == nil:
+		return nil
+	case r.fleet.ReportedAt.IsZero():
+		return []string{r.fleet.Site, "-", "never"}
+	case r.fleet.Own:
+		return []string{r.fleet.Site, r.fleet.Host, "here"}
+	}
+	return []string{r.fleet.Site, r.fleet.Host, fmt.Sprintf("%.0fs ago", r.fleet.ReportAgeSeconds)}
+}
+
 func (r row) notes(several bool) []string {
 	name := r.link.Name
 	if several {
 		name += " at " + r.sidecar
 	}
 	var notes []string
-	if r.link.State != string(health.Standby) && cmp.Or(r.link.Reason, r.link.Remedy) != "" && !r.repeatsAttention(r.link.Reason) {
+	if r.fleet != nil && r.fleet.Unexpected {
+		notes = append(notes, fmt.Sprintf("%s is reported from %s, where this sidecar's file has no such link", name, r.fleet.Site))
+	}
+	if routine := r.link.State == string(health.Standby) && r.link.Health != string(health.Unknown); !routine && cmp.Or(r.link.Reason, r.link.Remedy) != "" && !r.repeatsAttention(r.link.Reason) {
 		notes = append(notes, fmt.Sprintf("%s is %s: %s\n%s", name, r.link.State, r.link.Reason, r.link.Remedy))
 	}
 	if r.link.AwaitingDemand > 0 {

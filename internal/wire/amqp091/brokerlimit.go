@@ -109,6 +109,14 @@ func nameLimit(err error) error {
 	return err
 }
 
+// announceLimit returns err, after telling the network's owner if closing other connections could cure it.
+func (c *Connector) announceLimit(err error) error {
+	if resource := Limited(err); c.network.AtLimit != nil && (resource == Connections || resource == Channels || resource == Queues) {
+		c.network.AtLimit(c.cluster.Name)
+	}
+	return err
+}
+
 // spareChannels is how many channels a call may open only to be quicker.
 func (c *Conn) spareChannels() int {
 	spare := int(c.client.Config.ChannelMax) / 2

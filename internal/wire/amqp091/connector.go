@@ -26,6 +26,8 @@ type Network struct {
 	Sessions bool
 	// Observe, if set, is told the name that each cluster reports.
 	Observe func(cluster, reported string)
+	// AtLimit, if set, is told when a cluster refuses a connection, a channel or a queue because of a limit.
+	AtLimit func(cluster string)
 }
 
 // Connector opens one role's connections to a vhost.
@@ -160,6 +162,9 @@ func (r *Redialer) Close() {
 	}
 }
 
+// ErrLoginRefused says that a broker did not accept the credentials.
+var ErrLoginRefused = errors.New("login refused")
+
 // diagnose names the cause of a failed handshake. The library blames the password or the vhost for
 // whatever goes wrong at those steps, so the socket's own error takes precedence.
 func (c *Connector) diagnose(handshake, cause error, user string) error {
@@ -171,7 +176,7 @@ func (c *Connector) diagnose(handshake, cause error, user string) error {
 		return fault.With(errors.New("the broker does not offer this way to log in"),
 			"Add PLAIN or EXTERNAL to the broker's auth_mechanisms, or change the cluster's auth.")
 	case Code(cause) == amqp.AccessRefused, hungUp && errors.Is(handshake, amqp.ErrCredentials):
-		return fault.With(fmt.Errorf("login refused for user %q", user),
+		return fault.With(fmt.Errorf("%w for user %q", ErrLoginRefused, user),
 			"Check the user name and the password, token or client certificate; files are read again at each attempt.")
 	case Code(cause) == amqp.NotAllowed:
 		return fault.With(fmt.Errorf("open vhost %q: %w", c.vhost, cause), VHostRemedy(c.vhost))

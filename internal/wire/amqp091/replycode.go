@@ -16,7 +16,7 @@ func (c *Conn) Explain(err error) error {
 		return fault.With(err, "Upgrade RabbitMQ to 4.1, or use another vhost: this version fails on any error that names one outside Latin-1.")
 	}
 	if err == nil || Code(err) != 0 {
-		return nameLimit(err)
+		return c.connector.announceLimit(nameLimit(err))
 	}
 	if cause := c.socket.cause(); cause != nil {
 		return cause

@@ -1,0 +1,217 @@
+package bridge
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/wanbridge/wanbridge/internal/health"
+)
+
+// A report is gzipped lines of JSON: a header, and then a line for each link. A later version may add
+// fields, and changes reportVersion only if this one would misread it.
+const reportVersion = 1
+
+const (
+	maxReportBytes = 256 << 10 // as sent; 1,000 idle links take a twentieth of it
+	maxReportText  = 4 << 20   // unpacked
+	maxReportLinks = 4000
+	// maxReportLine bounds what decoding can allocate at once, which for a list of empty objects is 30 times the text.
+	maxReportLine = 32 << 10
+
+	maxName, maxSentence = 320, 600 // bytes of one text
+	maxListed            = 6        // of a link's causes, notices or orphans
+	maxReasons           = 32       // in a link's counts
+	maxSeconds           = 1e9      // fits in a time.Duration
+)
+
+// farewell says why no more reports will come from a process.
+type farewell string
+
+const (
+	stopped farewell = "stopped" // with its links
+	muted   farewell = "muted"   // its links run on
+)
+
+type reportHeader struct {
+	Version  int       `json:"version"`
+	Host     string    `json:"host"`
+	Started  time.Time `json:"started"` // this and the next are by the sender's clock, and are compared only with its other times
+	Time     time.Time `json:"time"`
+	Omitted  int       `json:"omitted,omitempty"` // links for which there was no room
+	Farewell farewell  `json:"farewell,omitempty"`
+}
+
+type reportedLink struct {
+	LinkStatus
+	Site     string `json:"site"`
+	MemberOf string `json:"member_of,omitempty"`
+}
+
+// siteReport is what one process says of its links.
+type siteReport struct {
+	reportHeader
+	links []reportedLink
+}
+
+// encode returns the report as it is sent. Where there is no room for all links, those that are best off are left out.
+func (r siteReport) encode() []byte {
+	links := slices.Clone(r.links)
+	slices.SortStableFunc(links, func(a, b reportedLink) int { return cmp.Compare(b.Severity, a.Severity) })
+	var lines [][]byte
+	for _, link := range links[:min(len(links), maxReportLinks)] {
+		if line, err := json.Marshal(link.bounded()); err == nil && len(line) < maxReportLine {
+			lines = append(lines, line)
+		}
+	}
+	for r.Version = reportVersion; ; lines = lines[:len(lines)*3/4] {
+		r.Omitted = len(links) - len(lines)
+		header, _ := json.Marshal(r.reportHeader) // only a time outside the years 0 to 9999 could fail
+		text := bytes.Join(append([][]byte{header}, lines...), []byte("\n"))
+		var packed bytes.Buffer
+		packer, _ := gzip.NewWriterLevel(&packed, gzip.StatelessCompression) // the level is valid, and a Buffer does not fail
+		_, _ = packer.Write(text)
+		if _ = packer.Close(); packed.Len() <= maxReportBytes && len(text) <= maxReportText {
+			return packed.Bytes()
+		}
+	}
+}
+
+// reportOutcome is what became of a report that arrived. It is a metric label.
+type reportOutcome string
+
+const (
+	accepted    reportOutcome = "accepted"
+	malformed   reportOutcome = "malformed"
+	oversized   reportOutcome = "oversized"
+	unsupported reportOutcome = "unsupported" // of another version
+	excess      reportOutcome = "excess"      // one of more than the sidecar spends time or memory on
+)
+
+var reportOutcomes = []reportOutcome{accepted, malformed, oversized, unsupported, excess}
+
+// reportParser keeps its buffers from one report to the next.
+type reportParser struct {
+	unpacker gzip.Reader
+	line     []byte
+}
+
+// parse reads a report. It also returns how many bytes it unpacked, whatever the outcome.
+func (p *reportParser) parse(body []byte) (r siteReport, unpacked int, outcome reportOutcome) {
+	if len(body) > maxReportBytes {
+		return siteReport{}, 0, oversized
+	}
+	if p.unpacker.Reset(bytes.NewReader(body)) != nil {
+		return siteReport{}, 0, malformed
+	}
+	p.line = slices.Grow(p.line, maxReportLine)
+	text := &io.LimitedReader{R: &p.unpacker, N: maxReportText + 1}
+	lines := bufio.NewScanner(text)
+	lines.Buffer(p.line, maxReportLine)
+	r, outcome = parseLines(lines)
+	switch err := lines.Err(); {
+	case text.N == 0, err == bufio.ErrTooLong: //nolint:errorlint // a Scanner does not wrap it
+		outcome = oversized
+	case err != nil:
+		outcome = malformed
+	}
+	return r, maxReportText + 1 - int(text.N), outcome
+}
+
+func parseLines(lines *bufio.Scanner) (r siteReport, _ reportOutcome) {
+	switch {
+	case !lines.Scan(), json.Unmarshal(lines.Bytes(), &r.reportHeader) != nil, r.Version <= 0:
+		return r, malformed
+	case r.Version != reportVersion:
+		return r, unsupported
+	}
+	r.Host, r.Farewell = clip(r.Host, maxName), farewell(clip(string(r.Farewell), maxName))
+	for lines.Scan() {
+		var link reportedLink
+		switch {
+		case len(r.links) == maxReportLinks:
+			return r, oversized
+		case json.Unmarshal(lines.Bytes(), &link) != nil, link.Name == "", !slices.Contains(health.Healths, health.Health(link.Health)):
+			return r, malformed
+		}
+		r.links = append(r.links, link.bounded())
+	}
+	return r, accepted
+}
+
+// bounded returns a copy that is small, and that can be shown and encoded again whatever it said.
+func (l reportedLink) bounded() reportedLink {
+	for _, name := range []*string{
+		&l.Name, &l.Kind, &l.State, &l.Site, &l.MemberOf,
+		&l.From.Cluster, &l.From.VHost, &l.From.Kind, &l.From.Name, &l.To.Cluster, &l.To.VHost, &l.To.Kind, &l.To.Name,
+	} {
+		*name = clip(*name, maxName)
+	}
+	l.Since, l.Reason, l.Remedy = plausible(l.Since), clip(l.Reason, maxSentence), clip(l.Remedy, maxSentence)
+	l.LagSeconds, l.RTTSeconds = min(max(l.LagSeconds, 0), maxSeconds), min(max(l.RTTSeconds, 0), maxSeconds)
+	l.Attention = firstFew(l.Attention, func(a Attention) Attention {
+		a.Cause, a.Reason, a.Remedy, a.Time = clip(a.Cause, maxName), clip(a.Reason, maxSentence), clip(a.Remedy, maxSentence), plausible(a.Time)
+		return a
+	})
+	l.Notices = firstFew(l.Notices[max(0, len(l.Notices)-maxListed):], func(n Notice) Notice { return Notice{plausible(n.Time), clip(n.Text, maxSentence)} })
+	l.Orphans = firstFew(l.Orphans, func(o Orphan) Orphan {
+		return Orphan{clip(o.Cluster, maxName), clip(o.VHost, maxName), clip(o.Queue, maxName), o.Messages, plausible(o.Since)}
+	})
+	l.DroppedMessages, l.ParkedMessages = nonZero(l.DroppedMessages), nonZero(l.ParkedMessages)
+	l.setHealth(health.Health(l.Health)) // the sender's release may number severities in another way
+	return l
+}
+
+// setHealth also sets the severity that follows from it.
+func (l *LinkStatus) setHealth(h health.Health) {
+	verdict, state := health.Verdict{Health: h}, health.State(l.State)
+	if len(l.Attention) > 0 {
+		verdict.Attention = []health.Event{{Concern: health.Concern{Cause: health.Cause(l.Attention[0].Cause)}}}
+	}
+	if h == health.Unknown {
+		state = health.Unheard
+	}
+	l.Health, l.Severity = string(h), verdict.Severity(state)
+}
+
+func clip(text string, most int) string {
+	const ellipsis = "…"
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most-len(ellipsis)], "") + ellipsis
+}
+
+// plausible replaces a time that JSON can be decoded into and not encoded from, such as one in the zone +24:00.
+func plausible(t time.Time) time.Time {
+	if t = t.UTC(); t.Year() < 1970 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
+}
+
+func firstFew[T any](items []T, bound func(T) T) []T {
+	few := make([]T, min(len(items), maxListed))
+	for i := range few {
+		few[i] = bound(items[i])
+	}
+	return few
+}
+
+func nonZero(counts map[string]int64) map[string]int64 {
+	kept := map[string]int64{}
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		if counts[reason] > 0 && len(kept) < maxReasons {
+			kept[clip(reason, maxName)] = counts[reason]
+		}
+	}
+	return kept
+}
