@@ -2,6 +2,7 @@ package qos_test
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/wanbridge/wanbridge/qos"
@@ -29,6 +30,8 @@ type leg struct {
 	rate     float64       // bytes a second; 0 is no limit
 	batch    time.Duration // parcels come out only this often
 	jitter   float64       // how far the rate strays, as a share, from one 50 ms to the next
+	loss     float64       // the share of parcels that are lost, each time that they are sent
+	repair   time.Duration // what a loss adds to the delay of its parcel, and so of all behind it
 	stopped  bool
 	queue    []parcel
 	flying   []parcel
@@ -49,6 +52,9 @@ func (l *leg) step(now time.Time, random *rand.Rand) []parcel {
 	for len(l.queue) > 0 && (l.rate == 0 || l.credit >= float64(l.queue[0].size)) {
 		p := l.queue[0]
 		p.due = now.Add(l.delay)
+		for l.loss > 0 && random.Float64() < l.loss {
+			p.due = p.due.Add(l.repair)
+		}
 		l.credit -= float64(p.size)
 		l.queue, l.flying = l.queue[1:], append(l.flying, p)
 	}
@@ -69,6 +75,14 @@ func (l *leg) step(now time.Time, random *rand.Rand) []parcel {
 	return out
 }
 
+// wait is how long a parcel of another link would stand in the queue.
+func (l *leg) wait() time.Duration {
+	if l.rate == 0 || len(l.queue) == 0 {
+		return 0
+	}
+	return time.Duration(float64(len(l.queue)*l.queue[0].size) / l.rate * float64(time.Second))
+}
+
 // A link drives a Window as the engine does, between a simulated source and destination.
 type link struct {
 	window *qos.Window
@@ -83,6 +97,7 @@ type link struct {
 	publishRate float64 // a second; the source starts with ready messages
 	sendRate    float64 // a rate limit, a second; 0 is none
 	dropShare   float64
+	sign        qos.LineSign // what the connection shows
 
 	ready      float64
 	sampled    int
@@ -119,6 +134,14 @@ func (l *link) setLine(rtt time.Duration, rate float64) {
 	}
 }
 
+// long returns the leg on which messages cross the long line.
+func (l *link) long() *leg {
+	if l.pull {
+		return &l.deliveries
+	}
+	return &l.confirms
+}
+
 // effective is what bounds the messages on the long line.
 func (l *link) effective() int {
 	if l.pull {
@@ -134,11 +157,14 @@ type stretch struct {
 	steps             int     // changes of prefetch
 	peakBytes         int     // unacknowledged at the source
 	worstWait, maxRTT time.Duration
+	queue             time.Duration // the 95th percentile of the wait on the long line
+	full              time.Duration // for which the window took the line to be full
 }
 
 func (l *link) run(d time.Duration) stretch {
 	s := stretch{least: l.effective()}
 	settled, steps := l.settled, l.steps
+	var waits []time.Duration
 	for end := l.now.Add(d); l.now.Before(end); l.now = l.now.Add(ms) {
 		l.tick()
 		l.deliver()
@@ -147,11 +173,19 @@ func (l *link) run(d time.Duration) stretch {
 		l.resize()
 		s.least, s.most = min(s.least, l.effective()), max(s.most, l.effective())
 		s.peakBytes, s.maxRTT = max(s.peakBytes, l.unackedBytes), max(s.maxRTT, l.window.RTT())
+		if l.now.UnixMilli()%10 == 0 {
+			waits = append(waits, l.long().wait())
+		}
+		if l.window.LineFull() {
+			s.full += ms
+		}
 		if len(l.waiting) > 0 {
 			s.worstWait = max(s.worstWait, l.now.Sub(l.waiting[0].due))
 		}
 	}
 	s.rate, s.steps = float64(l.settled-settled)/d.Seconds(), l.steps-steps
+	slices.Sort(waits)
+	s.queue = waits[len(waits)*95/100]
 	return s
 }
 
@@ -161,13 +195,13 @@ func (l *link) tick() {
 	if l.now.UnixMilli()%1000 == 0 {
 		call := l.sourceTrip()
 		if l.sharedQueue {
-			call += time.Duration(float64(len(l.deliveries.queue)*l.size) / l.deliveries.rate * float64(time.Second))
+			call += l.deliveries.wait()
 		}
 		l.sampled = int(l.ready)
 		l.window.OnSourceCall(l.now, call)
 	}
 	if l.now.UnixMilli()%100 == 0 {
-		l.window.OnTick(l.now, qos.Load{InFlight: l.inFlight, Waiting: len(l.waiting), Ready: l.sampled})
+		l.window.OnTick(l.now, qos.Load{InFlight: l.inFlight, Waiting: len(l.waiting), Ready: l.sampled, Line: l.sign})
 	}
 }
 

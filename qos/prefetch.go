@@ -12,6 +12,21 @@ type prefetchSteps struct {
 	neededAt time.Time // when the count was last not too large
 }
 
+// trim is follow for a prefetch that stands in the queue of a full line. It steps to the need itself.
+func (p *prefetchSteps) trim(now time.Time, need, most, fits int) {
+	want := min(need, most, fits-fits/8)
+	switch {
+	case p.count > fits || 2*want <= p.count || want >= 2*p.count:
+		p.count = want
+	case 8*want <= 7*p.count || 4*want >= 5*p.count:
+		if now.Sub(p.neededAt) < shrinkDelay {
+			return
+		}
+		p.count = want
+	}
+	p.neededAt = now
+}
+
 // follow takes the number of messages needed, the most allowed, and how many fit in the byte bound.
 func (p *prefetchSteps) follow(now time.Time, need, most, fits int, rtt time.Duration) {
 	// Stopping short of the byte bound lets sizes wander without forcing a step.

@@ -1,6 +1,9 @@
 package qos
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// minRound spans two ticks and many of a broker's batches.
@@ -10,6 +13,8 @@ const (
 	keptRounds = 10
 	// maxPause bounds what silence adds to the window. A longer one is an outage, not a batch.
 	maxPause = 250 * time.Millisecond
+	// burstRounds of those kept may be too quick, because they made up for a hiccup.
+	burstRounds = 2
 )
 
 // A round is the rate over at least one round trip, in messages a second.
@@ -18,6 +23,10 @@ type round struct {
 	settled   float64       // confirmed or dropped
 	idle      time.Duration // the longest silence between deliveries
 	busy      bool          // work was waiting throughout, so the path set the rate, not the publishers
+
+	bytesIn, bytesOut float64       // delivered and confirmed, a second
+	confirmTime       time.Duration // the mean
+	pace              float64       // bytes confirmed a second, over the time that each message was in flight
 }
 
 // A rateMeter finds the rate that the path can carry: the best of the recent rounds.
@@ -25,6 +34,7 @@ type rateMeter struct {
 	rounds [keptRounds]round
 	next   int
 	peak   round
+	usual  round    // the peak, but for bursts
 	latest [2]round // busy or not
 	// pause is the longest silence between confirms in a typical busy round.
 	pause time.Duration
@@ -34,29 +44,37 @@ type rateMeter struct {
 	confirmGaps, deliveryGaps gaps
 
 	// The round in progress.
-	start    time.Time
-	confirms int
-	drops    int
-	starved  bool
+	start             time.Time
+	deliveredAt       time.Time // the last delivery before it: deliveries are timed by themselves, since they do not end rounds
+	confirms          int
+	drops             int
+	starved           bool
+	bytesIn, bytesOut int64
+	confirmTime       time.Duration // the sum
+	passed            int64         // the sum of the bytes confirmed while each message was in flight
 
 	// held is how many messages the link would hold if it had dropped none since the last tick.
 	held int
 }
 
-func (m *rateMeter) onDelivery(now time.Time) {
+func (m *rateMeter) onDelivery(now time.Time, size int) {
 	m.held++
 	if m.start.IsZero() {
 		m.begin(now)
 	}
+	m.bytesIn += int64(size)
 	m.deliveryGaps.observe(now)
 }
 
-func (m *rateMeter) onConfirm(now time.Time) {
+func (m *rateMeter) onConfirm(now time.Time, size int, took time.Duration, passed int64) {
 	m.held--
 	if m.start.IsZero() {
 		m.begin(now)
 	}
 	m.confirms++
+	m.bytesOut += int64(size)
+	m.confirmTime += took
+	m.passed += passed
 	m.confirmGaps.observe(now)
 }
 
@@ -71,6 +89,8 @@ func (m *rateMeter) onTick(load Load) {
 
 func (m *rateMeter) begin(now time.Time) {
 	m.start, m.confirms, m.drops, m.starved = now, 0, 0, false
+	m.deliveredAt = m.deliveryGaps.last
+	m.bytesIn, m.bytesOut, m.confirmTime, m.passed = 0, 0, 0, 0
 }
 
 // abandon forgets the round in progress, and the messages that a lost source took back.
@@ -87,6 +107,11 @@ func (m *rateMeter) endRound(now time.Time, rtt time.Duration) (round, bool) {
 		settled:   float64(m.confirms+m.drops) / elapsed.Seconds(),
 		idle:      m.deliveryGaps.longest,
 		busy:      !m.starved,
+
+		bytesIn:     float64(m.bytesIn) / max(m.deliveryGaps.last.Sub(m.deliveredAt), elapsed/2).Seconds(),
+		bytesOut:    float64(m.bytesOut) / elapsed.Seconds(),
+		confirmTime: m.confirmTime / time.Duration(max(m.confirms, 1)),
+		pace:        float64(m.passed) / max(m.confirmTime, 1).Seconds(),
 	}
 	m.latest = [2]round{m.latest[1], r}
 	m.idle = m.deliveryGaps.endRound()
@@ -104,15 +129,16 @@ func (m *rateMeter) endRound(now time.Time, rtt time.Duration) (round, bool) {
 func (m *rateMeter) keep(r round) {
 	m.rounds[m.next] = r
 	m.next = (m.next + 1) % keptRounds
-	m.peak = round{}
-	for _, r := range m.rounds {
-		m.peak.confirmed = max(m.peak.confirmed, r.confirmed)
-		m.peak.settled = max(m.peak.settled, r.settled)
+	var confirmed, settled [keptRounds]float64
+	for i, r := range m.rounds {
+		confirmed[i], settled[i] = r.confirmed, r.settled
 	}
+	slices.Sort(confirmed[:])
+	slices.Sort(settled[:])
+	const top = keptRounds - 1
+	m.peak = round{confirmed: confirmed[top], settled: settled[top]}
+	m.usual = round{confirmed: confirmed[top-burstRounds], settled: settled[top-burstRounds]}
 }
-
-// best returns the highest rates of the rounds kept.
-func (m *rateMeter) best() round { return m.peak }
 
 // recent returns a low estimate of the confirm rate at present.
 func (m *rateMeter) recent() float64 { return min(m.latest[0].confirmed, m.latest[1].confirmed) }

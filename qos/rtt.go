@@ -94,14 +94,15 @@ type sourceRTT struct {
 }
 
 // observe takes a call's duration. Calls may share a router's queue with the deliveries, so a longer
-// trip is believed only if it is below unqueued, and so too short to have waited there, or if the line is seen to fall idle.
+// trip is believed only if all are below unqueued, and so too short to have waited there, or if the line is seen to fall idle.
 func (s *sourceRTT) observe(d, unqueued, idle time.Duration) {
 	i := s.count % len(s.calls)
 	s.calls[i], s.idles[i] = d, idle
 	s.count++
-	quickest := slices.Min(s.calls[:min(s.count, len(s.calls))])
+	calls := s.calls[:min(s.count, len(s.calls))]
+	quickest := slices.Min(calls)
 	// With gaps shorter than this, the line loses a few percent at most.
-	if s.count == 1 || quickest < unqueued || quickest-s.min <= 32*slices.Max(s.idles[:]) {
+	if s.count == 1 || slices.Max(calls) < unqueued || quickest-s.min <= 32*slices.Max(s.idles[:]) {
 		s.min = quickest
 	}
 }

@@ -11,6 +11,11 @@ const (
 	firstWindow = 64
 	// minWindow keeps a slow line busy when a round holds too few messages to give a rate.
 	minWindow = 16
+	// minFullWindow replaces it on a full line, whose rate is known: 16 large messages are a long queue.
+	minFullWindow = 4
+	// repairTrips are added on a lossy line. A lost packet holds up all later confirms for one round
+	// trip, and for two if it is lost again or other connections of a session must wait for it.
+	repairTrips = 2
 	// brokerSlack is time in flight on top of two round trips. Brokers work in batches, so with no
 	// delay the best window is far above rate x round trip.
 	brokerSlack = 50 * time.Millisecond
@@ -35,9 +40,10 @@ type Limits struct {
 
 // Load says where a link's messages are at one moment.
 type Load struct {
-	InFlight int // sent and not confirmed
-	Waiting  int // held and not yet sent
-	Ready    int // at the source, by the last sample
+	InFlight int      // sent and not confirmed
+	Waiting  int      // held and not yet sent
+	Ready    int      // at the source, by the last sample
+	Line     LineSign // what the connection across the long line has lately shown
 }
 
 // A Ticket stays with a message from its send to its confirm.
@@ -45,14 +51,16 @@ type Ticket struct {
 	sentAt time.Time
 	seq    uint64
 	// filled is the number in flight, if this message found the window nearly full, and else 0.
-	filled int
+	filled         int
+	confirmedBytes int64 // the window's count at the send
 }
 
 // SentAt returns when the message was sent.
 func (t Ticket) SentAt() time.Time { return t.sentAt }
 
-// A Window keeps about twice the product of a path's rate and round trip in flight. The round trip
-// is the source's plus the destination's, so the long line may be on either side.
+// A Window keeps about twice the product of a path's rate and round trip in flight: less while the
+// line's bandwidth is the limit, and more while the line loses packets. The round trip is the source's
+// plus the destination's, so the long line may be on either side.
 type Window struct {
 	limits   Limits
 	rate     rateMeter
@@ -60,6 +68,8 @@ type Window struct {
 	confirm  confirmRTT
 	sizes    sizeMeter
 	prefetch prefetchSteps
+	line     fullLine
+	sign     LineSign
 
 	boost     int // a floor under the window while the rate catches up with it
 	boostLeft int // rounds until the boost lapses
@@ -67,6 +77,8 @@ type Window struct {
 	byteBound bool
 	inFlight  int
 	sent      uint64
+
+	confirmedBytes int64
 }
 
 // NewWindow returns a window that knows nothing of its path yet.
@@ -112,22 +124,36 @@ func (w *Window) SetMaxBytes(now time.Time, bytes int64) {
 // LimitedByBytes reports whether the window would be larger but for Limits.MaxBytes.
 func (w *Window) LimitedByBytes() bool { return w.byteBound }
 
+// LineFull reports whether the line's bandwidth was the limit when messages last waited. The window then
+// keeps the line's queue under one round trip, or at 50 ms on a short line.
+func (w *Window) LineFull() bool {
+	return w.RTT() >= shortestLine && (w.sign == LineQueued || w.sign == LineUnseen && w.line.full())
+}
+
+// Pulling reports whether the longer part of the round trip is on the source's side.
+func (w *Window) Pulling() bool { return w.source.min > w.confirm.min }
+
 // OnSourceCall reports the duration of a call to the source. The call should not share a connection
 // with the deliveries, or it would wait behind them.
 func (w *Window) OnSourceCall(now time.Time, d time.Duration) {
 	// With a backlog the whole prefetch is on its way, and a call that waited behind it would take
 	// as long as it does. Without one, only a call much quicker than that cannot have waited.
-	unqueued := timeFor(w.prefetch.count, w.rate.best().settled) / 4
+	unqueued := timeFor(w.prefetch.count, w.rate.peak.settled) / 4
 	if w.rate.busy() {
 		unqueued *= 3
 	}
-	w.source.observe(d, unqueued, w.rate.idle)
+	// The time that one message takes to arrive is no sign of an idle line.
+	idle := max(w.rate.idle-timeFor(1, w.rate.peak.settled), 0)
+	if w.LineFull() && w.Pulling() {
+		unqueued, idle = 0, 0 // the queue is known to stand, and is too short to tell from distance
+	}
+	w.source.observe(d, unqueued, idle)
 	w.resize(now)
 }
 
 // OnDelivery reports a message from the source, whether or not it will be sent.
 func (w *Window) OnDelivery(now time.Time, size int) {
-	w.rate.onDelivery(now)
+	w.rate.onDelivery(now, size)
 	if w.sizes.observe(size, w.limits.MaxBytes) {
 		w.resize(now)
 	}
@@ -138,15 +164,15 @@ func (w *Window) OnSend(now time.Time) Ticket {
 	w.sent++
 	w.inFlight++
 	w.confirm.onSend(w.sent)
-	t := Ticket{sentAt: now, seq: w.sent}
+	t := Ticket{sentAt: now, seq: w.sent, confirmedBytes: w.confirmedBytes}
 	if 4*w.inFlight >= 3*w.target {
 		t.filled = w.inFlight
 	}
 	return t
 }
 
-// OnConfirm reports that the destination has confirmed a message. The size was counted on delivery.
-func (w *Window) OnConfirm(now time.Time, t Ticket, _ int) {
+// OnConfirm reports that the destination has confirmed a message.
+func (w *Window) OnConfirm(now time.Time, t Ticket, size int) {
 	w.inFlight = max(w.inFlight-1, 0)
 	took := now.Sub(t.sentAt)
 	// The first confirms define the round trip, so they cannot also show that there was no queue.
@@ -154,13 +180,14 @@ func (w *Window) OnConfirm(now time.Time, t Ticket, _ int) {
 		w.boostTo(now, t.filled*boostGain)
 	}
 	w.confirm.observe(now, took, t.seq, w.sent)
-	w.rate.onConfirm(now)
+	w.confirmedBytes += int64(size)
+	w.rate.onConfirm(now, size, took, w.confirmedBytes-t.confirmedBytes)
 	w.endRound(now)
 }
 
 // OnTick reports the link's load: every 100 ms while there is work, and else every second.
 func (w *Window) OnTick(now time.Time, load Load) {
-	w.inFlight = load.InFlight
+	w.inFlight, w.sign = load.InFlight, load.Line
 	w.rate.onTick(load)
 	if load.InFlight == 0 {
 		// A link that drops all it receives has no confirms to end its rounds.
@@ -187,26 +214,63 @@ func (w *Window) endRound(now time.Time) {
 			w.boost = 0
 		}
 	}
+	if r.busy && w.sign == LineUnseen {
+		w.line.observe(w.lineRound(r))
+	}
 	// Across a long line from the source, the prefetch is the window. If most of it is settled in
 	// each round trip, it met no queue.
-	if w.source.min > w.confirm.min && 3*countIn(w.RTT(), r.settled) >= 2*w.prefetch.count {
+	if w.Pulling() && 3*countIn(w.RTT(), r.settled) >= 2*w.prefetch.count {
 		// The share of the round trip in which it arrives tells how much more the line can take.
 		busy := max(w.RTT()-r.idle, w.RTT()/maxPrefetchGain, 1)
 		w.boostTo(now, w.prefetch.count*max(int(w.RTT()/busy), 2))
 	}
-	if r.confirmed > 0 {
+	// On a lossy line a probe would time a repair, and idle the line for as long. A fixed window does
+	// not dip, so behind a backlog a probe would time its own queue.
+	if r.confirmed > 0 && w.sign != LineLossy && (w.limits.Fixed == 0 || !r.busy) {
 		w.confirm.maybeProbe(now, w.rate.recent(), w.horizon(), w.sent)
 	}
 	w.resize(now)
 }
 
+// lineRound returns what a busy round shows of the line.
+func (w *Window) lineRound(r round) lineRound {
+	shown, queue := lineRound{rate: r.bytesOut, pace: r.pace, span: r.confirmTime}, r.confirmTime-w.confirm.min
+	if w.Pulling() {
+		// All of the prefetch that the link does not hold is on the line.
+		shown.rate, shown.pace, shown.span = r.bytesIn, r.bytesIn, max(w.RTT(), minRound)
+		queue = timeFor(w.prefetch.count-w.rate.held, r.settled) - w.source.min
+	}
+	shown.queued = queue > w.shortQueue()/4
+	// Confirms that come in bursts have waited for a repair or a batch, which a short queue would not cover.
+	shown.smooth = w.rate.pause-timeFor(1, w.rate.peak.confirmed) < w.shortQueue()
+	// On a line, a round is ahead of the pace or behind it by one such burst at most.
+	ahead := math.Abs(shown.rate-shown.pace) * max(w.RTT(), minRound).Seconds()
+	shown.smooth = shown.smooth && ahead <= shown.pace*(w.rate.pause+steadyJitter).Seconds()
+	return shown
+}
+
 func (w *Window) boostTo(now time.Time, size int) {
+	if w.LineFull() {
+		return // a short queue runs dry now and then, and a boost would flood it
+	}
 	w.boost, w.boostLeft = max(w.boost, size), boostRounds
 	w.resize(now)
 }
 
 // horizon is how much time's worth of messages to keep in flight.
-func (w *Window) horizon() time.Duration { return 2*w.RTT() + brokerSlack + w.rate.pause }
+func (w *Window) horizon() time.Duration {
+	trips := time.Duration(2)
+	switch {
+	case w.LineFull():
+		return w.RTT() + max(w.shortQueue(), w.rate.pause*5/4)
+	case w.sign == LineLossy:
+		trips += repairTrips
+	}
+	return trips*w.RTT() + brokerSlack + w.rate.pause
+}
+
+// shortQueue is the queue to keep on a full line. With less, a wider line would take long to show.
+func (w *Window) shortQueue() time.Duration { return max(w.RTT()*2/3, brokerSlack) }
 
 // upperLimit is the highest that the operator lets the window go.
 func (w *Window) upperLimit() int {
@@ -221,12 +285,19 @@ func (w *Window) resize(now time.Time) {
 	send, hold := w.limits.Fixed, w.limits.Fixed
 	if w.limits.Fixed == 0 {
 		// Messages that are dropped take no room on the line, but they do in the prefetch.
-		best := w.rate.best()
-		send = max(countIn(w.horizon(), best.confirmed), w.boost, minWindow)
-		hold = max(countIn(w.horizon(), best.settled), send)
+		rate, least := w.rate.peak, max(w.boost, minWindow)
+		if w.LineFull() {
+			rate, least = w.rate.usual, minFullWindow
+		}
+		send = max(countIn(w.horizon(), rate.confirmed), least)
+		hold = max(countIn(w.horizon(), rate.settled), send)
 	}
 	w.target, w.byteBound = min(send, w.upperLimit(), fits), fits < min(send, w.upperLimit())
-	w.prefetch.follow(now, hold, w.upperLimit(), fits, w.RTT())
+	if w.LineFull() && w.Pulling() {
+		w.prefetch.trim(now, hold, w.upperLimit(), fits)
+	} else {
+		w.prefetch.follow(now, hold, w.upperLimit(), fits, w.RTT())
+	}
 }
 
 // countIn returns how many messages pass in d, at a rate per second.

@@ -289,12 +289,12 @@ func TestWindowKeepsItsLimitsWhateverHappens(t *testing.T) {
 			},
 			"confirm": func(t *rapid.T) {
 				for range min(count.Draw(t, "n"), len(tickets)) {
-					w.OnConfirm(now, tickets[0], 0)
+					w.OnConfirm(now, tickets[0], kib)
 					tickets = tickets[1:]
 				}
 			},
 			"tick": func(t *rapid.T) {
-				w.OnTick(now, qos.Load{InFlight: len(tickets), Waiting: count.Draw(t, "waiting"), Ready: count.Draw(t, "ready")})
+				w.OnTick(now, qos.Load{InFlight: len(tickets), Waiting: count.Draw(t, "waiting"), Ready: count.Draw(t, "ready"), Line: qos.LineSign(rapid.IntRange(0, 3).Draw(t, "sign"))})
 			},
 			"reconnect": func(*rapid.T) { w.OnReconnect(now); tickets = nil },
 			"": func(t *rapid.T) {
