@@ -85,7 +85,16 @@ func (l *Link) assess(now time.Time) Condition {
 	case s == nil:
 		return unreachable(source, l.sourceError)
 	}
+	c := l.sessionCondition(now, source)
+	if s.takingOver(now, c) {
+		return Condition{State: Standby, Reason: "taking the link over"}
+	}
+	return c
+}
 
+// sessionCondition describes a link that holds its lease: the worst of its source, its destination and its parking.
+func (l *Link) sessionCondition(now time.Time, source string) Condition {
+	link, s := l.spec.Link, l.session
 	c, destination := l.sourceCondition(now, source), "destination "+link.To.Cluster.Name
 	if s.quota != nil && s.quota.err != nil {
 		c = c.orWorse(unreachable(destination, s.quota.err))
@@ -102,9 +111,6 @@ func (l *Link) assess(now time.Time) Condition {
 			trouble.State = Blocked // other messages still flow
 		}
 		c = c.orWorse(trouble)
-	}
-	if s.takingOver(now, c) {
-		return Condition{State: Standby, Reason: "taking the link over"}
 	}
 	return c
 }
