@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -21,7 +20,7 @@ import (
 const reportVersion = 1
 
 const (
-	maxReportBytes = 256 << 10 // as sent; 1,000 idle links take a twentieth of it
+	maxReportBytes = 256 << 10 // as sent; 1,000 idle links take a tenth of it
 	maxReportText  = 4 << 20   // unpacked
 	maxReportLinks = 4000
 	// maxReportLine bounds what decoding can allocate at once, which for a list of empty objects is 30 times the text.
@@ -166,6 +165,12 @@ func (l reportedLink) bounded() reportedLink {
 		return Orphan{clip(o.Cluster, maxName), clip(o.VHost, maxName), clip(o.Queue, maxName), o.Messages, plausible(o.Since)}
 	})
 	l.DroppedMessages, l.ParkedMessages = nonZero(l.DroppedMessages), nonZero(l.ParkedMessages)
+	if l.ParkedReasons != nil {
+		l.ParkedReasons = nonZero(l.ParkedReasons)
+	}
+	if p := l.Pause; p != nil {
+		l.Pause = &Pause{By: clip(p.By, maxName), Reason: clip(p.Reason, maxSentence), Time: plausible(p.Time)}
+	}
 	l.setHealth(health.Health(l.Health)) // the sender's release may number severities in another way
 	return l
 }
@@ -208,9 +213,9 @@ func firstFew[T any](items []T, bound func(T) T) []T {
 
 func nonZero(counts map[string]int64) map[string]int64 {
 	kept := map[string]int64{}
-	for _, reason := range slices.Sorted(maps.Keys(counts)) {
-		if counts[reason] > 0 && len(kept) < maxReasons {
-			kept[clip(reason, maxName)] = counts[reason]
+	for reason, count := range counts {
+		if count > 0 && len(kept) < maxReasons {
+			kept[clip(reason, maxName)] = count
 		}
 	}
 	return kept

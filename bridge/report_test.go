@@ -147,3 +147,42 @@ func BenchmarkReportOfAThousandLinks(b *testing.B) {
 		}
 	})
 }
+
+// inflate fills every text, time, list and map under a value beyond its bound.
+func inflate(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.String:
+		v.SetString(strings.Repeat("x", 2*maxSentence))
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		inflate(v.Elem())
+	case reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1000, 1000))
+		for i := range v.Len() {
+			inflate(v.Index(i))
+		}
+	case reflect.Map:
+		v.Set(reflect.MakeMap(v.Type()))
+		for i := range 10_000 {
+			v.SetMapIndex(reflect.ValueOf(fmt.Sprint(i)), reflect.ValueOf(int64(1)))
+		}
+	case reflect.Struct:
+		if v.Type() == reflect.TypeFor[time.Time]() {
+			v.Set(reflect.ValueOf(time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC)))
+			return
+		}
+		for i := range v.NumField() {
+			inflate(v.Field(i))
+		}
+	}
+}
+
+func TestEveryFieldOfALinksStatusIsBoundedInAReport(t *testing.T) {
+	var link reportedLink
+	inflate(reflect.ValueOf(&link.LinkStatus).Elem())
+	link.Health = "ok"
+	line, err := json.Marshal(link.bounded())
+	if err != nil || len(line) >= maxReportLine || bytes.Contains(line, bytes.Repeat([]byte("x"), maxSentence+1)) {
+		t.Errorf("a field has been added that bounded does not know: the line has %d bytes (%v)", len(line), err)
+	}
+}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"reflect"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -71,6 +70,7 @@ func (s *supervisor) reconcileReports(ctx context.Context, cfg *config.Config) {
 		carrier := report.Carrier{
 			Sidecar: r, Key: reportKey(b.reports.process, name), Yield: r.yield,
 			Sender: network.Connector(route.Cluster, route.Cluster.VHost, "", "reports"),
+			Trial:  network.Connector(route.Cluster, route.Cluster.VHost, "", "trial"),
 		}
 		if route.Listens {
 			carrier.Listener = network.Connector(route.Cluster, route.Cluster.VHost, "", "fleet")
@@ -133,9 +133,9 @@ func (r *reportRoute) Report() []byte {
 	all.readingMu.Unlock()
 
 	own := siteReport{reportHeader: reading.reportHeader}
-	for _, link := range reading.links {
-		if slices.Contains([]string{link.From.Cluster, link.To.Cluster}, r.Cluster.Name) {
-			own.links = append(own.links, link)
+	for i := range reading.links {
+		if link := &reading.links[i]; link.From.Cluster == r.Cluster.Name || link.To.Cluster == r.Cluster.Name {
+			own.links = append(own.links, *link)
 		}
 	}
 	return own.encode()

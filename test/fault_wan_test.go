@@ -22,7 +22,7 @@ func TestFaultSilentPathFlowsAgainWithin15Seconds(t *testing.T) {
 }
 
 func surviveSilence(t *testing.T, s *sites, directions []wan.Direction) {
-	s.narrow()
+	s.withoutReports().narrow()
 	s.eu.Queue("out", lab.Quorum)
 	running, ledger := s.run(moveLink), lab.NewLedger()
 	stop := s.eu.Flow(ledger, withRate(noise("", "out", lab.Forever), 100))

@@ -14,6 +14,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
+	"github.com/wanbridge/wanbridge/internal/lab/wan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/report"
 )
 
@@ -33,7 +34,7 @@ func TestAStandbyAndTheDestinationFollowALinkThroughAnOutage(t *testing.T) {
 		}
 	}
 	follow("ok", 0)
-	s.line.Blackhole()
+	s.line.Blackhole(wan.Both...)
 	follow("failing", 1)
 	s.line.Heal()
 	follow("ok", 0)

@@ -34,8 +34,8 @@ func fleet() *dashboard.DashboardBuilder {
 		WithPanel(linkTable(
 			column{"Lag", "s", lag}, column{"Backlog", "short", backlog}, column{"Rate", messages, forwarded},
 			column{"Window", "short", window}, column{"Round trip", "s", rtt}, column{"Parked", "short", parked})).
-		WithPanel(timeline("Health", "That of the replica that is worst off.", healths)).
-		WithPanel(timeline("State", "That of the replica that is worst off. Standby means that no scraped replica is active.", states)).
+		WithPanel(timeline("Health", "That of the replica that is worst off.", healths, line{linkLegend, healths.worst()})).
+		WithPanel(timeline("State", "That of the replica that is worst off. Standby means that no scraped replica is active.", states, line{linkLegend, states.worst()})).
 		WithPanel(chart("Attention", "The causes. `wanbridge status` gives each one's reason and remedy.", "none",
 			line{linkLegend + " {{cause}}", perLink("max", "wanbridge_link_attention", "cause") + " > 0"})).
 		WithRow(dashboard.NewRowBuilder("Lag")).
@@ -62,6 +62,14 @@ func fleet() *dashboard.DashboardBuilder {
 		WithPanel(chart("Reconnects", "Per minute.", "short", line{linkLegend, "60 * " + perSecond("reconnects_total")})).
 		WithPanel(chart("Possible gaps", "1 for an hour after a link found that it may have missed messages.", "none",
 			line{linkLegend, level(`link_attention{cause="gap"}`)})).
+		WithRow(dashboard.NewRowBuilder("Fleet view")).
+		WithPanel(timeline("Reported health", "Of every link that a scraped sidecar runs or hears of, including those that Prometheus cannot reach.",
+			fleetHealths, line{reportedLegend, worstReported()}).Span(6)).
+		WithPanel(chart("Reported lag", "As of each link's last report.", "s", line{reportedLegend, reported("max", "lag_seconds")}).Span(6)).
+		WithPanel(chart("Report age", "At the sidecar that has waited longest. After 15 s the link is failing there.", "s",
+			line{reportedLegend, reported("max", "report_age_seconds")}).Span(6)).
+		WithPanel(chart("Reports received", "Any that are not accepted may leave the view incomplete.", messages,
+			line{"{{outcome}}", "sum by (outcome) (" + perSidecar("rate(wanbridge_reports_received_total[$__rate_interval])") + ")"}).Span(6)).
 		WithRow(dashboard.NewRowBuilder("Sidecars")).
 		WithPanel(chart("Active links", "The links that each sidecar does not stand by for. The replicas of a site share them evenly.", "none",
 			line{"{{instance}}", "sum by (instance) (1 - (" + perSidecar(`wanbridge_link_state{state="standby"}`) + "))"}).Span(24)).

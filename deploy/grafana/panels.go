@@ -15,7 +15,10 @@ import (
 
 var source = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
 
-const linkLegend = "{{link}} ({{from}} → {{to}})"
+const (
+	linkLegend     = "{{link}} ({{from}} → {{to}})"
+	reportedLegend = "{{link}} at {{site}}"
+)
 
 func query(id int, expr string) *prometheus.DataqueryBuilder {
 	return prometheus.NewDataqueryBuilder().RefId(string(rune('A' + id))).Datasource(source).Expr(expr)
@@ -59,9 +62,9 @@ func (r ranking) names() []dashboard.ValueMapping {
 	return []dashboard.ValueMapping{{ValueMap: &dashboard.ValueMap{Type: dashboard.MappingTypeValueToText, Options: names}}}
 }
 
-func timeline(title, description string, r ranking) *statetimeline.PanelBuilder {
+func timeline(title, description string, r ranking, l line) *statetimeline.PanelBuilder {
 	return statetimeline.NewPanelBuilder().Title(title).Description(description).Span(8).Height(8).
-		Datasource(source).WithTarget(query(0, r.worst()).Range().LegendFormat(linkLegend)).
+		Datasource(source).WithTarget(query(0, l.expr).Range().LegendFormat(l.legend)).
 		Mappings(r.names()).MergeValues(true).ShowValue(common.VisibilityModeAuto).PerPage(20).FillOpacity(80).
 		// Under the default scheme of thresholds, the timeline would show ranges in place of the names.
 		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor("text")).

@@ -41,7 +41,7 @@ func perSidecar(figure string) string {
 
 // colours are those of each health and state.
 var colours = map[string]string{
-	"failing": "red", "attention": "orange", "ok": "green",
+	"failing": "red", "attention": "orange", "unknown": "gray", "ok": "green",
 	"down": "red", "stalled": "dark-red", "blocked": "dark-orange", "connecting": "yellow",
 	"paused": "purple", "throttled": "blue", "running": "green", "standby": "orange",
 }
@@ -51,6 +51,8 @@ type ranking struct {
 	label  string
 	values []string
 }
+
+var fleetHealths = rank("health", health.FleetHealths)
 
 var healths, states = rank("health", health.Healths), rank("state", health.States)
 
@@ -69,6 +71,25 @@ func (r ranking) worst() string {
 		terms = append(terms, fmt.Sprintf(`%d * (wanbridge_link_%s{%s=%q} == 1)`, i+1, r.label, r.label, value))
 	}
 	return perLink("min", "("+strings.Join(terms, " or ")+")")
+}
+
+// reported is a figure of the fleet view, which every sidecar that hears of a link exports.
+func reported(fold, series string, matchers ...string) string {
+	matchers = append(matchers, `namespace=~"$namespace", site=~"$site", link=~"$link"`)
+	return fmt.Sprintf("%s by (namespace, link, site) (wanbridge_fleet_%s{%s})", fold, series, strings.Join(matchers, ", "))
+}
+
+// worstReported is each link's place in fleetHealths. It is unknown only if no sidecar knows better.
+func worstReported() string {
+	var terms []string
+	for i, value := range fleetHealths.values {
+		fold := "max"
+		if value == string(health.Unknown) {
+			fold = "min"
+		}
+		terms = append(terms, fmt.Sprintf("%d * (%s == 1)", i+1, reported(fold, "link_health", fmt.Sprintf("health=%q", value))))
+	}
+	return strings.Join(terms, " or ")
 }
 
 // unhealthyLinks counts the links that no replica can move. It has no value, rather than a reassuring

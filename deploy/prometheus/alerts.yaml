@@ -30,6 +30,12 @@ groups:
         expr: sum by (namespace, link, from, to, reason) (rate(wanbridge_parked_messages_total[5m]) * on (job, instance, link) group_left (from, to) wanbridge_link_info)
       - record: site:wanbridge_link_info:count
         expr: count by (namespace, site) (wanbridge_link_info)
+      # The links that Prometheus knows of only through reports. The others have the alerts of their own sidecars.
+      - record: unscraped:wanbridge_fleet_link_health
+        expr: |
+          wanbridge_fleet_link_health
+          unless on (namespace, site) wanbridge_link_info
+          unless on (namespace, link, site) wanbridge_fleet_report_age_seconds == 0
 
       # A new process cannot know the age of a backlog that it finds, and counts from zero. So the alert
       # holds itself up until the lag is known to be low, or the link has been gone for 15 minutes.
@@ -239,3 +245,35 @@ groups:
         annotations:
           summary: "No sidecar reports the links of {{ $labels.site }} any more"
           runbook: docs/operations.md#wanbridgesitemissing
+
+      - alert: WanbridgeFleetLinkFailing
+        expr: max by (namespace, link, site) (unscraped:wanbridge_fleet_link_health{health="failing"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.link }} at {{ $labels.site }} is failing, or has fallen silent"
+          runbook: docs/operations.md#wanbridgefleetlinkfailing
+
+      - alert: WanbridgeFleetLinkNeedsAttention
+        expr: max by (namespace, link, site) (unscraped:wanbridge_fleet_link_health{health="attention"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.link }} at {{ $labels.site }} reports that it needs attention"
+          runbook: docs/operations.md#wanbridgefleetlinkneedsattention
+
+      - alert: WanbridgeFleetLinkUnknown
+        expr: min by (namespace, link, site) (unscraped:wanbridge_fleet_link_health{health="unknown"}) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing is heard of {{ $labels.link }} at {{ $labels.site }}"
+          runbook: docs/operations.md#wanbridgefleetlinkunknown
+
+      - alert: WanbridgeReportsRejected
+        expr: rate(wanbridge_reports_received_total{outcome!="accepted"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} gets reports that are {{ $labels.outcome }}"
+          runbook: docs/operations.md#wanbridgereportsrejected

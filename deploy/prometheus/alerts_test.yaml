@@ -573,3 +573,64 @@ tests:
             exp_annotations:
               summary: No sidecar reports the links of eu any more
               runbook: docs/operations.md#wanbridgesitemissing
+
+  - name: a spoke that only the hub hears of alerts once, and a scraped link is left to its own alerts
+    interval: 1m
+    input_series:
+      - *a
+      - {series: 'wanbridge_fleet_link_health{instance="hub1", link="sales", site="shop", health="failing"}', values: 0 1x9 0x9}
+      - {series: 'wanbridge_fleet_link_health{instance="hub2", link="sales", site="shop", health="failing"}', values: 0 1x9 0x9}
+      - {series: 'wanbridge_fleet_link_health{instance="hub1", link="stock", site="shop", health="attention"}', values: 1x20}
+      - {series: 'wanbridge_fleet_link_health{instance="hub1", link="orders", site="eu", health="failing"}', values: 1x20}
+      - {series: 'wanbridge_fleet_link_health{instance="all", link="jobs", site="ap", health="failing"}', values: 1x20}
+      - {series: 'wanbridge_fleet_report_age_seconds{instance="all", link="jobs", site="ap"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: WanbridgeFleetLinkFailing}
+      - eval_time: 7m
+        alertname: WanbridgeFleetLinkFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, link: sales, site: shop}
+            exp_annotations:
+              summary: sales at shop is failing, or has fallen silent
+              runbook: docs/operations.md#wanbridgefleetlinkfailing
+      - {eval_time: 12m, alertname: WanbridgeFleetLinkFailing}
+      - {eval_time: 12m, alertname: WanbridgeFleetLinkNeedsAttention}
+      - eval_time: 16m
+        alertname: WanbridgeFleetLinkNeedsAttention
+        exp_alerts:
+          - exp_labels: {severity: warning, link: stock, site: shop}
+            exp_annotations:
+              summary: stock at shop reports that it needs attention
+              runbook: docs/operations.md#wanbridgefleetlinkneedsattention
+
+  - name: a link is unknown only if no sidecar has heard of it
+    interval: 1m
+    input_series:
+      - {series: 'wanbridge_fleet_link_health{instance="hub1", link="sales", site="shop", health="unknown"}', values: 1x70}
+      - {series: 'wanbridge_fleet_link_health{instance="hub1", link="stock", site="shop", health="unknown"}', values: 1x70}
+      - {series: 'wanbridge_fleet_link_health{instance="hub2", link="stock", site="shop", health="unknown"}', values: 0x70}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: WanbridgeFleetLinkUnknown}
+      - eval_time: 65m
+        alertname: WanbridgeFleetLinkUnknown
+        exp_alerts:
+          - exp_labels: {severity: warning, link: sales, site: shop}
+            exp_annotations:
+              summary: Nothing is heard of sales at shop
+              runbook: docs/operations.md#wanbridgefleetlinkunknown
+
+  - name: reports that keep being rejected alert, and a single one does not
+    interval: 1m
+    input_series:
+      - {series: 'wanbridge_reports_received_total{instance="a", outcome="accepted"}', values: 0+12x30}
+      - {series: 'wanbridge_reports_received_total{instance="a", outcome="oversized"}', values: 0 1x29}
+      - {series: 'wanbridge_reports_received_total{instance="a", outcome="malformed"}', values: 0+5x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: WanbridgeReportsRejected}
+      - eval_time: 20m
+        alertname: WanbridgeReportsRejected
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, outcome: malformed}
+            exp_annotations:
+              summary: a gets reports that are malformed
+              runbook: docs/operations.md#wanbridgereportsrejected

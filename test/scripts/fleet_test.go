@@ -197,8 +197,8 @@ func TestReportsMakeRoomForALinkAtALimit(t *testing.T) {
 	watcher.sees("ok running")
 
 	var refused atomic.Bool
-	f.us.On("connection.open", func(scripted.Call) scripted.Answer {
-		if reportConnections(f.us, "connection.close") == 0 {
+	f.us.On("connection.open", func(call scripted.Call) scripted.Answer {
+		if strings.HasSuffix(call.Connection, " publish") && reportConnections(f.us, "connection.close") == 0 {
 			refused.Store(true)
 			return scripted.CloseConnection(530, "NOT_ALLOWED - access to vhost '/' refused for user 'app': connection limit (4) is reached")
 		}
@@ -210,6 +210,21 @@ func TestReportsMakeRoomForALinkAtALimit(t *testing.T) {
 	if wantBodies(t, f.us, "in", f.eu.Send("out", 3)); !refused.Load() {
 		t.Error("the link met no limit")
 	}
+}
+
+func TestReportsLeaveAFullBrokerForTheLinksOfOtherSidecars(t *testing.T) {
+	f := newFleet(t)
+	watcher := f.run("us", queueLink)
+	eventually(t, "the sidecar listens", func() bool { return reportConnections(f.us, "basic.consume") == 1 })
+	f.us.On("connection.open", func(scripted.Call) scripted.Answer {
+		if reportConnections(f.us, "connection.close") == 0 {
+			return scripted.CloseConnection(530, "NOT_ALLOWED - access to vhost '/' refused for user 'app': connection limit (2) is reached")
+		}
+		return nil
+	})
+	f.run("eu", queueLink)
+	wantBodies(t, f.us, "in", f.eu.Send("out", 3))
+	watcher.notices("the links come first")
 }
 
 func TestBadReportsAreCountedAndADeletedExchangeIsDeclaredAgain(t *testing.T) {

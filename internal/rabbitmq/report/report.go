@@ -51,6 +51,7 @@ type Carrier struct {
 	Key      string // the routing key of this sidecar's reports
 	Sender   *amqp091.Connector
 	Listener *amqp091.Connector // nil where the sidecar does not listen
+	Trial    *amqp091.Connector // finds out whether the broker has room left
 	// Yield says that a link has met one of the broker's limits. The carrier then frees all that it holds there.
 	Yield wake.Signal
 }
@@ -65,7 +66,7 @@ func refusal(reason, remedy string) error {
 }
 
 var errNoRoom = refusal("the broker has reached a limit on connections, channels or queues, and the links come first",
-	"Raise the limit: reports take two connections, with a channel each, and one queue.")
+	"Raise the limit: reports take two connections, with a channel each, and one queue, and leave one of each spare.")
 
 // Run carries reports until ctx ends.
 func (c Carrier) Run(ctx context.Context) {

@@ -7,12 +7,13 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // epoch puts all of a process's reports at the same moments, so that it wakes and reads its links once for them.
 // Processes start at different times, which spreads the reports that a hub gets.
-var epoch = time.Now()
+var epoch = wake.Align(time.Now())
 
 // session sends reports, and listens, until either fails or ctx ends. The listener starts only once the sender
 // has declared the exchange, so a user without permission causes one error and not two.
@@ -34,13 +35,14 @@ func (c Carrier) session(ctx context.Context, end context.CancelCauseFunc) (err 
 	// does not notice that a connection has gone: each one given up would stay there.
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(farewellTimeout, func() { conn.Abort(context.Cause(ctx)) }) })()
 
+	var group sync.WaitGroup
+	defer group.Wait()
+	defer func() { end(err) }()
+	group.Go(func() { end(c.awaitFullBroker(ctx)) })
 	if c.Listener == nil {
 		c.Sidecar.Trouble(nil)
 	} else {
-		var listening sync.WaitGroup
-		listening.Go(func() { end(c.listen(ctx, conn)) })
-		defer listening.Wait()
-		defer func() { end(err) }()
+		group.Go(func() { end(c.listen(ctx, conn)) })
 	}
 	for {
 		c.publish(conn, ch, c.Sidecar.Report)
