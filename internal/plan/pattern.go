@@ -40,8 +40,8 @@ func (p Plan) watchPattern(ctx context.Context, network amqp091.Network, host Ho
 		known[l.ID] = member{link: l}
 	}
 	api := management.New(network.Dialer, link.From.Cluster)
-	api.Poll(ctx, patternPeriod, func() {
-		listed, err := p.matches(ctx, api)
+	api.Poll(ctx, patternPeriod, func(round management.Round) {
+		listed, err := p.matches(ctx, round.Client)
 		if ctx.Err() != nil {
 			return
 		}

@@ -50,6 +50,10 @@ func (b *Broker) management() http.Handler {
 	})
 	serve("exchanges/{vhost}/{name}/bindings/source", func(name string, _ bool) (any, bool) { return b.showBindings("source", name), true })
 	serve("queues/{vhost}/{name}/bindings", func(name string, _ bool) (any, bool) { return b.showBindings("destination", name), true })
+	serve("bindings/{vhost}", func(string, bool) (any, bool) { return b.showBindings("", ""), true })
+	serve("overview", func(string, bool) (any, bool) {
+		return Table{"object_totals": Table{"queues": len(b.queues), "exchanges": len(b.exchanges)}}, true
+	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := b.routes.Handler(r); pattern != "" {
 			b.routes.ServeHTTP(w, r)
@@ -79,6 +83,7 @@ func showExchange(name string, x *exchange) Table {
 	return Table{"name": name, "type": x.kind, "durable": true}
 }
 
+// showBindings lists those that have the name at that end, or all if no end is given.
 func (b *Broker) showBindings(end, name string) []Table {
 	list := []Table{}
 	for source, x := range b.exchanges {
@@ -87,7 +92,7 @@ func (b *Broker) showBindings(end, name string) []Table {
 			if to.exchange != "" {
 				shown["destination"], shown["destination_type"] = to.exchange, "exchange"
 			}
-			if shown[end] == name {
+			if end == "" || shown[end] == name {
 				list = append(list, shown)
 			}
 		}

@@ -19,14 +19,15 @@ const (
 	// namePeriod is how often the destination is asked for its cluster name, which hardly ever changes.
 	namePeriod = time.Minute
 	// linger outlasts a client's reconnect, in which its exclusive queue and bindings are briefly gone.
-	linger = 4 * time.Second
+	// It counts from the first listing that lacks a binding, since the one before may be long ago.
+	linger = 3 * time.Second
 )
 
 // follower copies the bindings of the destination exchange, so that only what that exchange can route
 // crosses the WAN. Any goroutine may use it.
 type follower struct {
 	link          config.Link
-	api           *management.Client
+	dialer        *dial.Dialer
 	returnBuffers func() []string
 
 	// Only run's goroutine uses these two.
@@ -37,6 +38,7 @@ type follower struct {
 	// keepUntil has the last known bindings, each with the time until which it is kept even if it is not listed.
 	// The zero time stands for stall_timeout after the next listing. Only a listing ever removes a binding.
 	keepUntil map[amqp091.Binding]time.Time
+	last      []amqp091.Binding // the latest listing
 	state     followState
 }
 
@@ -49,7 +51,7 @@ type followState struct {
 
 func newFollower(link config.Link, dialer *dial.Dialer, sourceName string, returnBuffers func() []string) *follower {
 	return &follower{
-		link: link, api: management.New(dialer, link.To.Cluster), returnBuffers: returnBuffers,
+		link: link, dialer: dialer, returnBuffers: returnBuffers,
 		copier: bindingCopier{link: link, source: sourceName}, keepUntil: map[amqp091.Binding]time.Time{},
 	}
 }
@@ -72,8 +74,8 @@ func (f *follower) bindings() ([]amqp091.Binding, followState) {
 
 // run lists the destination's bindings until ctx ends, and calls changed when the bindings or their state have changed.
 func (f *follower) run(ctx context.Context, changed func()) {
-	f.api.Poll(ctx, followPeriod, func() {
-		listed, err := f.list(ctx)
+	management.New(f.dialer, f.link.To.Cluster).PollBindings(ctx, followPeriod, func(api management.Round) {
+		listed, err := f.list(ctx, api)
 		if ctx.Err() == nil && f.update(time.Now(), listed, err) {
 			changed()
 		}
@@ -101,28 +103,29 @@ func (f *follower) update(now time.Time, listed []amqp091.Binding, err error) (c
 		}
 	}
 	before := len(f.keepUntil)
-	for _, b := range listed {
+	for _, b := range slices.Concat(f.last, listed) {
 		if until := now.Add(linger); until.After(f.keepUntil[b]) {
 			f.keepUntil[b] = until
 		}
 	}
+	f.last = listed
 	most := len(f.keepUntil)
-	maps.DeleteFunc(f.keepUntil, func(_ amqp091.Binding, until time.Time) bool { return now.After(until) })
+	maps.DeleteFunc(f.keepUntil, func(_ amqp091.Binding, until time.Time) bool { return !now.Before(until) })
 	return most > before || len(f.keepUntil) < most || !was.listed || was.err != nil
 }
 
 // list returns the bindings that the buffer needs for those that the destination has now.
-func (f *follower) list(ctx context.Context) (copies []amqp091.Binding, err error) {
-	if time.Since(f.namedAt) > namePeriod {
-		if f.copier.destination, err = f.api.ClusterName(ctx); err != nil {
+func (f *follower) list(ctx context.Context, api management.Round) (copies []amqp091.Binding, err error) {
+	if minute := api.Since().Truncate(namePeriod); !minute.Equal(f.namedAt) { // in the same round for all links
+		if f.copier.destination, err = api.ClusterName(ctx); err != nil {
 			return nil, err
 		}
-		f.namedAt = time.Now()
+		f.namedAt = minute
 	}
 	to := f.link.To
-	bindings, err := f.api.ExchangeBindings(ctx, to.VHost, to.Name)
+	bindings, err := api.ExchangeBindings(ctx, to.VHost, to.Name)
 	if err == nil && len(bindings) == 0 {
-		_, err = f.api.Exchange(ctx, to.VHost, to.Name) // an exchange that is missing lists no bindings either
+		_, err = api.Exchange(ctx, to.VHost, to.Name) // an exchange that is missing lists no bindings either
 	}
 	if err != nil {
 		return nil, err

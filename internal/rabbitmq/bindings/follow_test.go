@@ -62,7 +62,8 @@ func TestOnlyATrustedListingRemovesABinding(t *testing.T) {
 		kept   int
 	}{
 		{0, one, nil, 1}, {2, nil, nil, 1}, {5, nil, nil, 0},
-		{6, one, nil, 1}, {500, nil, errors.New("away"), 1}, {1000, nil, nil, 1}, {1029, nil, nil, 1}, {1031, nil, nil, 0},
+		{6, one, nil, 1}, {22, nil, nil, 1}, // one listing that lacks it is not enough, however long after the last
+		{23, one, nil, 1}, {500, nil, errors.New("away"), 1}, {1000, nil, nil, 1}, {1029, nil, nil, 1}, {1031, nil, nil, 0},
 	} {
 		f.update(start.Add(time.Duration(step.second)*time.Second), step.listed, step.err)
 		if kept, _ := f.bindings(); len(kept) != step.kept {

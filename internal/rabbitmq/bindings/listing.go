@@ -17,7 +17,7 @@ const firstListingWait = 2 * time.Second
 
 // listing is the buffer's bindings as the source's management API shows them.
 type listing struct {
-	at       time.Time // when it was asked for
+	at       time.Time // it was asked for no earlier
 	bindings map[amqp091.Binding]bool
 	err      error
 }
@@ -28,9 +28,8 @@ func (r *reconciler) canList() bool {
 
 // pollListing lists the buffer's bindings until ctx ends.
 func (r *reconciler) pollListing(ctx context.Context) {
-	api := management.New(r.control.Network.Dialer, r.link.From.Cluster)
-	api.Poll(ctx, rebindPeriod, func() {
-		l := listing{at: time.Now(), bindings: map[amqp091.Binding]bool{}}
+	management.New(r.control.Network.Dialer, r.link.From.Cluster).PollBindings(ctx, rebindPeriod, func(api management.Round) {
+		l := listing{at: api.Since(), bindings: map[amqp091.Binding]bool{}}
 		var listed []management.Binding
 		listed, l.err = api.QueueBindings(ctx, r.link.From.VHost, r.buffer)
 		for _, b := range listed {

@@ -20,7 +20,7 @@ import (
 
 const (
 	mismatchTopic = "bindings"
-	// Each link asks the management API for itself, so it asks seldom, unless somebody may be mending a mismatch.
+	// Types hardly ever change, so the management API is asked seldom, unless somebody may be mending a mismatch.
 	checkPeriod, recheckPeriod = time.Minute, 3 * time.Second
 )
 

@@ -147,8 +147,9 @@ func Watch(dialer *dial.Dialer, at config.Endpoint) *Watcher {
 
 func (w *Watcher) run(ctx context.Context) {
 	defer close(w.done)
-	r := reader{api: management.New(w.dialer, w.at.Cluster), vhost: w.at.VHost}
-	r.api.Poll(ctx, pollPeriod, func() {
+	r := reader{vhost: w.at.VHost}
+	management.New(w.dialer, w.at.Cluster).Poll(ctx, pollPeriod, func(round management.Round) {
+		r.api = round.Client
 		if w.latest.Swap(new(r.read(ctx))) == nil {
 			close(w.first)
 		}

@@ -1,214 +1,102 @@
 // Package management reads RabbitMQ's HTTP API, for what AMQP cannot list.
+//
+// All the clients of a cluster share its connections, and those that ask the same at the same time share one
+// request. So a reply may be in other hands too, and must not be changed.
 package management
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/backoff"
-	"github.com/wanbridge/wanbridge/internal/build"
-	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
-)
-
-const (
-	// A broker builds the whole of a reply before it sends any, and a long list takes it seconds.
-	answerTimeout = 15 * time.Second
-	replyTimeout  = time.Minute
-	idleTimeout   = 30 * time.Second
-	// maxReply holds several hundred thousand bindings.
-	maxReply = 64 << 20
 )
 
 // ErrNotFound is the API's answer about a vhost, queue or exchange that does not exist.
 var ErrNotFound = errors.New("it does not exist")
 
-// Client reads one cluster's API. Any goroutine may use it.
+// Client reads one cluster's API. Any goroutine may use it, unless it is that of a Round.
 type Client struct {
-	cluster config.Cluster
-	nodes   []node
-	current atomic.Int64 // the node that answered last
+	shared *shared
+	closed sync.Once
+
+	// The rest are for a Round.
+	since   time.Time
+	largest bodySummary
+	failed  bool
 }
 
-// node is one address of the API. A bare transport follows no redirect and this one knows no proxy,
-// so the login goes to the address in the file and nowhere else.
-type node struct {
-	root      string
-	transport *http.Transport
-}
-
-// New returns a client for a cluster's API. It dials nothing yet.
+// New returns a client for a cluster's API, which must be closed. It dials nothing yet.
 func New(dialer *dial.Dialer, cluster config.Cluster) *Client {
-	c := &Client{cluster: cluster}
-	for turn, address := range cluster.Management.Addresses {
-		connect := func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return dialer.Dial(ctx, cluster, dial.Management, turn)
-		}
-		scheme := "http://"
-		if address.TLS {
-			scheme = "https://"
-		}
-		c.nodes = append(c.nodes, node{
-			root: scheme + address.HostPort + strings.TrimSuffix(address.Path, "/"),
-			transport: &http.Transport{
-				DialContext:            connect,
-				DialTLSContext:         connect,
-				ResponseHeaderTimeout:  answerTimeout,
-				IdleConnTimeout:        idleTimeout,
-				MaxResponseHeaderBytes: 64 << 10,
-			},
-		})
-	}
-	return c
+	return &Client{shared: share(dialer, cluster)}
 }
 
 // Available reports whether the file says where a cluster's API is.
 func Available(cluster config.Cluster) bool { return len(cluster.Management.Addresses) > 0 }
 
-// Close ends the connections that are kept for the next request.
-func (c *Client) Close() {
-	for _, n := range c.nodes {
-		n.transport.CloseIdleConnections()
-	}
-}
+// Close ends the cluster's requests and connections, unless it has another client.
+func (c *Client) Close() { c.closed.Do(c.shared.release) }
 
-// get asks each address in turn, starting with the one that answered last. The error names the object as what.
-func get[T any](ctx context.Context, c *Client, what, query string, path ...string) (reply T, err error) {
+// target returns what follows the API's root in a URL.
+func target(query string, path ...string) string {
 	target := "/api"
 	for _, segment := range path {
 		// Dots are escaped too: a name such as ".." must not be taken for part of the path.
 		target += "/" + strings.ReplaceAll(url.PathEscape(segment), ".", "%2E")
 	}
-	worst := fault.With(errors.New("it has no address in the file"), "Add management: http://host:15672 to the cluster.")
-	first := int(c.current.Load())
-	for i := range c.nodes {
-		turn := (first + i) % len(c.nodes)
-		var fresh T
-		err := c.nodes[turn].get(ctx, c.cluster.Management.Login, target+"?"+query, &fresh)
-		if err == nil {
-			c.current.Store(int64(turn))
-			return fresh, nil
-		}
-		// A node that refuses us says more than one that is away.
-		if _, away := errors.AsType[*dial.Error](worst); i == 0 || away {
-			worst = err
-		}
-		if ctx.Err() != nil {
-			break
-		}
-	}
-	return reply, fmt.Errorf("read %s from the management API of %s: %w", what, c.cluster.Name, worst)
+	return target + "?" + query
 }
 
-func (n node) get(ctx context.Context, login config.Login, target string, reply any) error {
-	user, password, err := dial.Credentials(login)
-	if err != nil {
-		return err
+// question leaves a caller that has a deadline half of its time for a request of its own.
+func (c *Client) question(ctx context.Context, target string) question {
+	now, wait := time.Now(), c.shared.patience
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, deadline.Sub(now)/2)
 	}
-	limit := rateLimitOf(n.root)
-	if limit.paused(time.Now()) {
-		return fault.With(fmt.Errorf("%s answered 429 Too Many Requests, and is left alone for now", n.root), rateRemedy)
+	q := question{target: target, since: c.since, deadline: now.Add(wait)}
+	if q.since.IsZero() {
+		q.since = now
 	}
-	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, n.root+target, nil)
-	if err != nil {
-		return err
-	}
-	request.Header.Set("User-Agent", "wanbridge/"+build.Version())
-	if login.TokenFile != "" {
-		request.Header.Set("Authorization", "Bearer "+password.Reveal())
-	} else {
-		request.SetBasicAuth(user, password.Reveal())
-	}
-	response, err := n.transport.RoundTrip(request)
-	if err != nil {
-		return n.transportError(err)
-	}
-	defer func() { _ = response.Body.Close() }()
-	limit.observe(time.Now(), response)
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply+1))
-	switch {
-	case err != nil:
-		return n.transportError(err)
-	case response.StatusCode != http.StatusOK:
-		return n.statusError(response.StatusCode, body, user)
-	case len(body) > maxReply:
-		return fault.With(fmt.Errorf("%s sent more than %d MiB", n.root, maxReply>>20), "Spread so many objects over several vhosts or exchanges.")
-	case json.Unmarshal(body, reply) != nil:
-		return fault.With(fmt.Errorf("%s sent something other than the API's JSON", n.root), urlRemedy)
-	}
-	return nil
+	return q
 }
 
-const (
-	// Resting twice as long as a request took keeps a long list from using more than a third of one of the broker's cores.
-	restFactor = 2
-	maxRest    = 10 * time.Second
-)
+// get reads a target, which is always read as the same type. The error names the object as what.
+func get[T any](ctx context.Context, c *Client, what, target string) (T, error) {
+	return ask[T](ctx, c, what, c.question(ctx, target))
+}
 
-// Poll calls request at once and then about once a period until ctx ends, and closes the client.
-// It calls less often while the calls are slow.
-func (c *Client) Poll(ctx context.Context, period time.Duration, request func()) {
-	defer c.Close()
-	for {
-		began := time.Now()
-		request()
-		took := time.Since(began)
-		if !backoff.Sleep(ctx, max(period-took, min(restFactor*took, maxRest))) {
-			return
+func ask[T any](ctx context.Context, c *Client, what string, q question) (none T, err error) {
+	c.shared.awaitEarlier(ctx, q)
+	if ctx.Err() == nil {
+		f := c.shared.join(q, new(T))
+		select {
+		case <-f.done:
+			if c.noteReply(f); f.err == nil {
+				reply, _ := f.reply.(*T)
+				return *reply, nil
+			}
+			err = f.err
+		case <-ctx.Done():
 		}
 	}
+	if err == nil {
+		if err = ctx.Err(); errors.Is(err, context.DeadlineExceeded) {
+			err = timeoutError("it")
+		}
+	}
+	return none, fmt.Errorf("read %s from the management API of %s: %w", what, c.shared.cluster.Name, err)
 }
 
-// No error quotes a reply: a server that is not the broker might echo the request, login and all.
-
-const urlRemedy = "Check that the cluster's management is the URL of RabbitMQ's management plugin, with the right scheme, port and path prefix."
-
-// transportError explains a request that got no whole response.
-func (n node) transportError(err error) error {
-	if _, dialling := errors.AsType[*dial.Error](err); dialling || fault.Remedy(err) != "" || errors.Is(err, context.Canceled) {
-		return err
+func (c *Client) noteReply(f *flight) {
+	if c.since.IsZero() {
+		return
 	}
-	if network, ok := errors.AsType[net.Error](err); ok && network.Timeout() {
-		return fault.With(fmt.Errorf("%s did not answer in time", n.root), "Check the broker's load, and the routes and firewalls on the way to it.")
+	if c.failed = c.failed || f.err != nil; f.body.size > c.largest.size {
+		c.largest = f.body
 	}
-	return fault.With(fmt.Errorf("%s hung up, or does not speak HTTP", n.root), urlRemedy)
-}
-
-// statusError explains a response other than 200.
-func (n node) statusError(status int, body []byte, user string) error {
-	answer := fmt.Errorf("%s answered %d %s", n.root, status, http.StatusText(status))
-	// Three things answer 404, and only this field tells them apart: a closed vhost, a missing object, and a proxy, which sends none.
-	var reply struct {
-		Code string `json:"error"`
-	}
-	_ = json.Unmarshal(body, &reply)
-	switch {
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return fault.With(fmt.Errorf("%w for user %q", answer, user),
-			"Check the password or token, and that the user has the management tag and permissions in the vhost.")
-	case status == http.StatusNotFound && reply.Code == "not_found": // from 4.2.9 and 4.3.3, in place of 401
-		return fault.With(fmt.Errorf("%w for user %q, who may not enter the vhost", answer, user),
-			"Give the user permissions in the vhost, or correct its name.")
-	case status == http.StatusNotFound && (reply.Code == "Object Not Found" || reply.Code == "Not Found"): // Erlang's phrase, or HTTP's
-		return fault.With(ErrNotFound, "Correct the name or the vhost, or create it.")
-	case status == http.StatusTooManyRequests:
-		return fault.With(answer, rateRemedy)
-	case status >= http.StatusInternalServerError:
-		return fault.With(answer, "Look in the log of the broker, and of any proxy in front of it.")
-	case status >= http.StatusMultipleChoices && status < http.StatusBadRequest:
-		return fault.With(answer, "Put the final URL in the file: a redirect is not followed, since it would take the login along.")
-	}
-	return fault.With(answer, urlRemedy)
 }

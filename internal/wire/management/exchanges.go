@@ -2,7 +2,9 @@ package management
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 )
@@ -40,23 +42,50 @@ func (b Binding) MatchArguments() config.Table {
 	return arguments
 }
 
+const exchangeQuery = declaredOnly + ",policy"
+
 // Exchanges lists the exchanges of a vhost, the default one included.
 func (c *Client) Exchanges(ctx context.Context, vhost string) ([]Exchange, error) {
-	return get[[]Exchange](ctx, c, fmt.Sprintf("the exchanges of vhost %q", vhost), declaredOnly, "exchanges", vhost)
+	return get[[]Exchange](ctx, c, fmt.Sprintf("the exchanges of vhost %q", vhost), target(exchangeQuery, "exchanges", vhost))
 }
 
 // Exchange returns an exchange other than the default one.
 func (c *Client) Exchange(ctx context.Context, vhost, name string) (Exchange, error) {
-	return get[Exchange](ctx, c, fmt.Sprintf("exchange %q", name), declaredOnly+",policy", "exchanges", vhost, name)
+	return getItem(ctx, c, fmt.Sprintf("exchange %q", name), target(exchangeQuery, "exchanges", vhost, name), target(exchangeQuery, "exchanges", vhost),
+		func(all *[]Exchange) (Exchange, bool) {
+			if i := slices.IndexFunc(*all, func(x Exchange) bool { return x.Name == name }); i >= 0 {
+				return (*all)[i], true
+			}
+			return Exchange{}, false
+		})
+}
+
+// vhostBindings are all the bindings of a vhost, by each of their ends.
+type vhostBindings struct{ fromExchange, toQueue map[string][]Binding }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (v *vhostBindings) UnmarshalJSON(data []byte) error {
+	var all []Binding
+	err := json.Unmarshal(data, &all)
+	*v = vhostBindings{map[string][]Binding{}, map[string][]Binding{}}
+	for _, b := range all {
+		if v.fromExchange[b.Source] = append(v.fromExchange[b.Source], b); b.DestinationType == "queue" {
+			v.toQueue[b.Destination] = append(v.toQueue[b.Destination], b)
+		}
+	}
+	return err
 }
 
 // ExchangeBindings lists the bindings that lead from an exchange. One that does not exist has none.
 func (c *Client) ExchangeBindings(ctx context.Context, vhost, exchange string) ([]Binding, error) {
-	what := fmt.Sprintf("the bindings of exchange %q", exchange)
-	return get[[]Binding](ctx, c, what, bindingColumns, "exchanges", vhost, exchange, "bindings", "source")
+	return getItem(ctx, c, fmt.Sprintf("the bindings of exchange %q", exchange),
+		target(bindingColumns, "exchanges", vhost, exchange, "bindings", "source"), target(bindingColumns, "bindings", vhost),
+		func(all *vhostBindings) ([]Binding, bool) { return all.fromExchange[exchange], true })
 }
 
 // QueueBindings lists the bindings that lead to a queue, that of the default exchange included.
 func (c *Client) QueueBindings(ctx context.Context, vhost, queue string) ([]Binding, error) {
-	return get[[]Binding](ctx, c, fmt.Sprintf("the bindings of queue %q", queue), bindingColumns, "queues", vhost, queue, "bindings")
+	return getItem(ctx, c, fmt.Sprintf("the bindings of queue %q", queue),
+		target(bindingColumns, "queues", vhost, queue, "bindings"), target(bindingColumns, "bindings", vhost),
+		func(all *vhostBindings) ([]Binding, bool) { return all.toQueue[queue], true })
 }

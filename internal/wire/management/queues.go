@@ -42,23 +42,23 @@ func (q Queue) HasStatistics() bool { return q.ConsumerDetails != nil }
 
 // Queues lists the queues and streams of a vhost.
 func (c *Client) Queues(ctx context.Context, vhost string) ([]Queue, error) {
-	return get[[]Queue](ctx, c, fmt.Sprintf("the queues of vhost %q", vhost), queueColumns, "queues", vhost)
+	return get[[]Queue](ctx, c, fmt.Sprintf("the queues of vhost %q", vhost), target(queueColumns, "queues", vhost))
 }
 
 // DeclaredQueues is Queues without the statistics.
 func (c *Client) DeclaredQueues(ctx context.Context, vhost string) ([]Queue, error) {
-	return get[[]Queue](ctx, c, fmt.Sprintf("the queues of vhost %q", vhost), declaredOnly, "queues", vhost)
+	return get[[]Queue](ctx, c, fmt.Sprintf("the queues of vhost %q", vhost), target(declaredOnly, "queues", vhost))
 }
 
 // Queue returns a queue with its consumers.
 func (c *Client) Queue(ctx context.Context, vhost, name string) (Queue, error) {
-	return get[Queue](ctx, c, fmt.Sprintf("queue %q", name), queueColumns+",consumer_details", "queues", vhost, name)
+	return get[Queue](ctx, c, fmt.Sprintf("queue %q", name), target(queueColumns+",consumer_details", "queues", vhost, name))
 }
 
 // QueueSettings returns a queue with its policies as they are now. Those in its statistics can be ten
 // seconds old, but before RabbitMQ 4.2.5 only the statistics have them.
 func (c *Client) QueueSettings(ctx context.Context, vhost, name string) (Queue, error) {
-	queue, err := get[Queue](ctx, c, fmt.Sprintf("queue %q", name), "disable_stats=true&"+queueColumns, "queues", vhost, name)
+	queue, err := get[Queue](ctx, c, fmt.Sprintf("queue %q", name), target("disable_stats=true&"+queueColumns, "queues", vhost, name))
 	if err == nil && len(queue.EffectivePolicy) == 0 {
 		return c.Queue(ctx, vhost, name)
 	}
@@ -69,6 +69,6 @@ func (c *Client) QueueSettings(ctx context.Context, vhost, name string) (Queue, 
 func (c *Client) Delayed(ctx context.Context, vhost, name string) (*int, error) {
 	reply, err := get[struct {
 		Delayed *int `json:"messages_delayed"`
-	}](ctx, c, fmt.Sprintf("queue %q", name), "columns=name,messages_delayed", "queues", vhost, name)
+	}](ctx, c, fmt.Sprintf("queue %q", name), target("columns=name,messages_delayed", "queues", vhost, name))
 	return reply.Delayed, err
 }

@@ -22,19 +22,19 @@ type Limits struct {
 
 // Policies lists the policies of a vhost. Reading one by its name would take the policymaker tag.
 func (c *Client) Policies(ctx context.Context, vhost string) ([]Policy, error) {
-	return get[[]Policy](ctx, c, fmt.Sprintf("the policies of vhost %q", vhost), "", "policies", vhost)
+	return get[[]Policy](ctx, c, fmt.Sprintf("the policies of vhost %q", vhost), target("", "policies", vhost))
 }
 
 // OperatorPolicies lists the operator policies of a vhost.
 func (c *Client) OperatorPolicies(ctx context.Context, vhost string) ([]Policy, error) {
-	return get[[]Policy](ctx, c, fmt.Sprintf("the operator policies of vhost %q", vhost), "", "operator-policies", vhost)
+	return get[[]Policy](ctx, c, fmt.Sprintf("the operator policies of vhost %q", vhost), target("", "operator-policies", vhost))
 }
 
 // Limits returns a vhost's limits. Those of a user are shown only to an administrator.
 func (c *Client) Limits(ctx context.Context, vhost string) (Limits, error) {
 	reply, err := get[[]struct {
 		Value Limits `json:"value"`
-	}](ctx, c, fmt.Sprintf("the limits of vhost %q", vhost), "", "vhost-limits", vhost)
+	}](ctx, c, fmt.Sprintf("the limits of vhost %q", vhost), target("", "vhost-limits", vhost))
 	if len(reply) == 0 {
 		return Limits{}, err
 	}
@@ -45,6 +45,6 @@ func (c *Client) Limits(ctx context.Context, vhost string) (Limits, error) {
 func (c *Client) ClusterName(ctx context.Context) (string, error) {
 	reply, err := get[struct {
 		Name string `json:"name"`
-	}](ctx, c, "the cluster's name", "", "cluster-name")
+	}](ctx, c, "the cluster's name", target("", "cluster-name"))
 	return reply.Name, err
 }

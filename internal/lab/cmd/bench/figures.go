@@ -34,6 +34,9 @@ const (
 	took
 	busiest
 	laterMoves
+	followTime
+	apiConnections
+	pollCPU
 	brokerCPU
 	cpu
 	memory
@@ -49,6 +52,7 @@ var headings = [...]string{
 	windowBefore: "Window before", windowDuring: "During", windowAfter: "After", settling: "Settled in, s",
 	swing: "Steady swing, %", took: "Time, s", memory: "Sidecar peak memory, MiB",
 	busiest: "Links in the busier replica", laterMoves: "Later moves",
+	followTime: "New binding followed in, s", apiConnections: "Connections to one API", pollCPU: "Sidecar and brokers, % of a core",
 	brokerCPU: "Brokers CPU, µs/message", cpu: "Sidecar CPU, µs/message",
 	idleMemory: "Idle memory, MiB/link", idleCPU: "Idle CPU, % of a core", idleSourceCPU: "Source broker when idle, % of a core",
 }

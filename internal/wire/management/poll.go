@@ -1,0 +1,72 @@
+package management
+
+import (
+	"context"
+	"time"
+
+	"github.com/wanbridge/wanbridge/internal/backoff"
+)
+
+const (
+	// Resting twice as long as a request took keeps a long list from using more than a third of one of the broker's cores.
+	restFactor = 2
+	maxRest    = 10 * time.Second
+)
+
+// Round is the client for one turn of a poll. The links that poll at the same moment share their replies.
+type Round struct{ *Client }
+
+// Since returns a time before which none of the round's replies was asked for.
+func (r Round) Since() time.Time { return r.since }
+
+// Poll calls request at once and then once a period until ctx ends, and closes the client.
+// It calls less often while the calls are slow.
+func (c *Client) Poll(ctx context.Context, period time.Duration, request func(Round)) {
+	defer c.Close()
+	for since := time.Now(); ; {
+		began := time.Now()
+		request(Round{&Client{shared: c.shared, since: since}})
+		since = c.shared.nextRound(time.Now(), time.Since(began), period)
+		if !backoff.Sleep(ctx, time.Until(since)) {
+			return
+		}
+	}
+}
+
+// nextRound returns a whole number of periods after the epoch, so that all the polls of a cluster fall together.
+func (s *shared) nextRound(now time.Time, took, period time.Duration) time.Time {
+	age := now.Sub(s.epoch)
+	rested := age + min(restFactor*took, maxRest)
+	return s.epoch.Add(max(rested.Round(period), age.Truncate(period)+period))
+}
+
+// PollBindings is Poll for a list that is costly and seldom changes. While it is long and stays the same,
+// most rounds ask only for the cluster's totals.
+//
+// The API has no version, count or ETag for bindings, and formats and sorts all of them for any request.
+// But most new bindings come with a new queue or exchange, and those are cheap to count.
+func (c *Client) PollBindings(ctx context.Context, period time.Duration, request func(Round)) {
+	var p pacer
+	c.Poll(ctx, period, func(r Round) {
+		if p.wantsTotals(r.since, period) {
+			if now, err := r.totals(ctx); err == nil {
+				p.noteTotals(r.since, now)
+			}
+		}
+		if p.isDue(r.since, period) {
+			r.Client = &Client{shared: r.shared, since: r.since}
+			request(r)
+			p.noteList(r.since, r.largest, r.failed)
+		}
+	})
+}
+
+// totals count the objects that the user may see. Only a user with the monitoring tag is shown the connections.
+type totals struct{ Queues, Exchanges, Connections int }
+
+func (c *Client) totals(ctx context.Context) (totals, error) {
+	reply, err := get[struct {
+		Totals totals `json:"object_totals"`
+	}](ctx, c, "the totals", target("disable_stats=true&columns=object_totals", "overview"))
+	return reply.Totals, err
+}

@@ -1,0 +1,182 @@
+package management
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+)
+
+const (
+	// usualConnections is how many requests are under way at once, unless some have waited too long.
+	usualConnections = 4
+	maxConnections   = 1024 // that are kept for the next request
+	// patience is how long a request waits for others, whether to share their reply or their connection.
+	// Then it goes ahead alone, so that one link's trouble never blocks another.
+	patience = 2 * time.Second
+	// extraLife is how long a connection that had to be added stays in use.
+	extraLife = time.Minute
+	// replyLife is how long a reply is kept for the links that poll at the same moment, and come late.
+	replyLife = 3 * time.Second
+)
+
+// shared is what all the clients of one cluster have in common: its connections, and the requests under way.
+type shared struct {
+	dialer   *dial.Dialer
+	cluster  config.Cluster
+	nodes    []node
+	current  atomic.Int64 // the node that answered last
+	epoch    time.Time    // from which polls count their periods
+	patience time.Duration
+	slots    chan time.Time // one for each connection that is free, with the time at which it expires, if it does
+
+	users int             // under the lock of inUse
+	ctx   context.Context // of the requests, which outlive the caller that began them
+	stop  context.CancelFunc
+
+	mu      sync.Mutex
+	flights map[string]*flight // the latest for each target
+	crowds  map[string]*crowd  // by the target of the list
+}
+
+var inUse struct {
+	sync.Mutex
+	clusters []*shared
+}
+
+// share returns what the clients of a cluster have in common, until each has released it.
+func share(dialer *dial.Dialer, cluster config.Cluster) *shared {
+	inUse.Lock()
+	defer inUse.Unlock()
+	for _, s := range inUse.clusters {
+		if s.dialer == dialer && s.cluster.Name == cluster.Name && reflect.DeepEqual(s.cluster, cluster) {
+			s.users++
+			return s
+		}
+	}
+	s := &shared{
+		dialer: dialer, cluster: cluster, nodes: newNodes(dialer, cluster), epoch: time.Now(), patience: patience, users: 1,
+		slots: make(chan time.Time, maxConnections), flights: map[string]*flight{}, crowds: map[string]*crowd{},
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	for range usualConnections {
+		s.slots <- time.Time{}
+	}
+	inUse.clusters = append(inUse.clusters, s)
+	return s
+}
+
+func (s *shared) release() {
+	inUse.Lock()
+	defer inUse.Unlock()
+	if s.users--; s.users > 0 {
+		return
+	}
+	inUse.clusters = slices.DeleteFunc(inUse.clusters, func(other *shared) bool { return other == s })
+	s.stop()
+	for _, n := range s.nodes {
+		n.transport.CloseIdleConnections()
+	}
+}
+
+// flight is one request, and its reply for all who want it.
+type flight struct {
+	began time.Time
+	done  chan struct{} // closed once the rest is set
+
+	reply any // a pointer to the target's own type. It is shared, so nobody changes it.
+	body  bodySummary
+	err   error
+}
+
+func (f *flight) landed() bool {
+	select {
+	case <-f.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// await reports whether the flight has landed by the deadline.
+func (f *flight) await(ctx context.Context, deadline time.Time) bool {
+	select {
+	case <-f.done:
+	case <-ctx.Done():
+	case <-time.After(time.Until(deadline)):
+	}
+	return f.landed()
+}
+
+// question is what a caller wants to know.
+type question struct {
+	target   string
+	since    time.Time // only a request that began no earlier can answer it
+	deadline time.Time // until which it waits for others
+}
+
+// awaitEarlier waits for a request that began too early to answer q, so that all who come meanwhile share the
+// next one. It reports whether the way is clear.
+func (s *shared) awaitEarlier(ctx context.Context, q question) bool {
+	s.mu.Lock()
+	f := s.flights[q.target]
+	s.mu.Unlock()
+	if f == nil || !f.began.Before(q.since) {
+		return true
+	}
+	return f.await(ctx, slices.MinFunc([]time.Time{q.deadline, f.began.Add(s.patience)}, time.Time.Compare))
+}
+
+// join returns a request that answers q. If there is none, it begins one that fills reply.
+func (s *shared) join(q question, reply any) *flight {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.flights[q.target]; f != nil && !f.began.Before(q.since) {
+		return f
+	}
+	f := &flight{began: time.Now(), done: make(chan struct{}), reply: reply}
+	s.flights[q.target] = f
+	go s.fly(f, q)
+	return f
+}
+
+func (s *shared) fly(f *flight, q question) {
+	slot := s.takeSlot(q.deadline)
+	f.body, f.err = s.request(q.target, f.reply)
+	select {
+	case s.slots <- slot:
+	default:
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := s.crowds[q.target]; c != nil {
+		c.learn(time.Now(), f)
+	}
+	close(f.done)
+	time.AfterFunc(replyLife, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.flights[q.target] == f {
+			delete(s.flights, q.target)
+		}
+	})
+}
+
+// takeSlot waits for a free connection until the deadline, and then allows one more.
+func (s *shared) takeSlot(deadline time.Time) (expiry time.Time) {
+	for overdue := time.After(time.Until(deadline)); ; {
+		select {
+		case expiry = <-s.slots:
+			if expiry.IsZero() || time.Now().Before(expiry) {
+				return expiry
+			}
+		case <-overdue:
+			return time.Now().Add(extraLife)
+		}
+	}
+}

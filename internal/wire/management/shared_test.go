@@ -1,0 +1,179 @@
+package management
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+)
+
+// countingAPI is a cluster whose clients never run out of patience, unless a test says so.
+type countingAPI struct {
+	*shared
+	requests, lists, connections atomic.Int64
+}
+
+func countingServer(t *testing.T, handler http.HandlerFunc) *countingAPI {
+	api := &countingAPI{}
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if api.requests.Add(1); r.URL.Path == "/api/bindings/v" {
+			api.lists.Add(1)
+		}
+		handler(w, r)
+	}))
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			api.connections.Add(1)
+		}
+	}
+	server.Start()
+	t.Cleanup(server.Close)
+	api.shared = share(dial.New(nil), config.Cluster{Management: config.Service{Addresses: []config.Address{{HostPort: server.Listener.Addr().String()}}}})
+	t.Cleanup(api.release)
+	api.patience = time.Hour
+	return api
+}
+
+// round has each of so many links ask with a client of its own, in one round of their polls.
+func (api *countingAPI) round(links int, ask func(link int, c *Client)) {
+	var group sync.WaitGroup
+	since := time.Now()
+	for link := range links {
+		group.Go(func() {
+			c := New(api.dialer, api.cluster)
+			defer c.Close()
+			c.since = since
+			ask(link, c)
+		})
+	}
+	group.Wait()
+}
+
+func TestLinksShareAFewConnections(t *testing.T) {
+	api := countingServer(t, answer(http.StatusOK, "[]"))
+	api.round(200, func(link int, c *Client) {
+		if _, err := c.Policies(t.Context(), fmt.Sprint(link)); err != nil {
+			t.Error(err)
+		}
+	})
+	if api.requests.Load() != 200 || api.connections.Load() > usualConnections {
+		t.Errorf("%d requests on %d connections", api.requests.Load(), api.connections.Load())
+	}
+}
+
+func TestOneRequestAnswersARoundAndNoLaterOne(t *testing.T) {
+	api := countingServer(t, answer(http.StatusOK, `[{"name": "q"}]`))
+	for round := range int64(3) {
+		api.round(50, func(_ int, c *Client) {
+			if queues, err := c.DeclaredQueues(t.Context(), "v"); len(queues) != 1 {
+				t.Errorf("got %v, %v", queues, err)
+			}
+		})
+		if api.requests.Load() != round+1 {
+			t.Fatalf("%d requests after %d rounds", api.requests.Load(), round+1)
+		}
+	}
+}
+
+// followers serves 200 exchanges with one binding each, in a vhost whose list also has the padding. It answers
+// only the list until that has been asked for, so that the links overlap however slow the machine is.
+func followers(t *testing.T, padding int) (api *countingAPI, round func()) {
+	binding := func(name string) string { return fmt.Sprintf(`{"source": %q, "routing_key": "of %s"}`, name, name) }
+	listed := make(chan struct{})
+	markListed := sync.OnceFunc(func() { close(listed) })
+	api = countingServer(t, func(w http.ResponseWriter, r *http.Request) {
+		if path := strings.Split(r.URL.Path, "/"); path[2] == "exchanges" {
+			<-listed
+			fmt.Fprintf(w, "[%s]", binding(path[4]))
+			return
+		}
+		markListed()
+		all := make([]string, 200)
+		for link := range all {
+			all[link] = binding(fmt.Sprint("x", link))
+		}
+		fmt.Fprintf(w, "[%s%s]", strings.Join(all, ","), strings.Repeat(" ", padding))
+	})
+	for range 2 * minCrowd { // so that the list finds a connection
+		api.slots <- time.Time{}
+	}
+	return api, func() {
+		api.round(200, func(link int, c *Client) {
+			name := fmt.Sprint("x", link)
+			if got, err := c.ExchangeBindings(t.Context(), "v", name); len(got) != 1 || got[0].Key != "of "+name {
+				t.Errorf("%s has %v, %v", name, got, err)
+			}
+		})
+	}
+}
+
+func TestOneListAnswersTheFollowersOfAVHost(t *testing.T) {
+	api, round := followers(t, 0)
+	if round(); api.lists.Load() != 1 || api.requests.Load() > minCrowd {
+		t.Errorf("%d requests, %d of them for the list", api.requests.Load(), api.lists.Load())
+	}
+}
+
+func TestAListThatCostsMoreThanItSavesIsReadOnce(t *testing.T) {
+	api, round := followers(t, 200*requestBytes)
+	for range 3 {
+		round()
+	}
+	if api.lists.Load() != 1 {
+		t.Errorf("the list was read %d times", api.lists.Load())
+	}
+}
+
+func TestRequestsThatHangBlockNoOther(t *testing.T) {
+	hanging := make(chan struct{})
+	api := countingServer(t, func(w http.ResponseWriter, r *http.Request) {
+		if !strings.Contains(r.URL.Path, "healthy") {
+			hanging <- struct{}{}
+			<-r.Context().Done()
+		}
+		_, _ = io.WriteString(w, "[]")
+	})
+	api.patience = time.Millisecond
+	c := &Client{shared: api.shared}
+	var stuck sync.WaitGroup
+	t.Cleanup(stuck.Wait)
+	var answered atomic.Int64
+	for link := range minCrowd + 1 { // the vhost's list hangs too
+		stuck.Go(func() {
+			_, _ = c.ExchangeBindings(t.Context(), "v", fmt.Sprint(link))
+			answered.Add(1)
+		})
+		<-hanging
+	}
+	go func() {
+		for {
+			select {
+			case <-hanging:
+			case <-t.Context().Done():
+				return
+			}
+		}
+	}()
+	if _, err := c.ExchangeBindings(t.Context(), "v", "healthy"); err != nil || answered.Load() > 0 {
+		t.Errorf("got %v, after %d of those that hang", err, answered.Load())
+	}
+}
+
+func TestPollsOfOneClusterFallTogether(t *testing.T) {
+	s := &shared{epoch: time.Now()}
+	for _, c := range []struct{ now, took, want int }{{10, 0, 1000}, {990, 5, 1000}, {1000, 0, 2000}, {1400, 400, 2000}, {1700, 700, 3000}} {
+		ms := func(n int) time.Duration { return time.Duration(n) * time.Millisecond }
+		if got := s.nextRound(s.epoch.Add(ms(c.now)), ms(c.took), time.Second).Sub(s.epoch); got != ms(c.want) {
+			t.Errorf("after %d ms that ended at %d ms: at %v, want %d ms", c.took, c.now, got, c.want)
+		}
+	}
+}
