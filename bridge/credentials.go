@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/health"
+	"github.com/wanbridge/wanbridge/internal/limit"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 )
 
@@ -125,7 +125,7 @@ func hashCredentialFiles(cluster config.Cluster) (sum [sha256.Size]byte) {
 		cluster.Proxy.Login.UsernameFile, cluster.Proxy.Login.PasswordFile,
 	} {
 		if path != "" {
-			content, _ := os.ReadFile(path) // an unreadable file is a change too, and its trial says why
+			content, _ := limit.ReadFile(path, limit.CredentialFile) // an unreadable file is a change too, and its trial says why
 			sum = sha256.Sum256(append(content, sum[:]...))
 		}
 	}

@@ -12,9 +12,6 @@ import (
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
-// maxTable is far above any real set of headers or arguments, all of which must fit in one frame.
-const maxTable = 1000
-
 // The broker refuses these arguments as text, which is what a quoted number or a variable would be.
 var numericArguments = []string{
 	"x-message-ttl", "x-expires", "x-max-length", "x-max-length-bytes", "x-max-priority", "x-delivery-limit",

@@ -31,6 +31,7 @@ type clusterEntry struct {
 	relay         Relay // as written, whatever the site
 	reports       *bool
 	managed       bool // some site has an address for its management API
+	size          int  // of its keys, which each of its links has a copy of
 }
 
 // normalizeName makes a cluster's name the same whichever way an editor encoded its accents, since sites compare them.
@@ -66,6 +67,7 @@ func (ld *loader) clusterForm(name string) form.Form {
 			v.Errorf("not a name for a cluster; write 1 to %d bytes of plain text, with no variable", maxClusterName)
 		}
 		keys.Read(v)
+		c.size = v.Size()
 	}}
 }
 

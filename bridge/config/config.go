@@ -29,8 +29,8 @@ func (c *Config) Checked() bool { return c.loaded != "" && c.loaded == c.digest(
 func (c *Config) digest() string {
 	sum := sha256.New()
 	encoder := json.NewEncoder(sum)
-	for _, link := range c.Runs() {
-		if encoder.Encode(link) != nil {
+	for _, link := range c.Links {
+		if c.runs(link) && encoder.Encode(link) != nil {
 			return ""
 		}
 	}
@@ -41,12 +41,14 @@ func (c *Config) digest() string {
 func (c *Config) Runs() []Link {
 	var links []Link
 	for _, l := range c.Links {
-		if c.Site == "" || l.Site() == c.Site {
+		if c.runs(l) {
 			links = append(links, l)
 		}
 	}
 	return links
 }
+
+func (c *Config) runs(l Link) bool { return c.Site == "" || l.Site() == c.Site }
 
 // Cluster says how to reach a RabbitMQ cluster from the configured site.
 type Cluster struct {

@@ -1,12 +1,13 @@
 package config
 
 import (
+	"errors"
 	"math"
-	"regexp"
 	"strings"
 
 	"github.com/wanbridge/wanbridge/internal/configfile/form"
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
+	"github.com/wanbridge/wanbridge/internal/limit"
 )
 
 // endpointFields are the keys that from and to share. The cluster may be a list, so it is kept apart.
@@ -19,7 +20,7 @@ func (ld *loader) endpointFields(e *Endpoint, clusters *[]string) form.Fields {
 		form.Key("cluster", form.OneOrMore(clusters, ld.clusterName), "A cluster's name; a list makes a link for each."),
 		form.Key("vhost", form.Name(&e.VHost), "Default: the vhost in the cluster's URI."),
 		object(Queue, form.Name(&e.Name), "The name of a queue."),
-		object(Exchange, exchangeName(&e.Name), "The name of an exchange."),
+		object(Exchange, form.ShortText(&e.Name).Then(checkDefaultExchange), "The name of an exchange."),
 		object(Stream, form.Name(&e.Name), "The name of a stream, reached by the stream protocol."),
 		object(SuperStream, form.Name(&e.Name), "The name of a super stream, mirrored partition to partition."),
 		form.Key("declare", form.Bool(&declare).Then(func(*yamldoc.Value) {
@@ -27,17 +28,8 @@ func (ld *loader) endpointFields(e *Endpoint, clusters *[]string) form.Fields {
 				e.Declare = DeclareMissing
 			}
 		}), "true declares a missing source queue too; false declares nothing at this end."),
-		form.Key("arguments", table(&e.Arguments), "Arguments of the queue, if the link has to declare it."),
+		form.Key("arguments", arguments(&e.Arguments, brokerArguments), "Arguments of the queue, if the link has to declare it."),
 	}
-}
-
-// exchangeName refuses the name that the broker's tools show for the default exchange. AMQP does not know it.
-func exchangeName(to *string) form.Form {
-	return form.ShortText(to).Then(func(v *yamldoc.Value) {
-		if v.Text == "amq.default" {
-			v.Errorf(`this is only how permissions and the management UI show the default exchange; write ""`)
-		}
-	})
 }
 
 func (e *Endpoint) setKind(at *yamldoc.Value, kind Kind) {
@@ -64,9 +56,9 @@ func (ld *loader) sourceForm(s *Source, clusters *[]string) form.Form {
 		form.Key("queue_pattern", patternOf(Queue), "A regular expression; makes a link for each queue that matches, now or later."),
 		form.Key("exchange_pattern", patternOf(Exchange), "A regular expression; makes a link for each exchange that matches, now or later."),
 		form.Key("except", form.OneOrMore(&s.Except, pattern), "Regular expressions for the names that the pattern leaves out."),
-		form.Key("bindings", form.Word("follow", func() { s.FollowBindings = true }, form.OneOrMore(&s.Bindings, binding)),
+		form.Key("bindings", form.Word("follow", func() { s.FollowBindings = true }, form.OneOrMore(&s.Bindings, binding).Then(checkFollow)),
 			"What to take from an exchange: a list of keys or of {key, arguments}, or follow for what the destination is bound for."),
-		form.Key("consumer_arguments", table(&s.ConsumerArguments), "Arguments of the link's consumer, such as x-priority."),
+		form.Key("consumer_arguments", arguments(&s.ConsumerArguments, brokerArguments), "Arguments of the link's consumer, such as x-priority."),
 		form.Key("auto_delete", form.Choice(&autoDelete, "refuse", "allow").Then(func(*yamldoc.Value) { s.AllowAutoDelete = autoDelete == "allow" }),
 			"allow consumes an auto-delete queue, which goes with its messages whenever the link stops. Default refuse."),
 		form.Key("start", start(&s.Start), "Where in a stream to begin when there is no position yet: first, next, an offset or a time."),
@@ -90,17 +82,19 @@ func (ld *loader) destinationForm(d *Destination, clusters *[]string) form.Form 
 			form.Key("max_bytes", form.Size(&d.Retention.MaxBytes, 0, math.MaxInt64), "Discards the oldest segments beyond this size."),
 			form.Key("max_segment_bytes", form.Size(&d.Retention.MaxSegmentBytes, 0, math.MaxInt64), "The size of a segment file."),
 		}, nil), "Limits of the stream, if the link has to create it."),
-		form.Key("filter_value", form.Name(&d.FilterValue),
+		form.Key("filter_value", form.Name(&d.FilterValue).Then(checkFilterValue),
 			"Where each message's stream filter value is found: a header's name, or properties.subject, properties.to or properties.group_id. Default: the header x-stream-filter-value."),
 	), endpointHints)
 }
 
 func pattern(to *string) form.Form {
 	return form.Text(to).Then(func(v *yamldoc.Value) {
-		_, err := regexp.Compile(v.Text)
+		err := limit.Pattern(v.Text)
 		switch {
 		case v.Text == "":
 			v.Errorf(`empty; write ".*" to match every name`)
+		case errors.Is(err, limit.ErrLargePattern):
+			v.Errorf("%v; shorten it, or write several links", err)
 		case err != nil && (strings.Contains(v.Text, "(?!") || strings.Contains(v.Text, "(?<!")):
 			v.Errorf("look-arounds are not supported; put the names to leave out in except")
 		case err != nil:
@@ -112,7 +106,7 @@ func pattern(to *string) form.Form {
 func binding(b *Binding) form.Form {
 	return form.Either(form.IsMapping, form.Mapping(form.Fields{
 		form.Key("key", form.ShortText(&b.Key), "The binding key."),
-		form.Key("arguments", table(&b.Arguments), "What a headers exchange matches, with x-match."),
+		form.Key("arguments", arguments(&b.Arguments, bindingArguments), "What a headers exchange matches, with x-match."),
 	}, map[string]string{"routing_key": "write key", "x_match": "put it under arguments"}), form.ShortText(&b.Key))
 }
 

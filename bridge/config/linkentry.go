@@ -8,9 +8,6 @@ import (
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
-// maxLinks bounds what between and lists of clusters expand to.
-const maxLinks = 50_000
-
 // linkEntry is an item of links, which stands for one link or for several.
 type linkEntry struct {
 	Link
@@ -42,6 +39,9 @@ func (ld *loader) entryForm(e *linkEntry) form.Form {
 
 // readEntry reads the ends first, because their kinds decide the defaults on top of which the rest is read.
 func (ld *loader) readEntry(v *yamldoc.Value) {
+	if ld.full || v.Hopeless() {
+		return
+	}
 	e := &linkEntry{at: v}
 	var from Source
 	var to Destination
@@ -92,11 +92,7 @@ func (ld *loader) expand(e *linkEntry) {
 		e.at.Nearest("to").Errorf("the destination's cluster is missing; write to: {cluster: ...}")
 		return
 	}
-	if reportRepeats(from, e.sources) || reportRepeats(to, e.destinations) {
-		return
-	}
-	if len(ld.links)+len(e.sources)*len(e.destinations) > maxLinks {
-		ld.root.Get("links").Errorf("more than %d links; use patterns, or split the file by site", maxLinks)
+	if reportRepeats(from, e.sources) || reportRepeats(to, e.destinations) || !ld.admit(e) {
 		return
 	}
 	several, before := from.Kind == yamldoc.List || to.Kind == yamldoc.List, len(ld.links)

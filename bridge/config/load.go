@@ -70,6 +70,7 @@ func Parse(path string, data []byte, opts Options) (*Config, error) {
 	for name, c := range ld.clusters {
 		cfg.Clusters[name] = c.Cluster
 	}
+	cfg.Links = slices.Grow(cfg.Links, len(ld.links))
 	for _, l := range ld.links {
 		cfg.Links = append(cfg.Links, l.Link)
 	}
@@ -90,6 +91,9 @@ type loader struct {
 	filters         map[string]error // expressions already compiled
 	links           []*parsedLink
 	unresolvedEnds  bool // an unset variable hides the ends of some link
+
+	defaultsSize, linkBytes int
+	full                    bool // the links are past a limit, so the rest are not read
 }
 
 func newLoader(dir string, opts Options) *loader {
@@ -130,6 +134,7 @@ func (ld *loader) load(root *yamldoc.Value) {
 	for _, name := range ld.names {
 		ld.resolveCluster(ld.clusters[name])
 	}
+	ld.defaultsSize = root.Get("defaults").Size()
 	if links := root.Get("links"); links != nil {
 		form.List(new([]struct{}), func(*struct{}) form.Form { return form.Form{Read: ld.readEntry} }).Read(links)
 	}

@@ -32,11 +32,15 @@ func (p Problem) String() string {
 // Problems is the error for a file that cannot be used. It lists all that is wrong, in the file's order.
 type Problems []Problem
 
-// Error gives each problem on its own line.
+// Error gives each of the first hundred problems on its own line, and counts the rest.
 func (ps Problems) Error() string {
-	lines := make([]string, len(ps))
-	for i, p := range ps {
-		lines[i] = p.String()
+	const maxShown = 100
+	var lines []string
+	for _, p := range ps[:min(len(ps), maxShown)] {
+		lines = append(lines, p.String())
+	}
+	if len(ps) > maxShown {
+		lines = append(lines, fmt.Sprintf("%s: and at least %d more", ps[0].File, len(ps)-maxShown))
 	}
 	return strings.Join(lines, "\n")
 }

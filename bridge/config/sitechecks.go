@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
+	"github.com/wanbridge/wanbridge/internal/limit"
 )
 
 // checkSite makes sure that the site runs a link or a relay, or watches a link, and has the variables and files for those.
@@ -137,6 +138,8 @@ func readable(path string) error {
 	case err != nil:
 	case info.IsDir():
 		return errors.New("it is a directory")
+	case info.Size() > limit.CredentialFile:
+		return limit.SizeError{Max: limit.CredentialFile}
 	case info.Mode().IsRegular(): // opening a pipe would block
 		var file *os.File
 		if file, err = os.Open(path); err == nil {

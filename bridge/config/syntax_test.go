@@ -76,3 +76,21 @@ func TestLocatingASyntaxErrorTakesLittleMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestSyntaxErrorsAnywhereInALargeFile(t *testing.T) {
+	comments := strings.Repeat("\n    # a comment", 8)
+	for _, line := range []int{128, 3002, 5999} { // each a from
+		for name, edit := range map[string]func(string) string{
+			"outdented":       outdent,
+			"before comments": func(text string) string { return outdent(text) + comments },
+			"no colon":        func(string) string { return "    from" + comments },
+			"open quote":      func(string) string { return "    from: {queue: 'a}" },
+		} {
+			t.Run(fmt.Sprint(name, line), func(t *testing.T) {
+				file := longFile(2000, line, edit)
+				wantOne(t, refusal(t, file, at("")), fmt.Sprintf("w.yaml:%d:", line))
+				wantOne(t, refusal(t, file+"defaults: {lane_header: 'h'}\n", at("")), fmt.Sprintf("w.yaml:%d:", line))
+			})
+		}
+	}
+}

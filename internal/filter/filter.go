@@ -14,6 +14,7 @@ import (
 	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/vm"
 
+	"github.com/wanbridge/wanbridge/internal/limit"
 	"github.com/wanbridge/wanbridge/internal/message"
 )
 
@@ -64,6 +65,10 @@ func Compile(source string) (*Filter, error) {
 	if loopDepth(tree.Node) > maxLoopDepth {
 		return nil, fmt.Errorf("the expression nests more than %d loops", maxLoopDepth)
 	}
+	var patterns patternChecker
+	if ast.Walk(&tree.Node, &patterns); patterns.err != nil {
+		return nil, patterns.err
+	}
 	// reduce can double a string at each step, which the memory budget does not see.
 	program, err := expr.Compile(source, expr.Env(environment{}), expr.AsBool(), expr.DisableBuiltin("reduce"))
 	if err != nil {
@@ -106,6 +111,19 @@ func oneLine(err error) error {
 		return fmt.Errorf("%s (at %d:%d of the expression)", located.Message, max(located.Line, 1), located.Column+1)
 	}
 	return err
+}
+
+// patternChecker finds a regular expression that would take too much memory to compile.
+type patternChecker struct{ err error }
+
+func (c *patternChecker) Visit(node *ast.Node) {
+	if match, ok := (*node).(*ast.BinaryNode); ok && match.Operator == "matches" {
+		if pattern, ok := match.Right.(*ast.StringNode); ok {
+			if err := limit.Pattern(pattern.Value); errors.Is(err, limit.ErrLargePattern) {
+				c.err = err
+			}
+		}
+	}
 }
 
 // loopDepth returns how deeply the predicates of any, all, filter and the like are nested.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/invopop/jsonschema"
 
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
@@ -152,14 +151,16 @@ func Mapping(fields Fields, advice map[string]string) Form {
 			return
 		}
 		misspelt := false
+		var known []*yamldoc.Value
 		for _, child := range v.Children {
 			if i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == child.Key }); i >= 0 {
 				fields[i].Form.Read(child)
-			} else {
-				misspelt = true
+				known = append(known, child)
+			} else if misspelt = true; !v.Hopeless() || !v.Invalid() {
 				child.Errorf("unknown key; %s", fields.suggest(child.Key, advice))
 			}
 		}
+		v.Children = known // so that no later lookup has to pass a flood of unknown keys
 		for _, f := range fields {
 			if f.required && !misspelt && v.Get(f.Name) == nil {
 				v.Errorf("%s is missing; add it: %s", f.Name, strings.ToLower(f.doc[:1])+strings.TrimSuffix(f.doc[1:], "."))
@@ -186,7 +187,7 @@ func (fields Fields) suggest(key string, advice map[string]string) string {
 	for i, f := range fields {
 		names[i] = f.Name
 	}
-	if name := closest(key, names); name != "" {
+	if name := Closest(key, names); name != "" {
 		return "write " + name
 	}
 	return "the keys here are " + strings.Join(names, ", ")
@@ -218,22 +219,4 @@ func anyOf(choices ...*jsonschema.Schema) *jsonschema.Schema {
 		}
 	}
 	return s
-}
-
-var separators = strings.NewReplacer("-", "", "_", "", " ", "")
-
-// closest returns the name that word most likely misspells, or "".
-func closest(word string, names []string) string {
-	const longest = 64 // the comparison is quadratic
-	word = strings.ToLower(separators.Replace(word))
-	best, least := "", min(len(word)/2, 2)+1
-	for _, name := range names {
-		if max(len(word), len(name)) > longest {
-			continue
-		}
-		if d := levenshtein.ComputeDistance(word, strings.ToLower(separators.Replace(name))); d < least {
-			best, least = name, d
-		}
-	}
-	return best
 }

@@ -19,7 +19,8 @@ type cluster struct {
 	ownHost    string // the name that it reports, which by default is a node's host
 	given      bool   // its URIs came from the user
 	uris       []uri
-	aliases    []string // keys of all the URIs known to mean it
+	order      int             // among the clusters
+	listed     map[string]bool // the keys of uris
 	management []string
 	queues     map[[2]string]object // by vhost and name
 }
@@ -42,8 +43,7 @@ func (c *conversion) applyAddressFlags(opts Options) error {
 		if i := slices.IndexFunc(c.clusters, func(k *cluster) bool { return k.name == name || name == "" }); i >= 0 {
 			return c.clusters[i], nil
 		}
-		c.clusters = append(c.clusters, &cluster{name: name})
-		return c.clusters[len(c.clusters)-1], nil
+		return c.addCluster(&cluster{name: name}), nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(opts.URIs)) {
 		k, err := find("--uri", name)
@@ -55,7 +55,8 @@ func (c *conversion) applyAddressFlags(opts Options) error {
 			if err != nil || u.host == "" {
 				return fmt.Errorf("--uri for %s is not an AMQP URI with a host; write amqp://user@host", k.name)
 			}
-			k.given, k.uris, k.aliases = true, append(k.uris, u), append(k.aliases, u.key())
+			k.given, k.uris = true, append(k.uris, u)
+			c.addAlias(k, u)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(opts.Management)) {
@@ -77,6 +78,7 @@ func (c *conversion) applyAddressFlags(opts Options) error {
 func (s settings) resolveEndpoint(key string, v *vhost, pathless string) (k *cluster, e config.Endpoint, ok bool) {
 	var uris []uri
 	for _, raw := range s.uris(key) {
+		s.c.spend(settingSteps)
 		u, err := s.c.parseURI(raw)
 		if err != nil {
 			s.note(NotConverted, "%s is %v; if its password has special characters, escape them or replace it by a word", key, err)
@@ -120,33 +122,45 @@ func (c *conversion) findOrAddCluster(uris []uri, exporter *cluster) *cluster {
 		if u.isOwnBroker() {
 			return exporter
 		}
-		for _, k := range c.clusters {
-			if slices.Contains(k.aliases, u.key()) || k.exported && u.standardPort() && u.host != "" && (u.host == k.ownHost || u.host == k.name) {
+		known := c.byAlias[u.key()]
+		for _, k := range c.clusters { // the exported ones come first
+			if !k.exported || k == known {
+				break
+			}
+			if u.standardPort() && u.host != "" && (u.host == k.ownHost || u.host == k.name) {
 				return k
 			}
 		}
+		if known != nil {
+			return known
+		}
 	}
-	names := nameCounts{}
-	for _, k := range c.clusters {
-		names[k.name]++
-	}
-	k := &cluster{name: names.unique(clusterName(strings.ToLower(uris[0].key())), "-")}
-	c.clusters = append(c.clusters, k)
+	return c.addCluster(&cluster{name: c.clusterNames.unique(clusterName(strings.ToLower(uris[0].key())), "-")})
+}
+
+func (c *conversion) addCluster(k *cluster) *cluster {
+	k.order = len(c.clusters)
+	c.clusters, c.clusterNames[k.name] = append(c.clusters, k), max(c.clusterNames[k.name], 1)
 	return k
+}
+
+// addAlias notes that a URI means a cluster. If it means several, the earliest of them keeps it.
+func (c *conversion) addAlias(k *cluster, u uri) {
+	if known := c.byAlias[u.key()]; known == nil || k.order < known.order {
+		c.byAlias[u.key()] = k
+	}
 }
 
 // addURI adds a URI to the cluster. A cluster has one login and one set of parameters: the first that
 // are given win, except that no link loses its TLS to another's plain URI.
 func (k *cluster) addURI(u uri, c *conversion) {
-	if !slices.Contains(k.aliases, u.key()) {
-		k.aliases = append(k.aliases, u.key())
-	}
+	c.addAlias(k, u)
 	if len(k.uris) == 0 {
-		k.uris = []uri{u}
+		k.uris, k.listed = []uri{u}, map[string]bool{u.key(): true}
 		return
 	}
 	if u.tls && !k.uris[0].tls && !k.given {
-		u, k.uris = k.uris[0], []uri{u}
+		u, k.uris, k.listed = k.uris[0], []uri{u}, map[string]bool{u.key(): true}
 	}
 	first := &k.uris[0]
 	first.user = cmp.Or(first.user, u.user)
@@ -159,8 +173,8 @@ func (k *cluster) addURI(u uri, c *conversion) {
 	if u.tls != first.tls || len(u.query) > 0 && u.query.Encode() != first.query.Encode() {
 		c.note(Changed, k.subject(), "its URIs differ in their scheme or parameters; those of %s are used for all its links", first.address())
 	}
-	if !k.given && u.tls == first.tls && !slices.ContainsFunc(k.uris, func(known uri) bool { return known.key() == u.key() }) {
-		k.uris = append(k.uris, u)
+	if !k.given && u.tls == first.tls && !k.listed[u.key()] {
+		k.uris, k.listed[u.key()] = append(k.uris, u), true
 	}
 }
 

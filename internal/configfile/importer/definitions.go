@@ -18,15 +18,15 @@ import (
 
 // definitions is what matters of an export. Any part may be missing.
 type definitions struct {
-	Version     string   `json:"rabbit_version"`
-	ClusterName string   `json:"original_cluster_name"`
-	VHostName   string   `json:"original_vhost_name"`
-	VHosts      []object `json:"vhosts"`
-	Global      []object `json:"global_parameters"`
-	Parameters  []object `json:"parameters"`
-	Policies    []object `json:"policies"`
-	Queues      []object `json:"queues"`
-	Exchanges   []object `json:"exchanges"`
+	Version     string  `json:"rabbit_version"`
+	ClusterName string  `json:"original_cluster_name"`
+	VHostName   string  `json:"original_vhost_name"`
+	VHosts      objects `json:"vhosts"`
+	Global      objects `json:"global_parameters"`
+	Parameters  objects `json:"parameters"`
+	Policies    objects `json:"policies"`
+	Queues      objects `json:"queues"`
+	Exchanges   objects `json:"exchanges"`
 }
 
 // object is an item of any of an export's lists.
@@ -42,10 +42,24 @@ type object struct {
 	Priority   json.Number `json:"priority"`
 	Definition fields      `json:"definition"`
 
-	Type       string `json:"type"`
-	AutoDelete bool   `json:"auto_delete"`
-	Internal   bool   `json:"internal"`
-	Arguments  fields `json:"arguments"`
+	Type       string    `json:"type"`
+	AutoDelete bool      `json:"auto_delete"`
+	Internal   bool      `json:"internal"`
+	Arguments  arguments `json:"arguments"`
+}
+
+// arguments are those of a queue or an exchange that matter here. A map for each object would take most of an import's memory.
+type arguments struct {
+	queueType string
+	internal  bool // a plugin made the object for itself
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (a *arguments) UnmarshalJSON(data []byte) error {
+	var all fields
+	err := all.UnmarshalJSON(data)
+	*a = arguments{text(all["x-queue-type"]), all["x-internal-purpose"] != nil}
+	return err
 }
 
 // export is all that the inputs say of one cluster.
@@ -68,7 +82,7 @@ func parseDefinitions(in Input) (d definitions, err error) {
 		return d, fmt.Errorf("%s: %w", in.Path, err)
 	}
 	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) { // a reply of /api/parameters or /api/policies
-		var items []object
+		var items objects
 		if err = json.Unmarshal(data, &items); len(items) == 0 {
 			d.Parameters = []object{}
 		}
@@ -81,6 +95,9 @@ func parseDefinitions(in Input) (d definitions, err error) {
 		}
 	} else {
 		err = json.Unmarshal(data, &d)
+	}
+	if excess, ok := errors.AsType[excessError](cmp.Or(err, d.excess())); ok {
+		return d, fmt.Errorf("%s: %w", in.Path, excess)
 	}
 	const remedy = "export it again with rabbitmqctl export_definitions FILE"
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -147,7 +164,7 @@ func (c *conversion) readExports(inputs []Input) ([]*export, error) {
 		j := slices.IndexFunc(exports, func(e *export) bool { return e.exporter.name == name })
 		if j < 0 {
 			j, exports = len(exports), append(exports, &export{path: in.Path, exporter: &cluster{name: name, exported: true, queues: map[[2]string]object{}}})
-			c.clusters = append(c.clusters, exports[j].exporter)
+			c.addCluster(exports[j].exporter)
 		} else if in.Cluster == "" {
 			return nil, fmt.Errorf("%s and %s would both be the cluster %s; pass each as NAME=FILE, with one name if they are one cluster", exports[j].path, in.Path, name)
 		}
@@ -178,12 +195,12 @@ func (c *conversion) placeInVHost(d *definitions, in Input) {
 
 func (e *export) vhosts() []*vhost {
 	byName := map[string]*vhost{}
-	distribute := func(objects []object, list func(*vhost) *[]object) {
+	distribute := func(all objects, list func(*vhost) *objects) {
 		// By name, since brokers export in no fixed order and the numbers in link names must not change.
-		slices.SortStableFunc(objects, func(a, b object) int {
+		slices.SortStableFunc(all, func(a, b object) int {
 			return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Component, b.Component))
 		})
-		for _, o := range objects {
+		for _, o := range all {
 			if byName[o.VHost] == nil {
 				byName[o.VHost] = &vhost{name: o.VHost, exporter: e.exporter}
 			}
@@ -194,10 +211,10 @@ func (e *export) vhosts() []*vhost {
 			}
 		}
 	}
-	distribute(e.Parameters, func(v *vhost) *[]object { return &v.Parameters })
-	distribute(e.Policies, func(v *vhost) *[]object { return &v.Policies })
-	distribute(e.Queues, func(v *vhost) *[]object { return &v.Queues })
-	distribute(e.Exchanges, func(v *vhost) *[]object { return &v.Exchanges })
+	distribute(e.Parameters, func(v *vhost) *objects { return &v.Parameters })
+	distribute(e.Policies, func(v *vhost) *objects { return &v.Policies })
+	distribute(e.Queues, func(v *vhost) *objects { return &v.Queues })
+	distribute(e.Exchanges, func(v *vhost) *objects { return &v.Exchanges })
 	return slices.SortedFunc(maps.Values(byName), func(a, b *vhost) int { return cmp.Compare(a.name, b.name) })
 }
 
@@ -207,5 +224,5 @@ func (c *conversion) subject(v *vhost, kind, name string) *subject {
 
 // queueType returns classic, quorum or stream.
 func (o object) queueType() string {
-	return cmp.Or(text(o.Arguments["x-queue-type"]), o.Type, "classic")
+	return cmp.Or(o.Arguments.queueType, o.Type, "classic")
 }

@@ -3,12 +3,14 @@ package importer
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/limit"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
@@ -24,23 +26,27 @@ type federation struct {
 	upstreams map[string]settings
 	sets      map[string]json.RawMessage
 	used      map[[2]string]bool // by component and name
+	names     []string           // of the upstreams, sorted
+	policies  *policyIndex
 }
 
 func (c *conversion) convertFederation(v *vhost) {
-	f := federation{c, v, map[string]settings{}, map[string]json.RawMessage{}, map[[2]string]bool{}}
+	f := federation{c, v, map[string]settings{}, map[string]json.RawMessage{}, map[[2]string]bool{}, nil, c.indexPolicies(v)}
 	for _, p := range v.Parameters {
 		switch p.Component {
 		case upstreamComponent:
 			if s, ok := c.settingsOf(v, p); ok {
-				f.upstreams[p.Name] = s
+				f.upstreams[p.Name], f.names = s, append(f.names, p.Name)
 			}
 		case upstreamSetComponent:
 			f.sets[p.Name] = p.Value
 		}
 	}
-	policies := v.policies()
-	for _, p := range policies {
-		f.convertPolicy(p, policies)
+	for _, p := range f.policies.all {
+		if c.pastLimit != nil {
+			return
+		}
+		f.convertPolicy(p)
 	}
 	for _, p := range v.Parameters {
 		if (p.Component == upstreamComponent || p.Component == upstreamSetComponent) && !f.used[[2]string{p.Component, p.Name}] {
@@ -49,11 +55,14 @@ func (c *conversion) convertFederation(v *vhost) {
 	}
 }
 
-func (f federation) convertPolicy(p policy, all []policy) {
+func (f federation) convertPolicy(p *policy) {
 	s := settings{f.c.subject(f.v, "policy", p.Name), maps.Clone(p.Definition)}
 	upstreams, federates := f.upstreamsOf(s)
 	switch {
 	case !federates:
+		return
+	case errors.Is(limit.Pattern(p.Pattern), limit.ErrLargePattern):
+		s.note(NotConverted, "%v; write its links by hand", limit.Pattern(p.Pattern))
 		return
 	case p.matches == nil:
 		s.note(NotConverted, "its pattern uses PCRE features that Go's regular expressions lack; write its links with exchange_pattern or queue_pattern, and except")
@@ -68,7 +77,7 @@ func (f federation) convertPolicy(p policy, all []policy) {
 	before := len(f.c.links)
 	for _, kind := range []config.Kind{config.Exchange, config.Queue} {
 		if p.covers(kind) {
-			sc := f.c.scopeOf(p, kind, all, f.v.candidates(kind), s.subject)
+			sc := f.policies.scopeOf(p, kind, s.subject)
 			for _, u := range upstreams {
 				f.federate(p, kind, sc, settings{u.subject, maps.Clone(u.fields)}, s.subject)
 			}
@@ -83,6 +92,9 @@ func (f federation) convertPolicy(p policy, all []policy) {
 func (f federation) upstreamsOf(s settings) (upstreams []settings, federates bool) {
 	add := func(name string, overrides fields) {
 		u, ok := f.upstreams[name]
+		if !f.c.spend(settingSteps * (1 + len(u.fields))) {
+			return
+		}
 		if !ok {
 			s.note(NotConverted, "the upstream %q does not exist", name)
 			return
@@ -93,8 +105,8 @@ func (f federation) upstreamsOf(s settings) (upstreams []settings, federates boo
 		upstreams = append(upstreams, u)
 	}
 	addMatching := func(sel selector) {
-		for _, name := range slices.Sorted(maps.Keys(f.upstreams)) {
-			if sel.matches != nil && sel.matches(name) {
+		for _, name := range withPrefix(f.names, sel.prefix) {
+			if f.c.spend(1) && sel.matches != nil && sel.matches(name) {
 				add(name, nil)
 			}
 		}
@@ -127,8 +139,8 @@ func (f federation) upstreamsOf(s settings) (upstreams []settings, federates boo
 }
 
 // federate makes the links from one upstream for the objects of one kind.
-func (f federation) federate(p policy, kind config.Kind, sc scope, u settings, origin *subject) {
-	if sc.pattern == "" && sc.names == nil {
+func (f federation) federate(p *policy, kind config.Kind, sc scope, u settings, origin *subject) {
+	if sc.pattern == "" && sc.names == nil || f.c.pastLimit != nil {
 		return
 	}
 	source, from, ok := u.resolveEndpoint("uri", f.v, f.v.name)
@@ -157,6 +169,9 @@ func (f federation) federate(p policy, kind config.Kind, sc scope, u settings, o
 		origin.note(Changed, "an upstream names one %s for all that the policy matches, so those in the export are listed; later ones need links of their own", kind)
 	}
 	for _, name := range sc.names {
+		if f.c.pastLimit != nil {
+			return
+		}
 		l.From.Name, l.To.Name = cmp.Or(renamed, name), name
 		add(l, name)
 	}

@@ -4,15 +4,16 @@ package importer
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/configfile/render"
+	"github.com/wanbridge/wanbridge/internal/limit"
 )
 
 // Input is a definitions export.
@@ -23,27 +24,19 @@ type Input struct {
 	VHost   string // for an export of one vhost that does not say which
 }
 
-// maxExport is several times the export of a cluster with a million bindings.
-const maxExport = 512 << 20
-
 // Load fills Data from the file at Path, or from stdin if Path is "-".
 func (in *Input) Load(stdin io.Reader) (err error) {
-	reader := stdin
 	if in.Path == "-" {
 		in.Path = "stdin"
+		in.Data, err = limit.ReadAll(stdin, maxExport)
 	} else {
-		file, err := os.Open(in.Path)
-		if err != nil {
-			return fmt.Errorf("read export: %w", err)
-		}
-		defer func() { _ = file.Close() }()
-		reader = file
+		in.Data, err = limit.ReadFile(in.Path, maxExport)
 	}
-	if in.Data, err = io.ReadAll(io.LimitReader(reader, maxExport+1)); err != nil {
+	if _, tooLarge := errors.AsType[limit.SizeError](err); tooLarge {
+		return fmt.Errorf("%s is larger than %d MiB; %s", in.Path, maxExport>>20, splitRemedy)
+	}
+	if err != nil {
 		return fmt.Errorf("read export: %w", err)
-	}
-	if len(in.Data) > maxExport {
-		return fmt.Errorf("%s is larger than %d MiB; export one vhost at a time", in.Path, maxExport>>20)
 	}
 	return nil
 }
@@ -87,7 +80,7 @@ func (n Note) String() string {
 
 // Import converts exports of one or several clusters.
 func Import(inputs []Input, opts Options) (Result, error) {
-	c := &conversion{expand: opts.Expand, noted: map[Note]bool{}, names: nameCounts{}, variables: map[string]string{}}
+	c := newConversion(opts)
 	exports, err := c.readExports(inputs)
 	if err != nil {
 		return Result{}, err
@@ -98,7 +91,9 @@ func Import(inputs []Input, opts Options) (Result, error) {
 	for _, e := range exports {
 		for _, v := range e.vhosts() {
 			c.convertShovels(v)
-			c.convertFederation(v)
+			if c.convertFederation(v); c.pastLimit != nil {
+				return Result{}, c.pastLimit
+			}
 		}
 	}
 	c.note(NotConverted, "static shovels", "those in advanced.config are in no export; write their links by hand")
@@ -122,6 +117,18 @@ type conversion struct {
 	variables map[string]string // what each one that the file names must hold
 	notes     []Note
 	noted     map[Note]bool
+
+	byAlias      map[string]*cluster // by the key of each URI that is known to mean it
+	clusterNames nameCounts
+	steps        int   // of matching policies
+	pastLimit    error // ends the conversion
+}
+
+func newConversion(opts Options) *conversion {
+	return &conversion{
+		expand: opts.Expand, noted: map[Note]bool{}, names: nameCounts{}, variables: map[string]string{},
+		byAlias: map[string]*cluster{}, clusterNames: nameCounts{},
+	}
 }
 
 // link is a converted link, with where it came from.
@@ -142,6 +149,7 @@ func (c *conversion) note(kind NoteKind, subject, format string, args ...any) (n
 	n = Note{kind, subject, fmt.Sprintf(format, args...)}
 	if fresh = !c.noted[n]; fresh {
 		c.noted[n], c.notes = true, append(c.notes, n)
+		c.spend(noteSteps)
 	}
 	return n, fresh
 }
@@ -154,6 +162,10 @@ func (s *subject) note(kind NoteKind, format string, args ...any) {
 
 // add names a link after hint and keeps it.
 func (c *conversion) add(hint string, l link) {
+	if len(c.links) == maxLinks {
+		c.pastLimit = errTooManyLinks
+		return
+	}
 	const longest = 160 // leaves room for a number, within the 180 of a link's name
 	name := cmp.Or(strings.Trim(notInName.ReplaceAllString(hint, "-"), "-"), "link")
 	l.Name = c.names.unique(name[:min(len(name), longest)], "-")

@@ -2,17 +2,20 @@ package importer
 
 import (
 	"cmp"
+	"errors"
 	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/limit"
 )
 
 // policy is a broker's policy. Only the one of highest priority applies to an object, whatever its keys.
 type policy struct {
 	object
+	order    int // by name
 	priority float64
 	selector
 }
@@ -21,6 +24,7 @@ type policy struct {
 type selector struct {
 	pattern, except string
 	prefix          string                 // with which every match starts
+	infix           string                 // which every match holds
 	matches         func(name string) bool // nil if the pattern is beyond Go's regular expressions
 }
 
@@ -29,15 +33,22 @@ var leadingLookahead = regexp.MustCompile(`^\^\(\?!((?:[^()\\]|\\.|\((?:[^()\\]|
 
 func newSelector(pattern string) selector {
 	s := selector{pattern: cmp.Or(pattern, ".*")}
+	if errors.Is(limit.Pattern(pattern), limit.ErrLargePattern) {
+		return s
+	}
 	if m := leadingLookahead.FindStringSubmatch(pattern); m != nil && !hasTopLevelAlternation(m[2]) {
 		s.pattern, s.except = "^"+m[2], "^"+m[1]
 		if strings.Contains(m[1], "|") {
 			s.except = "^(?:" + m[1] + ")"
 		}
 	}
-	if rest, anchored := strings.CutPrefix(s.pattern, "^"); anchored && !hasTopLevelAlternation(rest) {
+	if !hasTopLevelAlternation(s.pattern) {
+		rest, anchored := strings.CutPrefix(s.pattern, "^")
+		rest, open := strings.CutPrefix(rest, ".*")
 		if re, err := regexp.Compile(rest); err == nil {
-			s.prefix, _ = re.LiteralPrefix()
+			if s.infix, _ = re.LiteralPrefix(); anchored && !open {
+				s.prefix = s.infix
+			}
 		}
 	}
 	include, err := regexp.Compile(s.pattern)
@@ -83,18 +94,8 @@ func (s selector) literals() []string {
 	return names
 }
 
-func (v *vhost) policies() []policy {
-	var all []policy
-	for _, o := range v.Policies {
-		priority, _ := o.Priority.Float64() // none is 0
-		o.ApplyTo = cmp.Or(o.ApplyTo, "all")
-		all = append(all, policy{o, priority, newSelector(o.Pattern)})
-	}
-	return all
-}
-
 // covers reports whether the policy applies to some objects of a kind.
-func (p policy) covers(kind config.Kind) bool {
+func (p *policy) covers(kind config.Kind) bool {
 	if kind == config.Exchange {
 		return p.ApplyTo == "all" || p.ApplyTo == "exchanges"
 	}
@@ -102,9 +103,9 @@ func (p policy) covers(kind config.Kind) bool {
 }
 
 // forOneQueueType reports whether the policy is for one type of queue, which a link's pattern cannot say.
-func (p policy) forOneQueueType() bool { return strings.HasSuffix(p.ApplyTo, "_queues") }
+func (p *policy) forOneQueueType() bool { return strings.HasSuffix(p.ApplyTo, "_queues") }
 
-func (p policy) appliesTo(o object) bool {
+func (p *policy) appliesTo(o *object) bool {
 	return p.matches != nil && p.matches(o.Name) && (!p.forOneQueueType() || p.ApplyTo == o.queueType()+"_queues")
 }
 
@@ -112,15 +113,20 @@ func (p policy) appliesTo(o object) bool {
 var builtInExchanges = []object{{Name: "amq.direct"}, {Name: "amq.fanout"}, {Name: "amq.headers"}, {Name: "amq.match"}, {Name: "amq.topic"}}
 
 // candidates returns the objects of a kind that Federation would be willing to link.
-func (v *vhost) candidates(kind config.Kind) []object {
-	all := slices.Clone(v.Queues)
+func (v *vhost) candidates(kind config.Kind) (willing []*object) {
+	lists := []objects{v.Queues}
 	if kind == config.Exchange {
-		all = slices.Concat(v.Exchanges, builtInExchanges)
+		lists = []objects{v.Exchanges, builtInExchanges}
 	}
-	return slices.DeleteFunc(all, func(o object) bool {
-		return o.Name == "" || o.Internal || o.Arguments["x-internal-purpose"] != nil || strings.HasPrefix(o.Name, "wanbridge.") ||
-			kind == config.Queue && o.queueType() == "stream"
-	})
+	for _, list := range lists {
+		for i, o := range list {
+			if o.Name != "" && !o.Internal && !o.Arguments.internal && !strings.HasPrefix(o.Name, "wanbridge.") &&
+				(kind != config.Queue || o.queueType() != "stream") {
+				willing = append(willing, &list[i])
+			}
+		}
+	}
+	return willing
 }
 
 // scope is the objects of one kind that a policy federates.
@@ -130,63 +136,43 @@ type scope struct {
 	except  []string
 }
 
-func (c *conversion) scopeOf(p policy, kind config.Kind, all []policy, candidates []object, s *subject) scope {
-	sc, exact := scope{pattern: p.pattern}, !p.forOneQueueType()
+func (x *policyIndex) scopeOf(p *policy, kind config.Kind, s *subject) scope {
+	sc, exact, literals := scope{pattern: p.pattern}, !p.forOneQueueType(), p.literals()
 	if p.except != "" {
 		sc.except = []string{p.except}
 	}
-	var higher, equal []policy
-	for _, other := range all {
-		switch {
-		case other.Name == p.Name || other.priority < p.priority || !other.covers(kind) || p.disjoint(other.selector):
-		case other.matches == nil:
+	for _, other := range x.unreadable {
+		if x.c.spend(1) && other.priority >= p.priority && other.covers(kind) && !p.disjoint(other.selector) {
 			s.note(ToDo, "the policy %q may outrank it, but has a pattern that cannot be read; put the %ss that it matches in from.except", other.Name, kind)
-		case other.priority == p.priority:
-			equal = append(equal, other)
-		default:
-			higher = append(higher, other)
-			sc.except = append(sc.except, other.pattern)
-			exact = exact && other.except == "" && !other.forOneQueueType()
 		}
 	}
-	literals := p.literals()
-	if literals != nil {
-		candidates = objectsNamed(literals, candidates, p.ApplyTo == "all" || p.forOneQueueType())
+	var higher []*policy
+	if literals == nil {
+		higher = x.outranking(p, kind)
 	}
-	for _, o := range candidates {
-		applies := func(q policy) bool { return q.appliesTo(o) }
-		if !applies(p) {
+	for _, other := range higher {
+		sc.except = append(sc.except, other.pattern)
+		exact = exact && other.except == "" && !other.forOneQueueType()
+	}
+	for _, m := range x.matchesOf(p, kind, literals) {
+		x.c.spend(len(m.policies))
+		if i := slices.IndexFunc(m.policies, func(q *policy) bool { return q.priority > p.priority }); i >= 0 {
+			s.note(NotConverted, "the policy %q outranks it for some %ss, which it therefore did not federate", m.policies[i].Name, kind)
 			continue
 		}
-		if i := slices.IndexFunc(higher, applies); i >= 0 {
-			s.note(NotConverted, "the policy %q outranks it for some %ss, which it therefore did not federate", higher[i].Name, kind)
-			continue
+		if i := slices.IndexFunc(m.policies, func(q *policy) bool { return q.priority == p.priority && q != p }); i >= 0 {
+			s.note(ToDo, "the policy %q has the same priority and matches some of the same %ss, so the broker may have applied either; see that they should be linked", m.policies[i].Name, kind)
 		}
-		if i := slices.IndexFunc(equal, applies); i >= 0 {
-			s.note(ToDo, "the policy %q has the same priority and matches some of the same %ss, so the broker may have applied either; see that they should be linked", equal[i].Name, kind)
-		}
-		sc.names = append(sc.names, o.Name)
+		sc.names = append(sc.names, m.name)
 	}
 	if !exact && literals == nil {
 		s.note(Changed, "which %ss it applies to cannot be said by a pattern, so those in the export are listed; later ones need links of their own", kind)
 	}
-	shadowed := slices.ContainsFunc(higher, func(q policy) bool { return q.matchesAll() && !q.forOneQueueType() })
-	if !exact || literals != nil || c.expand || shadowed {
+	shadowed := slices.ContainsFunc(higher, func(q *policy) bool { return q.matchesAll() && !q.forOneQueueType() })
+	if !exact || literals != nil || x.c.expand || shadowed {
 		sc.pattern = ""
 	}
 	return sc
-}
-
-// objectsNamed returns the objects with the given names. Those that the export lacks are assumed, unless only the export can say what they are.
-func objectsNamed(names []string, objects []object, mustExist bool) (found []object) {
-	for _, name := range names {
-		if i := slices.IndexFunc(objects, func(o object) bool { return o.Name == name }); i >= 0 {
-			found = append(found, objects[i])
-		} else if !mustExist {
-			found = append(found, object{Name: name})
-		}
-	}
-	return found
 }
 
 func (s selector) matchesAll() bool {

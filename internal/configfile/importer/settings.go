@@ -20,6 +20,9 @@ type fields map[string]json.RawMessage
 // string, which is how rabbitmqctl's lists and some old exports write a parameter.
 func (f *fields) UnmarshalJSON(data []byte) error {
 	*f = fields{}
+	if len(data) > maxDefinition {
+		return errLargeDefinition
+	}
 	var list []json.RawMessage
 	if json.Unmarshal(data, &list) == nil && len(list) == 0 {
 		return nil

@@ -13,6 +13,9 @@ const shovelHops = 8
 
 func (c *conversion) convertShovels(v *vhost) {
 	for _, p := range v.Parameters {
+		if c.pastLimit != nil {
+			return
+		}
 		switch p.Component {
 		case "shovel":
 			if s, ok := c.settingsOf(v, p); ok {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/configfile/render"
+	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
 var linkKey = regexp.MustCompile(`^links\[(\d+)\]`)
@@ -33,13 +34,21 @@ func (c *conversion) write() ([]byte, error) {
 			return file, err
 		}
 		bad := map[*link]bool{}
+		byCluster := map[string][]*link{}
+		for _, l := range c.links {
+			byCluster[l.source.name], byCluster[l.dest.name] = append(byCluster[l.source.name], l), append(byCluster[l.dest.name], l)
+		}
 		for _, p := range problems {
-			affected := c.linksAffectedBy(p)
-			if affected == nil {
+			affected := c.linksAffectedBy(p, byCluster)
+			if affected == nil && p.Key == "" {
+				return nil, fmt.Errorf("the converted file would be refused: %s", p.Message)
+			} else if affected == nil {
 				return nil, fmt.Errorf("cannot convert: %s: %s", p.Key, p.Message)
 			}
 			for _, l := range affected {
-				bad[l] = true
+				if bad[l] = true; !c.spend(1) {
+					return nil, c.pastLimit
+				}
 				l.origin.note(NotConverted, "the link %s would not be valid: %s: %s", l.Name, linkKey.ReplaceAllString(p.Key, "link"), p.Message)
 			}
 		}
@@ -49,22 +58,17 @@ func (c *conversion) write() ([]byte, error) {
 }
 
 // linksAffectedBy returns the link that has a problem, or the links of the cluster that has it.
-func (c *conversion) linksAffectedBy(p config.Problem) (affected []*link) {
+func (c *conversion) linksAffectedBy(p config.Problem, byCluster map[string][]*link) []*link {
 	if m := linkKey.FindStringSubmatch(p.Key); m != nil {
 		i, _ := strconv.Atoi(m[1]) // digits, and an index of the file just written
 		return c.links[i : i+1]
 	}
 	name, _, _ := strings.Cut(strings.TrimPrefix(p.Key, "clusters."), ".")
-	for _, l := range c.links {
-		if l.source.name == name || l.dest.name == name {
-			affected = append(affected, l)
-		}
-	}
-	return affected
+	return byCluster[name]
 }
 
 func (c *conversion) buildYAML() ([]byte, error) {
-	links := &yaml.Node{Kind: yaml.SequenceNode}
+	var clusters, links section
 	linked, managed := map[*cluster]bool{}, map[*cluster]bool{}
 	for i, l := range c.links {
 		linked[l.source], linked[l.dest] = true, true
@@ -74,26 +78,56 @@ func (c *conversion) buildYAML() ([]byte, error) {
 		if i == 0 || l.origin != c.links[i-1].origin {
 			item.HeadComment = l.origin.comment()
 		}
-		links.Content = append(links.Content, item)
+		if err := links.add(&yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{item}}); err != nil {
+			return nil, err
+		}
 	}
-	clusters, prefixes := render.Block(), nameCounts{}
+	prefixes := nameCounts{}
+	clusters.values = links.values // the limit is on both together
 	for _, k := range c.clusters {
 		if linked[k] {
-			clusters.Set(k.name, c.writeCluster(k, prefixes.unique(variableName(k.name), "_"), managed[k]))
+			entry := render.Block()
+			entry.Set(k.name, c.writeCluster(k, prefixes.unique(variableName(k.name), "_"), managed[k]))
+			if err := clusters.add(entry.Node); err != nil {
+				return nil, err
+			}
 		} else if !k.exported && (k.given || k.management != nil) {
 			c.note(ToDo, k.subject(), "a flag names it, but no export has that name and no link uses its address; check the spelling")
 		}
 	}
 	c.notePossibleDuplicates(linked)
 
-	file := render.Block()
-	file.Set("clusters", clusters.Node)
-	file.Set("links", links)
-	var body bytes.Buffer
-	if err := file.Write(&body); err != nil {
-		return nil, fmt.Errorf("write YAML: %w", err)
+	body := slices.Concat([]byte("clusters:\n"), clusters.text, []byte("links:\n"), links.text)
+	return append([]byte(c.header(body)), itemStart.ReplaceAll(body, []byte("\n$0"))...), nil
+}
+
+// section is the text under one of the file's keys. It is written an item at a time, since the encoder
+// keeps some 20 KB for each link until its document ends.
+type section struct {
+	text   []byte
+	values int
+}
+
+func (s *section) add(item *yaml.Node) error {
+	if s.values += countValues(item) - 1; s.values > yamldoc.MaxValues || len(s.text) > yamldoc.MaxBytes {
+		return errLargeResult
 	}
-	return append([]byte(c.header(body.String())), itemStart.ReplaceAll(body.Bytes(), []byte("\n$0"))...), nil
+	var written bytes.Buffer
+	if err := (render.Mapping{Node: item}).Write(&written); err != nil {
+		return fmt.Errorf("write YAML: %w", err)
+	}
+	for line := range bytes.Lines(written.Bytes()) {
+		s.text = append(append(s.text, "  "...), line...)
+	}
+	return nil
+}
+
+func countValues(n *yaml.Node) int {
+	count := 1
+	for _, child := range n.Content {
+		count += countValues(child)
+	}
+	return count
 }
 
 // Where a blank line goes: before the links, and before each definition's.
@@ -149,11 +183,17 @@ func (c *conversion) notePossibleDuplicates(linked map[*cluster]bool) {
 	}
 }
 
-func (c *conversion) header(body string) string {
+var variableReference = regexp.MustCompile(`\$\{([^${}]+)\}`)
+
+func (c *conversion) header(body []byte) string {
+	used := map[string]bool{}
+	for _, reference := range variableReference.FindAllSubmatch(body, -1) {
+		used[string(reference[1])] = true
+	}
 	var text strings.Builder
 	text.WriteString("# Converted from Shovel and Federation definitions by wanbridge import.\n")
 	text.WriteString("# The cut-over steps are in wanbridge's docs/migrating.md.\n")
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(c.variables)), func(name string) bool { return !strings.Contains(body, "${"+name+"}") })
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(c.variables)), func(name string) bool { return !used[name] })
 	if len(names) > 0 {
 		text.WriteString("#\n# Variables to set:\n")
 	}

@@ -10,14 +10,6 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// Limits on a document. 10,000 links take about 2 MiB and 150,000 values.
-const (
-	MaxBytes  = 8 << 20
-	maxValues = 2_000_000 // with aliases written out
-	maxText   = 64 << 20  // likewise
-	maxDepth  = 32        // AMQP clients read tables no deeper
-)
-
 // Document is a parsed file.
 type Document struct {
 	// Root is nil if the file could not be read as YAML.
@@ -25,6 +17,9 @@ type Document struct {
 
 	lookup func(string) (string, bool)
 	notes  []note
+
+	mistakes     int // among the notes
+	variableText int // bytes that variables have added
 }
 
 // Parse reads data, taking variables from lookup. What is wrong with it is left in Problems.
@@ -33,6 +28,14 @@ func Parse(data []byte, lookup func(name string) (string, bool)) *Document {
 	start := &Value{doc: d, line: 1, column: 1}
 	if len(data) > MaxBytes {
 		start.Errorf("the file is larger than %d MiB; split it by site", MaxBytes>>20)
+		return d
+	}
+	text := asUTF8(data)
+	if counted := skim(text); counted.longList > 0 {
+		d.place(text, counted.longList-1).Errorf("this list has more than %d items; use wildcards, patterns or bindings: follow", maxItems)
+		return d
+	} else if counted.values > MaxValues {
+		start.Errorf("the file has more than %d keys and values; use patterns, defaults and bindings: follow, or split it by site", MaxValues)
 		return d
 	}
 	var root *yaml.Node
@@ -56,46 +59,18 @@ func Parse(data []byte, lookup func(name string) (string, bool)) *Document {
 			root = content
 		}
 	}
-	switch {
-	case root == nil:
+	if root == nil {
 		d.Root = start
-	case measure(root, map[*yaml.Node]expandedSize{}).excessive():
-		start.Errorf("with its aliases written out the file exceeds %d values, %d MiB or %d levels; remove aliases that contain other aliases",
-			maxValues, maxText>>20, maxDepth)
-	default:
+	} else if excess := measure(root, map[*yaml.Node]expandedSize{}).excess(); excess != "" {
+		start.Errorf("%s", excess)
+	} else {
 		d.Root = d.newValue(nil, root)
-		d.Root.fill(root)
-	}
-	return d
-}
-
-// expandedSize is the size of a node with its aliases written out.
-type expandedSize struct{ values, text, depth int }
-
-func (b expandedSize) excessive() bool {
-	return b.values > maxValues || b.text > maxText || b.depth > maxDepth
-}
-
-// measure visits each node once, so that an alias bomb is refused before anything is built.
-func measure(n *yaml.Node, anchors map[*yaml.Node]expandedSize) expandedSize {
-	if n.Kind == yaml.AliasNode {
-		return anchors[n.Alias]
-	}
-	if n.Anchor != "" {
-		anchors[n] = expandedSize{depth: maxDepth + 1} // so that an alias inside its own anchor is refused
-	}
-	total := expandedSize{values: 1, text: len(n.Value), depth: 1}
-	for _, child := range n.Content {
-		b := measure(child, anchors)
-		total = expandedSize{total.values + b.values, total.text + b.text, max(total.depth, b.depth+1)}
-		if total.excessive() {
-			break
+		if d.Root.fill(root); d.variableText > maxText {
+			d.Root = nil
+			start.Errorf("with its variables filled in the file is larger than %d MiB; use fewer or shorter ones", maxText>>20)
 		}
 	}
-	if n.Anchor != "" {
-		anchors[n] = total
-	}
-	return total
+	return d
 }
 
 func (d *Document) newValue(parent *Value, n *yaml.Node) *Value {
@@ -124,6 +99,7 @@ func (v *Value) fill(n *yaml.Node) {
 		v.merge(n, map[string]bool{})
 	case n.Kind == yaml.SequenceNode:
 		v.Kind = List
+		v.Children = make([]*Value, 0, len(n.Content))
 		for i, item := range n.Content {
 			child := v.doc.newValue(v, item)
 			child.index = i

@@ -29,6 +29,12 @@ type note struct {
 }
 
 func (v *Value) note(s severity, format string, args []any) {
+	if s == mistake {
+		if v.Hopeless() {
+			return
+		}
+		v.doc.mistakes++
+	}
 	v.doc.notes = append(v.doc.notes, note{v, s, fmt.Sprintf(format, args...)})
 }
 

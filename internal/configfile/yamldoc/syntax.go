@@ -18,8 +18,8 @@ import (
 // yaml.v3 reports a syntax error as text alone, often with the line on which the enclosing block began,
 // and may quote a password in it. So that text is never used, and goccy/go-yaml is asked for the place.
 //
-// goccy's time and memory can grow as tokens times bytes, so it is asked only within these bounds, which
-// hold some 600 lines. A larger file gets the line at which yaml.v3 stopped reading.
+// goccy's time and memory can grow as tokens times bytes, so it is shown only the lines around the one at which
+// yaml.v3 stopped reading, and only within these bounds. Past them, that line is the place.
 const (
 	maxLocatedBytes = 64 << 10
 	maxLocatedCost  = 64 << 20 // tokens times bytes
@@ -59,13 +59,20 @@ var alias = regexp.MustCompile(`^(?:[^#"']|"[^"]*"|'[^']*')*?(?:[:-] +|[\[,] *)\
 
 // syntaxError reports where yaml.v3 has refused what it was reading, with a remedy for common mistakes.
 func (d *Document) syntaxError(r *lineReader) {
-	text := asUTF8(r.data)
-	at := &Value{doc: d, line: 1 + strings.Count(strings.TrimRight(asUTF8(r.data[:r.read]), "\n"), "\n"), column: 1}
+	text, read := asUTF8(r.data), strings.TrimRight(asUTF8(r.data[:r.read]), "\n")
+	at := &Value{doc: d, line: 1 + strings.Count(read, "\n"), column: 1}
+	if quote := runawayQuote(text, min(len(read), len(text))); quote >= 0 {
+		d.place(text, quote).Errorf("not valid YAML: this quote is not closed; add the other one")
+		return
+	}
 	message := "cannot be read past this line"
-	// goccy reads the whole file, and may find a later mistake in place of the one that stopped yaml.v3.
-	if found := locate(text); found != nil && found.GetToken().Position.Line <= at.line {
+	part, numbers := excerpt(text, at.line)
+	if found := locate(part); found != nil {
 		position := found.GetToken().Position
-		at.line, at.column, message = max(position.Line, 1), max(position.Column, 1), found.GetMessage()
+		// goccy reads on, and may find a later mistake in place of the one that stopped yaml.v3.
+		if line := numbers[min(max(position.Line, 1), len(numbers))-1]; 0 < line && line <= at.line {
+			at.line, at.column, message = line, max(position.Column, 1), found.GetMessage()
+		}
 	}
 	const linesAbove = 2 // a parser may notice a mistake only at the next key
 	number := 0
@@ -82,9 +89,15 @@ func (d *Document) syntaxError(r *lineReader) {
 	at.Errorf("not valid YAML: %s; check the indentation, quotes and brackets here and just above", message)
 }
 
+// place returns a value at an offset of the text, to report a problem on.
+func (d *Document) place(text string, offset int) *Value {
+	before := text[:offset]
+	return &Value{doc: d, line: 1 + strings.Count(before, "\n"), column: 1 + utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:])}
+}
+
 // locate returns goccy's account of a syntax error, or nil if it finds none or the text is too costly.
 func locate(text string) goccy.Error {
-	if len(text) > maxLocatedBytes {
+	if text == "" || len(text) > maxLocatedBytes {
 		return nil
 	}
 	tokens := lexer.Tokenize(text)

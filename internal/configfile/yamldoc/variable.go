@@ -62,5 +62,8 @@ func (v *Value) substitute(ref string) Part {
 		v.Missingf("the variable %s is not set; set it, or give a default as ${%[1]s:-value}", name)
 		v.unresolved, value = true, ref
 	}
+	if v.doc.variableText += len(value); v.doc.variableText > maxText {
+		value = "" // Parse refuses the file
+	}
 	return Part{Text: value, Variable: true}
 }

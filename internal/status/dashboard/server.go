@@ -16,6 +16,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/limit"
 )
 
 const (
@@ -42,6 +43,9 @@ type Options struct {
 // Serve serves until ctx ends, and then returns nil. It fails at once if it cannot listen or the
 // web config file is bad. The address is logged as "Listening on".
 func Serve(ctx context.Context, o Options) error {
+	if _, err := limit.ReadFile(o.WebConfigFile, limit.CredentialFile); err != nil && o.WebConfigFile != "" {
+		return fmt.Errorf("load web config: %w", err) // the toolkit would read a file of any size
+	}
 	if err := toolkit.Validate(o.WebConfigFile); err != nil {
 		return fmt.Errorf("load web config %s: %w", o.WebConfigFile, err)
 	}

@@ -3,11 +3,11 @@ package dial
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/limit"
 )
 
 // Credentials returns a login as its files hold it now. A token takes the password's place.
@@ -42,10 +42,10 @@ func readLine(what, file string) (string, error) {
 }
 
 func readFile(what, file string) ([]byte, error) {
-	content, err := os.ReadFile(file)
+	content, err := limit.ReadFile(file, limit.CredentialFile)
 	if err != nil {
 		return nil, fault.With(fmt.Errorf("read the %s file: %w", what, err),
-			"Check that the file exists and that the sidecar's user may read it.")
+			"Check that the path is right, that the file exists and that the sidecar's user may read it.")
 	}
 	return content, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/limit"
 )
 
 // TLSConfig reads the files of a client's configuration for a server called host. With no CA file it
@@ -33,7 +34,7 @@ func TLSConfig(files config.TLS, host string) (*tls.Config, error) {
 		}
 	}
 	if files.CertFile != "" || files.KeyFile != "" {
-		pair, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
+		pair, err := readKeyPair(files)
 		if err != nil {
 			return nil, fault.With(fmt.Errorf("load the certificate %s with the key %s: %w", files.CertFile, files.KeyFile, err),
 				"Give a readable PEM certificate and its own unencrypted key.")
@@ -43,6 +44,18 @@ func TLSConfig(files config.TLS, host string) (*tls.Config, error) {
 		secure.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	}
 	return secure, nil
+}
+
+func readKeyPair(files config.TLS) (tls.Certificate, error) {
+	certificate, err := limit.ReadFile(files.CertFile, limit.CredentialFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := limit.ReadFile(files.KeyFile, limit.CredentialFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(certificate, key)
 }
 
 // Expiry returns, by file name, when the first certificate in the CA file and in the certificate file
