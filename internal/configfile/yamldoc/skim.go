@@ -62,7 +62,8 @@ func (s *skimmer) line(line string, offset int) {
 			s.countItem(s.brackets)
 			inText = false
 		case (c == '[' || c == '{') && (flow || !inText):
-			s.brackets, inText = append(s.brackets, list{offset: offset + i, braces: c == '{'}), false
+			outer := s.brackets[:min(len(s.brackets), maxDepth)] // a deeper file is refused anyway
+			s.brackets, inText = append(outer, list{offset: offset + i, braces: c == '{'}), false
 			s.countItem(s.brackets)
 		case inText:
 		case c == '-' && blank(i+1):

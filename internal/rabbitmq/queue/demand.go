@@ -33,10 +33,11 @@ const (
 type Demand struct {
 	to        config.Destination
 	connector *amqp091.Connector
-	api       *management.Client
+	dialer    *dial.Dialer
 	reporter  engine.Reporter
 
 	conn      *amqp091.Conn
+	api       *management.Client
 	markerDue time.Time // when to look again for a missing marker queue
 	lastLinks int       // the marker queue's consumers at the last look
 	listDue   time.Time // when to ask the management API again
@@ -48,7 +49,7 @@ func NewDemand(link config.Link, network amqp091.Network, reporter engine.Report
 	to := link.To
 	return &Demand{
 		to: to, connector: network.Connector(to.Cluster, to.VHost, link.ID, "demand"),
-		api: management.New(network.Dialer, to.Cluster), reporter: reporter,
+		dialer: network.Dialer, reporter: reporter,
 	}
 }
 
@@ -57,7 +58,10 @@ func (d *Demand) Close() {
 		d.conn.Close()
 		d.conn = nil
 	}
-	d.api.Close()
+	if d.api != nil {
+		d.api.Close()
+		d.api = nil
+	}
 }
 
 func (d *Demand) Poll(ctx context.Context) (wanted bool, err error) {
@@ -119,6 +123,9 @@ func (d *Demand) countLinks(ctx context.Context) (int, error) {
 func (d *Demand) hasOnlyLinks(ctx context.Context) bool {
 	if !management.Available(d.to.Cluster) || time.Now().Before(d.listDue) {
 		return d.onlyLinks
+	}
+	if d.api == nil {
+		d.api = management.New(d.dialer, d.to.Cluster)
 	}
 	asking, cancel := context.WithTimeout(ctx, consumersPatience)
 	defer cancel()
