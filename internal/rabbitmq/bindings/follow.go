@@ -30,9 +30,10 @@ type follower struct {
 	dialer        *dial.Dialer
 	returnBuffers func() []string
 
-	// Only run's goroutine uses these two.
+	// Only run's goroutine uses these three.
 	copier  bindingCopier
 	namedAt time.Time
+	copied  copiedListing
 
 	mu sync.Mutex
 	// keepUntil has the last known bindings, each with the time until which it is kept even if it is not listed.
@@ -40,6 +41,14 @@ type follower struct {
 	keepUntil map[amqp091.Binding]time.Time
 	last      []amqp091.Binding // the latest listing
 	state     followState
+}
+
+// copiedListing is a listing with the copies made of it, which hold until it or the return buffers change.
+type copiedListing struct {
+	first         *management.Binding // the API gives the same slice for as long as its reply is the same
+	destination   string
+	returnBuffers []string
+	copies        []amqp091.Binding
 }
 
 // followState says how far the followed bindings can be trusted.
@@ -127,10 +136,13 @@ func (f *follower) list(ctx context.Context, api management.Round) (copies []amq
 	if err == nil && len(bindings) == 0 {
 		_, err = api.Exchange(ctx, to.VHost, to.Name) // an exchange that is missing lists no bindings either
 	}
-	if err != nil {
+	if err != nil || len(bindings) == 0 {
 		return nil, err
 	}
 	returnBuffers := f.returnBuffers()
+	if c := f.copied; c.first == &bindings[0] && c.destination == f.copier.destination && slices.Equal(c.returnBuffers, returnBuffers) {
+		return c.copies, nil
+	}
 	for _, b := range bindings {
 		if b.DestinationType == "queue" && slices.Contains(returnBuffers, b.Destination) {
 			continue
@@ -139,5 +151,6 @@ func (f *follower) list(ctx context.Context, api management.Round) (copies []amq
 			copies = append(copies, copied)
 		}
 	}
+	f.copied = copiedListing{&bindings[0], f.copier.destination, returnBuffers, copies}
 	return copies, nil
 }

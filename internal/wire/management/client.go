@@ -26,9 +26,9 @@ type Client struct {
 	closed sync.Once
 
 	// The rest are for a Round.
-	since   time.Time
-	largest bodySummary
-	failed  bool
+	since            time.Time
+	earlier, largest *flight // the longest replies of the last round, and of this one
+	failed           bool
 }
 
 // New returns a client for a cluster's API, which must be closed. It dials nothing yet.
@@ -58,7 +58,7 @@ func (c *Client) question(ctx context.Context, target string) question {
 	if deadline, ok := ctx.Deadline(); ok {
 		wait = min(wait, deadline.Sub(now)/2)
 	}
-	q := question{target: target, since: c.since, deadline: now.Add(wait)}
+	q := question{target: target, since: c.since, earlier: c.earlier, deadline: now.Add(wait)}
 	if q.since.IsZero() {
 		q.since = now
 	}
@@ -96,7 +96,7 @@ func (c *Client) noteReply(f *flight) {
 	if c.since.IsZero() {
 		return
 	}
-	if c.failed = c.failed || f.err != nil; f.body.size > c.largest.size {
-		c.largest = f.body
+	if c.failed = c.failed || f.err != nil; f.err == nil && (c.largest == nil || f.body.size > c.largest.body.size) {
+		c.largest = f
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"net"
 	"net/http"
@@ -58,22 +57,16 @@ func newNodes(dialer *dial.Dialer, cluster config.Cluster) (nodes []node) {
 	return nodes
 }
 
-// bodySummary says what a reply cost, and tells it from the one before.
-type bodySummary struct {
-	size int
-	sum  uint32
-}
-
 // request asks each address in turn, starting with the one that answered last.
-func (s *shared) request(target string, reply any) (body bodySummary, worst error) {
+func (s *shared) request(target string, decode func(body []byte) error) (worst error) {
 	worst = fault.With(errors.New("it has no address in the file"), "Add management: http://host:15672 to the cluster.")
 	first := int(s.current.Load())
 	for i := range s.nodes {
 		turn := (first + i) % len(s.nodes)
-		err := s.nodes[turn].get(s.ctx, s.cluster.Management.Login, target, reply, &body)
+		err := s.nodes[turn].get(s.ctx, s.cluster.Management.Login, target, decode)
 		if err == nil {
 			s.current.Store(int64(turn))
-			return body, nil
+			return nil
 		}
 		// A node that refuses us says more than one that is away.
 		if _, away := errors.AsType[*dial.Error](worst); i == 0 || away {
@@ -83,10 +76,10 @@ func (s *shared) request(target string, reply any) (body bodySummary, worst erro
 			break
 		}
 	}
-	return body, worst
+	return worst
 }
 
-func (n node) get(ctx context.Context, login config.Login, target string, reply any, summary *bodySummary) error {
+func (n node) get(ctx context.Context, login config.Login, target string, decode func(body []byte) error) error {
 	user, password, err := dial.Credentials(login)
 	if err != nil {
 		return err
@@ -122,10 +115,9 @@ func (n node) get(ctx context.Context, login config.Login, target string, reply 
 		return n.statusError(response.StatusCode, body, user)
 	case len(body) > maxReply:
 		return fault.With(fmt.Errorf("%s sent more than %d MiB", n.root, maxReply>>20), "Spread so many objects over several vhosts or exchanges.")
-	case json.Unmarshal(body, reply) != nil:
+	case decode(body) != nil:
 		return fault.With(fmt.Errorf("%s sent something other than the API's JSON", n.root), urlRemedy)
 	}
-	*summary = bodySummary{len(body), crc32.ChecksumIEEE(body)}
 	return nil
 }
 

@@ -3,7 +3,7 @@ package management
 import "time"
 
 const (
-	// quietBytes of an unchanging list are read each second, which takes about 2% of one of the broker's cores.
+	// quietBytes of an unchanging list are read in each period. Once a second, that takes about 2% of one of the broker's cores.
 	// Length is the measure of cost because time would also count the WAN, and whatever else the broker is busy with.
 	quietBytes   = 64 << 10
 	maxQuietWait = 2 * time.Minute
@@ -19,8 +19,10 @@ const (
 	maxFalseHints, hintWaits = 4, 4
 )
 
-// pacer decides in which rounds a list is read. The zero value reads it at once.
+// pacer decides in which rounds a list is read.
 type pacer struct {
+	period time.Duration
+
 	list   bodySummary
 	readAt time.Time
 	eager  int // rounds to go at the full pace
@@ -31,18 +33,18 @@ type pacer struct {
 }
 
 func (p *pacer) quietWait() time.Duration {
-	return min(time.Duration(p.list.size)*time.Second/quietBytes, maxQuietWait)
+	return min(time.Duration(p.list.size)*p.period/quietBytes, maxQuietWait)
 }
 
 // isLong reports whether the list is worth leaving out of a round.
-func (p *pacer) isLong(period time.Duration) bool { return p.quietWait() > 2*period }
+func (p *pacer) isLong() bool { return p.quietWait() > 2*p.period }
 
-func (p *pacer) isDue(now time.Time, period time.Duration) bool {
-	return p.eager > 0 || !p.isLong(period) || now.Sub(p.readAt) >= p.quietWait()
+func (p *pacer) isDue(now time.Time) bool {
+	return p.eager > 0 || !p.isLong() || now.Sub(p.readAt) >= p.quietWait()
 }
 
-func (p *pacer) wantsTotals(now time.Time, period time.Duration) bool {
-	return p.isLong(period) && now.Sub(p.countedAt) >= time.Duration(p.totals.Queues+p.totals.Exchanges)*countTime
+func (p *pacer) wantsTotals(now time.Time) bool {
+	return p.isLong() && now.Sub(p.countedAt) >= time.Duration(p.totals.Queues+p.totals.Exchanges)*countTime
 }
 
 func (p *pacer) noteTotals(now time.Time, t totals) {

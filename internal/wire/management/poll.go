@@ -46,17 +46,22 @@ func (s *shared) nextRound(now time.Time, took, period time.Duration) time.Time 
 // The API has no version, count or ETag for bindings, and formats and sorts all of them for any request.
 // But most new bindings come with a new queue or exchange, and those are cheap to count.
 func (c *Client) PollBindings(ctx context.Context, period time.Duration, request func(Round)) {
-	var p pacer
+	p := pacer{period: period}
+	var last *flight
 	c.Poll(ctx, period, func(r Round) {
-		if p.wantsTotals(r.since, period) {
+		if p.wantsTotals(r.since) {
 			if now, err := r.totals(ctx); err == nil {
 				p.noteTotals(r.since, now)
 			}
 		}
-		if p.isDue(r.since, period) {
-			r.Client = &Client{shared: r.shared, since: r.since}
+		if p.isDue(r.since) {
+			r.Client = &Client{shared: r.shared, since: r.since, earlier: last}
 			request(r)
-			p.noteList(r.since, r.largest, r.failed)
+			var longest bodySummary
+			if last = r.largest; last != nil {
+				longest = last.body
+			}
+			p.noteList(r.since, longest, r.failed)
 		}
 	})
 }

@@ -2,6 +2,8 @@ package management
 
 import (
 	"context"
+	"encoding/json"
+	"hash/maphash"
 	"reflect"
 	"slices"
 	"sync"
@@ -86,12 +88,31 @@ func (s *shared) release() {
 
 // flight is one request, and its reply for all who want it.
 type flight struct {
-	began time.Time
-	done  chan struct{} // closed once the rest is set
+	target string
+	began  time.Time
+	done   chan struct{} // closed once the rest is set
 
 	reply any // a pointer to the target's own type. It is shared, so nobody changes it.
 	body  bodySummary
 	err   error
+}
+
+// bodySummary says what a reply cost, and tells it from the one before.
+type bodySummary struct {
+	size int
+	sum  uint64
+}
+
+var bodySeed = maphash.MakeSeed()
+
+// decode takes the earlier flight's reply if the body is the same, since decoding is most of what a long list costs here.
+func (f *flight) decode(body []byte, earlier *flight) error {
+	f.body = bodySummary{len(body), maphash.Bytes(bodySeed, body)}
+	if earlier != nil && earlier.target == f.target && earlier.body == f.body {
+		f.reply = earlier.reply
+		return nil
+	}
+	return json.Unmarshal(body, f.reply)
 }
 
 func (f *flight) landed() bool {
@@ -118,6 +139,7 @@ type question struct {
 	target   string
 	since    time.Time // only a request that began no earlier can answer it
 	deadline time.Time // until which it waits for others
+	earlier  *flight   // whose reply the caller expects again, if any
 }
 
 // awaitEarlier waits for a request that began too early to answer q, so that all who come meanwhile share the
@@ -139,7 +161,7 @@ func (s *shared) join(q question, reply any) *flight {
 	if f := s.flights[q.target]; f != nil && !f.began.Before(q.since) {
 		return f
 	}
-	f := &flight{began: time.Now(), done: make(chan struct{}), reply: reply}
+	f := &flight{target: q.target, began: time.Now(), done: make(chan struct{}), reply: reply}
 	s.flights[q.target] = f
 	go s.fly(f, q)
 	return f
@@ -147,7 +169,7 @@ func (s *shared) join(q question, reply any) *flight {
 
 func (s *shared) fly(f *flight, q question) {
 	slot := s.takeSlot(q.deadline)
-	f.body, f.err = s.request(q.target, f.reply)
+	f.err = s.request(q.target, func(body []byte) error { return f.decode(body, q.earlier) })
 	select {
 	case s.slots <- slot:
 	default:

@@ -1,6 +1,7 @@
 package management
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -175,5 +176,26 @@ func TestPollsOfOneClusterFallTogether(t *testing.T) {
 		if got := s.nextRound(s.epoch.Add(ms(c.now)), ms(c.took), time.Second).Sub(s.epoch); got != ms(c.want) {
 			t.Errorf("after %d ms that ended at %d ms: at %v, want %d ms", c.took, c.now, got, c.want)
 		}
+	}
+}
+
+func TestAListThatStaysTheSameIsDecodedOnce(t *testing.T) {
+	var version atomic.Int64
+	api := countingServer(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `[{"routing_key": "%d"}]`, version.Add(1)/2)
+	})
+	ctx, stop := context.WithCancel(t.Context())
+	var got []*Binding
+	New(api.dialer, api.cluster).PollBindings(ctx, time.Millisecond, func(r Round) {
+		listed, err := r.ExchangeBindings(ctx, "v", "x")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got = append(got, &listed[0]); len(got) == 4 {
+			stop()
+		}
+	})
+	if stop(); got[0].Key != "0" || got[1].Key != "1" || got[2] != got[1] || got[3].Key != "2" {
+		t.Errorf("got %v", got)
 	}
 }

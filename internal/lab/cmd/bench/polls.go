@@ -15,8 +15,8 @@ import (
 const pollWarmUp = 20 * time.Second
 
 func manyBindings() workload {
-	x := following{links: 1, bindings: 10_000, span: 60 * time.Second} // which holds the longest wait between two listings
-	return workload{"bindings", "One link follows 10,000 bindings that do not change", x.entries(), []target{
+	x := following{links: 1, bindings: 10_000, span: 2 * time.Minute} // the longest wait between two listings
+	return workload{name: "bindings", title: "One link follows 10,000 bindings that do not change", entries: x.entries(), targets: []target{
 		atMost(5, "sidecar and both brokers, % of a core", of(ours, pollCPU)),
 		atMost(4, "seconds until a new queue's binding is followed", of(ours, followTime)),
 	}}
@@ -24,7 +24,7 @@ func manyBindings() workload {
 
 func manyFollowers() workload {
 	x := following{links: 200, bindings: 5, span: 12 * time.Second}
-	return workload{"followers", "200 links follow one cluster, 80 ms", x.entries(), []target{
+	return workload{name: "followers", title: "200 links follow one cluster, 80 ms", entries: x.entries(), targets: []target{
 		atMost(8, "connections to one management API", of(ours, apiConnections)),
 		atMost(3, "seconds until a new queue's binding is followed", of(ours, followTime)),
 	}}
@@ -79,7 +79,7 @@ func (x following) startLinks(t *trial) []*wan.Line {
 	near, far := wan.New(t, wan.Shape{}), wan.New(t, wan.Shape{RTT: 80 * ms})
 	var yaml strings.Builder
 	fmt.Fprintf(&yaml, "clusters:\n  eu: {uri: %q, management: 'http://%s'}\n  us: {uri: %q, management: 'http://%s'}\nlinks:\n",
-		t.from.URI(), near.Route(t.from.Node.Management), t.line.URI(t.to), far.Route(t.to.Node.Management))
+		t.from.URI(), near.Route(t.from.Node.Management), t.far(t.to), far.Route(t.to.Node.Management))
 	for link := range x.links {
 		fmt.Fprintf(&yaml, "  - {name: %s, from: {cluster: eu, exchange: %[1]s, bindings: follow}, to: {cluster: us}}\n", followedName(link))
 	}
