@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 )
@@ -23,6 +25,8 @@ const (
 	patience = 2 * time.Second
 	// extraLife is how long a connection that had to be added stays in use.
 	extraLife = time.Minute
+	// extraEvery spaces out the added connections, or a broker that is slow for a moment would get one from every link.
+	extraEvery = 250 * time.Millisecond
 	// replyLife is how long a reply is kept for the links that poll at the same moment, and come late.
 	replyLife = 3 * time.Second
 )
@@ -36,6 +40,7 @@ type shared struct {
 	epoch    time.Time    // from which polls count their periods
 	patience time.Duration
 	slots    chan time.Time // one for each connection that is free, with the time at which it expires, if it does
+	extras   *rate.Limiter
 
 	users int             // under the lock of inUse
 	ctx   context.Context // of the requests, which outlive the caller that began them
@@ -63,7 +68,8 @@ func share(dialer *dial.Dialer, cluster config.Cluster) *shared {
 	}
 	s := &shared{
 		dialer: dialer, cluster: cluster, nodes: newNodes(dialer, cluster), epoch: time.Now(), patience: patience, users: 1,
-		slots: make(chan time.Time, maxConnections), flights: map[string]*flight{}, crowds: map[string]*crowd{},
+		extras: rate.NewLimiter(rate.Every(extraEvery), 1),
+		slots:  make(chan time.Time, maxConnections), flights: map[string]*flight{}, crowds: map[string]*crowd{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	for range usualConnections {
@@ -198,7 +204,12 @@ func (s *shared) takeSlot(deadline time.Time) (expiry time.Time) {
 				return expiry
 			}
 		case <-overdue:
-			return time.Now().Add(extraLife)
+			if s.extras.Allow() {
+				return time.Now().Add(extraLife)
+			}
+			overdue = time.After(extraEvery)
+		case <-s.ctx.Done():
+			return time.Now()
 		}
 	}
 }

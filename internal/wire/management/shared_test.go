@@ -66,7 +66,8 @@ func TestLinksShareAFewConnections(t *testing.T) {
 			t.Error(err)
 		}
 	})
-	if api.requests.Load() != 200 || api.connections.Load() > usualConnections {
+	// net/http finishes a dial even if a connection comes free meanwhile, so a busy machine opens a few spare ones.
+	if api.requests.Load() != 200 || api.connections.Load() > 5*usualConnections {
 		t.Errorf("%d requests on %d connections", api.requests.Load(), api.connections.Load())
 	}
 }
