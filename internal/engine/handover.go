@@ -12,7 +12,7 @@ const (
 	// handOverDrain is how long a link may take to deliver what it holds before its hand-over is called off.
 	handOverDrain = 10 * time.Second
 	// takeoverGrace is how long a standby that has taken the lease may connect before that counts as failing.
-	takeoverGrace = 5 * time.Second
+	takeoverGrace = 10 * time.Second
 	// strandedShown is how long a link stays down in a replica that has given it up for that. It outlasts a scrape
 	// interval, or an alert could find every replica on standby, and resolve.
 	strandedShown = time.Minute
@@ -104,7 +104,7 @@ func (h handOver) standbyCondition(now time.Time) Condition {
 	return Condition{State: Standby, Reason: ErrStandby.Error()}
 }
 
-// takingOver reports whether a former standby is still making its first connection to the destination.
+// takingOver reports whether a former standby is still getting ready: connecting to the destination, or checking its bindings.
 func (s *session) takingOver(now time.Time, c Condition) bool {
-	return s.wasStandby && c == Condition{State: Connecting} && now.Sub(s.opened) < takeoverGrace
+	return s.wasStandby && c.State == Connecting && now.Sub(s.opened) < takeoverGrace
 }

@@ -17,8 +17,8 @@ import (
 // sharedEnds are ends with a lease that another replica can hold, and a destination that takes a second to connect.
 type sharedEnds struct {
 	fakeSource
-	offered, taken, unreachable atomic.Bool
-	givenBack                   atomic.Int64
+	offered, taken, unreachable, binding atomic.Bool
+	givenBack                            atomic.Int64
 }
 
 type countingFeed struct{ *sharedEnds }
@@ -36,6 +36,15 @@ func (s *sharedEnds) Open(ctx context.Context) (Feed, error) {
 		return nil, ErrStandby
 	}
 	return countingFeed{s}, nil
+}
+
+func (s *sharedEnds) Watch(ctx context.Context, report func(Sample)) {
+	s.fakeSource.Watch(ctx, func(sample Sample) {
+		if s.binding.Load() {
+			sample.Condition = Condition{State: Connecting, Reason: "updating the buffer's bindings"}
+		}
+		report(sample)
+	})
 }
 
 type slowDestination struct{ *sharedEnds }
@@ -88,6 +97,8 @@ func TestHandOverGivesNothingBackAndNeverShowsAsFailing(t *testing.T) {
 			t.Errorf("%d messages were given back, with counts %+v", s.givenBack.Load(), counts)
 		}
 
+		s.binding.Store(true)
+		time.AfterFunc(3*time.Second, func() { s.binding.Store(false) })
 		s.taken.Store(false)
 		r.reaches(balance.Movable)
 	})
