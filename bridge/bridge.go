@@ -4,6 +4,7 @@ package bridge
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"slices"
 	"sync"
@@ -25,6 +26,9 @@ import (
 type Options struct {
 	Log        *slog.Logger
 	Registerer prometheus.Registerer
+	// AuditLog gets a line of JSON for each message that is dropped or parked, and with `audit: all` for each that
+	// is forwarded. One goroutine writes to it, and no link waits for it.
+	AuditLog io.Writer
 	// NoBalance keeps the bridge from sharing links with its replicas. It then takes only links that no
 	// other replica wants, and hands none over.
 	NoBalance bool
@@ -40,6 +44,7 @@ type Options struct {
 type Bridge struct {
 	log          *slog.Logger
 	metrics      *metrics
+	audit        *auditLog
 	memory       *memoryPlanner
 	dialer       *dial.Dialer
 	relay        *relay.Server
@@ -71,6 +76,7 @@ func New(opts Options) *Bridge {
 		log:            opts.Log,
 		noBalance:      opts.NoBalance,
 		memory:         newMemoryPlanner(opts),
+		audit:          newAuditLog(opts.AuditLog, opts.Registerer),
 		dialer:         dial.New(opts.Registerer),
 		names:          inspect.NewNames(opts.Log),
 		reports:        newReporting(),
@@ -113,6 +119,7 @@ func (b *Bridge) Reject(err error) {
 
 // Run runs the links until ctx ends, and returns when all have stopped cleanly.
 func (b *Bridge) Run(ctx context.Context) {
+	defer b.audit.start(b.log)()
 	s := supervisor{bridge: b, credentials: map[string]*credentialCheck{}, removed: map[string]task{}}
 	defer s.group.Wait()
 	s.group.Go(func() { b.watchOrphans(ctx) })

@@ -90,6 +90,7 @@ func (r *linkRunner) build(b *Bridge, takeover *rename.Takeover) *engine.Link {
 	}
 	spec.Link.RateLimit = r.link.RateLimit // which may have changed since the first phase
 	spec.Memory = b.memory.budgetOf(r.link)
+	spec.Auditor = b.audit.auditor(r.link, r.log)
 	r.next = engine.New(spec)
 	r.running.CompareAndSwap(nil, r.next)
 	return r.next

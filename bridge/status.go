@@ -75,7 +75,7 @@ type LinkStatus struct {
 
 // Attention is one reason why a link needs a person.
 type Attention struct {
-	// Cause is gap, discarding, policy, parked, orphan, bindings, lag, paused, credentials, relay or unprotected.
+	// Cause is gap, discarding, policy, parked, orphan, bindings, lag, paused, credentials, relay, audit or unprotected.
 	Cause  string    `json:"cause"`
 	Reason string    `json:"reason"`
 	Remedy string    `json:"remedy,omitempty"`
@@ -128,9 +128,10 @@ func (b *Bridge) status() Status {
 	if b.configError != nil {
 		status.ConfigError = b.configError.Error()
 	}
-	orphans := b.orphansByLink()
+	orphans, auditEvents := b.orphansByLink(), b.audit.events()
 	add := func(link config.Link, snap engine.Snapshot) {
 		snap.Concerns = slices.Concat(snap.Concerns, b.siteConcerns(link)) // a copy, so that the link's own slice stays as it is
+		snap.Events = slices.Concat(snap.Events, auditEvents)
 		status.Links = append(status.Links, linkStatus(status.Time, link, snap, orphans[link.ID]))
 	}
 	for _, r := range b.links {

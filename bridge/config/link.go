@@ -35,6 +35,8 @@ type Link struct {
 	SetHeaders       Table
 	SetProperties    Properties
 	TrustUserID      bool
+	ForwardedAt      bool
+	Audit            Audit
 	OnDemand         bool
 	Draining         bool
 
@@ -202,6 +204,15 @@ const (
 	Park    Action = "park"
 	Hold    Action = "hold"
 	Reject  Action = "reject"
+)
+
+// Audit says which of a link's messages get a line in the audit log.
+type Audit string
+
+// The values of audit.
+const (
+	AuditUndelivered Audit = "undelivered" // those that are dropped or parked
+	AuditAll         Audit = "all"
 )
 
 // Expiration says what becomes of a message's time to live as it crosses.

@@ -32,7 +32,7 @@ func builtInDefaults(source Kind) Link {
 	l := Link{
 		RunAt: AtSource, AckMode: OnConfirm, MaxPrefetch: 30000, MaxInflightBytes: defaultInflightBytes, MaxHops: 8,
 		OnUnroutable: Park, OnRefused: Park, OnFiltered: Drop, OnCycle: Drop, OnRetry: Drop, Expiration: ExpirationRemaining,
-		ReconnectDelay: 5 * time.Second, StallTimeout: 30 * time.Second, Lanes: 1, Ordered: true,
+		ReconnectDelay: 5 * time.Second, StallTimeout: 30 * time.Second, Lanes: 1, Ordered: true, Audit: AuditUndelivered,
 	}
 	switch source {
 	case Exchange:
@@ -78,6 +78,8 @@ func (ld *loader) settings(l *Link) form.Fields {
 		form.Key("set_headers", table(&l.SetHeaders).Then(checkHeaders), "Headers to set on every message."),
 		form.Key("set_properties", properties(&l.SetProperties), "Properties to set on every message."),
 		form.Key("trust_user_id", form.Bool(&l.TrustUserID), "Passes user_id on; the destination's user needs the impersonator tag."),
+		form.Key("forwarded_at", form.Bool(&l.ForwardedAt), "Adds the header x-wanbridge-forwarded-at, in milliseconds since 1970."),
+		form.Key("audit", form.Choice(&l.Audit, AuditUndelivered, AuditAll), "Which messages get a line in the audit log. Default undelivered: the dropped and the parked."),
 		form.Key("on_demand", form.Bool(&l.OnDemand), "Moves messages only while the destination queue has idle consumers."),
 		form.Key("draining", form.Bool(&l.Draining), "Unbinds an exchange link's buffer and delivers the rest."),
 	}

@@ -100,7 +100,7 @@ func TestUnstatedSettingsHaveTheDocumentedDefaults(t *testing.T) {
 		RunAt: config.AtSource, AckMode: config.OnConfirm, MaxPrefetch: 30000, MaxInflightBytes: 64 << 20, MaxHops: 8,
 		OnUnroutable: config.Park, OnRefused: config.Park, OnFiltered: config.Park,
 		OnCycle: config.Drop, OnRetry: config.Drop, Expiration: config.ExpirationRemaining,
-		ReconnectDelay: 5 * time.Second, StallTimeout: 30 * time.Second, Lanes: 1, Ordered: true,
+		ReconnectDelay: 5 * time.Second, StallTimeout: 30 * time.Second, Lanes: 1, Ordered: true, Audit: config.AuditUndelivered,
 	}
 	equal(t, "queue link", cfg.Links[0], want)
 	equal(t, "NewLink", config.NewLink("l0", want.From, want.To), want)

@@ -17,11 +17,15 @@ import (
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/build"
 	"github.com/wanbridge/wanbridge/internal/configfile/reload"
+	"github.com/wanbridge/wanbridge/internal/logwriter"
 	"github.com/wanbridge/wanbridge/internal/status/dashboard"
-	"github.com/wanbridge/wanbridge/internal/status/logwriter"
 )
 
+// logBacklog holds the burst of a thousand links that change state together.
+const logBacklog = 2 << 20
+
 type runFlags struct {
+	auditLog      string
 	file          configFlags
 	logFormat     string
 	logLevel      slog.Level
@@ -42,14 +46,14 @@ func newRun() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			signal.Ignore(syscall.SIGPIPE) // a log whose reader has gone must not end the process
-			writer := logwriter.New(cmd.ErrOrStderr())
+			writer := logwriter.New(cmd.ErrOrStderr(), logBacklog)
 			defer writer.Start()()
 			options := &slog.HandlerOptions{Level: f.logLevel}
 			switch f.logFormat {
 			case "text":
-				return f.run(cmd.Context(), slog.New(slog.NewTextHandler(writer, options)), writer.Collector())
+				return f.run(cmd.Context(), slog.New(slog.NewTextHandler(writer, options)), lostLines(writer))
 			case "json":
-				return f.run(cmd.Context(), slog.New(slog.NewJSONHandler(writer, options)), writer.Collector())
+				return f.run(cmd.Context(), slog.New(slog.NewJSONHandler(writer, options)), lostLines(writer))
 			}
 			return fmt.Errorf("--log-format is %q; use text or json", f.logFormat)
 		},
@@ -59,6 +63,7 @@ func newRun() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&f.logFormat, "log-format", "text", "the `format` of the log: text or json")
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the least `level` logged: debug, info, warn or error")
+	flags.StringVar(&f.auditLog, "audit-log", "", "a `file`, or - for standard output, for a line of JSON on each message that is dropped or parked")
 	flags.StringVar(&f.web.Listen, "listen", "127.0.0.1:9720", "the `address` of the dashboard, metrics and API")
 	flags.StringArrayVar(&f.web.AllowedHosts, "allow-host", nil, "a host `name` to answer to, such as a proxy's; repeat it for each")
 	flags.StringVar(&f.web.WebConfigFile, "web-config-file", "", "a Prometheus web config `file`, for TLS and basic authentication")
@@ -76,9 +81,13 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger, logMetrics prometh
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
+	auditLog, err := openAuditLog(ctx, f.auditLog, log)
+	if err != nil {
+		return err
+	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(logMetrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	links := bridge.New(bridge.Options{Log: log, Registerer: registry, NoBalance: f.noBalance, MaxMemory: int64(f.maxMemory), LimitHeap: gc.limitHeap})
+	links := bridge.New(bridge.Options{Log: log, Registerer: registry, AuditLog: auditLog, NoBalance: f.noBalance, MaxMemory: int64(f.maxMemory), LimitHeap: gc.limitHeap})
 	reloader := reload.Reloader{Path: f.file.path, Options: f.file.Options, Target: links, Log: log}
 	if err := reloader.Load(); err != nil && !f.waitForConfig {
 		return err
@@ -102,4 +111,11 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger, logMetrics prometh
 	}
 	log.Info("wanbridge has stopped")
 	return nil
+}
+
+func lostLines(log *logwriter.Writer) prometheus.Collector {
+	return prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name: "wanbridge_log_lines_lost_total",
+		Help: "Log lines that were lost because standard error was blocked or closed.",
+	}, func() float64 { return float64(log.Loss().Lines) })
 }

@@ -45,15 +45,18 @@ func (p *pipeline) heldEntries() []*entry {
 
 func (p *pipeline) countForward(now time.Time, e *entry) {
 	p.meter.onForwarded(e.size, now.Sub(e.ticket.SentAt()))
+	p.audit(now, e, Forwarded, "")
 }
 
 func (p *pipeline) countDrop(now time.Time, e *entry, reason Reason) {
 	p.meter.dropped.add(reason)
+	p.audit(now, e, Dropped, reason)
 }
 
 func (p *pipeline) countPark(now time.Time, e *entry) {
 	p.meter.parked.add(e.parkedAs)
 	p.meter.stillParked.add(e.parkedAs)
+	p.audit(now, e, Parked, e.parkedAs)
 }
 
 // UnknownReason stands for the reasons of the parked messages that a link has not itself seen go into the queue and stay.

@@ -22,6 +22,7 @@ type entry struct {
 	forwardEdit *Edit  // the edit for the destination, kept while the entry waits to be parked for its delivery limit
 	parkedAs    Reason // set once it is on its way to the parked queue
 	resent      bool
+	stamped     bool // its edit has ForwardedAtHeader
 	ticket      qos.Ticket
 	crashes     int // connections that ended while it alone was in flight
 	routing     routingState

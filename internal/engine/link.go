@@ -32,6 +32,7 @@ type Spec struct {
 	Parking     Destination // opened once there is something to park
 	Inspector   Inspector
 	Log         *Log
+	Auditor     Auditor        // may be nil
 	Memory      *memory.Budget // nil if only max_inflight_bytes bounds the link
 	Demand      Demand         // nil unless the link moves messages only on demand
 

@@ -90,6 +90,8 @@ type world struct {
 	stored    map[int]bool
 	parked    map[int]bool
 	rejected  map[int]bool
+	stamps    map[uint64]any // by tag
+	audited   map[Fate]int64
 	nacked    bool
 	unbound   bool // the destination routes nothing yet
 	early     bool // a good message was returned for that
@@ -130,6 +132,8 @@ func newWorld(t *rapid.T, ackMode config.AckMode) *world {
 		ReconnectDelay:   time.Second,
 		StallTimeout:     time.Minute,
 		MaxInflightBytes: 1 << 20,
+		ForwardedAt:      rapid.Bool().Draw(t, "forwarded_at"),
+		Audit:            config.AuditAll,
 	}
 	w := &world{
 		t: t, now: time.Unix(0, 0),
@@ -144,6 +148,8 @@ func newWorld(t *rapid.T, ackMode config.AckMode) *world {
 	w.unbound = link.OnUnroutable == config.Auto && rapid.Bool().Draw(t, "binds late")
 	log := NewLog(slog.New(slog.DiscardHandler), NewMeter(func(float64) {}))
 	w.spec, w.traffic = Spec{Link: link, Inspector: byFate{}, Log: log}, newTraffic(w.now, link)
+	w.stamps, w.audited = map[uint64]any{}, map[Fate]int64{}
+	w.spec.Auditor = w.audit
 	w.reopen()
 	return w
 }
@@ -189,12 +195,38 @@ func (w *world) deliver() {
 func (w *world) send(l *lane) {
 	batch := w.p.take(w.now, l, nil)
 	for _, e := range batch {
+		w.checkStamp(l, e)
 		w.wires[l].unread = append(w.wires[l].unread, e.outgoing(w.now))
 	}
 	w.p.ackEarly(config.OnPublish, l, batch)
 	if inflight, _ := w.p.load(); inflight > w.spec.Link.Prefetch {
 		w.t.Fatalf("%d messages in flight exceed the window of %d", inflight, w.spec.Link.Prefetch)
 	}
+}
+
+// checkStamp wants one time on all the copies of a delivery, and none on a message that is being parked.
+func (w *world) checkStamp(l *lane, e *entry) {
+	headers := slices.DeleteFunc(slices.Clone(e.edit.Headers), func(h Header) bool { return h.Name != ForwardedAtHeader })
+	if !w.spec.Link.ForwardedAt || l == w.p.parking {
+		if len(headers) > 0 {
+			w.t.Fatalf("tag %d is stamped", e.tag)
+		}
+		return
+	}
+	if w.stamps[e.tag] == nil {
+		w.stamps[e.tag] = w.now.UnixMilli()
+	}
+	if len(headers) != 1 || headers[0].Value != w.stamps[e.tag] {
+		w.t.Fatalf("tag %d was first sent at %v, and has %v", e.tag, w.stamps[e.tag], headers)
+	}
+}
+
+// audit checks that a record never runs ahead of what it says.
+func (w *world) audit(r AuditRecord) {
+	if m := r.Message.(numbered); r.Fate == Forwarded && !w.stored[m.n] || r.Fate == Parked && !w.parked[m.n] {
+		w.t.Fatalf("message %d is recorded as %s, and is not", m.n, r.Fate)
+	}
+	w.audited[r.Fate]++
 }
 
 // receive lets the broker read one message. A nacked one may still have reached a queue.
@@ -284,6 +316,9 @@ func (w *world) checkAccount() {
 	}
 	if c.Taken != int64(w.tag) || accounted != c.Taken {
 		w.t.Fatalf("the source delivered %d, and the link holds %d and counts %+v", w.tag, w.p.held, c)
+	}
+	if a := w.audited; a[Forwarded] != c.Forwarded || a[Forwarded]+a[Dropped]+a[Parked] != c.Taken-c.Returned-int64(w.p.held) {
+		w.t.Fatalf("the audit has %v, and the link counts %+v", a, c)
 	}
 	if unconfirmed := c.Dropped[string(ReasonUnconfirmed)]; c.Returned != w.returned || unconfirmed != w.forgotten {
 		w.t.Fatalf("%d are counted as returned and %d as unconfirmed, want %d and %d", c.Returned, unconfirmed, w.returned, w.forgotten)

@@ -19,6 +19,7 @@ type pipeline struct {
 	inspector Inspector
 	log       *Log
 	meter     *Meter
+	auditor   Auditor
 	traffic   *traffic
 
 	feed    Feed
@@ -30,6 +31,7 @@ type pipeline struct {
 
 	limit       limitGuard
 	bindingWait bindingWait
+	stamper     stamper
 
 	held       int // messages in memory, wherever they are on the path
 	heldBytes  int64
@@ -47,6 +49,7 @@ func newPipeline(spec Spec, traffic *traffic, feed Feed) *pipeline {
 		inspector:   spec.Inspector,
 		log:         spec.Log,
 		meter:       spec.Log.meter,
+		auditor:     spec.Auditor,
 		traffic:     traffic,
 		feed:        feed,
 		brokers:     Brokers{Source: feed.Broker()},
@@ -148,6 +151,9 @@ func (p *pipeline) take(now time.Time, l *lane, batch []*entry) []*entry {
 		}
 		e.ticket, e.routing.sentUnder = p.traffic.window.OnSend(now), p.bindingWait.verdicts
 		p.traffic.throttle.charge(now, e.size)
+		if p.config.ForwardedAt {
+			p.stamper.stamp(now, e)
+		}
 		if e.resent {
 			p.meter.resent.Add(1)
 		}

@@ -16,11 +16,12 @@ const (
 	Paused      Cause = "paused"      // an operator has paused the link
 	Credentials Cause = "credentials" // the next connection will be refused
 	Relay       Cause = "relay"       // the site's relay is not serving
+	Audit       Cause = "audit"       // the audit log has lost lines
 	Unprotected Cause = "unprotected" // no lease keeps a second replica from running the link
 )
 
 // Causes lists every cause, the gravest first.
-var Causes = []Cause{Gap, Discarding, Policy, Parked, Orphan, Bindings, Lag, Paused, Credentials, Relay, Unprotected}
+var Causes = []Cause{Gap, Discarding, Policy, Parked, Orphan, Bindings, Lag, Paused, Credentials, Relay, Audit, Unprotected}
 
 // Concern is one case of a cause: what is the matter, and what to do.
 type Concern struct {

@@ -65,6 +65,8 @@ links:
       user_id: g
       app_id: h
     trust_user_id: true
+    forwarded_at: true
+    audit: all
     draining: true
   - name: queue
     from: {cluster: eu, queue: a, auto_delete: allow, declare: true, arguments: {x-queue-type: quorum}}

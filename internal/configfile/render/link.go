@@ -72,6 +72,8 @@ func Link(l config.Link) *yaml.Node {
 	m.Set("set_headers", table(l.SetHeaders))
 	m.Set("set_properties", properties(l.SetProperties))
 	setUnlessDefault(m, "trust_user_id", l.TrustUserID, false, Bool)
+	setUnlessDefault(m, "forwarded_at", l.ForwardedAt, false, Bool)
+	setUnlessDefault(m, "audit", l.Audit, defaults.Audit, word)
 	setUnlessDefault(m, "draining", l.Draining, false, Bool)
 	return m.Node
 }

@@ -29,3 +29,24 @@ func (s *Sidecar) readStatus(body string) (status bridge.Status) {
 	}
 	return status
 }
+
+// CheckAccounts fails the T unless the counts of every link add up, in the status and within one scrape.
+func (s *Sidecar) CheckAccounts() {
+	s.t.Helper()
+	s.Status()
+	families, balances := s.scrape(), map[string]float64{}
+	for name, sign := range map[string]float64{
+		"taken_messages_total": -1, "forwarded_messages_total": 1, "dropped_messages_total": 1,
+		"parked_messages_total": 1, "returned_messages_total": 1, "inflight_messages": 1,
+	} {
+		for _, m := range families["wanbridge_"+name].GetMetric() {
+			link := m.GetLabel()[0].GetValue() // labels are sorted, and `link` comes before `reason`
+			balances[link] += sign * (m.GetCounter().GetValue() + m.GetGauge().GetValue())
+		}
+	}
+	for link, balance := range balances {
+		if balance != 0 && families["wanbridge_taken_messages_total"] != nil {
+			s.t.Fatalf("the metrics of link %s account for %+v messages more than it has taken", link, balance)
+		}
+	}
+}

@@ -125,10 +125,7 @@ func (s *Sidecar) WaitConfig(yaml string) {
 // ("wanbridge_link_state", "link=orders", "state=down"). It fails the T if there are none.
 func (s *Sidecar) Metric(name string, labels ...string) (sum float64) {
 	s.t.Helper()
-	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(strings.NewReader(s.Get("/metrics")))
-	lab.Must(s.t, err)
-	series := slices.DeleteFunc(families[name].GetMetric(), func(m *dto.Metric) bool { return !hasLabels(m, labels) })
+	series := slices.DeleteFunc(s.scrape()[name].GetMetric(), func(m *dto.Metric) bool { return !hasLabels(m, labels) })
 	if len(series) == 0 {
 		s.t.Fatalf("no series %s%v", name, labels)
 	}
@@ -136,6 +133,14 @@ func (s *Sidecar) Metric(name string, labels ...string) (sum float64) {
 		sum += m.GetCounter().GetValue() + m.GetGauge().GetValue()
 	}
 	return sum
+}
+
+func (s *Sidecar) scrape() map[string]*dto.MetricFamily {
+	s.t.Helper()
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(s.Get("/metrics")))
+	lab.Must(s.t, err)
+	return families
 }
 
 // WaitMetric waits until Metric returns want.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
@@ -121,6 +122,9 @@ func destinationTarget(link config.Link) (*replayTarget, error) {
 		verdict := inspector.Inspect(m.ForEngine(), t.brokers)
 		if verdict.Edit == nil {
 			return nil, errors.New(verdict.Detail)
+		}
+		if link.ForwardedAt {
+			return verdict.Edit.Stamped(time.Now()), nil
 		}
 		return verdict.Edit, nil
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -30,6 +31,7 @@ type wanbridge struct {
 	plainSource
 	settings string // more keys of the link, as `key: value, key: value`
 	pull     bool   // it runs beside the destination
+	auditLog bool   // it writes one to a file
 	relay    bool   // a second sidecar relays at the far site
 }
 
@@ -67,7 +69,11 @@ func (w wanbridge) run(t *trial, links string) {
 		t.sidecars = append(t.sidecars, t.build.Start(t, yaml, "--site", other))
 		t.sidecars[0].WaitLog("Relay is listening")
 	}
-	t.sidecars = append([]*sidecar.Sidecar{t.build.Start(t, yaml, "--site", site, "--pprof")}, t.sidecars...)
+	flags := []string{"--site", site, "--pprof"}
+	if w.auditLog {
+		flags = append(flags, "--audit-log", filepath.Join(lab.TempDir(t), "audit.jsonl"))
+	}
+	t.sidecars = append([]*sidecar.Sidecar{t.build.Start(t, yaml, flags...)}, t.sidecars...)
 }
 
 // shovel is the Shovel plugin on the source's node, which it reads without a socket.

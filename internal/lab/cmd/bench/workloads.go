@@ -37,6 +37,7 @@ func workloads() []workload {
 	return []workload{
 		farLine(), noDelay(), thinLine(), randomBytes(), largeMessages(), changingLine(), jumpInSize(),
 		lightTraffic(), cappedConnections(), rateLimit(), streamMirror(), deepBacklog(), manyLinks(), recoveries(), sharing(),
+		accounting(),
 		lossyLine(), lossyLineWithoutBBR(), cuts(),
 		idleQueueLinks(), idleExchangeLinks(),
 		outage(), heavyHeaders(), stuckLinks(),

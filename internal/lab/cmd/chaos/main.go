@@ -72,11 +72,20 @@ func (w *world) round(total int, f fault) {
 		}
 	}
 	w.pause(roundTime/8, roundTime/2)
+	w.checkAccounts()
 	f.inflict(w)
 	for _, l := range w.links {
 		lab.Eventually(w.t, "the publisher of "+l.name(), l.published)
+		w.checkAccounts()
 	}
 	w.catchUp()
+}
+
+// checkAccounts scrapes the sidecars while messages move. Each look at a status checks that one too.
+func (w *world) checkAccounts() {
+	for _, s := range w.sidecars() {
+		s.CheckAccounts()
+	}
 }
 
 func (w *world) catchUp() {
