@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"golang.org/x/net/http/httpproxy"
 	socks "golang.org/x/net/proxy"
@@ -23,20 +24,28 @@ func proxyFor(proxy config.Proxy, address string) (config.Proxy, error) {
 	if !proxy.Environment {
 		return proxy, nil
 	}
-	// Neither error is passed on: each would quote the variable, which may hold a password.
-	const remedy = "Set it to a URL such as http://user:password@proxy.example:3128, with special characters escaped."
 	environment := httpproxy.FromEnvironment()
-	chosen, err := environment.ProxyFunc()(&url.URL{Scheme: "https", Host: address})
-	if err == nil && chosen == nil {
+	proxyURL := environment.HTTPSProxy
+	if proxyURL == "" || exempt(address, environment.NoProxy) {
 		return config.Proxy{}, nil
 	}
-	if err == nil {
-		proxy, err = config.ParseProxy(chosen.String())
+	if !strings.Contains(proxyURL, "://") {
+		proxyURL = "http://" + proxyURL
 	}
-	if err != nil {
-		return config.Proxy{}, fault.With(errors.New("HTTPS_PROXY is not the URL of a proxy"), remedy)
+	// httpproxy would take a URL that it cannot parse for no proxy at all.
+	proxy, err := config.ParseProxy(proxyURL)
+	if err != nil { // not passed on, in case it quotes a part of the password
+		return config.Proxy{}, fault.With(errors.New("HTTPS_PROXY is not the URL of a proxy"),
+			"Set it to a URL such as http://user:password@proxy.example:3128, with special characters escaped.")
 	}
 	return proxy, nil
+}
+
+// exempt reports whether an address is loopback, or matches noProxy, the value of NO_PROXY.
+func exempt(address, noProxy string) bool {
+	rules := httpproxy.Config{HTTPSProxy: "any", NoProxy: noProxy}
+	chosen, err := rules.ProxyFunc()(&url.URL{Scheme: "https", Host: address})
+	return chosen == nil && err == nil
 }
 
 // throughProxy has a proxy connect to an address, whose name the proxy resolves.
