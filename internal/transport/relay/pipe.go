@@ -30,6 +30,10 @@ func (s *Server) pipeToBroker(ctx context.Context, p *peer, cluster config.Clust
 		return &refusal{reasonBusy, errors.New("it has all the connections that it takes")}
 	}
 	defer s.connections.Release(1)
+	if p.hello != nil {
+		// The peer may use the broker's slow heartbeat, so TCP's keep-alive must find a dead broker at the peer's pace.
+		cluster.Heartbeat = s.dialer.SessionOptions(cluster.Relay, *p.hello, p.name).Heartbeat
+	}
 	broker, err := s.dialer.DialResuming(ctx, cluster, protocol, int(p.request.Turn), dial.ResumeOutages)
 	if err != nil {
 		return &refusal{reasonBroker, err}
