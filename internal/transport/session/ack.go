@@ -39,9 +39,11 @@ func (c *Conn) receive(p *path, f frame) error {
 	defer c.changed.Broadcast()
 	switch {
 	case f.kind == kindClose:
+		unread := c.receiver.ready
 		c.end(io.EOF)
+		c.receiver.ready = unread // it may hold the broker's reason for closing
 		return io.EOF
-	case c.err != nil:
+	case c.err != nil: // the session has ended, and waits only for the peer to hang up
 	case f.kind == kindAck:
 		return c.receiveAck(f.ack)
 	case !c.receiver.add(f.number, f.payload):

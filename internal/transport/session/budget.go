@@ -36,8 +36,8 @@ type share struct {
 	claiming bool
 }
 
-// resize asks for want units, of which inUse cannot be given back yet. It returns how many may be used
-// from now on. Each session calls it regularly, so one that holds more than is fair soon gives it up.
+// resize asks for want units, and returns how many may be used from now on. The share keeps the inUse units
+// that it cannot give back yet. Each session calls it regularly, so one with more than is fair gives up the rest.
 func (s *share) resize(want, inUse int) (granted int) {
 	if want <= 0 && !s.claiming && s.held == 0 {
 		return 0

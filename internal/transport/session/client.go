@@ -40,7 +40,7 @@ type joiner struct {
 	running sync.WaitGroup
 	joining int
 	retry   backoff.Backoff
-	notTill time.Time
+	retryAt time.Time
 }
 
 // keepPaths dials until the session has the connections that the server allows, which are those that
@@ -51,7 +51,7 @@ func (j *joiner) keepPaths(ctx context.Context, now time.Time) {
 	if len(c.paths) == 0 {
 		want = 1
 	}
-	for ; len(c.paths)+j.joining < want && !now.Before(j.notTill); j.joining++ {
+	for ; len(c.paths)+j.joining < want && !now.Before(j.retryAt); j.joining++ {
 		j.running.Go(func() { j.dial(ctx) })
 	}
 }
@@ -75,7 +75,7 @@ func (j *joiner) dial(ctx context.Context) {
 func (j *joiner) failed(err error) {
 	c := j.conn
 	j.joining--
-	j.notTill = time.Now().Add(j.retry.Next())
+	j.retryAt = time.Now().Add(j.retry.Next())
 	if len(c.paths) > 0 {
 		return
 	}

@@ -153,9 +153,7 @@ func (c *Conn) end(cause error) {
 	c.receiver.memory.resize(0, 0)
 	c.pathShare.resize(0, 0)
 	c.receiver.early = nil
-	if !errors.Is(cause, io.EOF) {
-		c.receiver.ready = nil // a reader must hear at once that its connection, and any lease on it, is gone
-	}
+	c.receiver.ready = nil // a reader must hear at once that its connection, and any lease on it, is gone
 	close(c.done)
 	c.changed.Broadcast()
 }

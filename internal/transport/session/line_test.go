@@ -51,7 +51,7 @@ func newLine(t *testing.T, memory int) *line {
 	t.Cleanup(func() {
 		_, _ = l.client.Close(), l.server.Close()
 		l.cut(errCut)
-		time.Sleep(2 * farewell)
+		time.Sleep(2 * closeTimeout)
 		synctest.Wait()
 		if l.memory.Used() != 0 || l.paths.Used() != 0 {
 			t.Errorf("a closed session holds %d bytes and %d connections of the budgets", l.memory.Used(), l.paths.Used())

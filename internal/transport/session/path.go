@@ -15,8 +15,8 @@ import (
 const (
 	// batch is what a session's only connection takes for one write: two of TLS's largest records.
 	batch = 32 << 10
-	// farewell is how long a peer has to hear that the session is over, and hang up.
-	farewell = time.Second
+	// closeTimeout is how long a peer has to hear that the session is over, and hang up.
+	closeTimeout = time.Second
 )
 
 // Path is a connection that carries a session: TLS over a socket.
@@ -85,15 +85,21 @@ func (c *Conn) drop(p *path, cause error) {
 	p.Socket.Reset()
 	c.paths = slices.DeleteFunc(c.paths, func(other *path) bool { return other == p })
 	c.sender.resend(func(s *segment) bool { return s.path == p })
-	if len(c.paths) == 0 {
+	for _, other := range c.paths {
+		other.ping = true // the last ack may have been lost with p
+	}
+	switch len(c.paths) {
+	case 0:
 		c.lastHeard, c.cut = p.heard, cause
+	case 1:
+		c.sender.cancelResends(c.paths[0])
 	}
 	c.changed.Broadcast()
 	c.wake.Send()
 }
 
 func (c *Conn) readPath(p *path) error {
-	in := bufio.NewReader(listener{p.Conn, c.options.silence()})
+	in := bufio.NewReader(watchedReader{p.Conn, c.options.silence()})
 	for {
 		f, err := readFrame(in)
 		if err != nil {
@@ -105,15 +111,15 @@ func (c *Conn) readPath(p *path) error {
 	}
 }
 
-// A listener gives up on a connection that says nothing.
-type listener struct {
+// A watchedReader fails once its connection has been silent for too long.
+type watchedReader struct {
 	conn    net.Conn
 	silence time.Duration
 }
 
-func (l listener) Read(p []byte) (int, error) {
-	_ = l.conn.SetReadDeadline(time.Now().Add(l.silence)) // fails only where Read will
-	return l.conn.Read(p)
+func (r watchedReader) Read(p []byte) (int, error) {
+	_ = r.conn.SetReadDeadline(time.Now().Add(r.silence)) // fails only where Read will
+	return r.conn.Read(p)
 }
 
 // writePath has no deadline, since the reader finds a dead connection. A failure is the reader's to

@@ -1,5 +1,7 @@
 package session
 
+import "maps"
+
 const (
 	// overhead is what a segment costs beyond its payload, so that tiny segments cannot outgrow a window.
 	overhead = 96
@@ -17,7 +19,8 @@ type receiver struct {
 	window int
 	next   uint64            // the number of the first segment that has not arrived
 	early  map[uint64][]byte // those that overtook it
-	ready  [][]byte          // those before it that are unread
+	peak   int               // the most segments that early has held since it was made
+	ready  [][]byte          // the segments before next that are unread
 	offset int               // how much of ready[0] is read
 	held   int               // the cost of early and ready
 	read   uint64            // the cost of all that is read
@@ -39,12 +42,17 @@ func (r *receiver) add(number uint64, payload []byte) bool {
 			r.early = map[uint64][]byte{}
 		}
 		r.early[number] = payload
+		r.peak = max(r.peak, len(r.early))
 		return true
 	}
 	for ; payload != nil; payload = r.early[r.next] {
 		delete(r.early, r.next)
 		r.ready = append(r.ready, payload)
 		r.next++
+	}
+	// A map never shrinks, and the budget counts only the segments that are still in it.
+	if len(r.early) < r.peak/2 {
+		r.early, r.peak = maps.Collect(maps.All(r.early)), len(r.early)
 	}
 	return true
 }
@@ -59,6 +67,9 @@ func (r *receiver) take(p []byte) (n int) {
 			r.held, r.read = r.held-cost(first), r.read+uint64(cost(first))
 			r.ready[0], r.ready, r.offset = nil, r.ready[1:], 0
 		}
+	}
+	if len(r.ready) == 0 {
+		r.ready = nil // frees the array, which the budget does not count
 	}
 	return n
 }

@@ -95,7 +95,7 @@ func (c *Conn) hangUp() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	late := false
-	defer time.AfterFunc(farewell, func() { c.change(func() { late = true }) }).Stop()
+	defer time.AfterFunc(closeTimeout, func() { c.change(func() { late = true }) }).Stop()
 	for len(c.paths) > 0 && !late {
 		c.changed.Wait()
 	}

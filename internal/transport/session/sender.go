@@ -96,6 +96,9 @@ func (s *sender) acknowledge(received uint64) error {
 	s.segments, s.first = s.segments[count:], received
 	stale, _ := slices.BinarySearch(s.again, received)
 	s.again = s.again[stale:]
+	if len(s.segments) == 0 {
+		s.segments, s.again = nil, nil // frees the arrays, which the budget does not count
+	}
 	return nil
 }
 
@@ -110,8 +113,14 @@ func (s *sender) resend(lost func(*segment) bool) {
 	s.again = slices.Compact(s.again)
 }
 
+// cancelResends leaves the only remaining path to deliver its own segments. No other path could take them,
+// so they would hold up the resends behind them.
+func (s *sender) cancelResends(only *path) {
+	s.again = slices.DeleteFunc(s.again, func(number uint64) bool { return s.segment(number).path == only })
+}
+
 // resize keeps the window at a power of two that is at least twice what is in flight, as far as the
-// budget allows. It so grows by more than TCP's slow start does, and never holds that back.
+// budget allows. The window then grows faster than TCP's slow start, and never holds that back.
 func (s *sender) resize(now time.Time) {
 	if now.Sub(s.peakTime) > windowLife {
 		s.peaks, s.peakTime = [2]int{0, s.peaks[0]}, now

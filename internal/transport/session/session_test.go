@@ -85,6 +85,19 @@ func TestSessionOutlivesACutUntilItsTimeout(t *testing.T) {
 	})
 }
 
+func TestSessionThatTimesOutDropsWhatWasNotRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLine(t, 0)
+		_, _ = l.server.Write([]byte("a delivery"))
+		time.Sleep(time.Second)
+		l.cut(io.EOF) // as from a load balancer that has no relay behind it
+		<-l.client.Done()
+		if n, err := l.client.Read(make([]byte, 1)); n > 0 || err == nil {
+			t.Errorf("read %d bytes after the end: %v", n, err)
+		}
+	})
+}
+
 func TestIdleSessionStaysUpAndFindsASilentConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLine(t, 0)
@@ -129,7 +142,7 @@ func TestPeerHearsOfACloseAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, began := newLine(t, 0), time.Now()
 		_ = l.client.Close()
-		if _, err := l.server.Read(make([]byte, 1)); !errors.Is(err, io.EOF) || time.Since(began) >= farewell {
+		if _, err := l.server.Read(make([]byte, 1)); !errors.Is(err, io.EOF) || time.Since(began) >= closeTimeout {
 			t.Errorf("after %v: %v", time.Since(began), err)
 		}
 	})
