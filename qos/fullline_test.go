@@ -53,6 +53,21 @@ func TestHiccupsDoNotLengthenTheQueue(t *testing.T) {
 	})
 }
 
+func TestHiccupDuringAProbeIsNotTakenForDistance(t *testing.T) {
+	t.Parallel()
+	l := newLink(false, 80*ms, 5*mbit, kib)
+	l.run(10 * time.Second)
+	for l.window.Size() == l.window.Target() {
+		l.run(10 * ms)
+	}
+	l.confirms.delay += 200 * ms
+	l.run(250 * ms)
+	l.confirms.delay -= 200 * ms
+	if s := l.run(3 * time.Second); s.maxRTT > 100*ms {
+		t.Errorf("a round trip of up to %v, want 80 ms", s.maxRTT)
+	}
+}
+
 func TestUnevenBrokersKeepTheirWindow(t *testing.T) {
 	for _, rtt := range []time.Duration{0, 20 * ms, 300 * ms} {
 		t.Run(rtt.String(), func(t *testing.T) {

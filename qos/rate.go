@@ -138,6 +138,9 @@ func (m *rateMeter) keep(r round) {
 	const top = keptRounds - 1
 	m.peak = round{confirmed: confirmed[top], settled: settled[top]}
 	m.usual = round{confirmed: confirmed[top-burstRounds], settled: settled[top-burstRounds]}
+	if settled[0] == 0 {
+		m.usual = m.peak // the first rounds are slow, and would pass for usual
+	}
 }
 
 // recent returns a low estimate of the confirm rate at present.

@@ -23,6 +23,7 @@ type confirmRTT struct {
 	seenAt    time.Time     // when a confirm last took about that long
 	recentMin time.Duration // the quickest confirm since the last maybeProbe
 	fell      bool          // the last probe found a shorter trip, and may not have reached the bottom
+	rose      bool          // the last probe found a much longer one, which a second must bear out: it may have met a hiccup
 
 	// The probe in progress covers the messages numbered from first to last.
 	probing     bool
@@ -55,7 +56,10 @@ func (c *confirmRTT) observe(now time.Time, took time.Duration, seq, sent uint64
 	}
 	c.found = minKnown(c.found, took)
 	if seq >= c.last {
-		c.probing, c.min, c.seenAt = false, c.found, now
+		c.probing, c.seenAt = false, now
+		if c.rose = !c.rose && c.found > c.before*5/4+rttJitter; !c.rose {
+			c.min = c.found
+		}
 		c.fell = c.found < c.before-c.before/8-rttJitter
 	}
 }
@@ -65,7 +69,7 @@ func (c *confirmRTT) maybeProbe(now time.Time, rate float64, horizon time.Durati
 	age, recent := now.Sub(c.seenAt), c.recentMin
 	c.recentMin = 0
 	unexplained := recent > horizon*3/2 && age > rttLife/4
-	if c.probing || (age < rttLife && !unexplained && !c.fell) {
+	if c.probing || (age < rttLife && !unexplained && !c.fell && !c.rose) {
 		return
 	}
 	c.probeWindow = max(countIn(c.min, rate)*3/4, 1)

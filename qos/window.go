@@ -259,14 +259,14 @@ func (w *Window) boostTo(now time.Time, size int) {
 
 // horizon is how much time's worth of messages to keep in flight.
 func (w *Window) horizon() time.Duration {
-	trips := time.Duration(2)
+	trips := 2
 	switch {
 	case w.LineFull():
 		return w.RTT() + max(w.shortQueue(), w.rate.pause*5/4)
 	case w.sign == LineLossy:
 		trips += repairTrips
 	}
-	return trips*w.RTT() + brokerSlack + w.rate.pause
+	return time.Duration(trips)*w.RTT() + brokerSlack + w.rate.pause
 }
 
 // shortQueue is the queue to keep on a full line. With less, a wider line would take long to show.
@@ -285,12 +285,15 @@ func (w *Window) resize(now time.Time) {
 	send, hold := w.limits.Fixed, w.limits.Fixed
 	if w.limits.Fixed == 0 {
 		// Messages that are dropped take no room on the line, but they do in the prefetch.
-		rate, least := w.rate.peak, max(w.boost, minWindow)
+		rate, least, inHand := w.rate.peak, max(w.boost, minWindow), time.Duration(0)
 		if w.LineFull() {
 			rate, least = w.rate.usual, minFullWindow
+			if w.Pulling() { // what waits for a busy destination is not on the line
+				inHand = max(min(w.rate.latest[0].confirmTime, w.rate.latest[1].confirmTime)-w.confirm.min, 0)
+			}
 		}
 		send = max(countIn(w.horizon(), rate.confirmed), least)
-		hold = max(countIn(w.horizon(), rate.settled), send)
+		hold = max(countIn(w.horizon()+inHand, rate.settled), send)
 	}
 	w.target, w.byteBound = min(send, w.upperLimit(), fits), fits < min(send, w.upperLimit())
 	if w.LineFull() && w.Pulling() {
