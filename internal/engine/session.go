@@ -22,6 +22,8 @@ type session struct {
 	cancel context.CancelCauseFunc
 
 	memory          memoryUse
+	bottleneck      bottleneckWatch
+	deliveries      int64
 	want            int          // what the feed was last asked for
 	consuming       bool         // the feed may still deliver
 	destinationSeen bool         // the destination has been connected
@@ -113,6 +115,7 @@ func (s *session) Deliver(d Delivery) {
 	defer s.link.mu.Unlock()
 	now := time.Now()
 	s.pipe.deliver(now, d)
+	s.deliveries++
 	if first := !s.delivered && s.deliveredAt.IsZero(); first || s.pipe.limit.oneAtATime() {
 		if first {
 			s.adjustMemory(now)
@@ -142,7 +145,8 @@ func (s *session) Revoked(cause error) {
 // tick does what depends on the clock, and reports whether there is work under way.
 func (s *session) tick(now time.Time) (busy bool) {
 	inflight, unsent := s.pipe.load()
-	s.link.traffic.window.OnTick(now, qos.Load{InFlight: inflight, Waiting: unsent, Ready: s.link.sample.Ready})
+	s.watchBottleneck(now, unsent)
+	s.link.traffic.window.OnTick(now, qos.Load{InFlight: inflight, Waiting: unsent, Ready: s.link.sample.Ready, Line: s.bottleneck.sign})
 	if head := s.pipe.acks.head; head != nil && now.Sub(head.arrived) > stuckAfter && !s.pipe.flowing() {
 		s.pipe.acks.ackOutOfOrder()
 	}

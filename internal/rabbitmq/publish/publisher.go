@@ -12,6 +12,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fifo"
+	"github.com/wanbridge/wanbridge/internal/transport/tcp"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -60,6 +61,9 @@ func newPublisher(destination *Destination, connector *amqp091.Connector, conn *
 
 func (p *publisher) Broker() string  { return p.conn.Name() }
 func (p *publisher) Blocked() string { return p.conn.Blocked() }
+
+// LineStats implements engine.LineReader.
+func (p *publisher) LineStats() tcp.Stats { return p.conn.LineStats() }
 
 // Cut implements engine.Resumer.
 func (p *publisher) Cut() error  { return p.conn.Cut() }

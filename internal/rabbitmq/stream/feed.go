@@ -11,8 +11,10 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/memory"
+	"github.com/wanbridge/wanbridge/internal/transport/tcp"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 )
 
 const (
@@ -35,9 +37,10 @@ type feed struct {
 	life      context.Context
 	end       context.CancelCauseFunc
 	wake      wake.Signal
-	share     *memory.Share                // from the start of Run
-	foundKeys []positionKey                // formerLinks' search; only the destination's Open uses it
-	echoes    atomic.Pointer[echoDetector] // nil unless the destination is a stream
+	share     *memory.Share                   // from the start of Run
+	foundKeys []positionKey                   // formerLinks' search; only the destination's Open uses it
+	echoes    atomic.Pointer[echoDetector]    // nil unless the destination is a stream
+	reading   atomic.Pointer[streamwire.Conn] // the subscription's connection, or nil
 
 	saving     sync.Mutex // keeps saves in order
 	savedRules uint64
@@ -61,6 +64,14 @@ func newFeed(s *source, stored *positionStore, lease *amqp091.Conn, at position)
 
 func (f *feed) Broker() string  { return f.stored.offsets.conn.Broker.Cluster }
 func (f *feed) Received() int64 { return f.source.endpoint.received.Load() }
+
+// LineStats implements engine.LineReader.
+func (f *feed) LineStats() tcp.Stats {
+	if conn := f.reading.Load(); conn != nil {
+		return conn.LineStats()
+	}
+	return tcp.Stats{}
+}
 
 func (f *feed) Want(prefetch int) {
 	f.change(func() {

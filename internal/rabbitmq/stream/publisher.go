@@ -10,6 +10,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
+	"github.com/wanbridge/wanbridge/internal/transport/tcp"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
@@ -70,6 +71,9 @@ func (p *publisher) Broker() string { return p.conn.Broker.Cluster }
 func (p *publisher) Sent() int64    { return p.conn.Sent() }
 func (p *publisher) Close()         { p.conn.CloseNoWait() }
 func (p *publisher) Resume() error  { return errors.New("a stream publisher cannot be resumed") }
+
+// LineStats implements engine.LineReader.
+func (p *publisher) LineStats() tcp.Stats { return p.conn.LineStats() }
 
 func (p *publisher) Blocked() string {
 	if p.alarm.Load() {

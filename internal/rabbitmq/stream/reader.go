@@ -51,6 +51,8 @@ func (r *reader) run(ctx context.Context) error {
 // consume delivers from one subscription until it fails, and closes its connection.
 func (r *reader) consume(ctx context.Context, conn *streamwire.Conn) error {
 	defer conn.Close()
+	r.feed.reading.Store(conn)
+	defer r.feed.reading.Store(nil)
 	chunks, done := make(chan streamwire.Chunk), make(chan struct{})
 	defer close(done)
 	if err := r.subscribe(ctx, conn, streamwire.SendUntil(chunks, done)); err != nil {

@@ -37,7 +37,7 @@ type transport interface {
 	Outlasts() time.Duration
 	// Cut returns why a connection through a relay waits to resume, or nil if it does not.
 	Cut() error
-	// Stats returns the kernel's figures for what is sent.
+	// Stats returns the kernel's figures.
 	Stats() tcp.Stats
 	// unsent is the number of bytes that the kernel has yet to get across, or 0 where it does not say.
 	unsent() int

@@ -6,10 +6,8 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/tcpinfo"
 )
-
-// BBR is the congestion control that does not slow down for a lost packet.
-const BBR = "bbr"
 
 // otherSite is the shortest round trip that is taken to leave the site. Within one, loss costs little.
 const otherSite = 2 * time.Millisecond
@@ -20,7 +18,7 @@ func (s Socket) ChooseCongestion(choice string) error {
 	case config.CongestionSystem:
 	case config.CongestionAuto, "":
 		if s.Stats().MinRTT >= otherSite {
-			_ = s.setCongestion(BBR) // where the kernel forbids it, the link says so if loss limits it
+			_ = s.setCongestion(tcpinfo.BBR) // where the kernel forbids it, the link says so if loss limits it
 		}
 	default:
 		if err := s.setCongestion(choice); err != nil {

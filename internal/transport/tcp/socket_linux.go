@@ -38,12 +38,16 @@ func (s Socket) Stats() (stats Stats) {
 			return
 		}
 		congestion, _ := unix.GetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION)
+		buffer, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF)
 		stats = Stats{
 			Sent: int64(info.Bytes_sent), Resent: int64(info.Bytes_retrans), Waiting: int(info.Notsent_bytes),
 			PeerLimited: time.Duration(info.Rwnd_limited) * time.Microsecond,
-			RTT:         time.Duration(info.Rtt) * time.Microsecond,
-			MinRTT:      time.Duration(info.Min_rtt) * time.Microsecond,
-			Congestion:  congestion, Connections: 1,
+			// The kernel's bookkeeping takes up to half of the buffer.
+			BufferFull: 2*(int64(info.Bytes_sent-info.Bytes_retrans)-int64(info.Bytes_acked)) >= int64(buffer),
+			RTT:        time.Duration(info.Rtt) * time.Microsecond,
+			MinRTT:     time.Duration(info.Min_rtt) * time.Microsecond,
+			Congestion: congestion, Connections: 1,
+			Packets: int64(info.Data_segs_in), OutOfOrder: int64(info.Rcv_ooopack),
 		}
 	})
 	return stats

@@ -15,6 +15,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/transport/tcp"
 	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
@@ -95,6 +96,9 @@ func (c *Conn) Cut() error { return c.socket.conn.Cut() }
 
 // Sent counts the bytes that have left this machine.
 func (c *Conn) Sent() int64 { return c.socket.conn.Sent() }
+
+// LineStats returns the kernel's figures for the connection.
+func (c *Conn) LineStats() tcp.Stats { return c.socket.conn.Stats() }
 
 // Received counts the bytes read.
 func (c *Conn) Received() int64 { return c.socket.conn.Received() }

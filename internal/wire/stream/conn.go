@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/transport/tcp"
 )
 
 const (
@@ -36,6 +37,7 @@ var ErrClosed = errors.New("the connection is closed")
 type Socket interface {
 	net.Conn
 	Sent() int64
+	Stats() tcp.Stats
 }
 
 // Conn is an open connection. Any goroutine may use it.
@@ -69,6 +71,9 @@ func (c *Conn) Context() context.Context { return c.life }
 
 // Err says why the connection ended, or is nil.
 func (c *Conn) Err() error { return context.Cause(c.life) }
+
+// LineStats returns the kernel's figures for the connection.
+func (c *Conn) LineStats() tcp.Stats { return c.socket.Stats() }
 
 // Sent counts the bytes that have crossed.
 func (c *Conn) Sent() int64 { return c.socket.Sent() }

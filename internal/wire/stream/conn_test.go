@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/wanbridge/wanbridge/internal/transport/tcp"
 )
 
 // peer returns a socket whose other end says these bytes once it is spoken to, and then nothing.
@@ -24,7 +26,8 @@ func peer(t *testing.T, says []byte) Socket {
 
 type uncounted struct{ net.Conn }
 
-func (uncounted) Sent() int64 { return 0 }
+func (uncounted) Stats() tcp.Stats { return tcp.Stats{} }
+func (uncounted) Sent() int64      { return 0 }
 
 func TestOpenFailsOnAPeerThatIsNoBroker(t *testing.T) {
 	for name, c := range map[string]struct {
