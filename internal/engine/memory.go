@@ -21,6 +21,7 @@ var errMakingRoom = errors.New("giving back messages that cannot be sent now, si
 type memoryUse struct {
 	share        *memory.Share
 	short        bool      // see memory.Outlook
+	cutOff       bool      // what it lacks is a destination, more than memory
 	progressedAt time.Time // as of the last tick
 	flowingAt    time.Time // the last tick at which the link was not stuck
 	emptySince   time.Time // since when it has held nothing for want of memory; otherwise zero
@@ -41,13 +42,14 @@ func (s *session) adjustMemory(now time.Time) {
 	standing := s.standing(now)
 	outlook := m.share.Adjust(now, standing)
 	m.short = outlook.Short
-	if !m.short || p.held > 0 || s.delivered {
+	m.cutOff = standing == memory.CutOff
+	if !m.short || m.cutOff || p.held > 0 || s.delivered {
 		m.emptySince = time.Time{}
 	} else if m.emptySince.IsZero() {
 		m.emptySince = now
 	}
 	// A link that is cut off keeps its prefetch. Another would cost a new consumer, and bring more messages.
-	if outlook.Allowance > 0 && standing != memory.CutOff {
+	if outlook.Allowance > 0 && !m.cutOff {
 		p.traffic.room = outlook.Allowance
 		p.traffic.window.SetMaxBytes(now, outlook.Allowance)
 	}
@@ -94,7 +96,8 @@ func (s *session) mayGiveBack() bool {
 // limitedByMemory reports whether the budget keeps messages waiting, or has narrowed the window.
 func (s *session) limitedByMemory() bool {
 	t := s.link.traffic
-	return s.memory.short || s.pipe.held > 0 && t.room < s.pipe.config.MaxInflightBytes && t.window.LimitedByBytes()
+	narrowed := s.pipe.held > 0 && t.room < s.pipe.config.MaxInflightBytes && t.window.LimitedByBytes()
+	return !s.memory.cutOff && (s.memory.short || narrowed)
 }
 
 // waitsForMemory reports whether the link has been unable to take even one message for a while.

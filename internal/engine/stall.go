@@ -88,7 +88,7 @@ func (s *session) watchSource(now time.Time) {
 	if s.pipe.parking.len() == 0 && s.pipe.parked {
 		l.parkingRestarts = 0
 	}
-	expecting := (s.want > 0 || s.revoked != nil && !l.sample.Paused) && l.sampleError == nil && !(s.memory.short && s.pipe.held == 0)
+	expecting := (s.want > 0 || s.revoked != nil && !l.sample.Paused) && l.sampleError == nil && (!s.memory.short || s.pipe.held > 0)
 	switch {
 	case s.delivered || l.sample.Ready == 0:
 		l.sourceStall.advance(now, received)
