@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -107,4 +108,23 @@ func TestStuckLinksDoNotStopAHealthyOne(t *testing.T) {
 		ledgers[i].WantExactlyOnce(t)
 		ledgers[i].WantInOrder(t)
 	}
+}
+
+func TestStreamLinkDrawsOnTheBudget(t *testing.T) {
+	t.Parallel()
+	const size = 64 << 10
+	s, ledger := newStreamSites(t), lab.NewLedger()
+	s.atEU.Send(ledger, "audit", 200, size)
+	file := func(limit string) string { return s.mirror("", "", "prefetch: 200, "+limit) }
+	running := sidecar.Start(t, file("rate_limit: {messages: 1}"), smallBound)
+	running.WaitLink("audit", "a full link", func(l bridge.LinkStatus) bool { return l.MemoryBytes > 1<<20 })
+	budget := int64(running.Metric("wanbridge_memory_budget_bytes"))
+	lab.Throughout(t, time.Second, func() error {
+		if held := heldByAll(running); held > budget {
+			return fmt.Errorf("the link holds %d bytes of a budget of %d", held, budget)
+		}
+		return nil
+	})
+	running.Reload(file(""))
+	s.wantCopied(t, running, ledger)
 }

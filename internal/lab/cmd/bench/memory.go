@@ -39,8 +39,10 @@ func outage() workload {
 	measure := func(t *trial) figures {
 		t.prepare(wan.Shape{RTT: 20 * ms}, stock{}, wanbridge{})
 		names, yaml := t.numberedLinks(links, destinationName)
-		for _, name := range names {
-			t.fill(name, stock{count: each, size: mib, random: true})
+		var ledgers []*lab.Ledger
+		for i, name := range names {
+			ledgers = append(ledgers, lab.NewLedger())
+			t.from.Publish(ledgers[i], lab.Traffic{Key: name, Count: each, Size: mib})
 		}
 		arrived := t.depth(t.to, destinationName)
 		wanbridge{}.run(t, yaml)
@@ -50,11 +52,9 @@ func outage() workload {
 		t.pause(6 * time.Second) // longer than a link waits for room before it gives messages back
 		t.emulated.Heal()
 		began := time.Now()
-		for _, name := range names {
-			t.sidecars[0].WaitIdle(name)
-		}
-		if n := arrived(); n < links*each {
-			t.Fatalf("%d of %d messages arrived", n, links*each)
+		t.to.Receive(destinationName, ledgers...)
+		for _, ledger := range ledgers {
+			ledger.WantInOrder(t)
 		}
 		return figures{memory: t.usage().peak / mib, took: time.Since(began).Seconds()}
 	}
