@@ -2,6 +2,7 @@ package render
 
 import (
 	"io"
+	"strings"
 	"time"
 
 	"gopkg.in/yaml.v3"
@@ -123,7 +124,7 @@ func bindings(all []config.Binding) *yaml.Node {
 	list := List()
 	for _, b := range all {
 		item := Text(b.Key)
-		if b.Arguments != nil {
+		if b.Arguments != nil || strings.EqualFold(b.Key, "follow") { // which would draw a warning as a bare key
 			m := Inline()
 			setUnlessDefault(m, "key", b.Key, "", Text)
 			m.Set("arguments", table(b.Arguments))

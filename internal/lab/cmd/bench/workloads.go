@@ -36,6 +36,7 @@ type entry struct {
 func workloads() []workload {
 	return []workload{
 		farLine(), noDelay(), thinLine(), randomBytes(), largeMessages(), changingLine(), jumpInSize(),
+		manyBindings(), manyFollowers(),
 		lightTraffic(), cappedConnections(), rateLimit(), streamMirror(), deepBacklog(), manyLinks(), recoveries(), sharing(),
 		accounting(),
 		lossyLine(), lossyLineWithoutBBR(), cuts(),
