@@ -99,3 +99,49 @@ func TestFullAuditLogStopsNoLinkAndAsksForAttention(t *testing.T) {
 	s.WaitMetric(200, "wanbridge_audit_lines_lost_total")
 	waitHealth(s, "a", "attention", "audit")
 }
+
+func TestForwardedAtReachesEveryKindOfDestination(t *testing.T) {
+	t.Parallel()
+	const header = "x-wanbridge-forwarded-at"
+	d := newDesk(t)
+	d.eu.Queue("out", nil)
+	d.eu.Queue("out2", nil)
+	d.eu.Queue("log", lab.Stream)
+	d.eu.Exchange("orders", "topic")
+	d.us.Exchange("orders", "topic")
+	d.us.Queue("in", nil)
+	d.us.Queue("bound", nil)
+	d.us.Bind("bound", "orders", "k")
+	s := sidecar.Start(t, d.file(parkingLink+", forwarded_at: true",
+		"name: back, from: {cluster: us, exchange: orders, bindings: ['#']}, to: {cluster: eu, exchange: orders}, forwarded_at: true, max_hops: 4",
+		"name: q, from: {cluster: eu, queue: out}, to: {cluster: us, queue: in}, forwarded_at: true",
+		"name: qs, from: {cluster: eu, queue: out2}, to: {cluster: us, stream: filled}, forwarded_at: true",
+		"name: s, from: {cluster: eu, stream: log}, to: {cluster: us, stream: log}, forwarded_at: true"))
+	s.WaitRunning()
+	began, m := time.Now().UnixMilli(), amqp.Publishing{Body: []byte("m"), Headers: amqp.Table{header: int64(1)}}
+	d.eu.Post("orders", "k", m)
+	for _, queue := range []string{"out", "out2", "log"} {
+		d.eu.Post("", queue, m)
+	}
+	for _, queue := range []string{"bound", "in", "filled", "log"} {
+		var arguments amqp.Table
+		if queue == "filled" || queue == "log" {
+			arguments = amqp.Table{"x-stream-offset": "first"}
+		}
+		ch := d.us.Channel()
+		lab.Must(t, ch.Qos(1, 0, false))
+		deliveries, err := ch.Consume(queue, "", false, false, false, false, arguments)
+		lab.Must(t, err)
+		var got any
+		select {
+		case m := <-deliveries:
+			got = m.Headers[header]
+		case <-time.After(lab.Patience):
+		}
+		if at, _ := got.(int64); at < began || at > time.Now().UnixMilli() {
+			t.Errorf("in %s the header is %#v, want a time from %d on", queue, got, began)
+		}
+	}
+	s.WaitMetric(1, "wanbridge_dropped_messages_total", "link=back", "reason=cycle") // the stamp hides no echo
+	s.CheckAccounts()
+}

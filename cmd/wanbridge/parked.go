@@ -3,11 +3,15 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os/signal"
+	"syscall"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/ops/parked"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/parking"
@@ -28,52 +32,118 @@ func newParked() *cobra.Command {
 	return cmd
 }
 
-func newParkedList(file *configFlags) *cobra.Command {
-	var (
-		limit  uint16
-		asJSON bool
-	)
-	cmd := &cobra.Command{Use: "list LINK", Short: "Show the parked messages, oldest first, and leave them parked"}
-	cmd.Flags().Uint16Var(&limit, "limit", parking.MaxPrefetch, "show at most this `many`")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print each message whole, as a line of JSON")
-	return file.onLink(cmd, func(cmd *cobra.Command, link config.Link, network amqp091.Network) error {
-		rows, shown := [][]string{parked.Columns}, 0
-		total, err := parked.List(cmd.Context(), link, network, int(limit), func(m *parking.Message) error {
-			if shown++; asJSON {
-				return terminal.JSONLine(cmd.OutOrStdout(), parked.NewRecord(m, link.ID))
+// selectionAction is what a command does to some of one link's parked messages.
+type selectionAction func(cmd *cobra.Command, link config.Link, network amqp091.Network, selection parked.Selection) error
+
+// onSelection is onLink for a command that takes --reason and --where.
+func (f *configFlags) onSelection(cmd *cobra.Command, act selectionAction) *cobra.Command {
+	var selection parked.Selection
+	reasons := cmd.Flags().StringArray("reason", nil, "only the messages that were parked for this `reason`; repeat it for each")
+	where := cmd.Flags().String("where", "", "only the messages for which this `expression`, in the language of a link's filter, is true")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("reason", cobra.FixedCompletions(engine.ParkingReasons(), cobra.ShellCompDirectiveNoFileComp)))
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		signal.Ignore(syscall.SIGPIPE) // `| head` must not end a command while the parked messages are out of order
+		selection, err = parked.Select(*reasons, *where)
+		return err
+	}
+	return f.onLink(cmd, func(cmd *cobra.Command, link config.Link, network amqp091.Network) error {
+		undecided, first := 0, ""
+		selection.Undecided = func(m *parking.Message, err error) {
+			if undecided++; undecided == 1 {
+				first = fmt.Sprintf("message %d: %.300s", m.Position, err)
 			}
-			rows = append(rows, parked.Row(m))
-			return nil
-		})
-		if err == nil && len(rows) > 1 {
-			err = terminal.Table(cmd.OutOrStdout(), rows)
 		}
-		switch {
-		case err != nil:
-		case shown < total:
-			cmd.PrintErrf("%s: %s parked, of which these are the first %d\n", link.ID, messages(total), shown)
-		default:
-			cmd.PrintErrf("%s: %s parked\n", link.ID, messages(total))
+		err := act(cmd, link, network, selection)
+		if undecided > 0 {
+			cmd.PrintErrf("%s: --where fails for %s, left out; the first is %s\n", link.ID, messages(undecided), terminal.Printable(first))
 		}
 		return err
 	})
 }
 
+func newParkedList(file *configFlags) *cobra.Command {
+	var (
+		limit       uint16
+		all, asJSON bool
+	)
+	cmd := &cobra.Command{Use: "list LINK", Short: "Show the parked messages, oldest first, and leave them parked"}
+	cmd.Flags().Uint16Var(&limit, "limit", parking.MaxPrefetch, "show at most this `many`")
+	cmd.Flags().BoolVar(&all, "all", false, "show them all, however many")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print each message whole, as a line of JSON")
+	cmd.MarkFlagsMutuallyExclusive("limit", "all")
+	return file.onSelection(cmd, func(cmd *cobra.Command, link config.Link, network amqp091.Network, selection parked.Selection) error {
+		most := parked.FirstPage
+		if all {
+			most = parked.NoLimit
+		} else if cmd.Flags().Changed("limit") {
+			most = int(limit)
+		}
+		table := parkedTable{out: cmd.OutOrStdout()}
+		result, err := parked.List(cmd.Context(), link, network, selection, most, func(m *parking.Message) error {
+			if asJSON {
+				return terminal.JSONLine(cmd.OutOrStdout(), parked.NewRecord(m, link.ID))
+			}
+			return table.add(m)
+		})
+		if err == nil {
+			err = table.flush()
+		}
+		switch summary := fmt.Sprintf("%s: %s parked", link.ID, messages(result.Parked)); {
+		case errors.Is(err, syscall.EPIPE):
+			return nil // the reader has seen enough
+		case err != nil:
+		case result.Judged < result.Parked && selection.All():
+			cmd.PrintErrf("%s, of which these are the first %d\n", summary, result.Shown)
+		case result.Judged < result.Parked:
+			cmd.PrintErrf("%s, of which these are the first %d that match\n", summary, result.Shown)
+		case selection.All():
+			cmd.PrintErrln(summary)
+		default:
+			cmd.PrintErrf("%s, of which %d %s\n", summary, result.Shown, english.PluralWord(result.Shown, "matches", "match"))
+		}
+		return err
+	})
+}
+
+// parkedTable prints a page at a time, since the rows of a page wait in memory to be aligned.
+type parkedTable struct {
+	out  io.Writer
+	rows [][]string
+}
+
+func (t *parkedTable) add(m *parking.Message) (err error) {
+	if len(t.rows) == parking.MaxPrefetch {
+		err = t.flush()
+	}
+	t.rows = append(t.rows, parked.Row(m))
+	return err
+}
+
+func (t *parkedTable) flush() error {
+	rows := t.rows
+	if t.rows = nil; len(rows) == 0 {
+		return nil
+	}
+	return terminal.Table(t.out, append([][]string{parked.Columns}, rows...))
+}
+
 func newParkedReplay(file *configFlags) *cobra.Command {
-	return file.onLink(&cobra.Command{
+	return file.onSelection(&cobra.Command{
 		Use:   "replay LINK",
 		Short: "Give the parked messages another try",
 		Long: `Put the messages that are parked now back into the link's source queue, with their routing and a fresh hop trail.
 Those of a stream go straight to the destination. It is safe to interrupt.`,
-	}, func(cmd *cobra.Command, link config.Link, network amqp091.Network) error {
-		result, err := parked.Replay(cmd.Context(), link, network, func(m *parking.Message, why string) {
+	}, func(cmd *cobra.Command, link config.Link, network amqp091.Network, selection parked.Selection) error {
+		result, err := parked.Replay(cmd.Context(), link, network, selection, func(m *parking.Message, why string) {
 			cmd.PrintErrf("%s: message %d stays parked: %s\n", link.ID, m.Position, terminal.Printable(why))
 		})
 		switch {
 		case result.Messages > 0:
 			cmd.Printf("%s: replayed %s into %s\n", link.ID, messages(result.Messages), result.Into)
-		case err == nil:
+		case err == nil && selection.All():
 			cmd.Printf("%s: nothing is parked\n", link.ID)
+		case err == nil:
+			cmd.Printf("%s: no parked message matches\n", link.ID)
 		}
 		if result.Renamed > 0 {
 			cmd.PrintErrf("%s: the user id of %s is now in x-wanbridge-user-id, because this user lacks the impersonator tag\n",
@@ -87,17 +157,20 @@ func newParkedPurge(file *configFlags) *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{Use: "purge LINK", Short: "Discard the parked messages, after asking"}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	return file.onLink(cmd, func(cmd *cobra.Command, link config.Link, network amqp091.Network) error {
-		purged, err := parked.Purge(cmd.Context(), link, network, func(count int) error {
+	return file.onSelection(cmd, func(cmd *cobra.Command, link config.Link, network amqp091.Network, selection parked.Selection) error {
+		ask := func(count int) error {
 			switch {
-			case yes:
 			case !terminal.Is(cmd.InOrStdin()):
 				return fault.With(fmt.Errorf("nothing was purged: there is no terminal to ask about %s", messages(count)), "Add --yes to discard them.")
 			case !terminal.Confirm(cmd.Context(), cmd.InOrStdin(), cmd.ErrOrStderr(), fmt.Sprintf("Discard %s of %s for good?", messages(count), link.ID)):
 				return errors.New("nothing was purged")
 			}
 			return nil
-		})
+		}
+		if yes {
+			ask = nil
+		}
+		purged, err := parked.Purge(cmd.Context(), link, network, selection, ask)
 		if err == nil || purged > 0 {
 			cmd.Printf("%s: purged %s at %s\n", link.ID, messages(purged), link.From.Cluster.Name)
 		}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -112,4 +113,15 @@ var reasons = map[Reason]struct{ dropped, parked bool }{
 	ReasonUndecodable:   {parked: true},
 	ReasonFilterError:   {parked: true},
 	ReasonDeliveryLimit: {parked: true},
+}
+
+// ParkingReasons lists, in order, the reasons for which a message can be parked.
+func ParkingReasons() (list []string) {
+	for reason, can := range reasons {
+		if can.parked {
+			list = append(list, string(reason))
+		}
+	}
+	slices.Sort(list)
+	return list
 }

@@ -30,6 +30,7 @@ type Replayed struct {
 type replay struct {
 	result      Replayed
 	reader      *parking.Reader
+	selection   Selection
 	target      *replayTarget
 	destination engine.Destination
 	publisher   engine.Publisher
@@ -40,18 +41,20 @@ type replay struct {
 	crashes     int  // connections in a row that a lone message ended, with no known cause
 }
 
-// Replay gives the messages that are parked now another try, and tells left of each that has to stay.
+// Replay gives the messages of a selection that are parked now another try, and tells left of each that has to stay.
 // A message is acked only once its copy is confirmed and routed. The end of ctx finishes the batch in hand.
-func Replay(ctx context.Context, link config.Link, network amqp091.Network, left func(m *parking.Message, why string)) (_ Replayed, err error) {
-	r := &replay{left: left, trusted: link.TrustUserID, impersonate: link.TrustUserID}
-	if r.reader, err = parking.Open(ctx, link, network, parking.Replay); err != nil {
+func Replay(ctx context.Context, link config.Link, network amqp091.Network, selection Selection, left func(m *parking.Message, why string)) (_ Replayed, err error) {
+	r := &replay{selection: selection, left: left, trusted: link.TrustUserID, impersonate: link.TrustUserID}
+	if r.reader, err = parking.Open(ctx, link, network, parking.Remove); err != nil {
 		return Replayed{}, err
 	}
-	if r.reader.Depth > 0 {
+	if r.reader.PassesOver = !selection.All(); r.reader.Depth > 0 {
 		err = r.run(ctx, link, network)
 	}
 	if lost := r.reader.Close(); lost != nil && r.result.Messages > 0 {
 		err = cmp.Or(err, fmt.Errorf("some replayed messages may also still be parked: %w", lost))
+	} else {
+		err = cmp.Or(err, lost)
 	}
 	if err == nil && r.result.Left > 0 {
 		err = fault.With(fmt.Errorf("%d could not be replayed", r.result.Left),
@@ -74,9 +77,9 @@ func (r *replay) run(ctx context.Context, link config.Link, network amqp091.Netw
 	r.target.brokers = engine.Brokers{Source: r.reader.Broker(), Destination: r.publisher.Broker()}
 
 	for r.reader.Taken < r.reader.Depth {
-		if r.result.Left == r.reader.Prefetch {
+		if r.result.Left == r.reader.Prefetch && !r.reader.Scans() {
 			return fault.With(fmt.Errorf("%d messages that cannot be replayed are in the way of the rest", r.result.Left),
-				"Take them out of the parked queue with `wanbridge move --count`.")
+				"Choose the others with --reason or --where, or take these out of the parked queue with `wanbridge move --count`.")
 		}
 		batch, err := r.nextBatch(ctx)
 		if err = cmp.Or(r.forward(context.WithoutCancel(ctx), batch), err); err != nil {
@@ -86,12 +89,16 @@ func (r *replay) run(ctx context.Context, link config.Link, network amqp091.Netw
 	return nil
 }
 
-// nextBatch waits for a message, and takes those too that have come with it.
+// nextBatch waits for a message, and takes those too that have come with it. It returns the chosen ones.
 func (r *replay) nextBatch(ctx context.Context) (batch []*parking.Message, err error) {
-	for r.reader.Taken < r.reader.Depth && len(batch) < parking.BatchSize && (len(batch) == 0 || r.reader.Ready()) {
+	for taken := 0; r.reader.Taken < r.reader.Depth && taken < parking.BatchSize && (taken == 0 || r.reader.Ready()); taken++ {
 		m, err := r.reader.Next(ctx)
 		if err != nil {
 			return batch, err
+		}
+		if !r.selection.chooses(m) {
+			r.reader.Release(m)
+			continue
 		}
 		inspect.FreshTrail(&m.Publishing, m.ForEngine().Checksum())
 		batch = append(batch, m)

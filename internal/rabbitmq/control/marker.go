@@ -19,6 +19,8 @@ func PreparePrune(ctx context.Context, conn *amqp091.Conn, link, queue string) e
 	switch queue {
 	case BufferQueue(link):
 		return amqp091.IgnoreChannelError(SetMarker(ctx, conn, queue))
+	case ParkedQueue(link):
+		return amqp091.IgnoreChannelError(ClearMarkers(ctx, conn, queue, RewriteMarker(link)))
 	case PauseQueue(link):
 		if err := ClearMarkers(ctx, conn, PausedMarker(link), UnpausedMarker(link)); err != nil {
 			return amqp091.IgnoreChannelError(err)

@@ -33,6 +33,9 @@ func PausedMarker(link string) string { return Prefix + link + ".paused" }
 // UnpausedMarker exists until a link is paused, so that a running link need not look for something missing.
 func UnpausedMarker(link string) string { return Prefix + link + ".unpaused" }
 
+// RewriteMarker exists while a command writes a link's parked messages afresh, and after one that crashed.
+func RewriteMarker(link string) string { return ParkedQueue(link) + ".rewriting" }
+
 // removalQueue exists while a command removes messages from a buffer or a parked queue, and shortly after.
 func removalQueue(queue string) string { return queue + ".taking" }
 

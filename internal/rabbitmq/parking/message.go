@@ -49,12 +49,13 @@ func restore(d *amqp.Delivery, info amqp091.DeliveryInfo, position int) *Message
 		info:        info,
 		Redelivered: d.Redelivered,
 	}
+	m.Headers = maps.Clone(d.Headers) // a replay changes them, and the delivery may yet be written afresh
 	m.At, _ = d.Headers[engine.ParkedAtHeader].(time.Time)
 	if m.Unrestorable = cmp.Or(info.Undecodable, checkFormat(d.Headers[publish.ParkedFormatHeader])); m.Unrestorable != nil {
 		return m
 	}
 
-	headers := maps.Clone(d.Headers)
+	headers := m.Headers
 	if length, inBody := d.Headers[publish.ParkedHeaderBytesHeader]; inBody {
 		own, body, err := publish.SplitBody(d.Body, length)
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -20,7 +21,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// MaxPrefetch is how many parked messages a command can see without removing any.
+// MaxPrefetch is how many parked messages a command can see without removing any, or writing them afresh.
 //
 // It is the prefetch of every command, however few messages that needs. A quorum queue puts what it
 // gets back behind what it got back earlier, so order is kept only if each takes all that the last did.
@@ -47,8 +48,8 @@ var errInterrupted = errors.New("interrupted")
 type Purpose int
 
 const (
-	List   Purpose = iota // all stay parked; one that is removed to spare the delivery limit is written again
-	Replay                // each is acked or given back
+	List   Purpose = iota // all stay parked; one that is acked has been written afresh
+	Remove                // each is acked or given back
 	Purge                 // all are acked, so the delivery limit does not matter
 )
 
@@ -57,20 +58,28 @@ type Reader struct {
 	Depth    int // of the queue, when the reader opened
 	Prefetch int // how many messages it can hold unacked
 	Taken    int // how many Next has returned
+	// PassesOver says that the caller may leave any number of messages parked on its way to others. Set it before Next.
+	PassesOver bool
 
-	queue   string
-	link    config.Link
-	network amqp091.Network
-	purpose Purpose
-	guarded bool // guardDeliveryLimit has run
-	conn    *amqp091.Conn
-	limiter *amqp091.InflightLimiter
+	queue    string
+	link     config.Link
+	network  amqp091.Network
+	purpose  Purpose
+	prepared bool
+	conn     *amqp091.Conn
+	limiter  *amqp091.InflightLimiter
 
 	ch         *amqp.Channel
 	deliveries <-chan amqp.Delivery
 	unacked    int
 	acked      bool
 	buffered   []delivery // received, and next in turn
+
+	scan      *rewrite // under way, if the reader Scans
+	undecided int      // messages from Next that are neither acked nor released
+	removed   int      // by Ack
+	failure   error    // of the scan, which then cannot go on to the end
+	rewritten string   // the id of the last whole rewrite
 
 	stayUntil time.Time // if it could not announce its removals, the link must have time to see its consumer instead
 }
@@ -136,20 +145,37 @@ func (r *Reader) consume() (err error) {
 	return err
 }
 
-// Next waits for a message. The caller releases it, or acks it.
+// Scans reports whether the messages that stay parked are written afresh, because they may not fit in the prefetch.
+func (r *Reader) Scans() bool { return r.PassesOver && r.Depth > r.Prefetch }
+
+// Next waits for a message. The caller releases it, or acks it, and holds no more than BatchSize while it takes others.
 func (r *Reader) Next(ctx context.Context) (*Message, error) {
-	if !r.guarded && r.purpose != Purge {
-		r.guarded = true
-		if err := r.guardDeliveryLimit(ctx); err != nil {
+	if !r.prepared && r.purpose != Purge {
+		r.prepared = true
+		if err := r.prepare(ctx); err != nil {
 			return nil, err
 		}
 	}
-	d, err := r.receive(ctx)
+	d, err := r.take(ctx)
 	if err != nil {
 		return nil, err
 	}
 	r.Taken++
 	return restore(&d.Delivery, d.info, r.Taken), nil
+}
+
+// take puts a scan's message in line to be copied at once, so that the copies are in order however late each is released.
+func (r *Reader) take(ctx context.Context) (d delivery, err error) {
+	if r.scan == nil {
+		return r.receive(ctx)
+	}
+	if d, err = r.scan.next(ctx); err == nil {
+		r.scan.keep(d)
+		r.undecided++
+	} else if !errors.Is(err, errInterrupted) {
+		r.failure = err
+	}
+	return d, err
 }
 
 func (r *Reader) receive(ctx context.Context) (d delivery, err error) {
@@ -204,11 +230,23 @@ func (r *Reader) Ready() bool { return len(r.buffered)+r.limiter.Pending() > 0 }
 // Broker is the cluster name that the source reports.
 func (r *Reader) Broker() string { return r.conn.Name() }
 
-// Release frees the memory of a message that stays parked.
-func (r *Reader) Release(m *Message) { r.limiter.Release(m.info.Cost) }
+// Release lets go of a message that stays parked.
+func (r *Reader) Release(m *Message) {
+	if r.scan == nil {
+		r.limiter.Release(m.info.Cost)
+	} else {
+		r.undecided--
+	}
+}
 
 // Ack removes a message from the parked queue.
-func (r *Reader) Ack(m *Message) error { return r.remove(m.tag, m.info.Cost) }
+func (r *Reader) Ack(m *Message) error {
+	if r.removed++; r.scan != nil {
+		r.scan.batch = slices.DeleteFunc(r.scan.batch, func(d delivery) bool { return d.DeliveryTag == m.tag })
+		r.undecided--
+	}
+	return r.remove(m.tag, m.info.Cost)
+}
 
 func (r *Reader) remove(tag uint64, cost int) error {
 	r.limiter.Release(cost)
@@ -216,8 +254,21 @@ func (r *Reader) remove(tag uint64, cost int) error {
 	return r.conn.Explain(r.ch.Ack(tag, false))
 }
 
-// Close gives back what is unacked, and reports whether the queue has had every ack.
-func (r *Reader) Close() error {
+// Close leaves parked, in order, what is unacked, and reports whether the queue has had every ack.
+func (r *Reader) Close() (err error) {
+	if r.scan != nil {
+		if r.undecided = 0; r.failure == nil {
+			r.failure = r.scan.keepRest()
+		}
+		err = r.scan.end(r.failure)
+	}
+	if err = cmp.Or(err, r.giveBack()); err != nil {
+		return err
+	}
+	return r.sortNewcomers()
+}
+
+func (r *Reader) giveBack() error {
 	defer r.conn.Close()
 	r.limiter.NeverPause(true) // replies wait behind the deliveries
 	if !r.acked && (r.deliveries == nil || !r.conn.NacksAreFree()) {
