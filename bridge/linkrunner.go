@@ -58,7 +58,7 @@ func (r *linkRunner) prepare(t trackedLink, b *Bridge) func(context.Context) {
 	}
 	p := plan.For(t.link)
 	takeover := rename.New(t.link, rename.Options{
-		FormerLinks: t.formers, FormerOwner: t.formerOwner, NameInUse: taken, Pause: t.pause, Resume: t.resume,
+		FormerLinks: t.formers, FormerOwner: t.formerOwner, NameInUse: taken, Pause: t.pause, PauseNote: t.pauseNote, Resume: t.resume,
 		Buffered: p.Buffered, SourceQueue: p.SourceQueue,
 	})
 	r.takeover = takeover

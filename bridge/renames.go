@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/health"
 )
 
 // maxFormerNames bounds the former names that a link remembers, and so the leases that it holds.
@@ -16,7 +17,8 @@ type trackedLink struct {
 	formers     []config.Link // the link as it was under other names, oldest first
 	formerOwner *config.Link  // another link, which had this one's name before it was renamed
 	pause       bool          // the link's source has moved while it was paused, so it starts paused
-	resume      bool          // the link drains the buffer that such a move has left, and lifts the pause there
+	pauseNote   health.PauseNote
+	resume      bool // the link drains the buffer that such a move has left, and lifts the pause there
 }
 
 func (t trackedLink) formerOwnerName() string {

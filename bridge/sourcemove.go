@@ -36,8 +36,9 @@ func (s *supervisor) noteSourceMoves(links []trackedLink) {
 		if i < 0 {
 			continue
 		}
-		paused := r.snapshot().State == engine.Paused
-		links[i].pause = paused
+		snap := r.snapshot()
+		paused := snap.State == engine.Paused
+		links[i].pause, links[i].pauseNote = paused, snap.PauseNote
 		if plan.For(was).Buffered && was.From.Declare != config.DeclareNothing {
 			was.ID = fmt.Sprintf("%s@%s:%s-draining", was.Name, was.From.Cluster.Name, was.From.VHost)
 			was.RenamedFrom, was.Draining = "", true

@@ -39,7 +39,12 @@ func (f *configFlags) onLink(cmd *cobra.Command, act linkAction) *cobra.Command 
 			return err
 		}
 		network := networkAt(cfg.Site)
-		links, err := plan.Find(cmd.Context(), cfg.Links, network, args[0])
+		var links []config.Link
+		if len(args) == 0 {
+			links, err = plan.AllMembers(cmd.Context(), cfg.Links, cfg.Runs(), network)
+		} else {
+			links, err = plan.Find(cmd.Context(), cfg.Links, network, args[0])
+		}
 		for _, link := range links {
 			if failure := act(cmd, link, network); failure != nil {
 				err = errors.Join(err, fmt.Errorf("link %s: %w", link.ID, failure))
@@ -58,6 +63,21 @@ func (f *configFlags) onLink(cmd *cobra.Command, act linkAction) *cobra.Command 
 			}
 		}
 		return ids, cobra.ShellCompDirectiveNoFileComp
+	}
+	return cmd
+}
+
+// onLinkOrAll is onLink for a command that takes --all in place of a name.
+func (f *configFlags) onLinkOrAll(cmd *cobra.Command, act linkAction) *cobra.Command {
+	all := cmd.Flags().Bool("all", false, "every link that --site runs, or without a site every link in the file")
+	f.onLink(cmd, act).Args = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case !*all:
+			return cobra.ExactArgs(1)(cmd, args)
+		case len(args) > 0:
+			return errors.New("give either the name of a link or --all")
+		}
+		return nil
 	}
 	return cmd
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,6 +54,18 @@ func Members(ctx context.Context, file []config.Link, link config.Link, network 
 	}
 	members, _ = config.Members(members, file)
 	return members, nil
+}
+
+// AllMembers returns the members of some of the file's links. A link whose members cannot be listed does not hide the others.
+func AllMembers(ctx context.Context, file, links []config.Link, network amqp091.Network) (all []config.Link, err error) {
+	if len(links) == 0 {
+		return nil, errors.New("no link runs at this site")
+	}
+	for _, link := range links {
+		members, failure := Members(ctx, file, link, network)
+		all, err = append(all, members...), errors.Join(err, failure)
+	}
+	return all, err
 }
 
 // Find returns the link with an ID or an unambiguous name. For a pattern or a super stream it

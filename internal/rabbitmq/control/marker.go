@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -25,14 +26,21 @@ func PreparePrune(ctx context.Context, conn *amqp091.Conn, link, queue string) e
 		if err := ClearMarkers(ctx, conn, PausedMarker(link), UnpausedMarker(link)); err != nil {
 			return amqp091.IgnoreChannelError(err)
 		}
-		return amqp091.IgnoreChannelError(DeleteQueues(ctx, conn, WitnessQueue(link)))
+		return amqp091.IgnoreChannelError(DeleteQueues(ctx, conn, WitnessQueue(link), NoteQueue(link)))
 	}
 	return amqp091.IgnoreChannelError(ClearMarkers(ctx, conn, queue))
 }
 
 func SetMarker(ctx context.Context, conn *amqp091.Conn, name string) error {
+	return setMarkerWith(ctx, conn, name, nil)
+}
+
+// setMarkerWith adds arguments, which a broker keeps from the first declaration and does not compare with later ones.
+func setMarkerWith(ctx context.Context, conn *amqp091.Conn, name string, more amqp.Table) error {
+	arguments := amqp.Table{"x-internal-purpose": "wanbridge"}
+	maps.Copy(arguments, more)
 	if err := conn.Call(ctx, func(ch *amqp.Channel) error {
-		return ch.ExchangeDeclare(name, amqp.ExchangeFanout, true, false, true, false, amqp.Table{"x-internal-purpose": "wanbridge"})
+		return ch.ExchangeDeclare(name, amqp.ExchangeFanout, true, false, true, false, arguments)
 	}); err != nil {
 		return amqp091.WithPermissionRemedy(fmt.Errorf("declare exchange %q: %w", name, err), "configure")
 	}

@@ -27,6 +27,9 @@ func PauseQueue(link string) string { return Prefix + link + ".pause" }
 // pattern is unlikely to match only one of them.
 func WitnessQueue(link string) string { return Prefix + link + ".witness.pause" }
 
+// NoteQueue exists while a link is paused, and says by whom and why.
+func NoteQueue(link string) string { return Prefix + link + ".note.pause" }
+
 // PausedMarker exists while a link is paused.
 func PausedMarker(link string) string { return Prefix + link + ".paused" }
 
@@ -85,7 +88,7 @@ type DurableQueue struct {
 }
 
 // DurableQueues lists all that a link of this name can leave behind. Its leases go with their connection,
-// and its witness queue with its pause queue.
+// and its witness and note queues with its pause queue.
 func DurableQueues(link string) []DurableQueue {
 	return []DurableQueue{
 		{BufferQueue(link), link, Messages, true},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -30,11 +31,13 @@ type PauseSwitch struct {
 	link      config.Link
 	conn      *amqp091.Conn      // never publishes
 	connector *amqp091.Connector // for the connections that publish
+	network   amqp091.Network
+	note      health.PauseNote // to store with a pause
 }
 
 // NewPauseSwitch returns the switch of a link, on a connection to its source.
 func NewPauseSwitch(link config.Link, network amqp091.Network, conn *amqp091.Conn) PauseSwitch {
-	return PauseSwitch{link, conn, network.Source(link, "pause")}
+	return PauseSwitch{link: link, conn: conn, connector: network.Source(link, "pause"), network: network}
 }
 
 func (s PauseSwitch) queue() string    { return PauseQueue(s.link.Name) }
@@ -137,7 +140,7 @@ func (s PauseSwitch) IsPaused(ctx context.Context) (bool, error) {
 
 // mark sets the marker, and then makes every replica look for it.
 func (s PauseSwitch) mark(ctx context.Context) error {
-	if err := SetMarker(ctx, s.conn, PausedMarker(s.link.Name)); err != nil {
+	if err := setMarkerWith(ctx, s.conn, PausedMarker(s.link.Name), noteFields(s.note)); err != nil {
 		return err
 	}
 	return ClearMarkers(ctx, s.conn, UnpausedMarker(s.link.Name))
@@ -147,7 +150,10 @@ func (s PauseSwitch) unmark(ctx context.Context) error {
 	if err := ClearMarkers(ctx, s.conn, PausedMarker(s.link.Name)); err != nil {
 		return err
 	}
-	return DeleteQueues(ctx, s.conn, s.witness())
+	if err := DeleteQueues(ctx, s.conn, s.witness()); err != nil {
+		return err
+	}
+	return s.deleteNote(ctx)
 }
 
 // restore puts back what a marked pause has lost. A witness with no message in the pause queue would

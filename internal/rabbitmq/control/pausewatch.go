@@ -25,14 +25,22 @@ type pauseWatch struct {
 	restoreDue time.Time // of the next attempt to put a lost message back
 	noWitness  bool      // the witness queue was missing or closed to the user at the last look
 	renewal    pauseRenewal
+	note       noteWatch
 }
 
 func (w *pauseWatch) look(ctx context.Context, conn *amqp091.Conn) error {
 	s := NewPauseSwitch(w.queues.Link, w.queues.Network, conn)
+	if err := w.follow(ctx, s); err != nil {
+		return err
+	}
+	return w.note.look(ctx, s, w.queues.now(), w.paused && !w.messageOnly)
+}
+
+func (w *pauseWatch) follow(ctx context.Context, s PauseSwitch) error {
 	if w.paused && !w.messageOnly {
 		return w.whilePaused(ctx, s)
 	}
-	if _, err := w.queues.measure(ctx, conn, &w.queue, 0); err != nil {
+	if _, err := w.queues.measure(ctx, s.conn, &w.queue, 0); err != nil {
 		return err
 	}
 	if w.messageOnly {
@@ -107,7 +115,7 @@ func (w *pauseWatch) whilePaused(ctx context.Context, s PauseSwitch) error {
 	}
 	if !marked {
 		w.paused, w.queue.looks = false, 0
-		return w.look(ctx, s.conn)
+		return w.follow(ctx, s)
 	}
 	queue, err := s.conn.Queue(ctx, s.queue())
 	if amqp091.IgnoreChannelError(err) != nil {

@@ -143,7 +143,7 @@ func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, 
 	if !full && standby && c.lease.consumers.Load() != consumers {
 		c.SampleNow() // the link may have been paused, which this replica must know before it takes over
 	}
-	sample.Parked, sample.Paused = w.parked.queue.depth, w.pause.paused
+	sample.Parked, sample.Paused, sample.PauseNote = w.parked.queue.depth, w.pause.paused, w.pause.note.note
 	w.last, w.lastConn = sample, conn
 	return sample, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -147,7 +148,7 @@ func (a *attempt) carryPause(ctx context.Context) (carried bool, err error) {
 			continue
 		}
 		if err == nil {
-			_, err = a.pauseSwitch(a.control.Link).Pause(ctx)
+			err = a.pauseOwn(ctx, former.Note(ctx))
 		}
 		if err == nil {
 			_, err = former.Resume(ctx)
@@ -164,16 +165,25 @@ func (a *attempt) carryPause(ctx context.Context) (carried bool, err error) {
 // carryPauseFromFormerSource does what Options.Pause or Options.Resume asks, and restarts the link so that it sees the result.
 func (a *attempt) carryPauseFromFormerSource(ctx context.Context) error {
 	err := a.connect(ctx)
-	if own := a.pauseSwitch(a.control.Link); err == nil && a.options.Pause {
-		_, err = own.Pause(ctx)
+	if err == nil && a.options.Pause {
+		err = a.pauseOwn(ctx, a.options.PauseNote)
 	} else if err == nil {
-		_, err = own.Resume(ctx)
+		_, err = a.pauseSwitch(a.control.Link).Resume(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("carry the pause over from the former source: %w", err)
 	}
 	a.takeover.options.Pause, a.takeover.options.Resume = false, false
 	return a.restartIn(a.phase)
+}
+
+func (a *attempt) pauseOwn(ctx context.Context, note health.PauseNote) error {
+	own := a.pauseSwitch(a.control.Link).WithNote(note)
+	_, err := own.Pause(ctx)
+	if err == nil {
+		_ = own.StoreNote(ctx) // the rename must not wait for it
+	}
+	return err
 }
 
 func (a *attempt) pauseSwitch(link config.Link) control.PauseSwitch {

@@ -10,6 +10,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -25,6 +26,7 @@ type Options struct {
 	NameInUse func(name string) bool
 	// Pause and Resume are done once, before the link first sends. They carry a pause between vhosts.
 	Pause, Resume bool
+	PauseNote     health.PauseNote
 	// Buffered is set where the link reads an exchange through a buffer of its own.
 	Buffered bool
 	// SourceQueue is the queue that the link consumes, if any.
