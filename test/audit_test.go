@@ -111,21 +111,25 @@ func TestForwardedAtReachesEveryKindOfDestination(t *testing.T) {
 	d.us.Exchange("orders", "topic")
 	d.us.Queue("in", nil)
 	d.us.Queue("bound", nil)
+	d.us.Queue("read", nil)
+	d.us.Queue("log", lab.Stream)
 	d.us.Bind("bound", "orders", "k")
 	s := sidecar.Start(t, d.file(parkingLink+", forwarded_at: true",
 		"name: back, from: {cluster: us, exchange: orders, bindings: ['#']}, to: {cluster: eu, exchange: orders}, forwarded_at: true, max_hops: 4",
 		"name: q, from: {cluster: eu, queue: out}, to: {cluster: us, queue: in}, forwarded_at: true",
 		"name: qs, from: {cluster: eu, queue: out2}, to: {cluster: us, stream: filled}, forwarded_at: true",
-		"name: s, from: {cluster: eu, stream: log}, to: {cluster: us, stream: log}, forwarded_at: true"))
+		"name: s, from: {cluster: eu, stream: log}, to: {cluster: us, stream: log}, forwarded_at: true",
+		// RabbitMQ 3.10 shows no annotations to an AMQP 0-9-1 consumer, so a link that does not stamp reads the copy.
+		"name: r, from: {cluster: us, stream: log}, to: {cluster: us, queue: read}"))
 	s.WaitRunning()
 	began, m := time.Now().UnixMilli(), amqp.Publishing{Body: []byte("m"), Headers: amqp.Table{header: int64(1)}}
 	d.eu.Post("orders", "k", m)
 	for _, queue := range []string{"out", "out2", "log"} {
 		d.eu.Post("", queue, m)
 	}
-	for _, queue := range []string{"bound", "in", "filled", "log"} {
+	for _, queue := range []string{"bound", "in", "filled", "read"} {
 		var arguments amqp.Table
-		if queue == "filled" || queue == "log" {
+		if queue == "filled" {
 			arguments = amqp.Table{"x-stream-offset": "first"}
 		}
 		ch := d.us.Channel()

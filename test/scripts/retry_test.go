@@ -37,8 +37,8 @@ func endDelays(t *testing.T, b *scripted.Broker, queue string) {
 
 func wantParked(t *testing.T, link config.Link, want int) {
 	t.Helper()
-	if total, err := parked.List(t.Context(), link, network(), 2, func(*parking.Message) error { return nil }); total != want || err != nil {
-		t.Fatalf("%d are listed as parked, want %d: %v", total, want, err)
+	if listed, err := parked.List(t.Context(), link, network(), parked.Selection{}, 2, func(*parking.Message) error { return nil }); listed.Parked != want || err != nil {
+		t.Fatalf("%d are listed as parked, want %d: %v", listed.Parked, want, err)
 	}
 }
 

@@ -124,20 +124,19 @@ func (s PauseSwitch) deleteNote(ctx context.Context) error {
 // noteWatch follows the note of a pause, and repairs it.
 type noteWatch struct {
 	note   health.PauseNote
-	active bool // the link was paused at the last look
-	misses int  // looks in a row that found no note
+	misses int // looks in a row that found no note
 	due    time.Time
 }
 
 func (w *noteWatch) look(ctx context.Context, s PauseSwitch, now time.Time, paused bool) error {
 	if !paused {
-		ended := w.active && w.note.By != ""
+		ended := w.note.By != ""
 		if *w = (noteWatch{}); ended {
 			return s.deleteNote(ctx) // a purge, or an earlier release's `resume`, leaves it
 		}
 		return nil
 	}
-	if w.active = true; now.Before(w.due) {
+	if now.Before(w.due) {
 		return nil
 	}
 	if note := s.queuedNote(ctx); note.By != "" {
