@@ -203,7 +203,8 @@ func (v *fleetView) resolve(now time.Time, all []account, self *sender) FleetLin
 
 // markSilent turns a link's last report into what its silence means.
 func (v *fleetView) markSilent(now time.Time, link *LinkStatus, from *sender) {
-	link.Since, link.LagKnown, link.MessagesPerSecond, link.BytesPerSecond = from.heardAt, false, 0, 0
+	link.Since, link.MessagesPerSecond, link.BytesPerSecond = from.heardAt, 0, 0
+	link.LagKnown, link.BacklogKnown = false, false
 	at, verdict := from.heardAt.UTC().Format(time.RFC3339), health.Failing
 	link.State = string(health.Down)
 	// An outage here explains a silence that it began, until the sender has had time to be heard again.

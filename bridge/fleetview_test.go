@@ -161,18 +161,18 @@ func TestALinkIsUnknownUntilHeardAndFailingOnceSilent(t *testing.T) {
 	unknown := w.want("orders", health.Unknown, "", "no sidecar has reported")
 
 	busy := reported("orders", health.Running)
-	busy.LagKnown, busy.BacklogMessages, busy.MessagesPerSecond = true, 7, 100
+	busy.LagKnown, busy.BacklogKnown, busy.BacklogMessages, busy.MessagesPerSecond = true, true, 7, 100
 	w.from("a", busy)
 	heardAt := w.now
 	w.pass(10 * time.Second)
 	ok := w.want("orders", health.OK, "a", "")
-	if !ok.Active || ok.Own || ok.ReportAgeSeconds != 10 || ok.Severity >= unknown.Severity {
+	if !ok.Active || !ok.BacklogKnown || ok.Own || ok.ReportAgeSeconds != 10 || ok.Severity >= unknown.Severity {
 		t.Errorf("%+v", ok)
 	}
 	for _, wait := range []time.Duration{5 * time.Second, 48 * time.Hour} {
 		w.pass(wait)
 		link := w.want("orders", health.Failing, "a", heardAt.Format(time.RFC3339))
-		if link.Active || link.LagKnown || link.BacklogMessages != 7 || link.MessagesPerSecond != 0 || link.Severity <= unknown.Severity {
+		if link.Active || link.LagKnown || link.BacklogKnown || link.BacklogMessages != 7 || link.MessagesPerSecond != 0 || link.Severity <= unknown.Severity {
 			t.Errorf("%+v", link)
 		}
 	}

@@ -49,6 +49,7 @@ type LinkStatus struct {
 	LagSeconds        float64          `json:"lag_seconds"`
 	LagKnown          bool             `json:"lag_known"`
 	BacklogMessages   int              `json:"backlog_messages"`
+	BacklogKnown      bool             `json:"backlog_known"`            // false while the source is out of sight, and the backlog is the last known
 	AwaitingDemand    int              `json:"awaiting_demand_messages"` // at the source of an on_demand link, and not in the backlog
 	InflightMessages  int              `json:"inflight_messages"`
 	InflightBytes     int64            `json:"inflight_bytes"`
@@ -142,6 +143,7 @@ func (b *Bridge) status() Status {
 		if (len(set.members) == 0 || set.state.State != engine.Running) && b.links[id] == nil {
 			snap := engine.Snapshot{Condition: set.state, Since: set.since, Counts: engine.NewMeter(nil).Counts()}
 			snap.LagKnown = set.state.State == engine.Running
+			snap.BacklogKnown = snap.LagKnown
 			add(set.link, snap)
 		}
 	}
@@ -179,6 +181,7 @@ func linkStatus(now time.Time, link config.Link, snap engine.Snapshot, orphans [
 		LagSeconds:        snap.Lag.Seconds(),
 		LagKnown:          snap.LagKnown,
 		BacklogMessages:   snap.Backlog,
+		BacklogKnown:      snap.BacklogKnown,
 		AwaitingDemand:    snap.AwaitingDemand,
 		InflightMessages:  snap.Held,
 		InflightBytes:     snap.HeldBytes,

@@ -83,6 +83,9 @@ func (l *Lag) OnRequeue(time.Time) {
 // Backlog returns how many messages are not settled, at the source and in the link.
 func (l *Lag) Backlog() int { return l.unsettled + max(l.ready, l.requeued) }
 
+// Seen reports whether the source is in sight. While it is not, Backlog is the last that was known.
+func (l *Lag) Seen(now time.Time) bool { return !l.stale(now) }
+
 // Read returns the lag. It is not known while the source is unseen, or while the oldest message is
 // one that arrived unseen; the figure then counts from when the source was last seen.
 func (l *Lag) Read(now time.Time) (lag time.Duration, known bool) {

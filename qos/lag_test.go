@@ -139,6 +139,20 @@ func TestLagKeepsRisingWhileTheSourceIsUnseen(t *testing.T) {
 	q.want(t, 0, 0, true)
 }
 
+func TestTheSourceIsSeenAgainBeforeTheLagIsKnown(t *testing.T) {
+	q := newQueue()
+	q.unseen = true
+	q.run(time.Minute, func() { q.publish(10) })
+	if q.lag.Seen(q.now) {
+		t.Error("the source is seen while every sample fails")
+	}
+	q.unseen = false
+	q.wait(time.Second)
+	if _, known := q.lag.Read(q.now); known || !q.lag.Seen(q.now) {
+		t.Errorf("after a sample, the lag is known: %v, and the source is seen: %v", known, q.lag.Seen(q.now))
+	}
+}
+
 func TestSamplesThatStopComingMeanUnseen(t *testing.T) {
 	q := newQueue()
 	q.now = q.now.Add(time.Minute)

@@ -19,7 +19,7 @@ func TestLagFollowsAnOutage(t *testing.T) {
 	// With so small a prefetch, most of the backlog waits in the source queue.
 	started := time.Now()
 	running := s.run(withKeys(moveLink, "prefetch: 10"))
-	caughtUp := func(l bridge.LinkStatus) bool { return l.LagKnown && l.LagSeconds < 1 && l.BacklogMessages == 0 }
+	caughtUp := func(l bridge.LinkStatus) bool { return l.LagKnown && l.BacklogKnown && l.LagSeconds < 1 && l.BacklogMessages == 0 }
 	running.WaitLink("move", "no lag when idle", caughtUp)
 
 	s.line.Cut()
@@ -42,8 +42,8 @@ func TestLagKeepsRisingWhileTheSourceIsUnseen(t *testing.T) {
 	s.line.Cut()
 	running.WaitLink("move", "a lag that is not known", func(l bridge.LinkStatus) bool { return l.LagSeconds > 0 && !l.LagKnown })
 	wantLagToFollowTheClock(t, running, started)
-	if link := running.Link("move"); link.LagKnown {
-		t.Errorf("the lag is known while the source is unseen: %+v", link)
+	if link := running.Link("move"); link.LagKnown || link.BacklogKnown {
+		t.Errorf("the lag or the backlog is known while the source is unseen: %+v", link)
 	}
 }
 

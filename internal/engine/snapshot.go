@@ -18,8 +18,9 @@ type Snapshot struct {
 
 	Lag            time.Duration
 	LagKnown       bool
-	Backlog        int // waiting at the source, and held
-	AwaitingDemand int // at the source of an on_demand link, and not in the backlog
+	Backlog        int  // waiting at the source, and held
+	BacklogKnown   bool // the source is in sight
+	AwaitingDemand int  // at the source of an on_demand link, and not in the backlog
 	Held           int
 	HeldBytes      int64
 	MemoryBytes    int64 // the heap that the held messages take
@@ -60,7 +61,7 @@ func (l *Link) Snapshot() (snap Snapshot) {
 	if errors.Is(l.sourceError, ErrStandby) {
 		return snap
 	}
-	snap.Backlog = l.traffic.lag.Backlog()
+	snap.Backlog, snap.BacklogKnown = l.traffic.lag.Backlog(), l.traffic.lag.Seen(now)
 	snap.Lag, snap.LagKnown = l.traffic.lag.Read(now)
 	if oldest := l.sample.Oldest; !oldest.IsZero() && snap.Backlog > 0 {
 		snap.Lag, snap.LagKnown = max(0, now.Sub(oldest)), l.sampleError == nil
