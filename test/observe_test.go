@@ -19,7 +19,9 @@ func TestLagFollowsAnOutage(t *testing.T) {
 	// With so small a prefetch, most of the backlog waits in the source queue.
 	started := time.Now()
 	running := s.run(withKeys(moveLink, "prefetch: 10"))
-	caughtUp := func(l bridge.LinkStatus) bool { return l.LagKnown && l.BacklogKnown && l.LagSeconds < 1 && l.BacklogMessages == 0 }
+	caughtUp := func(l bridge.LinkStatus) bool {
+		return l.LagKnown && l.BacklogKnown && l.LagSeconds < 1 && l.BacklogMessages == 0
+	}
 	running.WaitLink("move", "no lag when idle", caughtUp)
 
 	s.line.Cut()

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"math"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -19,10 +18,10 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	cdppage "github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
 	"github.com/wanbridge/wanbridge/bridge"
-	"github.com/wanbridge/wanbridge/internal/health"
 )
 
 var screenshots = flag.String("screenshots", "", "a `directory` in which to leave a picture of each page")
@@ -35,6 +34,7 @@ func TestMain(m *testing.M) { os.Exit(withBrowser(m)) }
 func withBrowser(m *testing.M) int {
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("force-prefers-reduced-motion", true), // with no GPU, the map's animation takes most of a core
 		chromedp.Flag("hide-scrollbars", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	defer stop()
 	var cancel context.CancelFunc
@@ -47,77 +47,37 @@ func withBrowser(m *testing.M) int {
 	return m.Run()
 }
 
-// A story gives a link's status at a time before now.
-type story func(ago time.Duration) bridge.LinkStatus
-
-// steady is a healthy link from eu.
-func steady(name, to string, rate float64) story {
-	return func(ago time.Duration) bridge.LinkStatus {
-		rate := rate * (1 + math.Sin(ago.Seconds()/40)/8 + math.Sin(ago.Seconds())/20)
-		return bridge.LinkStatus{
-			Name: name, Kind: "queue", State: "running", Since: time.Now().Add(-time.Hour),
-			From:       bridge.Place{Cluster: "eu", VHost: "/", Kind: "queue", Name: name + ".out"},
-			To:         bridge.Place{Cluster: to, VHost: "shop", Kind: "queue", Name: name + ".in"},
-			LagSeconds: 0.1, LagKnown: true, BacklogMessages: int(rate / 10), InflightMessages: int(rate / 10),
-			WindowMessages: 16 + int(rate/5), RTTSeconds: 0.1, MessagesPerSecond: rate, BytesPerSecond: 1024 * rate,
-			ForwardedMessages: 1_234_567, ForwardedBytes: 1_234_567 << 10,
-		}
-	}
-}
-
-// with changes the last stretch of a story. The change is told how long it has lasted.
-func (s story) with(last time.Duration, change func(link *bridge.LinkStatus, seconds float64)) story {
-	return func(ago time.Duration) bridge.LinkStatus {
-		link := s(ago)
-		if ago <= last {
-			link.Since = time.Now().Add(-last)
-			change(&link, (last - ago).Seconds())
-		}
-		return link
-	}
-}
-
-func stuck(state, reason, remedy string) func(*bridge.LinkStatus, float64) {
-	return func(link *bridge.LinkStatus, seconds float64) {
-		link.State, link.Reason, link.Remedy = state, reason, remedy
-		link.LagSeconds, link.BacklogMessages = seconds, int(100*seconds)
-		link.MessagesPerSecond, link.BytesPerSecond = 0, 0
-	}
-}
-
-// assess gives the links their health, as a sidecar does. A story may state events of its own.
-func assess(status *bridge.Status) {
-	for i := range status.Links {
-		link := &status.Links[i]
-		known := health.Link{Name: link.Name, State: health.State(link.State), Lag: time.Duration(link.LagSeconds) * time.Second, Parked: link.ParkedDepth}
-		for _, a := range link.Attention {
-			if !a.Time.IsZero() {
-				known.Events = append(known.Events, health.Event{Concern: health.Concern{Cause: health.Cause(a.Cause), Reason: a.Reason, Remedy: a.Remedy}, Time: a.Time})
-			}
-		}
-		verdict := health.Assess(status.Time, known)
-		link.Health, link.Severity, link.Attention = string(verdict.Health), verdict.Severity(known.State), nil
-		for _, found := range verdict.Attention {
-			link.Attention = append(link.Attention, bridge.Attention{Cause: string(found.Cause), Reason: found.Reason, Remedy: found.Remedy, Time: found.Time})
-		}
-	}
-}
-
 // tab is the dashboard of a sidecar whose links have lived through their stories.
 type tab struct {
 	t      *testing.T
 	ctx    context.Context
-	status atomic.Pointer[bridge.Status]
-	fault  atomic.Pointer[http.HandlerFunc] // answers in the sidecar's place
+	status atomic.Pointer[bridge.Fleet]
+	fault  atomic.Pointer[standIn]
+	polls  atomic.Int64 // of the status
+	url    string
+}
+
+// A standIn answers in the sidecar's place, for the paths that hold its text.
+type standIn struct {
+	path   string
+	answer http.HandlerFunc
 }
 
 func open(t *testing.T, stories ...story) *tab {
+	t.Helper()
+	p := newTab(t, stories...)
+	p.visit(p.url)
+	return p
+}
+
+// newTab starts the sidecar and opens an empty tab.
+func newTab(t *testing.T, stories ...story) *tab {
 	t.Helper()
 	p := &tab{t: t}
 	var samples history
 	now := time.Now()
 	for ago := 15 * time.Minute; ago >= 0; ago -= historyStep {
-		status := bridge.Status{Site: "eu", Time: now.Add(-ago), ConfigHash: strings.Repeat("5e", 32)}
+		status := bridge.Fleet{Site: "eu", Host: "bridge-eu-0", Time: now.Add(-ago), ConfigHash: strings.Repeat("5e", 32)}
 		for _, story := range stories {
 			status.Links = append(status.Links, story(ago))
 		}
@@ -126,26 +86,49 @@ func open(t *testing.T, stories ...story) *tab {
 		p.status.Store(&status)
 	}
 	o := options()
-	o.Status = func() bridge.Status { return *p.status.Load() }
+	o.Fleet = func() bridge.Fleet {
+		p.polls.Add(1)
+		return *p.status.Load()
+	}
 	sidecar := http.StripPrefix("/behind/a/proxy", routes(o, &samples))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Only polls fail: the browser fetches the icon whenever it likes.
-		if fault := p.fault.Load(); fault != nil && strings.Contains(r.URL.Path, "/api/") {
-			(*fault)(w, r)
+		if fault := p.fault.Load(); fault != nil && strings.Contains(r.URL.Path, fault.path) {
+			fault.answer(w, r)
 			return
 		}
 		sidecar.ServeHTTP(w, r)
 	}))
 	t.Cleanup(server.Close)
+	p.url = server.URL + "/behind/a/proxy/"
 
 	var cancel context.CancelFunc
 	p.ctx, cancel = chromedp.NewContext(browser)
 	t.Cleanup(cancel)
 	p.do(chromedp.EmulateViewport(1440, 900))
 	p.failOnConsoleErrors()
-	p.do(chromedp.Navigate(server.URL + "/behind/a/proxy/"))
-	p.wait(`!document.querySelector("main").hidden`)
+	// The page waits a tenth of its time between polls. Its time-outs stay as they are.
+	quick := cdppage.AddScriptToEvaluateOnNewDocumentParams{Source: `{ const wait = setTimeout; setTimeout = (f, ms) => wait(f, ms / 10) }`}
+	if _, err := chromedp.Call(p.ctx, cdppage.AddScriptToEvaluateOnNewDocument, quick); err != nil {
+		t.Fatal(err)
+	}
 	return p
+}
+
+func (p *tab) visit(url string) {
+	p.t.Helper()
+	p.do(chromedp.Navigate(url))
+	p.wait(`!document.querySelector("main").hidden`)
+}
+
+// refresh waits until the page has drawn a status that it asked for after the call.
+func (p *tab) refresh() {
+	p.t.Helper()
+	deadline, before := time.Now().Add(time.Minute), p.polls.Load()
+	for tick := time.Tick(10 * time.Millisecond); p.polls.Load() < before+2; <-tick {
+		if time.Now().After(deadline) {
+			p.t.Fatal("the page has stopped polling")
+		}
+	}
 }
 
 // An exception or a breach of the content security policy, such as an outside asset, fails any test.
@@ -191,7 +174,7 @@ func evaluate[T any](p *tab, expression string) T {
 func (p *tab) wait(condition string) {
 	p.t.Helper()
 	deadline := time.Now().Add(time.Minute)
-	for tick := time.Tick(50 * time.Millisecond); !evaluate[bool](p, "Boolean("+condition+")"); <-tick {
+	for tick := time.Tick(20 * time.Millisecond); !evaluate[bool](p, "Boolean("+condition+")"); <-tick {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("never true: %s\nThe page says:\n%.2000s", condition, evaluate[string](p, "document.body.innerText"))
 		}
@@ -213,6 +196,17 @@ func (p *tab) wantRows(names ...string) {
 	p.wait(`[...document.querySelectorAll(".name")].map(e => e.textContent).join() === ` + p.quote(strings.Join(names, ",")))
 }
 
+// wantCount waits until a selector has so many matches.
+func (p *tab) wantCount(selector string, n int) {
+	p.t.Helper()
+	p.wait(fmt.Sprintf(`document.querySelectorAll(%s).length === %d`, p.quote(selector), n))
+}
+
+func (p *tab) click(selector string) {
+	p.t.Helper()
+	p.do(chromedp.Click(chromedp.CSS(selector)))
+}
+
 func (p *tab) quote(text string) string {
 	quoted, err := json.Marshal(text)
 	if err != nil {
@@ -221,7 +215,7 @@ func (p *tab) quote(text string) string {
 	return string(quoted)
 }
 
-func (p *tab) change(change func(*bridge.Status)) {
+func (p *tab) change(change func(*bridge.Fleet)) {
 	status := *p.status.Load()
 	status.Links = slices.Clone(status.Links)
 	change(&status)

@@ -14,7 +14,7 @@ const (
 	historySamples = int(15 * time.Minute / historyStep)
 )
 
-// history keeps the last 15 minutes of every link, so that the charts are full when the page opens.
+// history keeps the last 15 minutes of every link of the fleet, so that the charts are full when the page opens.
 // The oldest sample makes way for the newest, and a link that is removed is forgotten.
 type history struct {
 	mu   sync.Mutex
@@ -24,12 +24,19 @@ type history struct {
 // timeline is the body of /api/history. The last value of each column belongs to the last of Times;
 // the columns of a link that started later are shorter.
 type timeline struct {
-	Times []int64           `json:"times"` // Unix milliseconds
-	Links map[string]series `json:"links"`
+	Times []int64  `json:"times"` // Unix milliseconds
+	Links []series `json:"links"`
+}
+
+// linkID tells links apart. Two sites can each run a link of the same name.
+type linkID struct {
+	Site string `json:"site"`
+	Name string `json:"name"`
 }
 
 // series is one link's columns. They are only ever appended to, so a slice of one stays valid outside the lock.
 type series struct {
+	linkID
 	State   []string  `json:"state"`
 	Health  []string  `json:"health"`
 	Lag     []float32 `json:"lag"`
@@ -41,9 +48,9 @@ type series struct {
 }
 
 // run records a sample at every step, until ctx ends.
-func (h *history) run(ctx context.Context, status func() bridge.Status) {
+func (h *history) run(ctx context.Context, fleet func() bridge.Fleet) {
 	for tick := time.Tick(historyStep); ; {
-		h.record(status())
+		h.record(fleet())
 		select {
 		case <-tick:
 		case <-ctx.Done():
@@ -52,14 +59,18 @@ func (h *history) run(ctx context.Context, status func() bridge.Status) {
 	}
 }
 
-func (h *history) record(status bridge.Status) {
+func (h *history) record(fleet bridge.Fleet) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	links := make(map[string]series, len(status.Links))
-	for _, link := range status.Links {
-		links[link.Name] = h.kept.Links[link.Name].with(link).last(historySamples)
+	known := make(map[linkID]series, len(h.kept.Links))
+	for _, s := range h.kept.Links {
+		known[s.linkID] = s
 	}
-	h.kept = timeline{last(append(h.kept.Times, status.Time.UnixMilli()), historySamples), links}
+	links := make([]series, len(fleet.Links))
+	for i, link := range fleet.Links {
+		links[i] = known[linkID{link.Site, link.Name}].with(link).last(historySamples)
+	}
+	h.kept = timeline{last(append(h.kept.Times, fleet.Time.UnixMilli()), historySamples), links}
 }
 
 // since returns the samples that follow the one taken at the given time. If there is no such sample
@@ -68,15 +79,16 @@ func (h *history) since(milli int64) timeline {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	times := h.kept.Times[slices.Index(h.kept.Times, milli)+1:]
-	links := make(map[string]series, len(h.kept.Links))
-	for name, s := range h.kept.Links {
-		links[name] = s.last(len(times))
+	links := make([]series, len(h.kept.Links))
+	for i, s := range h.kept.Links {
+		links[i] = s.last(len(times))
 	}
 	return timeline{times, links}
 }
 
-func (s series) with(link bridge.LinkStatus) series {
+func (s series) with(link bridge.FleetLink) series {
 	return series{
+		linkID:  linkID{link.Site, link.Name},
 		State:   append(s.State, link.State),
 		Health:  append(s.Health, link.Health),
 		Lag:     append(s.Lag, float32(link.LagSeconds)),
@@ -90,7 +102,7 @@ func (s series) with(link bridge.LinkStatus) series {
 
 func (s series) last(n int) series {
 	return series{
-		last(s.State, n), last(s.Health, n), last(s.Lag, n), last(s.Backlog, n), last(s.Rate, n),
+		s.linkID, last(s.State, n), last(s.Health, n), last(s.Lag, n), last(s.Backlog, n), last(s.Rate, n),
 		last(s.Window, n), last(s.RTT, n), last(s.Parked, n),
 	}
 }

@@ -17,11 +17,12 @@ func TestHistoryHoldsTheLastFifteenMinutesAndNoMore(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 24*time.Hour+time.Second)
 		defer cancel()
 		var samples history
-		samples.run(ctx, func() bridge.Status {
-			return bridge.Status{Time: time.Now(), Links: []bridge.LinkStatus{{Name: "orders", LagSeconds: time.Since(start).Seconds()}}}
+		samples.run(ctx, func() bridge.Fleet {
+			orders := bridge.LinkStatus{Name: "orders", LagSeconds: time.Since(start).Seconds()}
+			return bridge.Fleet{Time: time.Now(), Links: []bridge.FleetLink{{LinkStatus: orders}}}
 		})
 
-		lag := samples.since(0).Links["orders"].Lag
+		lag := samples.since(0).Links[0].Lag
 		if newest, oldest := lag[len(lag)-1], lag[0]; newest != 86400 || oldest != 86400-900+3 {
 			t.Errorf("history runs from %v s to %v s", oldest, newest)
 		}
@@ -34,12 +35,13 @@ func TestHistoryHoldsTheLastFifteenMinutesAndNoMore(t *testing.T) {
 func TestHistoryFollowsLinksThatComeAndGo(t *testing.T) {
 	t.Parallel()
 	var samples history
-	for i, names := range [][]string{{"old", "gone"}, {"old", "gone"}, {"old", "new"}} {
-		status := bridge.Status{Time: time.UnixMilli(int64(i + 1))}
-		for _, name := range names {
-			status.Links = append(status.Links, bridge.LinkStatus{Name: name, BacklogMessages: i + 1})
+	// The link that comes has the name of the one that stays, at another site.
+	for i, sites := range [][]string{{"gone", "old"}, {"gone", "old"}, {"old", "new"}} {
+		fleet := bridge.Fleet{Time: time.UnixMilli(int64(i + 1))}
+		for _, site := range sites {
+			fleet.Links = append(fleet.Links, bridge.FleetLink{Site: site, LinkStatus: bridge.LinkStatus{Name: "orders", BacklogMessages: i + 1}})
 		}
-		samples.record(status)
+		samples.record(fleet)
 	}
 
 	for _, c := range []struct {
@@ -54,7 +56,7 @@ func TestHistoryFollowsLinksThatComeAndGo(t *testing.T) {
 	} {
 		got := samples.since(c.after)
 		if len(got.Times) != len(c.old) || len(got.Links) != 2 ||
-			!slices.Equal(got.Links["old"].Backlog, c.old) || !slices.Equal(got.Links["new"].Backlog, c.young) {
+			!slices.Equal(got.Links[0].Backlog, c.old) || !slices.Equal(got.Links[1].Backlog, c.young) {
 			t.Errorf("%s: got %+v", c.name, got)
 		}
 	}

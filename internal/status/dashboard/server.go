@@ -68,7 +68,7 @@ func Serve(ctx context.Context, o Options) error {
 	defer group.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	group.Go(func() { samples.run(ctx, o.Status) })
+	group.Go(func() { samples.run(ctx, o.Fleet) })
 	group.Go(func() {
 		<-ctx.Done()
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)

@@ -31,6 +31,7 @@ func options() Options {
 	return Options{
 		Listen:   "127.0.0.1:0",
 		Status:   func() bridge.Status { return bridge.Status{Site: "eu", Links: []bridge.LinkStatus{{Name: "orders"}}} },
+		Fleet:    func() bridge.Fleet { return bridge.Fleet{Site: "eu"} },
 		Ready:    func() bool { return true },
 		Gatherer: registry,
 		Log:      slog.New(slog.DiscardHandler),
@@ -87,7 +88,7 @@ func TestEveryRouteIsReadOnly(t *testing.T) {
 	base := "http://" + serve(t, options())
 	for path, text := range map[string]string{
 		"/":             "<title>wanbridge</title>",
-		"/page/main.js": "poll()",
+		"/page/main.js": "api/fleet",
 		"/api/links":    `"name":"orders"`,
 		"/api/history":  `"times"`,
 		"/metrics":      "go_goroutines",

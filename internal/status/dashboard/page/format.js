@@ -3,15 +3,22 @@
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
+const dayAndTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
 const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 
 export const count = (n) => (n < 100_000 ? whole.format(n) : compact.format(n));
+
+export const exact = (n) => whole.format(n);
+
+export const needAttention = (n) => `${n === 1 ? "needs" : "need"} attention`;
 
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export const rate = (n) => `${n < 10 ? short.format(n < 0.01 ? 0 : n) : count(n)}/s`;
 
 export const clock = (milli) => timeOfDay.format(milli);
+
+export const date = (milli) => dayAndTime.format(milli);
 
 export function bytes(n) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
@@ -32,5 +39,7 @@ export function duration(seconds) {
   return `${Math.floor(s / 86400)} d${then((s / 3600) % 24, "h")}`;
 }
 
-// A lag that is only a lower bound says so.
-export const lag = (link) => (link.lag_known ? "" : "≥ ") + duration(link.lag_seconds);
+// A figure that is only a lower bound says so.
+export const atLeast = (known, text) => (known ? text : `≥ ${text}`);
+
+export const lag = (link) => atLeast(link.lag_known, duration(link.lag_seconds));

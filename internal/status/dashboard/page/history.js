@@ -1,5 +1,7 @@
 // The page's copy of the sidecar's history. It outlives a restart of the sidecar.
 
+import { keyOf } from "./health.js";
+
 const longest = 15 * 60_000;
 const shortest = 60_000;
 
@@ -8,8 +10,8 @@ export class History {
   totals = [];
   cursor = 0; // the time of the sidecar's newest sample, after which to ask for more
 
-  of(name) {
-    return this.#links.get(name) ?? [];
+  of(key) {
+    return this.#links.get(key) ?? [];
   }
 
   // The stretch of time that the charts cover: all there is, from one minute up to fifteen.
@@ -18,13 +20,16 @@ export class History {
     return { from: Math.min(this.totals[0].time, to - shortest), to };
   }
 
-  // add takes a reply of /api/history, and the status, which becomes the last sample: a chart ends at its reading.
-  add(past, status) {
-    if (past.times?.length) {
-      this.cursor = past.times.at(-1);
-      this.#merge(past.times, Object.entries(past.links));
-    }
-    this.#merge([status.time], status.links.map((link) => [link.name, columnsOf(link)]));
+  // addPast takes a reply of /api/history.
+  addPast({ times, links }) {
+    if (!times?.length) return;
+    this.cursor = times.at(-1);
+    this.#merge(times, links.map((columns) => [keyOf(columns), columns]));
+  }
+
+  // addStatus makes the status the last sample, so that a chart ends at its reading.
+  addStatus({ time, links }) {
+    this.#merge([time], links.map((link) => [link.key, columnsOf(link)]));
   }
 
   #merge(times, links) {
@@ -32,8 +37,8 @@ export class History {
     const totals = times.map((time) => ({ time, lag: 0, backlog: 0, rate: 0, parked: 0 }));
     const merged = new Map();
 
-    for (const [name, columns] of links) {
-      const samples = this.of(name).filter(stays);
+    for (const [key, columns] of links) {
+      const samples = this.of(key).filter(stays);
       const born = times.length - columns.state.length;
       columns.state.forEach((state, i) => {
         const total = totals[born + i];
@@ -53,7 +58,7 @@ export class History {
         total.rate += sample.rate;
         total.parked += columns.parked[i];
       });
-      merged.set(name, samples);
+      merged.set(key, samples);
     }
     this.#links = merged;
     this.totals = [...this.totals.filter(stays), ...totals];

@@ -1,82 +1,53 @@
-// The list of links, with its filters.
+// The list of links.
 
-import { arrange, setText } from "./dom.js";
-import { displayState } from "./health.js";
-import { route } from "./map.js";
+import { arrange, byId, handOverFocus, hasFocus, showText } from "./dom.js";
+import { onFilterChange } from "./filter.js";
+import * as format from "./format.js";
 import { Row } from "./row.js";
 
 const mostUnfolded = 8; // about two screens of open rows
+const pageRows = 40; // about two screens of folded rows
 
-export class List {
-  #rows = new Map();
-  #buttons = new Map();
-  #filter = document.getElementById("filter");
-  #state = null;
-  #onChange;
+const rows = new Map();
+const more = byId("more-links");
+let limit = pageRows;
+let redraw;
 
-  // onChange is called when the user changes a filter.
-  constructor(onChange) {
-    this.#onChange = onChange;
-    this.#filter.addEventListener("input", onChange);
+onFilterChange(() => (limit = pageRows));
+more.addEventListener("click", () => {
+  const first = limit;
+  limit += pageRows;
+  redraw();
+  byId("links").children[first]?.querySelector(".name").focus();
+});
+
+// drawList takes the links that pass the filter, worst first.
+export function drawList(status, selected, history) {
+  redraw = () => drawList(status, selected, history);
+  const keys = new Set(status.links.map((link) => link.key));
+  for (const [key, row] of rows) {
+    if (keys.has(key)) continue;
+    row.discard();
+    rows.delete(key);
   }
 
-  toggleFilter(text) {
-    this.#filter.value = this.#filter.value === text ? "" : text;
-    this.#filter.dispatchEvent(new Event("input"));
-  }
+  // Among many links, only those with something to report are open, and only while those are few.
+  const reports = (link) => link.health !== "ok" || link.notices?.length > 0;
+  const inTrouble = (link) => link.health !== "ok";
+  const isOpen = [() => true, reports, inTrouble].find((test) => selected.filter(test).length <= mostUnfolded) ?? (() => false);
 
-  // update takes links sorted worst first, which is then the order of the buttons too.
-  update(links, history, now) {
-    const byState = Map.groupBy(links, displayState);
-    if (this.#state && !byState.has(this.#state)) byState.set(this.#state, []);
-    const buttons = [...byState].map(([state, group]) => {
-      const button = this.#button(state);
-      button.ariaPressed = state === this.#state;
-      setText(button, `${group.length} ${state}`);
-      return button;
-    });
-    arrange(document.getElementById("states"), buttons);
+  // The row with the focus stays, however far down it has fallen.
+  const shown = selected.filter((link, i) => i < limit || (rows.has(link.key) && hasFocus(rows.get(link.key).element)));
+  const elements = shown.map((link) => {
+    if (!rows.has(link.key)) rows.set(link.key, new Row());
+    const row = rows.get(link.key);
+    row.update(link, history, status.time, isOpen(link));
+    return row.element;
+  });
+  arrange(byId("links"), elements);
 
-    const names = new Set(links.map((link) => link.name));
-    for (const [name, row] of this.#rows) {
-      if (names.has(name)) continue;
-      row.discard();
-      this.#rows.delete(name);
-    }
-
-    const shown = links.filter((link) => this.#matches(link));
-    const elements = shown.map((link) => {
-      if (!this.#rows.has(link.name)) this.#rows.set(link.name, new Row());
-      const row = this.#rows.get(link.name);
-      row.update(link, history, now, shown.length > mostUnfolded);
-      return row.element;
-    });
-    arrange(document.getElementById("links"), elements);
-
-    const empty = document.getElementById("empty");
-    empty.hidden = shown.length > 0;
-    setText(empty, links.length > 0 ? "No link matches the filter." : "No link runs in this sidecar.");
-  }
-
-  #button(state) {
-    if (!this.#buttons.has(state)) {
-      const button = document.createElement("button");
-      button.className = "pill";
-      button.dataset.state = state;
-      button.addEventListener("click", () => {
-        this.#state = this.#state === state ? null : state;
-        this.#onChange();
-      });
-      this.#buttons.set(state, button);
-    }
-    return this.#buttons.get(state);
-  }
-
-  #matches(link) {
-    if (this.#state && displayState(link) !== this.#state) return false;
-    const wanted = this.#filter.value.trim().toLowerCase();
-    if (wanted.includes(" → ")) return route(link).toLowerCase() === wanted; // eu → us must not match eu → us-west
-    const texts = [link.name, ...[link.from, link.to].flatMap((end) => [end.cluster, end.vhost, end.name])];
-    return texts.some((text) => text.toLowerCase().includes(wanted));
-  }
+  const rest = selected.length - shown.length;
+  if (rest === 0) handOverFocus(more);
+  showText(more, rest > 0 ? `Show more (${format.plural(rest, "link")} left)` : "");
+  showText(byId("empty"), selected.length > 0 ? "" : status.links.length > 0 ? "No link matches the filter." : "There are no links to show.");
 }

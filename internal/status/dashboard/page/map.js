@@ -1,80 +1,78 @@
-// The map: a node for each site, and an arrow for all the links from one site to another.
+// The map of a few sites: a disc for each, and an arrow for all the links from one site to another.
 
-import * as format from "./format.js";
-import { displayState } from "./health.js";
+import { byId, setText, sync } from "./dom.js";
+import { isChosen, toggleOnly } from "./filter.js";
+import { displayState, summarize } from "./health.js";
 
+const mostSites = 3; // with more, arrows cross
 const mostLabelled = 4; // with more arrows than this, labels would collide; tooltips remain
-const mostDiscs = 6; // more sites than this are drawn as dots
-const dot = 6;
-const flowMillis = 1200; // the period of the flow animation in the style sheet
 
-// drawMap takes links sorted worst first, and calls onPick with the route of an arrow that is clicked.
-export function drawMap(svg, links, here, onPick) {
-  const { width, height } = svg.getBoundingClientRect();
-  const routes = Map.groupBy(links, route);
-  const sites = place(links, here, width, height);
-  const arrows = [...routes.values()].reverse().map((group) => arrow(group, sites, routes, onPick)); // worst on top
-  svg.replaceChildren(...arrows, ...[...sites].map(([name, site]) => node(name, site, name === here)));
-}
+// An arrow cannot show a link within one site, nor a disc a band of many.
+export const fitsMap = ({ links, sites: { bands } }) =>
+  bands.size <= mostSites && [...bands.values()].every((sites) => sites.length === 1) && links.every(({ from, to }) => from.cluster !== to.cluster);
 
-export const route = (link) => `${link.from.cluster} → ${link.to.cluster}`;
-
-// Sites stand on an ellipse. Among more than three, the sidecar's own stands in the middle, as a hub.
-function place(links, here, width, height) {
-  const names = [...new Set(links.flatMap((link) => [link.from.cluster, link.to.cluster]))];
-  names.sort((a, b) => (b === here) - (a === here) || a.localeCompare(b, undefined, { numeric: true }));
-  const radius = names.length > mostDiscs ? dot : Math.min(width / 12, height / 6, 190 / names.length);
-  const margin = Math.max(radius + width / 40, 32);
-  const hub = names.length === 1 || (names.length > 3 && names[0] === here);
-  const sites = new Map(hub ? [[names.shift(), { x: width / 2, y: height / 2, radius: Math.max(radius, 30) }]] : []);
-  const angles = names.map((_, i) => Math.PI + (2 * Math.PI * i) / names.length);
-  const rightmost = Math.max(...angles.map(Math.cos)); // an odd number of sites is stretched to the edge
-  names.forEach((name, i) => {
-    const x = margin + ((width - 2 * margin) * (Math.cos(angles[i]) + 1)) / (rightmost + 1);
-    const y = height / 2 + Math.sin(angles[i]) * (height / 2 - Math.max(radius, 20));
-    sites.set(name, { x, y, radius, upper: y < height / 2 + 1 });
+// drawMap takes links sorted worst first.
+export function drawMap({ links, sites: { bands }, site: here }) {
+  const sites = place([...bands.keys()], byId("map").getBoundingClientRect());
+  const routes = [...Map.groupBy(links, ({ from, to }) => JSON.stringify([from.cluster, to.cluster]))].sort(([a], [b]) => (a < b ? -1 : 1));
+  sync(byId("arrows"), routes, ([route]) => route, ([, group]) => newArrow(pairOf(group)), (arrow, [, group]) => {
+    drawArrow(arrow, group, sites, routes.length);
   });
-  return sites;
+  byId("discs").replaceChildren(...[...sites].map(([name, site]) => disc(name, site, name === here)));
 }
 
-// A disc holds its name; a dot has it on the outer side.
-function node(name, { x, y, radius, upper }, here) {
+const pairOf = ([link]) => ({ from: link.from.cluster, to: link.to.cluster });
+
+// The first site stands on the left, and the others on the right.
+function place(names, { width, height }) {
+  const radius = Math.min(width / 12, height / 6);
+  const margin = Math.max(radius + width / 40, 32);
+  const heights = names.length === 2 ? [height / 2, height / 2] : [height / 2, radius * 1.2, height - radius * 1.2];
+  return new Map(names.map((name, i) => [name, { x: i === 0 ? margin : width - margin, y: heights[i], radius }]));
+}
+
+function disc(name, { x, y, radius }, here) {
   const letters = [...name];
-  const span = radius === dot ? 140 : 3.2 * radius; // in font size times letters
-  const size = radius === dot ? 11 : Math.max(10, Math.min(radius / 2.1, span / letters.length));
+  const span = 3.2 * radius; // in font size times letters
+  const size = Math.max(10, Math.min(radius / 2.1, span / letters.length));
   const room = Math.round(span / size);
   const label = letters.length > room ? `${letters.slice(0, room - 1).join("")}…` : name;
   return shape("g", { class: here ? "site here" : "site" }, [
     shape("title", {}, [here ? `${name} (this site)` : name]),
     shape("circle", { cx: x, cy: y, r: radius }),
-    shape("text", { x, y: radius === dot ? y + (upper ? -15 : 15) : y, "font-size": size }, [label]),
+    shape("text", { x, y, "font-size": size }, [label]),
   ]);
 }
 
-function arrow(group, sites, routes, onPick) {
-  const [worst] = group;
-  const from = sites.get(worst.from.cluster);
-  const to = sites.get(worst.to.cluster);
-  const { d, end, heading, middle } = from === to ? loop(from) : curve(from, to, routes.size <= 2 ? 0.18 : 0.08);
-  const rate = group.reduce((sum, link) => sum + link.messages_per_second, 0);
-  const state = displayState(worst);
-  const alike = group.filter((link) => displayState(link) === state).length;
-  const word = state === "attention" ? `${alike === 1 ? "needs" : "need"} attention` : state;
-  const count = format.plural(group.length, "link");
-  const label = state === "running" ? `${count} · ${format.rate(rate)}` : `${alike < group.length ? `${alike} of ` : ""}${count} ${word}`;
-
-  const flow = shape("path", { class: "flow", d });
-  flow.style.animationDelay = `${-(performance.now() % flowMillis)}ms`; // carries on from the last drawing
-  const element = shape("g", { class: "arrow", "data-state": state }, [
-    shape("title", {}, [`${route(worst)}: ${label}`]),
-    shape("path", { class: "reach", d }),
-    shape("path", { class: "wire", d }),
-    ...(rate > 0 ? [flow] : []),
-    shape("path", { class: "head", d: "M5,0L-8,-6.5L-8,6.5Z", transform: `translate(${end.x},${end.y}) rotate(${heading})` }),
-    ...(routes.size <= mostLabelled ? [shape("text", middle, [label])] : []),
+function newArrow(pair) {
+  const arrow = shape("g", { class: "arrow", role: "button", tabindex: 0 }, [
+    shape("title", {}),
+    ...["reach", "wire", "flow"].map((part) => shape("path", { class: part })),
+    shape("path", { class: "head", d: "M5,0L-8,-6.5L-8,6.5Z" }),
+    shape("text", {}),
   ]);
-  element.addEventListener("click", () => onPick(route(worst)));
-  return element;
+  arrow.addEventListener("click", () => toggleOnly(pair));
+  arrow.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    toggleOnly(pair);
+  });
+  return arrow;
+}
+
+function drawArrow(arrow, links, sites, arrows) {
+  const pair = pairOf(links);
+  const [from, to] = [sites.get(pair.from), sites.get(pair.to)];
+  const { d, end, heading, middle } = curve(from, to, arrows <= 2 ? 0.18 : 0.08);
+  const [title, reach, wire, flow, head, text] = arrow.children;
+  arrow.dataset.state = displayState(links[0]);
+  arrow.ariaPressed = isChosen(pair);
+  arrow.classList.toggle("moving", links.some((link) => link.messages_per_second > 0));
+  for (const path of [reach, wire, flow]) path.setAttribute("d", d);
+  head.setAttribute("transform", `translate(${end.x},${end.y}) rotate(${heading})`);
+  setAttributes(text, middle);
+  setText(title, `${pair.from} → ${pair.to}: ${summarize(links)}`);
+  setText(text, arrows <= mostLabelled ? summarize(links) : "");
 }
 
 // Each arrow bends to its own left, which keeps the two directions between two sites apart.
@@ -94,18 +92,6 @@ function curve(from, to, bend) {
   };
 }
 
-// Links within one cluster.
-function loop({ x, y, radius }) {
-  const top = y - radius - 2;
-  const end = { x: x + radius / 2, y: top - 2 };
-  return {
-    d: `M${x - radius / 2},${top}C${x - radius * 1.3},${top - radius * 1.3} ${x + radius * 1.3},${top - radius * 1.3} ${end.x},${end.y}`,
-    end,
-    heading: 120,
-    middle: { x, y: top - radius - 14 },
-  };
-}
-
 function toward(point, target, distance) {
   const share = distance / (Math.hypot(target.x - point.x, target.y - point.y) || 1);
   return { x: point.x + (target.x - point.x) * share, y: point.y + (target.y - point.y) * share };
@@ -113,7 +99,11 @@ function toward(point, target, distance) {
 
 function shape(tag, attributes, children = []) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  setAttributes(element, attributes);
   element.append(...children);
   return element;
+}
+
+function setAttributes(element, attributes) {
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
 }

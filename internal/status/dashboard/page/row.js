@@ -1,11 +1,13 @@
 // One link's row.
 
-import { clone, setItems, setText } from "./dom.js";
+import { problemsOf } from "./causes.js";
+import { clone, hasFocus, setItems, setText, showText, sync } from "./dom.js";
+import { account, facts, replicas } from "./facts.js";
 import { Figure, measures } from "./figure.js";
 import * as format from "./format.js";
-import { backlogTrend, displayState } from "./health.js";
-
-const bufferWarning = 0.8; // as in the Prometheus alert
+import { backlogTrend, displayState, hasFigures } from "./health.js";
+import { drawParked, newParked } from "./parked.js";
+import { drawProblem, newProblem } from "./problem.js";
 
 const rows = new WeakMap();
 
@@ -47,30 +49,28 @@ export class Row {
     this.#draw();
   }
 
-  // Among many links, those with nothing to report are folded to one line.
-  update(link, history, now, crowded) {
+  // The row is open or folded as suggested, unless the user has chosen or is in it.
+  update(link, history, now, open) {
     const attention = link.attention ?? [];
-    const repeats = (text = "") => attention.some((a) => text.endsWith(a.reason));
-    const notices = (link.notices ?? []).filter((n) => !repeats(n.text));
+    const notices = (link.notices ?? []).filter(({ text }) => !attention.some((a) => text.endsWith(a.reason)));
     this.element.dataset.state = displayState(link);
-    this.#setOpen(this.#chosen ?? (!crowded || link.health !== "ok" || notices.length > 0));
+    if (!hasFocus(this.element)) this.#setOpen(this.#chosen ?? open);
     setText(this.#part(".name"), link.name);
-    setText(this.#part(".pill"), link.state);
+    setText(this.#part(".state"), link.health === "unknown" ? "unknown" : link.state);
+    setText(this.#part(".gist"), link.health === "attention" && attention[0]?.cause !== link.state ? (attention[0]?.cause ?? "") : "");
     setText(this.#part(".since"), `for ${format.duration(Math.max(1, Math.round((now - Date.parse(link.since)) / 1000)))}`);
     for (const end of ["from", "to"]) {
       setText(this.#part(`.${end} b`), link[end].cluster);
       setText(this.#part(`.${end} span`), describe(link[end]));
     }
 
-    this.#part(".problem").hidden = (!link.reason && !link.remedy) || repeats(link.reason);
-    this.#part(".remedy").hidden = !link.remedy;
-    setText(this.#part(".reason"), link.reason ?? "");
-    setText(this.#part(".remedy span"), link.remedy ?? "");
-    this.#showAttention(attention);
+    this.#showProblems(link);
+    setItems(this.#part(".replicas"), replicas(link));
     setItems(this.#part(".notices"), notices.map((n) => ({ text: `${format.clock(Date.parse(n.time))}  ${n.text}` })));
-    setItems(this.#part(".facts"), facts(link));
+    showText(this.#part(".account"), account(link));
+    setItems(this.#part(".counts"), facts(link));
 
-    this.#samples = history.of(link.name);
+    this.#samples = history.of(link.key);
     this.#span = history.span;
     this.#read(link, now);
     this.#draw();
@@ -80,15 +80,18 @@ export class Row {
     return this.element.querySelector(selector);
   }
 
-  #showAttention(attention) {
-    const list = this.#part(".attention");
-    while (list.children.length > attention.length) list.lastElementChild.remove();
-    attention.forEach(({ cause, reason, remedy = "", time }, i) => {
-      const item = list.children[i] ?? list.appendChild(clone("concern").firstElementChild);
-      setText(item.querySelector(".cause"), time ? `${cause} at ${format.clock(Date.parse(time))}` : cause);
-      setText(item.querySelector(".reason"), reason);
-      setText(item.querySelector(".remedy span"), remedy);
-      item.querySelector(".remedy").hidden = !remedy;
+  #showProblems(link) {
+    const problems = [...problemsOf(link), ...limitOf(link)];
+    const keyOf = ({ label }, i) => `${label} ${problems.slice(0, i).filter((other) => other.label === label).length}`;
+    const make = ({ cause }) => {
+      const element = newProblem();
+      if (cause === "parked") element.append(newParked());
+      return element;
+    };
+    sync(this.#part(".problems"), problems, keyOf, make, (element, problem) => {
+      const parked = element.querySelector(".parked");
+      drawProblem(element, parked ? { ...problem, remedy: "" } : problem);
+      if (parked) drawParked(parked, link);
     });
   }
 
@@ -99,13 +102,13 @@ export class Row {
 
   #read(link, now) {
     const { lag, backlog, rate, window } = this.#figures;
-    if (link.state === "standby") {
-      lag.read("–", "active in another replica");
+    if (!hasFigures(link)) {
+      lag.read("–", link.state === "standby" ? "active in another replica" : "never reported");
       for (const figure of [backlog, rate, window]) figure.read("–", "");
       return;
     }
     lag.read(format.lag(link), "");
-    backlog.read(format.count(link.backlog_messages), backlogTrend(link, this.#samples, now));
+    backlog.read(format.atLeast(link.backlog_known, format.count(link.backlog_messages)), backlogTrend(link, this.#samples, now));
     rate.read(format.rate(link.messages_per_second), `${format.bytes(link.bytes_per_second)}/s`);
     window.read(format.count(link.window_messages), link.rtt_seconds > 0 ? `${format.duration(link.rtt_seconds)} round trip` : "");
   }
@@ -120,24 +123,7 @@ function describe({ kind, name, vhost }) {
   return `${kind.replace("_", " ")} ${name}${vhost && vhost !== "/" ? ` · vhost ${vhost}` : ""}`;
 }
 
-// Plainer words for the commonest drops.
-const drops = new Map([
-  ["cycle", "echoes stopped"],
-  ["hop_limit", "stopped at the hop limit"],
-  ["filtered", "filtered out"],
-]);
-
-function facts(link) {
-  const list = [];
-  const add = (n, text) => n > 0 && list.push({ text: `${format.count(n)} ${text}` });
-
-  const buffer = link.buffer_usage_ratio;
-  if (buffer > 0) list.push({ text: `buffer ${Math.round(buffer * 100)}% full`, className: buffer >= bufferWarning ? "warning" : "" });
-  list.push({ text: `${format.count(link.forwarded_messages)} forwarded (${format.bytes(link.forwarded_bytes)})` });
-  list.push({ text: `${format.count(link.inflight_messages)} in flight` });
-  for (const [reason, n] of Object.entries(link.dropped_messages ?? {})) add(n, drops.get(reason) ?? `dropped as ${reason}`);
-  for (const [reason, n] of Object.entries(link.parked_messages ?? {})) add(n, `parked as ${reason}`);
-  add(link.resent_messages, "resent");
-  add(link.reconnects, link.reconnects === 1 ? "reconnect" : "reconnects");
-  return list;
+// A limit is no trouble, and has a reason only while it holds a backlog up.
+function limitOf({ limited_by: { cause, reason, remedy = "" } = {} }) {
+  return reason ? [{ label: `limited by ${cause}`, state: "throttled", reason, remedy }] : [];
 }
