@@ -29,7 +29,7 @@ type Publisher interface {
 	Close()
 }
 
-// Resumer is a Publisher whose connection can outlast a cut, with nothing in doubt afterwards.
+// Resumer is a Publisher or a Feed whose connection can outlast a cut, with nothing in doubt afterwards.
 type Resumer interface {
 	// Cut returns why the connection waits to resume, or nil if it does not. It does not block.
 	Cut() error

@@ -27,6 +27,8 @@ type ends struct {
 	alarm                    string
 	paused                   bool
 	slowToCancel             bool
+
+	sourceCut, destinationCut error
 }
 
 func (e *ends) with(change func()) {

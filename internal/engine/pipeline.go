@@ -130,9 +130,19 @@ func (p *pipeline) share(l *lane) int {
 	return min(free, (p.traffic.window.Size()+busy-1)/busy-l.inflight.Len())
 }
 
+// sourceCut returns why the feed's connection waits to resume, or nil. The broker may have lost that connection
+// already, and given the lease and the held messages to another replica. To send them meanwhile would repeat
+// that replica's copies with no flag.
+func (p *pipeline) sourceCut() error {
+	if resumer, ok := p.feed.(Resumer); ok {
+		return resumer.Cut()
+	}
+	return nil
+}
+
 // take appends what a lane may publish now, and marks it in flight.
 func (p *pipeline) take(now time.Time, l *lane, batch []*entry) []*entry {
-	if p.closing {
+	if p.closing || p.sourceCut() != nil {
 		return batch
 	}
 	parking := l == p.parking

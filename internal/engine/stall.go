@@ -25,6 +25,7 @@ func StillMoving(bytes int64, period time.Duration) bool {
 // stallDetector tells a connection that is stalled from one that is slow.
 type stallDetector struct {
 	movedAt    time.Time // the last sign of life
+	checkedAt  time.Time // the last call of any method
 	startBytes int64     // the byte count when the present wait began
 	movedBytes int64     // the byte count at the last sign of life
 	stalled    bool      // until the next message gets through, reconnects notwithstanding
@@ -33,7 +34,7 @@ type stallDetector struct {
 
 // restart begins a wait.
 func (d *stallDetector) restart(now time.Time, bytes int64) {
-	d.movedAt, d.startBytes, d.movedBytes = now, bytes, bytes
+	d.movedAt, d.checkedAt, d.startBytes, d.movedBytes = now, now, bytes, bytes
 }
 
 // advance notes that a message got through.
@@ -42,9 +43,15 @@ func (d *stallDetector) advance(now time.Time, bytes int64) {
 	d.stalled, d.stalls = false, 0
 }
 
+// pause leaves the time since the last check out of the wait.
+func (d *stallDetector) pause(now time.Time) {
+	d.movedAt, d.checkedAt = d.movedAt.Add(now.Sub(d.checkedAt)), now
+}
+
 // expired reports whether the wait for a message of the given size has become a stall. Moving bytes
 // are progress only while they can still be that message's.
 func (d *stallDetector) expired(now time.Time, bytes int64, size int, timeout time.Duration) bool {
+	d.checkedAt = now
 	if StillMoving(bytes-d.movedBytes, now.Sub(d.movedAt)) && d.movedBytes-d.startBytes < int64(size) {
 		d.movedAt, d.movedBytes = now, bytes
 	}
@@ -74,7 +81,9 @@ func (p *pipeline) watchLane(now time.Time, l *lane) {
 	case l.publisher == nil || l.inflight.Len() == 0:
 	case l.cut() != nil && l.hasInflight(func(e *entry) bool { return e.overdue(now) }):
 		l.hangUp() // resuming would deliver the message as alive
-	case l.suspended():
+	case l.cut() != nil:
+		l.stall.pause(now) // to restart the wait would hide a connection that keeps resuming and carries nothing
+	case l.publisher.Blocked() != "":
 		l.stall.advance(now, l.publisher.Sent())
 	case l.stall.expired(now, l.publisher.Sent(), l.inflight.At(0).size, p.config.StallTimeout):
 		l.hangUp()

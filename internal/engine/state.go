@@ -120,7 +120,9 @@ func (l *Link) sourceCondition(now time.Time, where string) Condition {
 	s := l.session
 	young := now.Sub(s.opened) < provenAfter
 	quiet := min(now.Sub(s.opened), now.Sub(s.deliveredAt), now.Sub(l.sampledAt))
-	switch {
+	switch cut := s.pipe.sourceCut(); {
+	case cut != nil:
+		return errorCondition(Down, where, cut)
 	case s.earlierFailure != nil && young && s.deliveredAt.IsZero():
 		return unreachable(where, s.earlierFailure)
 	case s.revoked != nil:

@@ -69,6 +69,9 @@ func (f *feed) Broker() string    { return f.conn.Name() }
 func (f *feed) Received() int64   { return f.conn.Received() }
 func (f *feed) Release(bytes int) { f.limiter.Release(bytes) }
 
+// Cut implements engine.Resumer.
+func (f *feed) Cut() error { return f.conn.Cut() }
+
 func (f *feed) Want(prefetch int) {
 	if was := f.want.Swap(int64(prefetch)); was > 0 && prefetch == 0 {
 		f.stopPending.Store(true)
