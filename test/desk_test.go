@@ -46,7 +46,7 @@ func (d *desk) userWith(v *lab.VHost, configure, write, read string) (uri string
 	return fmt.Sprintf("amqp://%s:secret@%s/%s", user, v.Node.AMQP, v.Name)
 }
 
-// wantObjects waits until a vhost has exactly these "queues" or "exchanges", apart from the broker's own and those for reports.
+// wantObjects waits until a vhost has exactly these "queues" or "exchanges", apart from the broker's own and a sidecar process's.
 func (d *desk) wantObjects(v *lab.VHost, kind string, want ...string) {
 	d.t.Helper()
 	lab.Until(d.t, fmt.Sprintf("the %s at %s to be %q", kind, v.Node.Name, want), func() error {
@@ -54,7 +54,7 @@ func (d *desk) wantObjects(v *lab.VHost, kind string, want ...string) {
 		v.Node.Get(d.t, kind+"/"+v.Name+"?disable_stats=true", &objects)
 		var names []string
 		for _, object := range objects {
-			if object.Name != "" && !strings.HasPrefix(object.Name, "amq.") && !strings.HasPrefix(object.Name, "wanbridge.@status") {
+			if object.Name != "" && !strings.HasPrefix(object.Name, "amq.") && !ofTheProcess(object.Name) {
 				names = append(names, object.Name)
 			}
 		}
@@ -86,4 +86,9 @@ func wantResult(t *testing.T, result sidecar.Result, code int, texts []string) {
 			t.Errorf("the output lacks %q:\n%s", text, output)
 		}
 	}
+}
+
+// ofTheProcess reports whether a queue or an exchange serves a sidecar as a whole, and so belongs to no link.
+func ofTheProcess(name string) bool {
+	return strings.HasPrefix(name, "wanbridge.@status") || strings.HasPrefix(name, "wanbridge.@replicas.")
 }

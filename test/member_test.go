@@ -71,7 +71,7 @@ func TestFormerMembersLeaveOnlyMessagesAndPauses(t *testing.T) {
 		var left []struct{ Name string }
 		d.eu.Node.Get(t, "queues/"+d.eu.Name+"?disable_stats=true", &left)
 		if slices.ContainsFunc(left, func(q struct{ Name string }) bool {
-			return !strings.Contains(q.Name, "q-pa") && !strings.Contains(q.Name, "@status")
+			return !strings.Contains(q.Name, "q-pa") && !ofTheProcess(q.Name)
 		}) {
 			return fmt.Errorf("there are %v", left)
 		}

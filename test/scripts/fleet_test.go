@@ -198,7 +198,7 @@ func TestReportsMakeRoomForALinkAtALimit(t *testing.T) {
 
 	var refused atomic.Bool
 	f.us.On("connection.open", func(call scripted.Call) scripted.Answer {
-		if strings.HasSuffix(call.Connection, " publish") && reportConnections(f.us, "connection.close") == 0 {
+		if strings.Contains(call.Connection, " publish") && reportConnections(f.us, "connection.close") == 0 {
 			refused.Store(true)
 			return scripted.CloseConnection(530, "NOT_ALLOWED - access to vhost '/' refused for user 'app': connection limit (4) is reached")
 		}

@@ -17,7 +17,7 @@ const (
 	// the listener holds at most prefetch times maxQueueBytes.
 	maxQueueBytes  = 2 << 20
 	maxQueueLength = 4096
-	prefetch       = 8
+	prefetch       = 16
 
 	// alarmPoll finds an alarm before the silence that it causes is taken for a failure.
 	alarmPoll = Period / 2
@@ -45,16 +45,25 @@ func (c Carrier) listen(ctx context.Context, sender *amqp091.Conn) error {
 	}
 	c.Sidecar.Trouble(nil)
 
+	// Acks go in batches, since a write to the broker costs more than reading a report.
+	var delivered, acked uint64
+	ackFrom := func(waiting uint64) {
+		if delivered-acked >= waiting {
+			_ = ch.Ack(delivered, true) // a failure ends the deliveries
+			acked = delivered
+		}
+	}
 	for poll, heardAt := time.Tick(alarmPoll), time.Now(); ; {
 		select {
 		case d, open := <-deliveries:
 			if !open {
 				return conn.Explain(errors.New("the queue for reports has gone"))
 			}
-			heardAt = time.Now()
+			heardAt, delivered = time.Now(), d.DeliveryTag
 			c.Sidecar.Hear(d.RoutingKey, d.Body)
-			_ = d.Ack(false) // a failure ends the deliveries
+			ackFrom(prefetch)
 		case <-poll:
+			ackFrom(1)
 			if alarm := sender.Blocked(); alarm != "" {
 				heardAt = time.Now()
 				c.Sidecar.Trouble(fmt.Errorf("the broker has an alarm: %s", alarm))

@@ -42,6 +42,7 @@ func workloads() []workload {
 		lossyLine(), lossyLineWithoutBBR(), cuts(),
 		idleQueueLinks(), idleExchangeLinks(),
 		outage(), heavyHeaders(), stuckLinks(),
+		hubOfSpokes(),
 	}
 }
 
