@@ -32,12 +32,15 @@ func (s *sampler) wakeFor(c *Conn) {
 
 // sample brings total up to date. Its counters go on rising when a connection is replaced.
 func (s *sampler) sample(paths []*path) {
-	now := tcp.Stats{Sent: s.total.Sent, Resent: s.total.Resent, PeerLimited: s.total.PeerLimited}
+	now := tcp.Stats{Sent: s.total.Sent, Resent: s.total.Resent, Packets: s.total.Packets, OutOfOrder: s.total.OutOfOrder, PeerLimited: s.total.PeerLimited}
 	for _, p := range paths {
 		stats, count := p.Socket.Stats(), time.Duration(len(paths))
 		now.Sent += max(stats.Sent-p.stats.Sent, 0)
 		now.Resent += max(stats.Resent-p.stats.Resent, 0)
 		now.PeerLimited += max(stats.PeerLimited-p.stats.PeerLimited, 0) / count
+		now.BufferFull = now.BufferFull || stats.BufferFull
+		now.Packets += max(stats.Packets-p.stats.Packets, 0)
+		now.OutOfOrder += max(stats.OutOfOrder-p.stats.OutOfOrder, 0)
 		now.Waiting += stats.Waiting
 		now.RTT += stats.RTT / count
 		now.MinRTT += stats.MinRTT / count
