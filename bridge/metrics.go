@@ -44,6 +44,7 @@ var (
 	linkHealth    = newSeries("link_health", "1 for the link's present health.", "link", "health")
 	linkAttention = newSeries("link_attention", "1 for each cause for which the link needs a person.", "link", "cause")
 	linkState     = newSeries("link_state", "1 for the link's present state.", "link", "state")
+	limitedBy     = newSeries("limited_by", "1 for what keeps the link from moving its backlog faster.", "link", "cause")
 	linkInfo      = newSeries("link_info", "What the link joins.",
 		"link", "from", "to", "kind", "from_object", "to_object", "site")
 	dropped = newSeries("dropped_messages_total", "Messages acked without being forwarded.", "link", "reason")
@@ -161,6 +162,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		}
 		for _, state := range health.States {
 			linkState.emit(out, oneIf(string(state) == l.State), l.Name, string(state))
+		}
+		for _, limit := range health.Limits {
+			limitedBy.emit(out, oneIf(string(limit) == l.LimitedBy.Cause), l.Name, string(limit))
 		}
 		for _, s := range linkSeries {
 			s.series.emit(out, s.read(l), l.Name)

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -41,6 +42,8 @@ type LinkStatus struct {
 	Remedy string    `json:"remedy,omitempty"`
 	// Pause is set while the link is paused, if it is known by whom.
 	Pause *Pause `json:"pause,omitempty"`
+	// LimitedBy is what keeps the link from moving its backlog faster.
+	LimitedBy Limit `json:"limited_by"`
 	// Notices are recent events that an operator should know of in any state, such as a possible gap.
 	Notices []Notice `json:"notices,omitempty"`
 	// Orphans are the queues that no link reads, and that have more to do with this link than with any other.
@@ -88,6 +91,14 @@ type Pause struct {
 	By     string    `json:"by"`
 	Reason string    `json:"reason,omitempty"`
 	Time   time.Time `json:"time,omitzero"`
+}
+
+// Limit is a link's bottleneck. It has no reason or remedy where those of the link's state say it all.
+type Limit struct {
+	// Cause is nothing, source, window, memory, rate_limit, bandwidth, loss or destination.
+	Cause  string `json:"cause"`
+	Reason string `json:"reason,omitempty"`
+	Remedy string `json:"remedy,omitempty"`
 }
 
 // Place is one end of a link.
@@ -178,6 +189,7 @@ func linkStatus(now time.Time, link config.Link, snap engine.Snapshot, orphans [
 		Since:             snap.Since,
 		Reason:            snap.Reason,
 		Remedy:            snap.Remedy,
+		LimitedBy:         Limit{string(cmp.Or(snap.Bottleneck.Limit, health.ByNothing)), snap.Bottleneck.Reason, snap.Bottleneck.Remedy},
 		LagSeconds:        snap.Lag.Seconds(),
 		LagKnown:          snap.LagKnown,
 		BacklogMessages:   snap.Backlog,

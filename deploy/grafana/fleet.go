@@ -43,12 +43,13 @@ func fleet() *dashboard.DashboardBuilder {
 		WithPanel(chart("Backlog", "Messages waiting at the source or in flight.", "short", line{linkLegend, backlog})).
 		WithPanel(chart("Time to catch up", "Shown while a backlog shrinks, at the pace at which it does.", "s",
 			line{linkLegend, fmt.Sprintf("%s / -(%s < 0)", backlog, slope)})).
+		WithPanel(timeline("Limited by", "What keeps each link from moving its backlog faster. `wanbridge status` gives the remedy.", limits, line{linkLegend, limits.worst()}).Span(24).Height(6)).
 		WithRow(dashboard.NewRowBuilder("Throughput")).
 		WithPanel(chart("Messages", "Confirmed by the destination.", messages, line{linkLegend, forwarded})).
 		WithPanel(chart("Payload", "Confirmed by the destination, before any compression.", "binBps", line{linkLegend, perSecond("forwarded_bytes_total")})).
 		WithPanel(chart("Relay", "Bytes sent through relays, before and after compression. Empty where none is used.", "binBps",
 			line{"{{cluster}} plain", relayed("plain")}, line{"{{cluster}} compressed", relayed("compressed")})).
-		WithPanel(chart("Window", "What may be in flight, and what is. A full window with a growing backlog is the limit.", "short",
+		WithPanel(chart("Window", "What may be in flight, and what is.", "short",
 			line{linkLegend + " window", window}, line{linkLegend + " in flight", active("sum", "wanbridge_inflight_messages")})).
 		WithPanel(chart("Round trip", "The shortest recent round trip, from which the window is sized.", "s", line{linkLegend, rtt})).
 		WithPanel(chart("Confirm time, 99th percentile", "Far above the round trip, the line or the destination is queueing.", "s",

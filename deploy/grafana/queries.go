@@ -39,25 +39,30 @@ func perSidecar(figure string) string {
 	return fmt.Sprintf(`(%s) and on (job, instance) (wanbridge_build_info{namespace=~"$namespace"} unless on (job, instance) wanbridge_link_info{site!~"$site"})`, figure)
 }
 
-// colours are those of each health and state.
+// colours are those of each health, state and limit.
 var colours = map[string]string{
 	"failing": "red", "attention": "orange", "unknown": "gray", "ok": "green",
 	"down": "red", "stalled": "dark-red", "blocked": "dark-orange", "connecting": "yellow",
 	"paused": "purple", "throttled": "blue", "running": "green", "standby": "orange",
+	"nothing": "green", "source": "yellow", "destination": "orange", "bandwidth": "purple", "loss": "red",
+	"window": "light-blue", "memory": "dark-blue", "rate_limit": "blue",
 }
 
 // ranking is a label's values in the sidecar's own order, the worst first. Panels need them as numbers.
 type ranking struct {
-	label  string
-	values []string
+	metric, label string
+	values        []string
 }
 
-var fleetHealths = rank("health", health.FleetHealths)
+var (
+	fleetHealths = rank("link_health", "health", health.FleetHealths)
+	healths      = rank("link_health", "health", health.Healths)
+	states       = rank("link_state", "state", health.States)
+	limits       = rank("limited_by", "cause", health.Limits)
+)
 
-var healths, states = rank("health", health.Healths), rank("state", health.States)
-
-func rank[T ~string](label string, values []T) ranking {
-	r := ranking{label: label}
+func rank[T ~string](metric, label string, values []T) ranking {
+	r := ranking{metric: metric, label: label}
 	for _, value := range values {
 		r.values = append(r.values, string(value))
 	}
@@ -68,7 +73,7 @@ func rank[T ~string](label string, values []T) ranking {
 func (r ranking) worst() string {
 	var terms []string
 	for i, value := range r.values {
-		terms = append(terms, fmt.Sprintf(`%d * (wanbridge_link_%s{%s=%q} == 1)`, i+1, r.label, r.label, value))
+		terms = append(terms, fmt.Sprintf(`%d * (wanbridge_%s{%s=%q} == 1)`, i+1, r.metric, r.label, value))
 	}
 	return perLink("min", "("+strings.Join(terms, " or ")+")")
 }

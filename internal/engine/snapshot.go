@@ -16,16 +16,16 @@ type Snapshot struct {
 	Concerns []health.Concern
 	Events   []health.Event
 
-	Lag            time.Duration
-	LagKnown       bool
-	Backlog        int  // waiting at the source, and held
-	BacklogKnown   bool // the source is in sight
-	AwaitingDemand int  // at the source of an on_demand link, and not in the backlog
-	Held           int
-	HeldBytes      int64
-	MemoryBytes    int64 // the heap that the held messages take
-	// LimitedByMemory says that the shared budget, and not the link's own max_inflight_bytes, holds the link back now.
-	LimitedByMemory   bool
+	Bottleneck Bottleneck
+
+	Lag               time.Duration
+	LagKnown          bool
+	Backlog           int  // waiting at the source, and held
+	BacklogKnown      bool // the source is in sight
+	AwaitingDemand    int  // at the source of an on_demand link, and not in the backlog
+	Held              int
+	HeldBytes         int64
+	MemoryBytes       int64 // the heap that the held messages take
 	MeanSize          float64
 	Window            int
 	RTT               time.Duration
@@ -50,6 +50,7 @@ func (l *Link) Snapshot() (snap Snapshot) {
 		Notices:     l.spec.Log.Notices(now),
 		Concerns:    l.spec.Log.Concerns(),
 		Events:      l.spec.Log.Events(),
+		Bottleneck:  l.bottleneck(),
 		MeanSize:    l.traffic.meanSize,
 		Window:      l.traffic.window.Target(),
 		RTT:         l.traffic.window.RTT(),
@@ -71,7 +72,7 @@ func (l *Link) Snapshot() (snap Snapshot) {
 			snap.AwaitingDemand = l.sample.Ready
 		}
 		snap.Held, snap.HeldBytes = s.pipe.held, s.pipe.heldBytes
-		snap.MemoryBytes, snap.LimitedByMemory = s.memory.share.Held(), s.limitedByMemory()
+		snap.MemoryBytes = s.memory.share.Held()
 		if head := s.pipe.acks.head; head != nil {
 			snap.Lag = max(snap.Lag, now.Sub(head.arrived)) // later messages may have overtaken it
 		}

@@ -126,6 +126,9 @@ func (r row) notes(several bool) []string {
 	if routine := r.link.State == string(health.Standby) && r.link.Health != string(health.Unknown); !routine && cmp.Or(r.link.Reason, r.link.Remedy) != "" && !r.repeatsAttention(r.link.Reason) {
 		notes = append(notes, fmt.Sprintf("%s is %s: %s\n%s", name, r.link.State, r.link.Reason, r.link.Remedy))
 	}
+	if limit := r.link.LimitedBy; limit.Reason != "" {
+		notes = append(notes, fmt.Sprintf("%s is limited by %s: %s\n%s", name, limit.Cause, limit.Reason, limit.Remedy))
+	}
 	if r.link.AwaitingDemand > 0 {
 		notes = append(notes, fmt.Sprintf("%s has %s waiting for demand", name, humanize.Comma(int64(r.link.AwaitingDemand))))
 	}
