@@ -49,6 +49,15 @@ func TestALossShowsOnAStandbyAndWaitingForDemandIsNoTrouble(t *testing.T) {
 	p.wantRows("orders")
 }
 
+func TestALinkSaysWhatLimitsIt(t *testing.T) {
+	p := open(t, steady("orders", "us", 40).with(time.Minute, func(link *bridge.LinkStatus, _ float64) {
+		link.LimitedBy = bridge.Limit{Cause: "loss", Reason: "the line <b>loses</b> packets", Remedy: "Allow BBR."}
+	}))
+	p.wantText(".link .limit", "Limited by loss", "the line <b>loses</b> packets", "What to do", "Allow BBR.")
+	p.change(func(s *bridge.Status) { s.Links[0].LimitedBy = bridge.Limit{Cause: "nothing"} })
+	p.wait(`document.querySelector(".link .limit").hidden`)
+}
+
 func TestChartsOpenWithFifteenMinutesOfHistory(t *testing.T) {
 	p := open(t, mixedEstate()...)
 	p.wantText("#span", "last 15 min")
