@@ -82,10 +82,12 @@ type shovel struct {
 	prefetch int // 0 is its default, 1000
 }
 
-func (s shovel) start(t *trial) {
+func (s shovel) start(t *trial) { s.move(t, t.link, sourceName, destinationName) }
+
+func (s shovel) move(t *trial, name, from, to string) {
 	value := lab.Object{
-		"src-uri": "amqp:///" + t.from.Name, "src-queue": sourceName, "src-predeclared": true,
-		"dest-uri": t.far(t.to), "dest-queue": destinationName, "dest-predeclared": true,
+		"src-uri": "amqp:///" + t.from.Name, "src-queue": from, "src-predeclared": true,
+		"dest-uri": t.far(t.to), "dest-queue": to, "dest-predeclared": true,
 		"ack-mode": "on-confirm",
 	}
 	if s.prefetch > 0 {
@@ -94,8 +96,8 @@ func (s shovel) start(t *trial) {
 	if t.kind[queueType] == stream {
 		value["src-consumer-args"] = lab.Object{"x-stream-offset": "first"}
 	}
-	t.from.Put("parameters/shovel", t.link, lab.Object{"value": value})
-	t.Cleanup(func() { t.from.Delete("parameters/shovel", t.link) })
+	t.from.Put("parameters/shovel", name, lab.Object{"value": value})
+	t.Cleanup(func() { t.from.Delete("parameters/shovel", name) })
 }
 
 // federation is an exchange link of the Federation plugin, with its default prefetch of 1000.

@@ -25,6 +25,7 @@ const (
 	unacked
 	ramp
 	p50
+	p95
 	p99
 	windowBefore
 	windowDuring
@@ -48,7 +49,7 @@ const (
 var headings = [...]string{
 	rate: "Messages/s", ratio: "× Shovel", baselineRatio: "× the baseline", lineUse: "Line used, %", wanBytes: "WAN bytes/message",
 	connections: "Connections for messages", duplicates: "Duplicates", reordered: "Out of order",
-	unacked: "Peak unacked, MiB", ramp: "To 80% of the rate, s", p50: "Median latency, ms", p99: "p99 latency, ms",
+	unacked: "Peak unacked, MiB", ramp: "To 80% of the rate, s", p50: "Median latency, ms", p95: "p95 latency, ms", p99: "p99 latency, ms",
 	windowBefore: "Window before", windowDuring: "During", windowAfter: "After", settling: "Settled in, s",
 	swing: "Steady swing, %", took: "Time, s", memory: "Sidecar peak memory, MiB",
 	busiest: "Links in the busier replica", laterMoves: "Later moves",

@@ -21,18 +21,18 @@ func trickle(label string, shape wan.Shape, c contender) entry {
 	return entry{label, func(t *trial) figures {
 		source := t.prepare(shape, stock{}, c)
 		c.start(t)
-		return t.latencies(source)
+		return t.latencies(kib, source)
 	}}
 }
 
 // latencies publishes a trickle to the sources in turn, and times each message to a consumer at the
 // destination. The first message waits for the link to start, and is not counted.
-func (t *trial) latencies(sources ...string) figures {
+func (t *trial) latencies(size int, sources ...string) figures {
 	deliveries, err := t.to.Channel().Consume(destinationName, "", true, false, false, false, nil)
 	lab.Must(t, err)
 	ch, began := t.from.Channel(), time.Now()
 	publish := func(n int) {
-		m := message(n, stock{size: kib}.body(nil))
+		m := message(n, stock{size: size}.body(nil))
 		m.Headers[sentHeader] = int64(time.Since(began))
 		lab.Must(t, ch.Publish("", sources[n%len(sources)], false, false, m))
 	}
@@ -61,7 +61,7 @@ func (t *trial) latencies(sources ...string) figures {
 		}
 	}
 	slices.Sort(millis)
-	return figures{p50: millis[len(millis)/2], p99: millis[len(millis)*99/100]}
+	return figures{p50: millis[len(millis)/2], p95: millis[len(millis)*95/100], p99: millis[len(millis)*99/100]}
 }
 
 // crowd measures many links in one process: their cost when idle, and the latency of the others
@@ -87,7 +87,7 @@ func crowd(links int, shape wan.Shape, backlog stock) entry {
 		after := t.usage()
 
 		t.fill(sourceName, backlog)
-		f := t.latencies(quiet...)
+		f := t.latencies(kib, quiet...)
 		if t.from.Depth(sourceName) == 0 {
 			t.Fatalf("the backlog ran out before the latencies were measured")
 		}

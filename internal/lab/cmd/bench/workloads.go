@@ -39,7 +39,7 @@ func workloads() []workload {
 		manyBindings(), manyFollowers(),
 		lightTraffic(), cappedConnections(), rateLimit(), streamMirror(), deepBacklog(), manyLinks(), recoveries(), sharing(),
 		accounting(),
-		lossyLine(), lossyLineWithoutBBR(), cuts(),
+		lossyLine(), lossyLineWithoutBBR(), cuts(), sharedLine(), sharedPacketLine(),
 		idleQueueLinks(), idleExchangeLinks(),
 		outage(), heavyHeaders(), stuckLinks(),
 		hubOfSpokes(),
