@@ -53,9 +53,9 @@ func TestALinkSaysWhatLimitsIt(t *testing.T) {
 	p := open(t, steady("orders", "us", 40).with(time.Minute, func(link *bridge.LinkStatus, _ float64) {
 		link.LimitedBy = bridge.Limit{Cause: "loss", Reason: "the line <b>loses</b> packets", Remedy: "Allow BBR."}
 	}))
-	p.wantText(".link .limit", "Limited by loss", "the line <b>loses</b> packets", "What to do", "Allow BBR.")
+	p.wantText(".link .problems", "limited by loss", "the line <b>loses</b> packets", "What to do", "Allow BBR.")
 	p.change(func(s *bridge.Status) { s.Links[0].LimitedBy = bridge.Limit{Cause: "nothing"} })
-	p.wait(`document.querySelector(".link .limit").hidden`)
+	p.wait(`!document.querySelector(".link .problems").children.length`)
 }
 
 func TestChartsOpenWithFifteenMinutesOfHistory(t *testing.T) {
