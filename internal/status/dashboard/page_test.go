@@ -50,11 +50,11 @@ func TestALossShowsOnAStandbyAndWaitingForDemandIsNoTrouble(t *testing.T) {
 }
 
 func TestALinkSaysWhatLimitsIt(t *testing.T) {
-	p := open(t, steady("orders", "us", 40).with(time.Minute, func(link *bridge.LinkStatus, _ float64) {
+	p := open(t, steady("orders", "us", 40).with(time.Minute, func(link *bridge.FleetLink, _ float64) {
 		link.LimitedBy = bridge.Limit{Cause: "loss", Reason: "the line <b>loses</b> packets", Remedy: "Allow BBR."}
 	}))
 	p.wantText(".link .problems", "limited by loss", "the line <b>loses</b> packets", "What to do", "Allow BBR.")
-	p.change(func(s *bridge.Status) { s.Links[0].LimitedBy = bridge.Limit{Cause: "nothing"} })
+	p.change(func(s *bridge.Fleet) { s.Links[0].LimitedBy = bridge.Limit{Cause: "nothing"} })
 	p.wait(`!document.querySelector(".link .problems").children.length`)
 }
 
