@@ -155,6 +155,7 @@ func (l reportedLink) bounded() reportedLink {
 		*name = clip(*name, maxName)
 	}
 	l.Since, l.Reason, l.Remedy = plausible(l.Since), clip(l.Reason, maxSentence), clip(l.Remedy, maxSentence)
+	l.LimitedBy = Limit{clip(l.LimitedBy.Cause, maxName), clip(l.LimitedBy.Reason, maxSentence), clip(l.LimitedBy.Remedy, maxSentence)}
 	l.LagSeconds, l.RTTSeconds = min(max(l.LagSeconds, 0), maxSeconds), min(max(l.RTTSeconds, 0), maxSeconds)
 	l.Attention = firstFew(l.Attention, func(a Attention) Attention {
 		a.Cause, a.Reason, a.Remedy, a.Time = clip(a.Cause, maxName), clip(a.Reason, maxSentence), clip(a.Remedy, maxSentence), plausible(a.Time)
