@@ -17,6 +17,9 @@ const (
 	offerTime = 8 * time.Second
 	// passTime is how long a reluctant replica leaves a free lease to the others. It exceeds their LikelyRetry.
 	passTime = 2 * time.Second
+	// passRest is how long it then keeps any lease that it gets. Replicas that pass can take each other for the
+	// holder, and would otherwise go on passing while nobody runs the link.
+	passRest = 30 * time.Second
 	// offerPoll spaces out the looks at an offered lease, each of which is an error in the broker's log.
 	offerPoll = 500 * time.Millisecond
 )
@@ -54,7 +57,8 @@ func (l *leaseTiming) acquireInTurn(ctx context.Context, wasStandby bool, reluct
 		}
 	}
 	err := acquire()
-	if err == nil && wasStandby && reluctant != nil && reluctant() {
+	if err == nil && wasStandby && reluctant != nil && reluctant() && time.Since(l.passedAt) > passRest {
+		l.passedAt = time.Now()
 		l.offer(passTime)
 		return engine.ErrStandby
 	}

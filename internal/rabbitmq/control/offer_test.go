@@ -1,12 +1,16 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
 )
 
@@ -52,4 +56,41 @@ func TestReluctantStandbyPassesOnceOnAFreeLease(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Across a WAN, a replica that passes holds the lease for longer than offerPoll, so the other takes it for a holder.
+func TestTwoReluctantStandbysDoNotPassForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const hold, reconnect = time.Second, 500 * time.Millisecond
+		ctx, stop := context.WithTimeout(t.Context(), 20*time.Second)
+		defer stop()
+		var locked, kept atomic.Bool
+		var standbys sync.WaitGroup
+		for range 2 {
+			l := &leaseTiming{reportedStandby: true}
+			standbys.Go(func() {
+				for backoff.Sleep(ctx, reconnect) {
+					mayWait, mine := l.begin(), false
+					err := l.acquireInTurn(ctx, mayWait, func() bool { return true }, locked.Load, func() error {
+						return l.acquire(ctx, mayWait, nil, func() error {
+							if mine = ctx.Err() == nil && locked.CompareAndSwap(false, true); !mine {
+								return cmp.Or(ctx.Err(), engine.ErrStandby)
+							}
+							time.Sleep(hold)
+							return nil
+						})
+					})
+					if err == nil {
+						kept.Store(true)
+						stop()
+					} else if mine {
+						locked.Store(false)
+					}
+				}
+			})
+		}
+		if standbys.Wait(); !kept.Load() {
+			t.Error("nobody runs the link")
+		}
+	})
 }

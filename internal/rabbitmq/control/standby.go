@@ -37,6 +37,7 @@ type leaseTiming struct {
 	lostAt          time.Time
 	reportedStandby bool      // the last attempt returned engine.ErrStandby
 	offeredUntil    time.Time // other replicas go first
+	passedAt        time.Time // when this replica last left a free lease to the others
 }
 
 // begin starts an attempt, and reports whether it may wait for the lease.
