@@ -23,8 +23,9 @@ const (
 	// arrivalRest keeps a link that has just come from going on. It may have escaped from a replica that cannot
 	// move it, and that would not give it up again so soon.
 	arrivalRest = freshStart + 5*time.Second
-	// drainRest follows a hand-over that was called off because the link could not deliver what it held.
-	drainRest = time.Minute
+	// A rest follows a hand-over that was called off because the link could not deliver what it held. It doubles,
+	// since each try ends with a new consumer, whose prefetch comes on top of what a slow link still holds.
+	firstDrainRest, maxDrainRest = time.Minute, time.Hour
 	// Each link that nobody keeps has stood still for some seconds. After maxReturns of them, the
 	// others on their route are spared that for routeRest.
 	maxReturns = 3
@@ -69,6 +70,7 @@ type history struct {
 	moving, offered bool
 	away            bool // at the last look
 	takenAt         time.Time
+	drainRest       time.Duration
 	restUntil       time.Time
 	returned        bool // nobody kept it, so it is left alone
 	escape          escape
@@ -148,7 +150,8 @@ func (b *Balancer) follow(now time.Time, link Link, h *history) {
 		h.moving, h.offered, h.takenAt = false, false, now
 		b.streak++
 	case h.moving && !h.offered:
-		h.moving, h.restUntil = false, now.Add(drainRest)
+		h.drainRest = min(max(2*h.drainRest, firstDrainRest), maxDrainRest)
+		h.moving, h.restUntil = false, now.Add(h.drainRest)
 	case h.moving, link.Standing.held() && now.Sub(h.takenAt) < probation:
 		*h = history{returned: true, escape: h.escape}
 		b.noteReturn(now, link.Route)

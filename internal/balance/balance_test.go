@@ -265,3 +265,16 @@ func TestLinkThatNoReplicaCanMoveIsSeldomPassedRound(t *testing.T) {
 		t.Error("the link has not gone to the replica that can move it")
 	}
 }
+
+// Each try stops the link's consumer, and the next one brings a whole prefetch on top of what the link still holds.
+func TestLinksThatNeverDrainAreTriedEverMoreSeldom(t *testing.T) {
+	s := newSite(1, 2, 2)
+	s.leases[0].stuck, s.leases[1].fixed = true, true
+	if s.run(2 * time.Hour); s.moves > 8 {
+		t.Errorf("%d tries in two hours", s.moves)
+	}
+	s.leases[0].stuck = false
+	if s.run(time.Hour + time.Minute); !slices.Equal(s.split(), []int{1, 1}) {
+		t.Errorf("once the link drains, the split is %v", s.split())
+	}
+}
