@@ -23,8 +23,6 @@ const apiTimeout = 3 * time.Second
 func askAPI[T any](ctx context.Context, dialer *dial.Dialer, cluster config.Cluster, question func(context.Context, *management.Client) (T, error)) (T, bool) {
 	api := management.New(dialer, cluster)
 	defer api.Close()
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
-	answer, err := question(ctx, api)
+	answer, err := question(management.WithAnswerTimeout(ctx, apiTimeout), api)
 	return answer, err == nil
 }

@@ -76,9 +76,7 @@ func applyListedLimit(ctx context.Context, dialer *dial.Dialer, at config.Endpoi
 	if queue.Type != amqp.QueueTypeQuorum {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
-	policies := policy.Read(ctx, dialer, at).Set
+	policies := policy.Read(management.WithAnswerTimeout(ctx, apiTimeout), dialer, at).Set
 	if policies == nil {
 		return
 	}

@@ -41,10 +41,8 @@ func (t *template) read(ctx context.Context) (queue management.Queue, wait bool,
 	}
 	api := management.New(t.network.Dialer, t.from.Cluster)
 	defer api.Close()
-	ctx, cancel := context.WithTimeout(ctx, templateTimeout)
-	defer cancel()
 	began := time.Now()
-	queue, err = api.Queue(ctx, t.from.VHost, t.from.Name)
+	queue, err = api.Queue(management.WithAnswerTimeout(ctx, templateTimeout), t.from.VHost, t.from.Name)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err == nil {

@@ -52,13 +52,25 @@ func target(query string, path ...string) string {
 	return target + "?" + query
 }
 
+type answerTimeoutKey struct{}
+
+// WithAnswerTimeout gives each request that is made with the context so long to be answered. Unlike a deadline, it leaves
+// out the wait for a connection while the API answers others, so that many links that start together all get their answer.
+func WithAnswerTimeout(ctx context.Context, timeout time.Duration) context.Context {
+	return context.WithValue(ctx, answerTimeoutKey{}, timeout)
+}
+
 // question leaves a caller that has a deadline half of its time for a request of its own.
 func (c *Client) question(ctx context.Context, target string) question {
 	now, wait := time.Now(), c.shared.patience
 	if deadline, ok := ctx.Deadline(); ok {
 		wait = min(wait, deadline.Sub(now)/2)
 	}
-	q := question{target: target, since: c.since, earlier: c.earlier, deadline: now.Add(wait)}
+	timeout, _ := ctx.Value(answerTimeoutKey{}).(time.Duration)
+	if timeout > 0 {
+		wait = min(wait, timeout/2)
+	}
+	q := question{target: target, since: c.since, earlier: c.earlier, deadline: now.Add(wait), timeout: timeout}
 	if q.since.IsZero() {
 		q.since = now
 	}
@@ -73,19 +85,16 @@ func get[T any](ctx context.Context, c *Client, what, target string) (T, error) 
 func ask[T any](ctx context.Context, c *Client, what string, q question) (none T, err error) {
 	c.shared.awaitEarlier(ctx, q)
 	if ctx.Err() == nil {
-		f := c.shared.join(q, new(T))
-		select {
-		case <-f.done:
+		if f := c.shared.join(q, new(T)); c.shared.awaitReply(ctx, q, f) {
 			if c.noteReply(f); f.err == nil {
 				reply, _ := f.reply.(*T)
 				return *reply, nil
 			}
 			err = f.err
-		case <-ctx.Done():
 		}
 	}
 	if err == nil {
-		if err = ctx.Err(); errors.Is(err, context.DeadlineExceeded) {
+		if err = ctx.Err(); !errors.Is(err, context.Canceled) {
 			err = timeoutError("it")
 		}
 	}

@@ -3,6 +3,7 @@ package management
 import (
 	"context"
 	"fmt"
+	"maps"
 )
 
 const (
@@ -52,13 +53,20 @@ func (c *Client) DeclaredQueues(ctx context.Context, vhost string) ([]Queue, err
 
 // Queue returns a queue with its consumers.
 func (c *Client) Queue(ctx context.Context, vhost, name string) (Queue, error) {
-	return get[Queue](ctx, c, fmt.Sprintf("queue %q", name), target(queueColumns+",consumer_details", "queues", vhost, name))
+	return c.queue(ctx, queueColumns+",consumer_details", vhost, name)
+}
+
+// queue copies the tables of the shared reply, since callers adjust them.
+func (c *Client) queue(ctx context.Context, query, vhost, name string) (Queue, error) {
+	queue, err := get[Queue](ctx, c, fmt.Sprintf("queue %q", name), target(query, "queues", vhost, name))
+	queue.Arguments, queue.EffectivePolicy = maps.Clone(queue.Arguments), maps.Clone(queue.EffectivePolicy)
+	return queue, err
 }
 
 // QueueSettings returns a queue with its policies as they are now. Those in its statistics can be ten
 // seconds old, but before RabbitMQ 4.2.5 only the statistics have them.
 func (c *Client) QueueSettings(ctx context.Context, vhost, name string) (Queue, error) {
-	queue, err := get[Queue](ctx, c, fmt.Sprintf("queue %q", name), target("disable_stats=true&"+queueColumns, "queues", vhost, name))
+	queue, err := c.queue(ctx, "disable_stats=true&"+queueColumns, vhost, name)
 	if err == nil && len(queue.EffectivePolicy) == 0 {
 		return c.Queue(ctx, vhost, name)
 	}

@@ -3,6 +3,7 @@ package management
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"hash/maphash"
 	"reflect"
 	"slices"
@@ -46,9 +47,10 @@ type shared struct {
 	ctx   context.Context // of the requests, which outlive the caller that began them
 	stop  context.CancelFunc
 
-	mu      sync.Mutex
-	flights map[string]*flight // the latest for each target
-	crowds  map[string]*crowd  // by the target of the list
+	mu         sync.Mutex
+	answeredAt time.Time          // of the last reply to any request
+	flights    map[string]*flight // the latest for each target
+	crowds     map[string]*crowd  // by the target of the list
 }
 
 var inUse struct {
@@ -96,7 +98,12 @@ func (s *shared) release() {
 type flight struct {
 	target string
 	began  time.Time
-	done   chan struct{} // closed once the rest is set
+
+	// The lock of shared guards these two.
+	callers int       // that have joined it and not given up
+	sentAt  time.Time // zero while it waits for a connection
+
+	done chan struct{} // closed once the rest is set
 
 	reply any // a pointer to the target's own type. It is shared, so nobody changes it.
 	body  bodySummary
@@ -143,9 +150,10 @@ func (f *flight) await(ctx context.Context, deadline time.Time) bool {
 // question is what a caller wants to know.
 type question struct {
 	target   string
-	since    time.Time // only a request that began no earlier can answer it
-	deadline time.Time // until which it waits for others
-	earlier  *flight   // whose reply the caller expects again, if any
+	since    time.Time     // only a request that began no earlier can answer it
+	deadline time.Time     // until which it waits for others
+	timeout  time.Duration // see WithAnswerTimeout; 0 if there is none
+	earlier  *flight       // whose reply the caller expects again, if any
 }
 
 // awaitEarlier waits for a request that began too early to answer q, so that all who come meanwhile share the
@@ -165,24 +173,77 @@ func (s *shared) join(q question, reply any) *flight {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if f := s.flights[q.target]; f != nil && !f.began.Before(q.since) {
+		f.callers++
 		return f
 	}
-	f := &flight{target: q.target, began: time.Now(), done: make(chan struct{}), reply: reply}
+	f := &flight{target: q.target, began: time.Now(), callers: 1, done: make(chan struct{}), reply: reply}
 	s.flights[q.target] = f
 	go s.fly(f, q)
 	return f
 }
 
+// awaitReply reports whether a flight has landed before its caller gave up.
+func (s *shared) awaitReply(ctx context.Context, q question, f *flight) bool {
+	for ctx.Err() == nil {
+		var due <-chan time.Time
+		if q.timeout > 0 {
+			left := q.timeout - time.Since(s.silentSince(q, f))
+			if left <= 0 {
+				break
+			}
+			due = time.After(left)
+		}
+		select {
+		case <-f.done:
+			return true
+		case <-due:
+		case <-ctx.Done():
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f.callers--
+	return f.landed()
+}
+
+// silentSince returns the time from which a caller's timeout counts: that of the last reply before its own request was sent.
+func (s *shared) silentSince(q question, f *flight) time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	since := slices.MaxFunc([]time.Time{q.since, s.answeredAt}, time.Time.Compare)
+	if !f.sentAt.IsZero() && f.sentAt.Before(since) {
+		return f.sentAt
+	}
+	return since
+}
+
+// depart reports whether a flight that has got its connection is still wanted. Requests that everybody has
+// given up would otherwise pile up while the API is silent, and stand in the way once it is back.
+func (s *shared) depart(f *flight) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f.sentAt = time.Now(); f.callers == 0 && s.flights[f.target] == f {
+		delete(s.flights, f.target)
+	}
+	return f.callers > 0
+}
+
 func (s *shared) fly(f *flight, q question) {
 	slot := s.takeSlot(q.deadline)
-	f.err = s.request(q.target, func(body []byte) error { return f.decode(body, q.earlier) })
+	sent := s.depart(f)
+	if f.err = context.Canceled; sent {
+		f.err = s.request(q.target, func(body []byte) error { return f.decode(body, q.earlier) })
+	}
 	select {
 	case s.slots <- slot:
 	default:
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.crowds[q.target]; c != nil {
+	if f.err == nil || errors.Is(f.err, ErrNotFound) {
+		s.answeredAt = time.Now()
+	}
+	if c := s.crowds[q.target]; c != nil && sent {
 		c.learn(time.Now(), f)
 	}
 	close(f.done)

@@ -1,6 +1,7 @@
 package management
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
@@ -199,4 +201,93 @@ func TestAListThatStaysTheSameIsDecodedOnce(t *testing.T) {
 	if stop(); got[0].Key != "0" || got[1].Key != "1" || got[2] != got[1] || got[3].Key != "2" {
 		t.Errorf("got %v", got)
 	}
+}
+
+func TestEachCallerHasItsOwnTablesOfAQueue(t *testing.T) {
+	api := countingServer(t, answer(http.StatusOK, `{"arguments": {"a": 1}, "effective_policy_definition": {"b": 2}}`))
+	c := &Client{shared: api.shared, since: time.Now()}
+	for _, read := range []func(context.Context, string, string) (Queue, error){c.Queue, c.Queue, c.QueueSettings, c.QueueSettings} {
+		queue, err := read(t.Context(), "v", "q")
+		if len(queue.Arguments) != 1 || len(queue.EffectivePolicy) != 1 {
+			t.Fatalf("got %+v, %v", queue, err)
+		}
+		clear(queue.Arguments)
+		clear(queue.EffectivePolicy)
+	}
+}
+
+// overPipes serves a cluster's API in memory, so that a test can run on a fake clock.
+func overPipes(t *testing.T, handler http.HandlerFunc) *Client {
+	c := New(dial.New(nil), config.Cluster{Management: config.Service{Addresses: []config.Address{{HostPort: "api.invalid:1"}}}})
+	t.Cleanup(c.Close)
+	c.shared.nodes[0].transport.DialContext = func(context.Context, string, string) (net.Conn, error) {
+		near, far := net.Pipe()
+		go func() {
+			defer func() { _ = far.Close() }()
+			for in := bufio.NewReader(far); ; {
+				request, err := http.ReadRequest(in)
+				if err != nil {
+					return
+				}
+				reply := httptest.NewRecorder()
+				handler(reply, request)
+				_, _ = fmt.Fprintf(far, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", reply.Body.Len(), reply.Body)
+			}
+		}()
+		return near, nil
+	}
+	return c
+}
+
+// startTogether has each of so many links read its own queue, and counts those that get no answer.
+func startTogether(ctx context.Context, c *Client, links int) int64 {
+	var failed atomic.Int64
+	var group sync.WaitGroup
+	for link := range links {
+		group.Go(func() {
+			if _, err := c.Queue(WithAnswerTimeout(ctx, 3*time.Second), "v", fmt.Sprint(link)); err != nil {
+				failed.Add(1)
+			}
+		})
+	}
+	group.Wait()
+	return failed.Load()
+}
+
+// A link that gets no answer does not learn its source's delivery limit.
+func TestLinksThatStartTogetherAllGetTheirAnswerAcrossAWAN(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := overPipes(t, func(w http.ResponseWriter, _ *http.Request) {
+			time.Sleep(100 * time.Millisecond)
+			_, _ = io.WriteString(w, "{}")
+		})
+		if failed := startTogether(t.Context(), c, 500); failed > 0 {
+			t.Errorf("%d links got no answer", failed)
+		}
+	})
+}
+
+func TestSilentAPIHoldsNoLinkUpAndIsSparedWhatTheyGaveUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var requests atomic.Int64
+		back := make(chan struct{})
+		c := overPipes(t, func(w http.ResponseWriter, _ *http.Request) {
+			requests.Add(1)
+			<-back
+			_, _ = io.WriteString(w, "{}")
+		})
+		began := time.Now()
+		if failed := startTogether(t.Context(), c, 100); failed != 100 || time.Since(began) != 3*time.Second {
+			t.Errorf("%d links gave up, after %v", failed, time.Since(began))
+		}
+		synctest.Wait()
+		sent := requests.Load()
+		close(back)
+		if time.Sleep(time.Minute); requests.Load() != sent {
+			t.Errorf("%d requests were sent for nobody", requests.Load()-sent)
+		}
+		if failed := startTogether(t.Context(), c, 100); failed > 0 {
+			t.Errorf("%d links got no answer once the API was back", failed)
+		}
+	})
 }
