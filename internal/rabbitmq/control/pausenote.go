@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"time"
+	"unicode"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -50,9 +51,17 @@ func noteFields(note health.PauseNote) amqp.Table {
 func noteIn(fields map[string]any) health.PauseNote {
 	text := func(name string) string {
 		s, _ := fields[name].(string)
-		return strings.ToValidUTF8(s[:min(len(s), MaxNoteLength)], "\uFFFD")
+		return strings.Map(func(r rune) rune { // which also replaces bytes that are not UTF-8
+			if unicode.IsControl(r) {
+				return unicode.ReplacementChar
+			}
+			return r
+		}, s[:min(len(s), MaxNoteLength)])
 	}
 	at, _ := time.Parse(time.RFC3339, text(pausedAtField))
+	if _, err := at.MarshalJSON(); err != nil { // one in the zone +24:00 would fail the status of every link
+		at = time.Time{}
+	}
 	return health.PauseNote{By: text(pausedByField), Reason: text(pausedReasonField), Time: at}
 }
 

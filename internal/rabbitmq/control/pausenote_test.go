@@ -54,3 +54,10 @@ func TestForeignNoteIsCutToValidText(t *testing.T) {
 		t.Errorf("got %.600v", got)
 	}
 }
+
+func TestForeignNoteIsOneLineWithATimeThatJSONTakes(t *testing.T) {
+	got := noteIn(map[string]any{pausedByField: "ana", pausedReasonField: "a\nRun `b`\x1b", pausedAtField: "2030-01-01T00:00:00+24:00"})
+	if _, err := got.Time.MarshalJSON(); err != nil || got.Reason != "a\uFFFDRun `b`\uFFFD" {
+		t.Errorf("got %q at %v: %v", got.Reason, got.Time, err)
+	}
+}
