@@ -78,19 +78,21 @@ func newParkedList(file *configFlags) *cobra.Command {
 		} else if cmd.Flags().Changed("limit") {
 			most = int(limit)
 		}
-		table := parkedTable{out: cmd.OutOrStdout()}
+		out := &pipe{Writer: cmd.OutOrStdout()}
+		table := parkedTable{out: out}
 		result, err := parked.List(cmd.Context(), link, network, selection, most, func(m *parking.Message) error {
 			if asJSON {
-				return terminal.JSONLine(cmd.OutOrStdout(), parked.NewRecord(m, link.ID))
+				return terminal.JSONLine(out, parked.NewRecord(m, link.ID))
 			}
 			return table.add(m)
 		})
-		if err == nil {
-			err = table.flush()
+		if err != nil {
+			return err
 		}
+		err = table.flush()
 		switch summary := fmt.Sprintf("%s: %s parked", link.ID, messages(result.Parked)); {
-		case errors.Is(err, syscall.EPIPE):
-			return nil // the reader has seen enough
+		case out.closed:
+			return nil
 		case err != nil:
 		case result.Judged < result.Parked && selection.All():
 			cmd.PrintErrf("%s, of which these are the first %d\n", summary, result.Shown)
@@ -103,6 +105,20 @@ func newParkedList(file *configFlags) *cobra.Command {
 		}
 		return err
 	})
+}
+
+// pipe is an output whose reader may leave once it has seen enough, as `head` does.
+type pipe struct {
+	io.Writer
+	closed bool
+}
+
+func (p *pipe) Write(text []byte) (int, error) {
+	n, err := p.Writer.Write(text)
+	if errors.Is(err, syscall.EPIPE) {
+		p.closed, err = true, parked.ErrEnough
+	}
+	return n, err
 }
 
 // parkedTable prints a page at a time, since the rows of a page wait in memory to be aligned.

@@ -4,6 +4,7 @@ package parked
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
@@ -17,6 +18,9 @@ const (
 	// FirstPage is as many as one prefetch holds. With no selection, those can be shown without writing any afresh.
 	FirstPage = -1
 )
+
+// ErrEnough, from the function that shows a message, ends a list early. It is no failure, and so hides none.
+var ErrEnough = errors.New("no more messages are wanted")
 
 // Listed is the result of a list.
 type Listed struct {
@@ -42,7 +46,9 @@ func List(ctx context.Context, link config.Link, network amqp091.Network, select
 			return result, err
 		}
 		if selection.chooses(m) {
-			if err := show(m); err != nil {
+			if err := show(m); errors.Is(err, ErrEnough) {
+				return result, nil
+			} else if err != nil {
 				return result, err
 			}
 			result.Shown++

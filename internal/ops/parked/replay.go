@@ -58,7 +58,8 @@ func Replay(ctx context.Context, link config.Link, network amqp091.Network, sele
 	}
 	if err == nil && r.result.Left > 0 {
 		err = fault.With(fmt.Errorf("%d could not be replayed", r.result.Left),
-			"Save them with `wanbridge parked list --json`, and then discard them with `wanbridge parked purge`.")
+			"Save them with `wanbridge parked list --all --json`, and then discard them with `wanbridge parked purge`. "+
+				"Give both any --reason or --where that you gave here, or the purge discards the other parked messages too.")
 	}
 	return r.result, err
 }

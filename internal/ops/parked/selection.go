@@ -15,7 +15,7 @@ import (
 type Selection struct {
 	reasons []string
 	where   *filter.Filter
-	// Undecided is told of a message for which the expression fails. Such a message is not chosen.
+	// Undecided is told of a message for which the expression fails, or that cannot be restored for it. Such a message is not chosen.
 	Undecided func(m *parking.Message, err error)
 }
 
@@ -47,7 +47,11 @@ func (s Selection) chooses(m *parking.Message) bool {
 	if s.where == nil {
 		return true
 	}
-	chosen, err := s.where.Match(m.Route.Exchange, m.Route.Key, m.Publishing)
+	// What cannot be restored would seem to be missing, and so match a condition such as `headers.keep == nil`.
+	chosen, err := false, m.Unrestorable
+	if err == nil {
+		chosen, err = s.where.Match(m.Route.Exchange, m.Route.Key, m.Publishing)
+	}
 	if err != nil && s.Undecided != nil {
 		s.Undecided(m, err)
 	}
