@@ -111,6 +111,7 @@ linters:
           files: ["**/internal/configfile/yamldoc/**", "**/internal/configfile/form/**", "**/internal/configfile/topology/**", "**/internal/filter/**", "**/loopguard/**", "**/qos/**", "!$test"]
           allow:
             - github.com/wanbridge/wanbridge/internal/configfile/yamldoc
+            - github.com/wanbridge/wanbridge/internal/limit
             - github.com/wanbridge/wanbridge/internal/message
           deny:
             - {pkg: github.com/wanbridge/wanbridge, desc: imports point down}

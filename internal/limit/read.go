@@ -25,7 +25,7 @@ func ReadAll(r io.Reader, most int) ([]byte, error) {
 		piece := make([]byte, min(firstPiece+total, largestPiece))
 		n, err := io.ReadFull(r, piece)
 		pieces, total = append(pieces, piece[:n]), total+n
-		if err != nil && err != io.EOF && err != io.ErrUnexpectedEOF { //nolint:errorlint // ReadFull returns them bare
+		if err != nil && err != io.EOF && err != io.ErrUnexpectedEOF {
 			return nil, err
 		}
 		if err != nil && total <= most {

@@ -36,9 +36,13 @@ func skim(text string) (s skimmer) {
 	return s
 }
 
+// blankAt takes what lies beyond either end of a line for blank.
+func blankAt(line string, i int) bool {
+	return i < 0 || i >= len(line) || line[i] == ' ' || line[i] == '\t'
+}
+
 func (s *skimmer) line(line string, offset int) {
-	blank := func(i int) bool { return i < 0 || i >= len(line) || line[i] == ' ' || line[i] == '\t' }
-	if strings.HasPrefix(line, "---") && blank(len("---")) {
+	if strings.HasPrefix(line, "---") && blankAt(line, len("---")) {
 		s.values++
 		line, offset = line[len("---"):], offset+len("---")
 	}
@@ -47,29 +51,17 @@ func (s *skimmer) line(line string, offset int) {
 	}
 	inText, unclosed := false, false // within a value that has no quotes; after a quote that stays open
 	for i := 0; i < len(line) && !s.pastLimit(); i++ {
-		flow := len(s.brackets) > 0
 		switch c := line[i]; {
-		case blank(i):
-		case c == '#' && blank(i-1):
+		case blankAt(line, i):
+		case c == '#' && blankAt(line, i-1):
 			return
-		case c == ':' && (blank(i+1) || flow && !inText), c == '?' && !inText:
-			if inText = false; !flow || !s.brackets[len(s.brackets)-1].braces {
-				s.values += 2 // a key and its value
-			}
-		case flow && (c == ']' || c == '}'):
-			s.brackets, inText = s.brackets[:len(s.brackets)-1], false
-		case flow && c == ',':
-			s.countItem(s.brackets)
+		case s.punctuation(line, i, offset, inText):
 			inText = false
-		case (c == '[' || c == '{') && (flow || !inText):
-			outer := s.brackets[:min(len(s.brackets), maxDepth)] // a deeper file is refused anyway
-			s.brackets, inText = append(outer, list{offset: offset + i, braces: c == '{'}), false
-			s.countItem(s.brackets)
 		case inText:
-		case c == '-' && blank(i+1):
+		case c == '-' && blankAt(line, i+1):
 			s.countDash(offset+i, i)
 		case c == '&' || c == '!': // an anchor or a tag, before the value
-			for !blank(i+1) && !strings.ContainsRune(",[]{}", rune(line[i+1])) {
+			for !blankAt(line, i+1) && !strings.ContainsRune(",[]{}", rune(line[i+1])) {
 				i++
 			}
 		case (c == '"' || c == '\'') && !unclosed:
@@ -82,6 +74,27 @@ func (s *skimmer) line(line string, offset int) {
 			inText = true
 		}
 	}
+}
+
+// punctuation counts line[i] and reports true if it separates keys or items, or opens or closes brackets.
+func (s *skimmer) punctuation(line string, i, offset int, inText bool) bool {
+	switch c, flow := line[i], len(s.brackets) > 0; {
+	case c == ':' && (blankAt(line, i+1) || flow && !inText), c == '?' && !inText:
+		if !flow || !s.brackets[len(s.brackets)-1].braces {
+			s.values += 2 // a key and its value
+		}
+	case flow && (c == ']' || c == '}'):
+		s.brackets = s.brackets[:len(s.brackets)-1]
+	case flow && c == ',':
+		s.countItem(s.brackets)
+	case (c == '[' || c == '{') && (flow || !inText):
+		s.brackets = s.brackets[:min(len(s.brackets), maxDepth)] // a deeper file is refused anyway
+		s.brackets = append(s.brackets, list{offset: offset + i, braces: c == '{'})
+		s.countItem(s.brackets)
+	default:
+		return false
+	}
+	return true
 }
 
 // countItem counts an item of the innermost list.
