@@ -78,3 +78,32 @@ func TestStuckLinkMakesRoomOnlyWithMessagesThatCanGoBackUnharmed(t *testing.T) {
 		})
 	}
 }
+
+func TestLinkThatHasJustLostItsDestinationLeavesHalfOfTheBudgetFree(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, budget := &ends{ready: 1}, memory.NewBudget(smallBudget)
+		line := &sharedEnds{fakeSource: fakeSource{e}}
+		l := New(Spec{
+			Link: config.NewLink("test", config.Source{}, config.Destination{}), Memory: budget,
+			Source: fakeSource{e}, Destination: slowDestination{line}, Parking: fakeDestination{e},
+			Inspector: byFate{}, Log: NewLog(slog.New(slog.DiscardHandler), NewMeter(func(float64) {})),
+		})
+		defer start(t, l)()
+		time.Sleep(3 * time.Second)
+		budget.Join(smallBudget).Take(smallBudget / 8)
+
+		var share *memory.Share
+		line.unreachable.Store(true)
+		synctest.Wait()
+		l.update(func(time.Time) {
+			share = l.session.Memory()
+			l.session.pipe.lanes[0].hangUp()
+		})
+		synctest.Wait() // no time passes, so no tick comes
+		for share.Take(1024) {
+			if granted := budget.Granted(); granted > smallBudget/2 {
+				t.Fatalf("the links have drawn %d bytes of %d", granted, smallBudget)
+			}
+		}
+	})
+}

@@ -97,6 +97,7 @@ func (s *session) usePublisher(ctx context.Context, l *lane, publisher Publisher
 			l.burst = 1 // if one message causes the fault, a full window would duplicate those ahead of it at every try
 		}
 		s.pipe.onDisconnect(now, l)
+		s.adjustMemory(now) // until the next tick, the link would draw on the budget as one that moves
 		err = connectionLost(err, now.Sub(opened), worked || l.stall.stalled)
 		l.dialError = err
 	})
