@@ -80,7 +80,7 @@ func farLine() workload {
 		fixed.by(federated, federation{}, 20_000),
 	}, targets: []target{
 		atLeast(3.5, "rate, × Shovel", of(ours, ratio)),
-		atLeast(0.95, "rate, × best-tuned Shovel", func(r results) float64 { return r.get(ours, rate) / r.bestShovel() }),
+		atLeast(1.2, "rate, × best-tuned Shovel", func(r results) float64 { return r.get(ours, rate) / r.bestShovel() }),
 		atMost(3, "seconds to 80% of the rate", of(ours, ramp)),
 	}}
 }
@@ -93,7 +93,7 @@ func noDelay() workload {
 		x.byShovel(200, 70_000),
 		x.byShovel(5000, 70_000),
 		x.by(federated, federation{}, 60_000),
-	}, targets: []target{atLeast(1.1, "rate, × Shovel", of(ours, ratio))}}
+	}, targets: []target{atLeast(1.3, "rate, × Shovel", of(ours, ratio))}}
 }
 
 var thin = transfer{shape: wan.Shape{RTT: 80 * ms, Bandwidth: 20 * wan.Mbit}, stock: stock{size: kib}, warmUp: 1500 * ms, span: 3000 * ms}
