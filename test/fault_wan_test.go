@@ -144,7 +144,9 @@ func surviveResets(t *testing.T, s *sites, link string, batch lab.Traffic) {
 	t.Log(ledger)
 	ledger.WantInOrder(t)
 	wantNothingSetAside(t, status)
-	if got := ledger.Tally(); status.ResentMessages == 0 || got.Duplicated > got.Sent {
+	if s.relay != "" {
+		ledger.WantExactlyOnce(t) // the session outlasts each reset
+	} else if got := ledger.Tally(); status.ResentMessages == 0 || got.Duplicated > got.Sent {
 		t.Errorf("want only what was unacked to be resent; %d were, with %v", status.ResentMessages, got)
 	}
 	lab.Until(t, "the goroutines of dead connections to end", func() error {
