@@ -60,7 +60,7 @@ func TestReportTellsMetFromMissedFromNotMeasured(t *testing.T) {
 	for _, want := range []string{
 		"Not run: no root",
 		"| rate, × Shovel | ≥ 3.5 | 4 | met |",
-		"| rate, × best-tuned Shovel | ≥ 0.95 | 0.8 | **missed** |",
+		"| rate, × best-tuned Shovel | ≥ 1.2 | 0.8 | **missed** |",
 		"| ≤ 3 |  | not measured |",
 		"| wanbridge | 8,000 | 4 |",
 	} {
