@@ -18,6 +18,8 @@ const (
 
 // access is the keys that say how to reach a cluster. Those under `local` are read on top of the others.
 type access struct {
+	protocol     Protocol
+	hostname     string
 	amqp, stream []uri
 	vhost        string
 	login        Login
@@ -184,7 +186,7 @@ func (a access) withDefaults(defaults access) access {
 	}
 	a.management.login = a.management.login.withDefaults(defaults.management.login)
 	a.management.tls = cmp.Or(a.management.tls, defaults.management.tls)
-	a.vhost = defaults.vhost
+	a.protocol, a.hostname, a.vhost = defaults.protocol, defaults.hostname, defaults.vhost
 	a.login = a.login.withDefaults(defaults.login)
 	a.tls = cmp.Or(a.tls, defaults.tls)
 	a.heartbeat = cmp.Or(a.heartbeat, defaults.heartbeat)
@@ -194,16 +196,17 @@ func (a access) withDefaults(defaults access) access {
 
 // cluster returns the Cluster that a describes, with the built-in defaults for the keys that it lacks.
 func (a access) cluster(name string) Cluster {
-	if !a.login.hasUser() && a.login.authMethods() == 0 {
+	if a.login == (Login{}) && a.protocol != AMQP10 {
 		a.login = Login{Username: "guest", Password: NewSecret("guest")} // as any AMQP URI without a user means
 	}
 	c := Cluster{
 		Name: name, VHost: cmp.Or(a.vhost, defaultVHost), Heartbeat: cmp.Or(a.heartbeat, defaultHeartbeat), TCP: a.tcp,
+		Protocol: a.protocol, Hostname: a.hostname,
 		Proxy:  *cmp.Or(a.proxy, &Proxy{}),
 		AMQP:   Service{addresses(a.amqp), a.tls, a.login},
 		Stream: Service{addresses(a.stream), a.tls, mergeLogin(Login{}, a.stream).withDefaults(a.login)},
 	}
-	if a.stream == nil {
+	if a.stream == nil && a.protocol != AMQP10 {
 		for _, u := range a.amqp {
 			host, _, _ := net.SplitHostPort(u.address.HostPort) // joined by the parser
 			c.Stream.Addresses = append(c.Stream.Addresses, streamProtocol.address(host, "", u.address.TLS))

@@ -43,6 +43,8 @@ func (ld *loader) clusterForm(name string) form.Form {
 	fields := ld.accessFields(&c.public)
 	fields[0] = fields[0].Required()
 	keys := form.Mapping(append(fields,
+		form.Key("protocol", form.Choice(&c.public.protocol, AMQP10), "amqp10 for a broker that is reached only by AMQP 1.0, such as Service Bus or ActiveMQ."),
+		form.Key("hostname", form.Name(&c.public.hostname), "The virtual host that an AMQP 1.0 connection asks for. Default: the host dialled."),
 		form.Key("local", form.Mapping(ld.accessFields(&c.local), clusterHints), "Overrides for the cluster's own sidecar."),
 		form.Key("relay", form.Mapping(form.Fields{
 			form.Key("address", form.OneOrMore(&c.relay.Addresses, func(s *string) form.Form { return hostPort(s, "bridge.example:5680") }),
@@ -103,6 +105,7 @@ func (ld *loader) resolveCluster(c *clusterEntry) {
 	c.local.mergeURIs()
 	c.managed = c.public.management.urls != nil || c.local.management.urls != nil
 	c.Cluster = c.public.cluster(c.Name)
+	c.checkProtocol()
 	valid := !c.at.Failed()
 	if valid {
 		checkAccess(c.at, c.public, c.Cluster)
@@ -198,9 +201,9 @@ func checkService(at *yamldoc.Value, s Service) {
 	case l.authMethods() > 1:
 		cmp.Or(at.Get("password_file"), at.Get("token_file"), at.Get("auth"), at).Errorf(
 			"more than one way to log in; keep one of a password, password_file, token_file and auth: external")
-	case l.authMethods() == 0:
+	case l.authMethods() == 0 && l.hasUser():
 		at.Errorf("the user has no password; add password_file, or put it in the URI as user:${PASSWORD}@host")
-	case !l.hasUser() && l.TokenFile == "" && !l.External:
+	case !l.hasUser() && (l.Password != Secret{} || l.PasswordFile != ""):
 		at.Errorf("the password has no user; add username, or put it in the URI as user@host")
 	case l.External && (s.TLS.CertFile == "" || slices.ContainsFunc(s.Addresses, func(a Address) bool { return !a.TLS })):
 		at.Nearest("auth").Errorf("external logs in with a client certificate; use amqps:// and give tls.cert_file and tls.key_file")

@@ -50,9 +50,11 @@ func (c *Config) Runs() []Link {
 
 func (c *Config) runs(l Link) bool { return c.Site == "" || l.Site() == c.Site }
 
-// Cluster says how to reach a RabbitMQ cluster from the configured site.
+// Cluster says how to reach a cluster from the configured site.
 type Cluster struct {
 	Name       string
+	Protocol   Protocol
+	Hostname   string // what an AMQP 1.0 connection asks for; empty is the host dialled
 	AMQP       Service
 	Stream     Service
 	Management Service // has no addresses unless the file gives them
@@ -78,7 +80,7 @@ type Address struct {
 	Path     string // prefix of a management API
 }
 
-// Login holds credentials, or the files to read them from at each dial.
+// Login holds credentials, or the files to read them from at each dial. The zero value is anonymous.
 type Login struct {
 	Username     string
 	UsernameFile string

@@ -23,6 +23,9 @@ func (ld *loader) endpointFields(e *Endpoint, clusters *[]string) form.Fields {
 		object(Exchange, form.ShortText(&e.Name).Then(checkDefaultExchange), "The name of an exchange."),
 		object(Stream, form.Name(&e.Name), "The name of a stream, reached by the stream protocol."),
 		object(SuperStream, form.Name(&e.Name), "The name of a super stream, mirrored partition to partition."),
+		object(AMQP10Address, form.Name(&e.Name), "An address at a cluster with protocol: amqp10."),
+		form.Key("capabilities", form.OneOrMore(&e.Capabilities, form.Name), "What to ask of an address, such as queue or topic."),
+		form.Key("protocol", form.Choice(&e.Protocol, AMQP10), "amqp10 reads or writes RabbitMQ over AMQP 1.0, so that such messages are not converted."),
 		form.Key("declare", form.Bool(&declare).Then(func(*yamldoc.Value) {
 			if e.Declare = DeclareNothing; declare {
 				e.Declare = DeclareMissing
@@ -125,3 +128,6 @@ func start(s *Start) form.Form {
 }
 
 func (k Kind) isStream() bool { return k == Stream || k == SuperStream }
+
+// keepsNoCopy reports whether a message that is taken from such a source is gone from it.
+func (k Kind) keepsNoCopy() bool { return k == Queue || k == AMQP10Address }

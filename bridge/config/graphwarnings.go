@@ -51,7 +51,7 @@ func (ld *loader) warnOfFinding(f topology.Finding, last *parsedLink) {
 			ld.describePath(f.Other), last.ID, origin)
 	case topology.PastHopLimit:
 		fate, needed := "parked", len(f.Path)
-		if last.From.Kind != Queue {
+		if !last.From.Kind.keepsNoCopy() {
 			fate = "dropped"
 		}
 		for _, i := range f.Path {
@@ -96,7 +96,7 @@ func (l *Link) topologyLink(keys topology.Keys) topology.Link {
 	link := topology.Link{
 		From:  topology.Place{Cluster: l.From.Cluster.Name, VHost: l.From.VHost, Exchange: l.From.Kind == Exchange, Name: from},
 		To:    topology.Place{Cluster: l.To.Cluster.Name, VHost: l.To.VHost, Exchange: l.To.Kind == Exchange, Name: to},
-		Moves: l.From.Kind == Queue, MaxHops: l.MaxHops, OnDemand: l.OnDemand,
+		Moves: l.From.Kind.keepsNoCopy(), MaxHops: l.MaxHops, OnDemand: l.OnDemand,
 		Keys: keys, Rekeys: l.To.RoutingKey != nil, Filtered: l.Filter != "",
 	}
 	if to == "" && l.To.RoutingKey != nil { // the default exchange leads to the queue of that name

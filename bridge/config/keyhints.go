@@ -33,6 +33,9 @@ var tlsHints = map[string]string{
 var queryHints = map[string]string{
 	"password":           "decrypt the key, and protect its file instead",
 	"connection_timeout": "remove it: each dial has its own time limit, and reconnect_delay spaces them",
+	"sasl":               "remove it: a user logs in with PLAIN, no user with ANONYMOUS, and auth: external with EXTERNAL",
+	"hostname":           "write hostname beside the uri",
+	"idle_time_out":      "write heartbeat beside the uri",
 	"frame_max":          "remove it: the broker's frame size is used",
 	"channel_max":        "remove it: a connection opens only a few channels",
 }
@@ -64,6 +67,8 @@ var settingHints = map[string]string{
 	"uri":                "define the broker under clusters, and name it in from.cluster",
 	"src_uri":            "define the broker under clusters, and name it in from.cluster",
 	"dest_uri":           "define the broker under clusters, and name it in to.cluster",
+	"src_address":        "write from.address",
+	"dest_address":       "write to.address",
 	"src_queue":          "write from.queue",
 	"src_exchange":       "write from.exchange",
 	"src_exchange_key":   "write from.bindings",

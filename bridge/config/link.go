@@ -56,7 +56,7 @@ func (l Link) Site() string {
 	return l.From.Cluster.Name
 }
 
-// Endpoint is a queue, exchange or stream in a vhost of a cluster.
+// Endpoint is a queue, exchange or stream in a vhost of a cluster, or an AMQP 1.0 address.
 type Endpoint struct {
 	Cluster   Cluster
 	VHost     string
@@ -64,10 +64,16 @@ type Endpoint struct {
 	Name      string // empty while the link is a pattern
 	Declare   Declare
 	Arguments Table // for a queue that the link declares
+
+	Protocol     Protocol
+	Capabilities []string // what to ask of an AMQP 1.0 address, such as "queue"
 }
 
 // TakesReports reports whether this end of a link lets sidecars exchange reports at its cluster.
 func (e Endpoint) TakesReports() bool {
+	if e.Kind == AMQP10Address {
+		return false
+	}
 	if e.Cluster.Reports != nil {
 		return *e.Cluster.Reports
 	}
@@ -161,6 +167,8 @@ const (
 	Exchange    Kind = "exchange"
 	Stream      Kind = "stream"
 	SuperStream Kind = "super_stream"
+
+	AMQP10Address Kind = "address" // whatever a cluster with the protocol AMQP10 knows by that name
 )
 
 // Declare says what a link may create at an endpoint.

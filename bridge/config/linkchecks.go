@@ -70,7 +70,7 @@ func (ld *loader) checkSettings(e *linkEntry) {
 			v.Errorf("%s; remove it", reason)
 		}
 	}
-	if e.Filter != "" && e.From.Kind == Queue && ld.setting(e.at, "on_filtered") == nil {
+	if e.Filter != "" && e.From.Kind.keepsNoCopy() && ld.setting(e.at, "on_filtered") == nil {
 		e.at.Nearest("filter").Errorf("the messages that the filter leaves out are taken from the queue too; say what becomes of them with on_filtered: park, reject or drop")
 	}
 	if e.Buffer.Overflow == "reject-publish-dlx" && e.Buffer.QueueType == "quorum" {
@@ -90,6 +90,7 @@ func (ld *loader) checkClusters(l *parsedLink) {
 		}
 		at.Errorf("%s through the management API; add management: http://host:15672 to the cluster %s", purpose, name)
 	}
+	l.checkProtocols()
 	from := l.at.Get("from")
 	if l.From.FollowBindings {
 		need(from.Get("bindings"), l.To.Cluster.Name, "the destination's bindings are read")

@@ -63,9 +63,10 @@ func (ld *loader) readEntry(v *yamldoc.Value) {
 		ld.unresolvedEnds = true
 		v.Warnf("not checked, since an unset variable hides its ends; set the variable")
 	case e.From.Kind == "":
-		from.Errorf("nothing to take messages from; add one of queue, exchange, stream, super_stream, queue_pattern and exchange_pattern")
+		from.Errorf("nothing to take messages from; add one of queue, exchange, stream, super_stream, address, queue_pattern and exchange_pattern")
 	default:
 		e.checkKeys()
+		e.checkAMQP10Keys()
 		e.checkEnds()
 		ld.checkSettings(e)
 		ld.expand(e)
@@ -144,5 +145,6 @@ func reportRepeats(at *yamldoc.Value, clusters []string) bool {
 // onCluster returns the endpoint placed on a cluster.
 func (e Endpoint) onCluster(c Cluster) Endpoint {
 	e.Cluster, e.VHost = c, cmp.Or(e.VHost, c.VHost)
+	e.Protocol = cmp.Or(e.Protocol, c.Protocol)
 	return e
 }

@@ -86,7 +86,7 @@ type linkKey struct{ name, cluster, vhost string }
 func (ld *loader) identifyLinks() {
 	first, count := map[linkKey]*parsedLink{}, map[linkKey]int{}
 	for _, l := range ld.links {
-		h := linkKey{l.Name, l.From.Cluster.Name, l.From.VHost}
+		h := linkKey{l.Name, l.ControlEnd().Cluster.Name, l.ControlEnd().VHost}
 		if earlier := first[h]; earlier != nil && l.Name != "" {
 			l.at.Nearest("name").Errorf("the link on line %d has the name %q too, and the same source vhost; rename one", earlier.at.Line(), l.Name)
 			continue
@@ -100,9 +100,10 @@ func (ld *loader) identifyLinks() {
 		if count[linkKey{name: l.Name}] < 2 {
 			continue
 		}
-		l.ID += "@" + l.From.Cluster.Name
-		if count[linkKey{name: l.Name, cluster: l.From.Cluster.Name}] > 1 {
-			l.ID += ":" + l.From.VHost
+		at := l.ControlEnd()
+		l.ID += "@" + at.Cluster.Name
+		if count[linkKey{name: l.Name, cluster: at.Cluster.Name}] > 1 {
+			l.ID += ":" + at.VHost
 		}
 		l.at.Nearest("name").Warnf("another link has this name, so logs and metrics call this one %q; rename it to keep its label from changing", l.ID)
 	}

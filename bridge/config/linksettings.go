@@ -39,6 +39,8 @@ func builtInDefaults(source Kind) Link {
 		l.MaxHops, l.OnUnroutable, l.Buffer.QueueType = 1, Auto, "quorum"
 	case Queue:
 		l.OnFiltered = Park // a file must state it; for any other caller, this loses nothing
+	case AMQP10Address:
+		l.OnFiltered, l.RunAt = Park, AtDestination
 	}
 	return l
 }
@@ -46,7 +48,7 @@ func builtInDefaults(source Kind) Link {
 // settings are the keys that a link and defaults share.
 func (ld *loader) settings(l *Link) form.Fields {
 	return form.Fields{
-		form.Key("run_at", form.Choice(&l.RunAt, AtSource, AtDestination), "Which site's sidecar runs the link. Default source."),
+		form.Key("run_at", form.Choice(&l.RunAt, AtSource, AtDestination), "Which site's sidecar runs the link. Default source, but destination from an address."),
 		form.Key("ack_mode", form.Choice(&l.AckMode, OnConfirm, OnPublish, NoAck), "When the source is acked. Only on-confirm, the default, never loses a message."),
 		form.Key("prefetch", form.Word("auto", func() { l.Prefetch = 0 }, form.Int(&l.Prefetch, 1, maxPrefetch)),
 			"Messages in flight: auto, the default, follows the line's rate and round trip."),
@@ -132,6 +134,9 @@ func (ld *loader) defaultsFor(from, to Kind) Link {
 				l = before
 			}
 		}
+	}
+	if from == AMQP10Address || to == AMQP10Address {
+		l.RunAt = builtInDefaults(from).RunAt // beside RabbitMQ: the other broker seldom has a sidecar
 	}
 	ld.defaultsByKinds[[2]Kind{from, to}] = l
 	return l

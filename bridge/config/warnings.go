@@ -61,7 +61,7 @@ func (ld *loader) warnOfDelivery(l *parsedLink) {
 		ld.setting(l.at, "ack_mode").Warnf("no-ack loses the messages in flight on any fault, a crash of the sidecar included; remove it to have on-confirm")
 	case OnConfirm:
 	}
-	if at := ld.setting(l.at, "on_unroutable"); at != nil && l.OnUnroutable == Drop && l.From.Kind == Queue {
+	if at := ld.setting(l.at, "on_unroutable"); at != nil && l.OnUnroutable == Drop && l.From.Kind.keepsNoCopy() {
 		at.Warnf("a message from a queue is the only copy, and drop loses it; remove this to have it parked")
 	}
 	if mode := l.SetProperties.DeliveryMode; mode != nil && *mode == 1 {

@@ -18,6 +18,7 @@ clusters:
     password_file: password
     management: http://us.example:15672
     relay: {address: "bridge.example:5680", listen: ":5680", allow: [eu], max_connections: 8, resume_timeout: 90s}
+  bus: {protocol: amqp10, uri: "amqps://bus.example", hostname: tenant}
 relay_tls: {ca_file: ca.pem, cert_file: site.pem, key_file: site.key}
 defaults:
   reconnect_delay: 1500ms
@@ -86,3 +87,6 @@ links:
   - name: super
     from: {cluster: eu, super_stream: t, start: 1500}
     to: {cluster: us}
+  - name: address
+    from: {cluster: bus, address: receipts, capabilities: [queue]}
+    to: {cluster: eu, queue: receipts, protocol: amqp10}

@@ -33,7 +33,13 @@ func cluster(c config.Cluster) *yaml.Node {
 	if len(c.AMQP.Addresses) == 0 && len(c.Relay.Addresses) > 0 {
 		c.AMQP.Addresses = []config.Address{{HostPort: c.Relay.Addresses[0]}}
 	}
-	m := service(c.AMQP, "uri", "amqp", "/"+c.VHost)
+	path := "/" + c.VHost
+	if c.Protocol == config.AMQP10 {
+		path = ""
+	}
+	m := service(c.AMQP, "uri", "amqp", path)
+	setUnlessDefault(m, "protocol", c.Protocol, "", word)
+	setUnlessDefault(m, "hostname", c.Hostname, "", Text)
 	if c.AMQP.Login.External {
 		m.Set("auth", Text("external"))
 	}

@@ -87,6 +87,8 @@ func endpoint(e config.Endpoint) Mapping {
 }
 
 func declaration(m Mapping, e config.Endpoint) {
+	setUnlessDefault(m, "protocol", e.Protocol, e.Cluster.Protocol, word)
+	m.Set("capabilities", Texts(e.Capabilities))
 	if e.Declare != config.DeclareDefault {
 		m.Set("declare", Bool(e.Declare == config.DeclareMissing))
 	}
