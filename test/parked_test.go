@@ -203,7 +203,7 @@ func TestReplayLeavesWhatItCannotRestore(t *testing.T) {
 	d.eu.Post("orders", "k", amqp.Publishing{Headers: deep},
 		amqp.Publishing{Headers: amqp.Table{"big": strings.Repeat("x", crowding)}, Body: []byte("big")})
 	d.eu.WaitDepth(parkedOfA, 2)
-	d.eu.Post("", parkedOfA, amqp.Publishing{Headers: amqp.Table{"x-wanbridge-parked-format": int32(2)}}, amqp.Publishing{})
+	d.eu.Post("", parkedOfA, amqp.Publishing{Headers: amqp.Table{"x-wanbridge-parked-format": int32(3)}}, amqp.Publishing{})
 	d.us.Bind("in", "orders", "k")
 
 	wantFailure(t, s.Run("parked", "replay", "a"), "replayed 1 message ", "3 could not be replayed",

@@ -45,7 +45,8 @@ type Record struct {
 	Properties   properties `json:"properties"`
 	Headers      any        `json:"headers"`
 	Body         *string    `json:"body,omitempty"`
-	BodyBase64   []byte     `json:"body_base64,omitempty"` // in place of a body that is not UTF-8
+	BodyBase64   []byte     `json:"body_base64,omitempty"`   // in place of a body that is not UTF-8
+	AMQP10       []byte     `json:"amqp10_base64,omitempty"` // all of a message that came over AMQP 1.0, of which the rest is a conversion
 }
 
 type properties struct {
@@ -67,7 +68,7 @@ type properties struct {
 func NewRecord(m *parking.Message, link string) Record {
 	r := Record{
 		Link: link, Position: m.Position, ParkedAt: jsonValue(m.At), Reason: m.Reason, Detail: m.Detail,
-		Exchange: m.Route.Exchange, RoutingKey: m.Route.Key, Headers: jsonValue(m.Headers),
+		Exchange: m.Route.Exchange, RoutingKey: m.Route.Key, Headers: jsonValue(m.Headers), AMQP10: m.Encoded(),
 		Properties: properties{
 			ContentType: m.ContentType, ContentEncoding: m.ContentEncoding, DeliveryMode: m.DeliveryMode, Priority: m.Priority,
 			CorrelationID: m.CorrelationId, ReplyTo: m.ReplyTo, Expiration: m.Expiration, MessageID: m.MessageId,

@@ -31,6 +31,8 @@ type Message struct {
 
 	tag  uint64
 	info amqp091.DeliveryInfo
+	// encoded is the message if it came over AMQP 1.0. Publishing is then its conversion.
+	encoded *publish.Encoded
 }
 
 // restore undoes what parking did.
@@ -52,6 +54,10 @@ func restore(d *amqp.Delivery, info amqp091.DeliveryInfo, position int) *Message
 	m.Headers = maps.Clone(d.Headers) // a replay changes them, and the delivery may yet be written afresh
 	m.At, _ = d.Headers[engine.ParkedAtHeader].(time.Time)
 	if m.Unrestorable = cmp.Or(info.Undecodable, checkFormat(d.Headers[publish.ParkedFormatHeader])); m.Unrestorable != nil {
+		return m
+	}
+	if d.Headers[publish.ParkedFormatHeader] == publish.ParkedEncodedFormat {
+		m.restoreEncoded()
 		return m
 	}
 
@@ -76,17 +82,41 @@ func restore(d *amqp.Delivery, info amqp091.DeliveryInfo, position int) *Message
 	return m
 }
 
+func (m *Message) restoreEncoded() {
+	encoded, err := publish.NewEncoded(m.Body, "", false)
+	if err != nil {
+		m.Unrestorable = fmt.Errorf("its body is what the source delivered, which cannot be read: %w", err)
+		return
+	}
+	resent := m.Headers[publish.ResentHeader]
+	encoded.Origin, m.encoded = m.Route, encoded
+	if m.Publishing, _ = encoded.Publishing(); resent != nil {
+		m.Headers[publish.ResentHeader] = resent
+	}
+}
+
+// Encoded returns the bytes of a message that came over AMQP 1.0, and nil for any other.
+func (m *Message) Encoded() []byte {
+	if m.encoded == nil {
+		return nil
+	}
+	return m.encoded.Bytes()
+}
+
 func checkFormat(version any) error {
 	switch version, ok := version.(int32); {
 	case !ok:
 		return errors.New("wanbridge did not park it")
-	case version != publish.ParkedFormat:
+	case version != publish.ParkedFormat && version != publish.ParkedEncodedFormat:
 		return fmt.Errorf("it is in format %d, which needs a later release of wanbridge", version)
 	}
 	return nil
 }
 
-// ForEngine returns the message in the form that an inspector or a publisher takes.
+// ForEngine returns the message in the form that an inspector or a publisher takes, with any changes to its headers and user id.
 func (m *Message) ForEngine() engine.Message {
+	if m.encoded != nil {
+		return m.encoded.With(m.Headers, m.UserId != "")
+	}
 	return &publish.Message{Content: m.Publishing, Origin: m.Route, Info: m.info}
 }

@@ -79,7 +79,7 @@ func (f forwardComposer) compose(d *composed, o engine.Outgoing, frameSize int) 
 		d.renameHeader("CC", CCHeader)
 	}
 	d.setHeaders(o.Edit.Headers)
-	f.removeEncodedSections(d.Headers)
+	removeEncodedSections(d.Headers, f.toStream)
 	if !f.trustUserID {
 		d.propertyToHeader(&d.UserId, engine.UserIDHeader)
 	}
@@ -104,7 +104,7 @@ func (f forwardComposer) compose(d *composed, o engine.Outgoing, frameSize int) 
 }
 
 // removeEncodedSections removes the encoded sections that would replace the link's own headers.
-func (f forwardComposer) removeEncodedSections(headers amqp.Table) {
+func removeEncodedSections(headers amqp.Table, toAMQP10 bool) {
 	const ours = "x-wanbridge-"
 	for _, name := range [...]string{encodedAnnotationsHeader, encodedPropertiesHeader} {
 		text, _ := headers[name].(string)
@@ -113,7 +113,7 @@ func (f forwardComposer) removeEncodedSections(headers amqp.Table) {
 			delete(headers, name)
 		}
 	}
-	if f.toStream {
+	if toAMQP10 {
 		delete(headers, encodedAnnotationsHeader) // the x- annotations are headers as well
 	}
 }

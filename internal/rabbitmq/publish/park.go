@@ -14,6 +14,9 @@ import (
 // ParkedFormat is the version of the parked queue's format: these headers and the engine's.
 const ParkedFormat = int32(1)
 
+// ParkedEncodedFormat has the same headers. Its body is a whole AMQP 1.0 message, as the source delivered it.
+const ParkedEncodedFormat = int32(2)
+
 // The headers of a parked message that hold its routing, and what a broker would otherwise act on.
 const (
 	ParkedFormatHeader     = "x-wanbridge-parked-format"
@@ -51,6 +54,9 @@ func (d *Destination) parks() bool {
 }
 
 func (p parkComposer) compose(d *composed, o engine.Outgoing, frameSize int) error {
+	if m, ok := o.Message.(*Encoded); ok {
+		return p.composeEncoded(d, o, m, frameSize)
+	}
 	if err := d.load(o); err != nil {
 		return err
 	}
@@ -72,6 +78,15 @@ func (p parkComposer) compose(d *composed, o engine.Outgoing, frameSize int) err
 		d.Headers[ParkedHeaderBytesHeader] = int64(len(table))
 		d.Body = slices.Concat(table, d.Body)
 	}
+	return d.validate(frameSize)
+}
+
+// composeEncoded wraps an AMQP 1.0 message, since converting it would lose some of it.
+func (p parkComposer) composeEncoded(d *composed, o engine.Outgoing, m *Encoded, frameSize int) error {
+	wrapper := amqp.Publishing{Headers: amqp.Table{}, ContentType: "message/x-amqp", DeliveryMode: amqp.Persistent, Body: m.raw}
+	*d = composed{Publishing: wrapper, route: engine.Route{Key: p.queue}}
+	p.annotate(d, o)
+	d.Headers[ParkedFormatHeader] = ParkedEncodedFormat
 	return d.validate(frameSize)
 }
 

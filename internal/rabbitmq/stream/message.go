@@ -69,6 +69,8 @@ func (m *streamMessage) originalRoute() (engine.Route, bool) {
 	return engine.Route{Exchange: exchange, Key: key}, loopguard.RecordsRoute(trail, exchange, key) && !recorded.Differs(m.Checksum())
 }
 
+func (m *streamMessage) Content() *amqp10.Message { return &m.content }
+
 func (m *streamMessage) Checksum() loopguard.Checksum { return m.content.Checksum() }
 
 func (m *streamMessage) Incarnations() (uint64, bool) { return uint64(m.streamID), m.fromReplaced }

@@ -12,10 +12,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/transport/tcp"
 	"github.com/wanbridge/wanbridge/internal/wake"
-	"github.com/wanbridge/wanbridge/internal/wire"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
-	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 const (
@@ -129,7 +127,7 @@ func (p *publisher) add(m *streamMessage, edit *engine.Edit) error {
 	patch := p.patches[edit]
 	if patch == nil {
 		var err error
-		if patch, err = newPatch(edit, p.conn.Broker.Version); err != nil {
+		if patch, err = publish.NewPatch(edit, p.conn.Broker.Version); err != nil {
 			return err
 		}
 		if len(p.patches) == maxPatches {
@@ -150,30 +148,6 @@ func (p *publisher) filterValue(m *streamMessage, edit *engine.Edit) string {
 		}
 	}
 	return m.content.Text(p.filter)
-}
-
-func newPatch(edit *engine.Edit, to wire.Version) (*amqp10.Patch, error) {
-	patch := &amqp10.Patch{}
-	for _, header := range edit.Headers {
-		var err error
-		if trail, ok := header.Value.(string); ok && header.Name == loopguard.Header && edit.Checksum {
-			err = patch.SetTrail(trail)
-		} else {
-			err = patch.SetHeader(header.Name, header.Value)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	if edit.Resent {
-		if err := patch.SetHeader(publish.ResentHeader, true); err != nil {
-			return nil, err
-		}
-	}
-	if edit.Properties == nil {
-		return patch, nil
-	}
-	return patch, patch.SetProperties(*edit.Properties, to)
 }
 
 func (p *publisher) onConfirm(id uint64) {

@@ -1,11 +1,12 @@
-// Package amqp10 reads the AMQP 1.0 messages that streams store, and edits them without decoding
-// them: whatever an edit does not name is copied byte for byte.
+// Package amqp10 reads AMQP 1.0 messages, converts them to and from AMQP 0-9-1 as RabbitMQ does, and
+// edits them without decoding them: whatever an edit does not name is copied byte for byte.
 package amqp10
 
 import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // sectionKind is a kind of section. Kinds are in the order that a message holds them.
@@ -33,7 +34,7 @@ var descriptorNames = []string{
 
 // The fields of the header section and of the properties section, by position.
 const (
-	fieldDurable, fieldPriority, fieldTTL = 0, 1, 2
+	fieldDurable, fieldPriority, fieldTTL, fieldFirstAcquirer, fieldDeliveryCount = 0, 1, 2, 3, 4
 
 	fieldMessageID, fieldUserID, fieldTo, fieldSubject, fieldReplyTo, fieldCorrelationID = 0, 1, 2, 3, 4, 5
 	fieldContentType, fieldContentEncoding, fieldCreationTime, fieldGroupID              = 6, 7, 9, 10
@@ -44,6 +45,8 @@ type Message struct {
 	raw  []byte
 	meta [data]span // the members of each section before the body
 	data span       // the content of a body that is one data section; else empty
+
+	hasBody bool
 }
 
 type span struct{ start, end int32 }
@@ -54,10 +57,10 @@ type section struct {
 	content value
 }
 
-// Parse checks a message, and keeps raw, which must be under 2 GiB as it is in any stream.
+// Parse checks a message, and keeps raw, which must be under 2 GiB.
 func Parse(raw []byte) (Message, error) {
 	if len(raw) == 0 {
-		return Message{}, errors.New("the entry is empty")
+		return Message{}, errors.New("it is empty")
 	}
 	m, bodySections := Message{raw: raw}, 0
 	for rest := raw; len(rest) > 0; {
@@ -74,7 +77,7 @@ func Parse(raw []byte) (Message, error) {
 		}
 		rest = rest[len(s.raw):]
 	}
-	if bodySections > 1 {
+	if m.hasBody = bodySections > 0; bodySections > 1 {
 		m.data = span{}
 	}
 	return m, nil
@@ -92,7 +95,7 @@ func (m *Message) index(s section, end int) error {
 		m.data = span{int32(end - len(s.content.body)), int32(end)}
 		return nil
 	}
-	if m.meta[s.kind].end != 0 {
+	if m.has(s.kind) {
 		return errors.New("a section is repeated")
 	}
 	if !s.content.isNull() && (s.kind.isList() && !s.content.isList() || !s.kind.isList() && !s.content.isMap()) {
@@ -143,6 +146,8 @@ func (m *Message) sections(yield func(section) bool) {
 	}
 }
 
+func (m *Message) has(k sectionKind) bool { return m.meta[k].end != 0 }
+
 func (m *Message) members(k sectionKind) valueList { return m.raw[m.meta[k].start:m.meta[k].end] }
 
 // lookup looks in both maps, because brokers before 3.13 store x- headers as application properties.
@@ -170,7 +175,33 @@ func (m *Message) Text(place string) string {
 	return m.lookup(place).text()
 }
 
-// Route returns the exchange and routing key of a message that reached its stream through an exchange.
+// UserID returns the user id, or "".
+func (m *Message) UserID() string {
+	if user := m.members(properties).at(fieldUserID); user.isBinary() {
+		return string(user.body)
+	}
+	return ""
+}
+
+// TTL returns the header's time to live, if it has one.
+func (m *Message) TTL() (time.Duration, bool) {
+	ms, ok := fieldAs[uint32](m.members(header).at(fieldTTL))
+	return time.Duration(ms) * time.Millisecond, ok
+}
+
+// Durable returns the header's durable field, if it is set.
+func (m *Message) Durable() (durable, set bool) {
+	return fieldAs[bool](m.members(header).at(fieldDurable))
+}
+
+// Deliveries returns how many deliveries of the message have failed, and whether the sender says that no link has had it before.
+func (m *Message) Deliveries() (failed int, first bool) {
+	count, _ := fieldAs[uint32](m.members(header).at(fieldDeliveryCount))
+	first, _ = fieldAs[bool](m.members(header).at(fieldFirstAcquirer))
+	return int(count), first
+}
+
+// Route returns the exchange and routing key of a message that reached RabbitMQ through an exchange.
 func (m *Message) Route() (exchange, key string, ok bool) {
 	members := m.members(annotations)
 	routed := members.get("x-routing-key")

@@ -1,17 +1,11 @@
 package amqp10
 
 import (
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"net/url"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-	streamamqp "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/wire"
@@ -24,49 +18,48 @@ type Patch struct {
 	added    [data][]byte   // encoded pairs to add, by kind of section
 	fields   [data][][]byte // encoded fields to set, by kind of section and position
 	trail    []byte         // the hop header's encoded pair, without the checksum at its end
+
+	// NewDelivery removes the header's first-acquirer and delivery-count, which describe a delivery that is over.
+	NewDelivery bool
+	// NeedsBody gives an empty body to a message that has none, which some clients send and RabbitMQ refuses.
+	NeedsBody bool
 }
 
 // SetHeader sets an x- header as an annotation and any other as an application property, as RabbitMQ
 // stores them. A nil value removes the header.
 func (p *Patch) SetHeader(name string, v any) error {
-	if strings.HasPrefix(name, "x-") {
-		return p.setPair(annotations, name, v)
+	k, kept := sectionOf(name, v)
+	if !kept {
+		v = nil
 	}
-	return p.setPair(applicationProperties, name, v)
+	if s, ok := v.(string); ok && isText(s) {
+		v = text(s) // of any length
+	}
+	return p.setPair(k, name, v)
 }
 
+// Remove removes headers that the patch has not set.
+func (p *Patch) Remove(names ...string) { p.replaced = append(p.replaced, names...) }
+
 // SetTrail sets the hop header, which Append ends in the checksum of each message that it writes.
-func (p *Patch) SetTrail(trail string) error {
+func (p *Patch) SetTrail(trail string) (err error) {
 	var placeholder loopguard.Checksum
-	encoded, err := encode(loopguard.WithChecksum(trail, placeholder))
-	if err != nil {
-		return fmt.Errorf("encode header %q: %w", loopguard.Header, err)
+	if p.trail, err = appendPair(nil, annotations, loopguard.Header, loopguard.WithChecksum(trail, placeholder)); err != nil {
+		return err
 	}
-	p.trail = append(symbol(loopguard.Header), encoded[:len(encoded)-len(placeholder)]...)
+	p.trail = p.trail[:len(p.trail)-len(placeholder)]
 	return p.setPair(annotations, loopguard.Header, nil)
 }
 
-func (p *Patch) setPair(k sectionKind, name string, v any) error {
+func (p *Patch) setPair(k sectionKind, name string, v any) (err error) {
 	if slices.Contains(p.replaced, name) {
 		p.dropAdded(name)
 	}
 	p.replaced = append(p.replaced, name)
-	if v == nil {
-		return nil
+	if v != nil {
+		p.added[k], err = appendPair(p.added[k], k, name, v)
 	}
-	key := symbol(name)
-	if k == applicationProperties {
-		key[0] = codeString32
-	}
-	encoded, err := encode(v)
-	if err != nil {
-		return fmt.Errorf("encode header %q: %w", name, err)
-	}
-	// The specification keeps lists and maps out of application properties, and so does RabbitMQ.
-	if content, _, _ := cutValue(encoded); k == annotations || !content.isList() && !content.isMap() {
-		p.added[k] = append(append(p.added[k], key...), encoded...)
-	}
-	return nil
+	return err
 }
 
 // dropAdded drops an earlier value of a header, since a map with one key twice is malformed.
@@ -81,13 +74,21 @@ func (p *Patch) Append(dst []byte, m *Message) []byte {
 	pending := header // the first kind of section that the patch may still have to add
 	addBefore := func(k sectionKind) {
 		for ; pending < min(k, data); pending++ {
-			if m.meta[pending].end == 0 && p.addsTo(pending) {
+			if !m.has(pending) && p.addsTo(pending) {
 				dst = p.appendSection(dst, pending, m)
 			}
 		}
 	}
+	lacksBody := p.NeedsBody && !m.hasBody
+	addBody := func() {
+		if lacksBody {
+			dst, lacksBody = appendSized(appendDescriptor(dst, data), codeBinary8, ""), false
+		}
+	}
 	for s := range m.sections {
-		addBefore(s.kind)
+		if addBefore(s.kind); s.kind == footer {
+			addBody()
+		}
 		if s.kind < data && p.changes(s.kind, m.members(s.kind)) {
 			dst = p.appendSection(dst, s.kind, m)
 		} else {
@@ -95,6 +96,7 @@ func (p *Patch) Append(dst []byte, m *Message) []byte {
 		}
 	}
 	addBefore(data)
+	addBody()
 	return dst
 }
 
@@ -106,17 +108,20 @@ func (p *Patch) changes(k sectionKind, members valueList) bool {
 	if p.addsTo(k) {
 		return true
 	}
-	return (k == annotations || k == applicationProperties) &&
-		slices.ContainsFunc(p.replaced, func(name string) bool { return members.get(name).raw != nil })
+	if k.isList() {
+		return k == header && p.NewDelivery && members.at(fieldFirstAcquirer).raw != nil
+	}
+	return slices.ContainsFunc(p.replaced, func(name string) bool { return members.get(name).raw != nil })
 }
 
 func (p *Patch) appendSection(dst []byte, k sectionKind, m *Message) []byte {
 	members := m.members(k)
-	dst = append(dst, codeDescribed, codeSmallUlong, firstDescriptor+byte(k), codeMap32, 0, 0, 0, 0, 0, 0, 0, 0)
-	start := len(dst) - 8
+	if k == header && p.NewDelivery {
+		members = members.before(fieldFirstAcquirer)
+	}
+	dst, start := openSection(dst, k)
 	var count, more int
 	if k.isList() {
-		dst[start-1] = codeList32
 		dst, count = appendFields(dst, members, p.fields[k])
 	} else {
 		dst, count = appendPairs(dst, members, p.replaced)
@@ -126,9 +131,7 @@ func (p *Patch) appendSection(dst []byte, k sectionKind, m *Message) []byte {
 		checksum := p.checksum(m)
 		dst, more = append(append(dst, p.trail...), checksum[:]...), more+2
 	}
-	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
-	binary.BigEndian.PutUint32(dst[start+4:], uint32(count+more))
-	return dst
+	return closeCompound(dst, start, count+more)
 }
 
 // checksum is that of m once it is patched.
@@ -165,59 +168,16 @@ func appendFields(dst []byte, members valueList, set [][]byte) (_ []byte, count 
 	return dst, count
 }
 
-// preencoded is a value in its encoding, for the one type that the client library does not export.
-type preencoded []byte
-
-func symbol(name string) []byte {
-	return append(binary.BigEndian.AppendUint32([]byte{codeSymbol32}, uint32(len(name))), name...)
-}
-
-// encode has the client library write a value, as the body of a message that holds nothing else.
-func encode(v any) ([]byte, error) {
-	switch v := v.(type) {
-	case nil:
-		return []byte{codeNull}, nil
-	case preencoded:
-		return v, nil
-	}
-	section, err := (&streamamqp.Message{Value: encodable(v)}).MarshalBinary()
-	if err != nil {
-		return nil, err
-	}
-	const descriptorSize = 3
-	return section[descriptorSize:], nil
-}
-
-// encodable turns a field of an AMQP 0-9-1 table into the library's types.
-func encodable(v any) any {
-	switch v := v.(type) {
-	case string:
-		if !utf8.ValidString(v) {
-			return []byte(v)
-		}
-	case config.Table:
-		return encodable(amqp.Table(v))
-	case amqp.Table:
-		table := streamamqp.Annotations{} // whose keys become symbols
-		for name, member := range v {
-			table[name] = encodable(member)
-		}
-		return table
-	case []any:
-		list := make([]any, len(v))
-		for i, member := range v {
-			list[i] = encodable(member)
-		}
-		return list
-	}
-	return v
+// RemoveUserID removes the user id from a message that has one.
+func (p *Patch) RemoveUserID() {
+	_ = setProperty(p, fieldUserID, new(""), func(string) any { return nil }) // a null always has an encoding
 }
 
 // SetProperties sets AMQP 0-9-1 properties in the places where a version of RabbitMQ reads them.
 func (p *Patch) SetProperties(set config.Properties, broker wire.Version) error {
 	address := unchanged[string]
 	if broker.AtLeast(4, 2) {
-		address = func(queue string) any { return queuePrefix + url.PathEscape(queue) }
+		address = asQueueAddress
 	}
 	errs := []error{
 		setProperty(p, fieldMessageID, set.MessageID, unchanged),
@@ -247,7 +207,6 @@ func (p *Patch) SetProperties(set config.Properties, broker wire.Version) error 
 }
 
 func unchanged[T any](v T) any { return v }
-func asSymbol(s string) any    { return preencoded(symbol(s)) }
 
 // asTTL returns nil, which removes the message's TTL, for an expiration that is no number, such as the empty one.
 func asTTL(expiration string) any {
@@ -275,6 +234,6 @@ func setListField[T any](p *Patch, k sectionKind, field int, v *T, convert func(
 	if p.fields[k] == nil {
 		p.fields[k] = make([][]byte, fieldGroupID+1)
 	}
-	p.fields[k][field], err = encode(convert(*v))
+	p.fields[k][field], err = appendValue(nil, convert(*v))
 	return err
 }

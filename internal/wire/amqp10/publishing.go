@@ -33,9 +33,7 @@ func (m *Message) Publishing() amqp.Publishing {
 	}
 	p.MessageId = idString(fields.at(fieldMessageID), p.Headers, "x-message-id")
 	p.CorrelationId = idString(fields.at(fieldCorrelationID), p.Headers, "x-correlation-id")
-	if user := fields.at(fieldUserID); user.isBinary() {
-		p.UserId = shortString(string(user.body))
-	}
+	p.UserId = shortString(m.UserID())
 	if queue, ok := strings.CutPrefix(p.ReplyTo, queuePrefix); ok {
 		p.ReplyTo, _ = url.PathUnescape(queue)
 	}
@@ -54,7 +52,7 @@ func (m *Message) headers() amqp.Table {
 	}
 	for key, v := range m.members(annotations).pairs {
 		switch name := key.text(); {
-		case name == "x-cc":
+		case name == CCAnnotation:
 			setField(table, "CC", v, 0)
 		case name == "x-opt-rabbitmq-received-time" && v.code == codeTimestamp:
 			table["timestamp_in_ms"] = int64(v.unsigned())
@@ -89,8 +87,7 @@ func xDeath(v value) []any {
 
 // setDelivery reads the header section, or the annotations that brokers before 3.13 write in its place.
 func (m *Message) setDelivery(p *amqp.Publishing) {
-	fields := m.members(header)
-	switch durable, ok := fieldAs[bool](fields.at(fieldDurable)); {
+	switch durable, ok := m.Durable(); {
 	case !ok:
 		p.DeliveryMode, _ = fieldAs[uint8](m.lookup(basicPrefix + "delivery-mode"))
 	case durable:
@@ -100,8 +97,8 @@ func (m *Message) setDelivery(p *amqp.Publishing) {
 	}
 	p.Priority, _ = m.Priority()
 	p.Expiration = shortString(m.lookup(basicPrefix + "expiration").text())
-	if ttl, ok := fieldAs[uint32](fields.at(fieldTTL)); ok {
-		p.Expiration = strconv.FormatUint(uint64(ttl), 10)
+	if ttl, ok := m.TTL(); ok {
+		p.Expiration = strconv.FormatInt(ttl.Milliseconds(), 10)
 	}
 }
 

@@ -145,6 +145,15 @@ func (i valueList) at(index int) value {
 	return i.pop()
 }
 
+// before returns the fields of a list up to an index.
+func (i valueList) before(index int) valueList {
+	rest := i
+	for range index {
+		rest.pop()
+	}
+	return i[:len(i)-len(rest)]
+}
+
 // pairs iterates over a map's keys and values.
 func (i valueList) pairs(yield func(key, v value) bool) {
 	for len(i) > 0 {
