@@ -25,52 +25,68 @@ type Document struct {
 // Parse reads data, taking variables from lookup. What is wrong with it is left in Problems.
 func Parse(data []byte, lookup func(name string) (string, bool)) *Document {
 	d := &Document{lookup: lookup}
-	start := &Value{doc: d, line: 1, column: 1}
+	switch documents, ok := d.decode(data); {
+	case !ok:
+	case len(documents) == 0:
+		d.Root = d.start()
+	case len(documents) > 1:
+		d.newValue(nil, documents[1]).Errorf("a second YAML document starts here; remove the --- above and merge the two")
+	default:
+		d.build(documents[0])
+	}
+	return d
+}
+
+// ParseAll reads another program's file, within the same limits. Root lists its documents, and ${ is plain text in them.
+func ParseAll(data []byte) *Document {
+	d := &Document{}
+	if documents, ok := d.decode(data); ok {
+		d.build(&yaml.Node{Kind: yaml.SequenceNode, Content: documents, Line: 1, Column: 1})
+	}
+	return d
+}
+
+func (d *Document) start() *Value { return &Value{doc: d, line: 1, column: 1} }
+
+// decode returns the documents that are not empty.
+func (d *Document) decode(data []byte) (documents []*yaml.Node, ok bool) {
 	if len(data) > MaxBytes {
-		start.Errorf("the file is larger than %d MiB; split it by site", MaxBytes>>20)
-		return d
+		d.start().Errorf("the file is larger than %d MiB; split it by site", MaxBytes>>20)
+		return nil, false
 	}
 	text := asUTF8(data)
 	if counted := skim(text); counted.longList > 0 {
 		d.place(text, counted.longList-1).Errorf("this list has more than %d items; use wildcards, patterns or bindings: follow", maxItems)
-		return d
+		return nil, false
 	} else if counted.values > MaxValues {
-		start.Errorf("the file has more than %d keys and values; use patterns, defaults and bindings: follow, or split it by site", MaxValues)
-		return d
+		d.start().Errorf("the file has more than %d keys and values; use patterns, defaults and bindings: follow, or split it by site", MaxValues)
+		return nil, false
 	}
-	var root *yaml.Node
 	reader := &lineReader{data: data}
 	for decoder := yaml.NewDecoder(reader); ; {
 		var next yaml.Node
-		err := decoder.Decode(&next)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
+		switch err := decoder.Decode(&next); {
+		case errors.Is(err, io.EOF):
+			return documents, true
+		case err != nil:
 			d.syntaxError(reader)
-			return d
-		}
-		switch content := next.Content[0]; {
-		case content.Tag == "!!null": // a stray ---
-		case root != nil:
-			d.newValue(nil, content).Errorf("a second YAML document starts here; remove the --- above and merge the two")
-			return d
-		default:
-			root = content
+			return nil, false
+		case next.Content[0].Tag != "!!null": // as after a stray ---
+			documents = append(documents, next.Content[0])
 		}
 	}
-	if root == nil {
-		d.Root = start
-	} else if excess := measure(root, map[*yaml.Node]expandedSize{}).excess(); excess != "" {
-		start.Errorf("%s", excess)
-	} else {
-		d.Root = d.newValue(nil, root)
-		if d.Root.fill(root); d.variableText > maxText {
-			d.Root = nil
-			start.Errorf("with its variables filled in the file is larger than %d MiB; use fewer or shorter ones", maxText>>20)
-		}
+}
+
+func (d *Document) build(root *yaml.Node) {
+	if excess := measure(root, map[*yaml.Node]expandedSize{}).excess(); excess != "" {
+		d.start().Errorf("%s", excess)
+		return
 	}
-	return d
+	d.Root = d.newValue(nil, root)
+	if d.Root.fill(root); d.variableText > maxText {
+		d.Root = nil
+		d.start().Errorf("with its variables filled in the file is larger than %d MiB; use fewer or shorter ones", maxText>>20)
+	}
 }
 
 func (d *Document) newValue(parent *Value, n *yaml.Node) *Value {

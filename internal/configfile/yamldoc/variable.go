@@ -28,7 +28,7 @@ var reference = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*)(:-[^{}]*)?\}|\$\{`
 // expand fills in the variables of a scalar. It runs after parsing, so a value is never read as YAML.
 func (v *Value) expand() {
 	v.Text = v.raw
-	if !strings.Contains(v.raw, "${") {
+	if v.doc.lookup == nil || !strings.Contains(v.raw, "${") {
 		return
 	}
 	done := 0

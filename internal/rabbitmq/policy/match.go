@@ -90,12 +90,13 @@ func selectPolicies(policies []Policy, name, queueType string, version wire.Vers
 // appliesTo reports whether a policy can apply to a type of queue. One key that the type lacks rules it out whole.
 func (p Policy) appliesTo(queueType string, version wire.Version) bool {
 	return slices.Contains([]string{"", "all", "queues", queueType + "_queues"}, p.ApplyTo) &&
-		!slices.ContainsFunc(unsupportedKeys(queueType, version), func(key string) bool { return p.Definition[key] != nil })
+		!slices.ContainsFunc(UnsupportedKeys(queueType, version), func(key string) bool { return p.Definition[key] != nil })
 }
 
-// unsupportedKeys follows capabilities() in rabbit_classic_queue.erl and rabbit_quorum_queue.erl, as of 3.10.8,
+// UnsupportedKeys returns the keys by which a policy does not apply to classic queues, or to quorum queues.
+// It follows capabilities() in rabbit_classic_queue.erl and rabbit_quorum_queue.erl, as of 3.10.8,
 // 3.13.7 and 4.2.5. A key that a version in between may accept is taken as accepted.
-func unsupportedKeys(queueType string, version wire.Version) []string {
+func UnsupportedKeys(queueType string, version wire.Version) []string {
 	keys := []string{"max-age", "stream-max-segment-size-bytes", "initial-cluster-size"}
 	if queueType == amqp.QueueTypeQuorum {
 		return append(keys, "max-priority", "queue-mode", "queue-master-locator",
