@@ -20,7 +20,8 @@ func newImport() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import [NAME=]FILE...",
 		Short: "Convert Shovel and Federation definitions to a configuration file",
-		Long: `Convert the shovels, upstreams and policies in definitions exports to one configuration file, on standard output.
+		Long: `Convert the shovels, upstreams and policies in the files to one configuration file, on standard output.
+A FILE is a definitions export or any part of one, advanced.config or rabbitmq.config, or the RabbitMQ operators' manifests.
 Standard error lists what was not converted, what is left to do, and what will behave differently.
 Passwords become variables, and are never printed.
 
@@ -52,7 +53,7 @@ A FILE of - is standard input.`,
 				cmd.PrintErrln(note)
 			}
 			if result.Links == 0 {
-				return errors.New("no links: the exports have no shovel or federation policy that can be converted")
+				return errors.New("no links: the files have no shovel or federation policy that can be converted")
 			}
 			cmd.PrintErrln("converted to", english.Plural(result.Links, "link", ""))
 			_, err = cmd.OutOrStdout().Write(result.YAML)
@@ -64,6 +65,7 @@ A FILE of - is standard input.`,
 	flags.StringArrayVar(&management, "management", nil, "a cluster's management API, as `[NAME=]URL` (default: its host, on the standard port)")
 	flags.StringArrayVar(&vhosts, "vhost", nil, "the vhost of a per-vhost export that does not name it, as `[FILE=]VHOST`")
 	flags.BoolVar(&opts.Expand, "expand", false, "write a link for each object that a policy matches today, and no patterns")
+	flags.BoolVar(&opts.AllNotes, "all-notes", false, "print every note, where many that are alike would be one with a count")
 	return cmd
 }
 

@@ -16,8 +16,9 @@ import (
 type cluster struct {
 	name       string
 	exported   bool
-	ownHost    string // the name that it reports, which by default is a node's host
-	given      bool   // its URIs came from the user
+	ownHost    string   // the name that it reports, which by default is a node's host
+	services   []string // its host names within Kubernetes
+	given      bool     // its URIs came from the user
 	uris       []uri
 	order      int             // among the clusters
 	listed     map[string]bool // the keys of uris
@@ -74,22 +75,25 @@ func (c *conversion) applyAddressFlags(opts Options) error {
 	return nil
 }
 
-// resolveEndpoint returns the cluster and vhost of a plugin's list of URIs. A URI with no path means the vhost given.
-func (s settings) resolveEndpoint(key string, v *vhost, pathless string) (k *cluster, e config.Endpoint, ok bool) {
-	var uris []uri
+// readURIs reads a plugin's list of URIs.
+func (s settings) readURIs(key string) (uris []uri, ok bool) {
 	for _, raw := range s.uris(key) {
 		s.c.spend(settingSteps)
 		u, err := s.c.parseURI(raw)
 		if err != nil {
 			s.note(NotConverted, "%s is %v; if its password has special characters, escape them or replace it by a word", key, err)
-			return nil, e, false
+			return nil, false
 		}
 		uris = append(uris, u)
 	}
 	if uris == nil {
-		s.note(NotConverted, "it has no %s", key)
-		return nil, e, false
+		s.note(NotConverted, "%s is missing", key)
 	}
+	return uris, uris != nil
+}
+
+// resolveEndpoint returns the cluster and vhost of the URIs under a key. A URI with no path means the vhost given.
+func (s settings) resolveEndpoint(key string, uris []uri, exporter *cluster, pathless string) (k *cluster, e config.Endpoint) {
 	vhostOf := func(u uri) string {
 		if u.hasPath && u.vhost == "" {
 			s.note(Changed, "%s ends in a slash, which to the plugin is a vhost with an empty name; / is used", key)
@@ -101,41 +105,52 @@ func (s settings) resolveEndpoint(key string, v *vhost, pathless string) (k *clu
 	if slices.ContainsFunc(uris, func(u uri) bool { return vhostOf(u) != e.VHost }) {
 		s.note(Changed, "the URIs of %s name different vhosts; the first one's is used", key)
 	}
-	k = s.c.findOrAddCluster(uris, v.exporter)
+	k = s.c.findOrAddCluster(uris, exporter)
 	e.Cluster = config.Cluster{Name: k.name, VHost: "/"}
 	if uris[0].whole != "" {
 		e.VHost = "/" // and so left out of the link: the variable's URI says which
 		s.note(ToDo, "%s is a placeholder, so the link uses the vhost of the URI in %s; make sure that it names one", key, uris[0].whole)
 	}
 	for _, u := range uris {
-		if !u.isOwnBroker() {
+		switch known := s.c.clusterAt(u, exporter); {
+		case known != nil && known != k && (known.exported || known.given || k.exported):
+			s.note(Changed, "%s lists both %s and %s, and a link has one cluster at each end; it uses %[2]s", key, k.name, known.name)
+		case known == nil && k.exported:
+			s.note(ToDo, "%s lists %s beside an address of %s, so that is taken for a node of %[3]s in every link; if it is another cluster, pass --uri NAME=%[2]s", key, u.address(), k.name)
+			fallthrough
+		case !u.isOwnBroker():
 			k.addURI(u, s.c)
 		}
 	}
-	return k, e, true
+	return k, e
 }
 
-// findOrAddCluster returns the cluster that the URIs mean. It never guesses from similar names,
-// since a wrong guess would send messages to another broker.
+// findOrAddCluster returns the cluster that the URIs mean.
 func (c *conversion) findOrAddCluster(uris []uri, exporter *cluster) *cluster {
 	for _, u := range uris {
-		if u.isOwnBroker() {
-			return exporter
-		}
-		known := c.byAlias[u.key()]
-		for _, k := range c.clusters { // the exported ones come first
-			if !k.exported || k == known {
-				break
-			}
-			if u.standardPort() && u.host != "" && (u.host == k.ownHost || u.host == k.name) {
-				return k
-			}
-		}
-		if known != nil {
-			return known
+		if k := c.clusterAt(u, exporter); k != nil {
+			return k
 		}
 	}
 	return c.addCluster(&cluster{name: c.clusterNames.unique(clusterName(strings.ToLower(uris[0].key())), "-")})
+}
+
+// clusterAt returns the cluster that a URI is known to mean, or nil. It never guesses from similar names,
+// since a wrong guess would send messages to another broker.
+func (c *conversion) clusterAt(u uri, exporter *cluster) *cluster {
+	if u.isOwnBroker() || u.standardPort() && slices.Contains(exporter.services, u.host) {
+		return exporter
+	}
+	known := c.byAlias[u.key()]
+	for _, k := range c.clusters { // the exported ones come first
+		if !k.exported || k == known || !c.spend(1) {
+			break
+		}
+		if u.standardPort() && u.host != "" && (u.host == k.ownHost || u.host == k.name || slices.Contains(k.services, u.host)) {
+			return k
+		}
+	}
+	return known
 }
 
 func (c *conversion) addCluster(k *cluster) *cluster {
@@ -177,5 +192,8 @@ func (k *cluster) addURI(u uri, c *conversion) {
 		k.uris, k.listed[u.key()] = append(k.uris, u), true
 	}
 }
+
+// isVariable reports whether a variable holds all of the cluster's URI.
+func (k *cluster) isVariable() bool { return len(k.uris) > 0 && k.uris[0].whole != "" }
 
 func (k *cluster) subject() string { return "cluster " + k.name }

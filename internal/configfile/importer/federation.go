@@ -5,9 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/limit"
@@ -23,21 +20,26 @@ const (
 type federation struct {
 	c         *conversion
 	v         *vhost
-	upstreams map[string]settings
+	upstreams map[string]upstream
 	sets      map[string]json.RawMessage
 	used      map[[2]string]bool // by component and name
 	names     []string           // of the upstreams, sorted
 	policies  *policyIndex
 }
 
+type upstream struct {
+	settings
+	name     string
+	readable bool
+}
+
 func (c *conversion) convertFederation(v *vhost) {
-	f := federation{c, v, map[string]settings{}, map[string]json.RawMessage{}, map[[2]string]bool{}, nil, c.indexPolicies(v)}
+	f := federation{c, v, map[string]upstream{}, map[string]json.RawMessage{}, map[[2]string]bool{}, nil, c.indexPolicies(v)}
 	for _, p := range v.Parameters {
 		switch p.Component {
 		case upstreamComponent:
-			if s, ok := c.settingsOf(v, p); ok {
-				f.upstreams[p.Name], f.names = s, append(f.names, p.Name)
-			}
+			s, ok := c.settingsOf(v, p)
+			f.upstreams[p.Name], f.names = upstream{s, p.Name, ok}, append(f.names, p.Name)
 		case upstreamSetComponent:
 			f.sets[p.Name] = p.Value
 		}
@@ -48,9 +50,13 @@ func (c *conversion) convertFederation(v *vhost) {
 		}
 		f.convertPolicy(p)
 	}
+	unused := "no policy that was converted uses it"
+	if v.Policies == nil {
+		unused = "the files have no policy in its vhost, and only a policy says what it federates; add the policies, under the same NAME="
+	}
 	for _, p := range v.Parameters {
 		if (p.Component == upstreamComponent || p.Component == upstreamSetComponent) && !f.used[[2]string{p.Component, p.Name}] {
-			c.subject(v, p.Component, p.Name).note(NotConverted, "no policy that was converted uses it")
+			c.subject(v, p.Component, p.Name).note(NotConverted, "%s", unused)
 		}
 	}
 }
@@ -67,41 +73,53 @@ func (f federation) convertPolicy(p *policy) {
 	case p.matches == nil:
 		s.note(NotConverted, "its pattern uses PCRE features that Go's regular expressions lack; write its links with exchange_pattern or queue_pattern, and except")
 		return
+	case f.names == nil:
+		s.note(NotConverted, "the files have no upstream in its vhost; add the parameters, under the same NAME=")
+		return
 	case upstreams == nil:
 		s.note(NotConverted, "it names no upstream that exists, so it federated nothing")
 		return
 	}
 	if len(s.fields) > 0 {
-		s.note(ToDo, "it also sets %s; at the cut-over remove only its federation key", strings.Join(slices.Sorted(maps.Keys(s.fields)), ", "))
+		s.note(ToDo, "it also sets %s; at the cut-over remove only its federation key", listSome(s.keys()))
 	}
-	before := len(f.c.links)
+	found := false
 	for _, kind := range []config.Kind{config.Exchange, config.Queue} {
 		if p.covers(kind) {
 			sc := f.policies.scopeOf(p, kind, s.subject)
 			for _, u := range upstreams {
-				f.federate(p, kind, sc, settings{u.subject, maps.Clone(u.fields)}, s.subject)
+				u.fields = maps.Clone(u.fields)
+				f.federate(p, kind, sc, u, s.subject)
 			}
+			found = found || sc.pattern != "" || sc.names != nil || sc.outranked || !f.v.has(kind) && sc.byName
 		}
 	}
-	if len(f.c.links) == before {
-		s.note(NotConverted, "no link results: it applies to no exchange or queue that can be federated")
+	switch {
+	case found: // it has links, or a note that says why not
+	case !p.covers(config.Exchange) && !p.covers(config.Queue):
+		s.note(NotConverted, "no link results: its apply-to and its keys leave only streams, or no queue at all, and streams cannot be federated")
+	default:
+		s.note(NotConverted, "no link results: it applies to no exchange or queue in the files that can be federated")
 	}
 }
 
 // upstreamsOf returns the upstreams that a policy names, each with the overrides of its set.
-func (f federation) upstreamsOf(s settings) (upstreams []settings, federates bool) {
+func (f federation) upstreamsOf(s settings) (upstreams []upstream, federates bool) {
 	add := func(name string, overrides fields) {
 		u, ok := f.upstreams[name]
 		if !f.c.spend(settingSteps * (1 + len(u.fields))) {
 			return
 		}
 		if !ok {
-			s.note(NotConverted, "the upstream %q does not exist", name)
+			if f.names != nil {
+				s.note(NotConverted, "the upstream %q does not exist", name)
+			}
 			return
 		}
 		f.used[[2]string{upstreamComponent, name}] = true
-		u.fields = maps.Clone(u.fields)
-		maps.Copy(u.fields, overrides)
+		if u.fields = maps.Clone(u.fields); u.readable {
+			maps.Copy(u.fields, overrides)
+		}
 		upstreams = append(upstreams, u)
 	}
 	addMatching := func(sel selector) {
@@ -139,16 +157,25 @@ func (f federation) upstreamsOf(s settings) (upstreams []settings, federates boo
 }
 
 // federate makes the links from one upstream for the objects of one kind.
-func (f federation) federate(p *policy, kind config.Kind, sc scope, u settings, origin *subject) {
+func (f federation) federate(p *policy, kind config.Kind, sc scope, u upstream, origin *subject) {
+	if _, renames := u.fields[string(kind)]; !f.v.has(kind) && (sc.byName || renames && sc.pattern != "") {
+		origin.note(NotConverted, "its %ss can be linked only by name, and the files list none in its vhost; add the %[1]ss, or the whole export, under the same NAME=", kind)
+	}
 	if sc.pattern == "" && sc.names == nil || f.c.pastLimit != nil {
 		return
 	}
-	source, from, ok := u.resolveEndpoint("uri", f.v, f.v.name)
-	if !ok {
+	var uris []uri
+	if u.readable {
+		uris, u.readable = u.readURIs("uri")
+	}
+	if !u.readable {
+		origin.note(NotConverted, "the upstream %q cannot be read, so no link comes from there; see the note on that upstream", u.name)
 		return
 	}
+	vhost := f.c.templated(f.v.name)
+	source, from := u.resolveEndpoint("uri", uris, f.v.exporter, vhost)
 	from.Kind = kind
-	to := config.Endpoint{Cluster: config.Cluster{Name: f.v.exporter.name, VHost: "/"}, VHost: f.v.name, Kind: kind}
+	to := config.Endpoint{Cluster: config.Cluster{Name: f.v.exporter.name, VHost: "/"}, VHost: vhost, Kind: kind}
 	l := config.NewLink("", config.Source{Endpoint: from}, config.Destination{Endpoint: to})
 	renamed := u.upstream(&l)
 	// Other downstreams will have links at the same upstream, where a name must not repeat.
@@ -168,11 +195,14 @@ func (f federation) federate(p *policy, kind config.Kind, sc scope, u settings, 
 	if sc.pattern != "" {
 		origin.note(Changed, "an upstream names one %s for all that the policy matches, so those in the export are listed; later ones need links of their own", kind)
 	}
+	if sc.pattern != "" && sc.names == nil && f.v.has(kind) {
+		origin.note(NotConverted, "no link results for its %ss: it matches none in the files", kind)
+	}
 	for _, name := range sc.names {
 		if f.c.pastLimit != nil {
 			return
 		}
-		l.From.Name, l.To.Name = cmp.Or(renamed, name), name
+		l.From.Name, l.To.Name = cmp.Or(renamed, f.c.templated(name)), f.c.templated(name)
 		add(l, name)
 	}
 }
@@ -210,10 +240,8 @@ func (s settings) exchangeUpstream(l *config.Link) {
 			s.note(Changed, "max-hops of %d becomes %d, the nearest that a link allows", hops, l.MaxHops)
 		}
 	}
-	if ms, given := s.number("message-ttl"); given {
-		if l.Buffer.MessageTTL = time.Duration(max(ms, 1)) * time.Millisecond; ms == 0 {
-			s.note(Changed, "message-ttl of 0 becomes 1ms, since 0 means no limit here")
-		}
+	if ttl, given := s.milliseconds("message-ttl"); given {
+		l.Buffer.MessageTTL = ttl
 	}
 	switch queueType, given := s.text("queue-type"); {
 	case queueType == "classic" || queueType == "quorum":

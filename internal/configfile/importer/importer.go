@@ -1,5 +1,5 @@
-// Package importer turns the Shovel and Federation definitions in RabbitMQ's exports into a wanbridge
-// file, and says of everything in them what changes and what is left out.
+// Package importer turns the Shovel and Federation definitions in RabbitMQ's exports, its advanced.config and its
+// operators' manifests into a wanbridge file, and says of everything in them what changes and what is left out.
 package importer
 
 import (
@@ -8,15 +8,13 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
-	"github.com/wanbridge/wanbridge/internal/configfile/render"
 	"github.com/wanbridge/wanbridge/internal/limit"
 )
 
-// Input is a definitions export.
+// Input is a file with definitions, in any of the formats.
 type Input struct {
 	Path    string
 	Data    []byte
@@ -46,6 +44,7 @@ type Options struct {
 	URIs       map[string][]string
 	Management map[string][]string
 	Expand     bool // a link for each object that a policy matches today, and no patterns
+	AllNotes   bool // every note, where many alike would be one with a count
 }
 
 // Result is the converted file and the notes on it. Nothing in it holds a password.
@@ -53,29 +52,6 @@ type Result struct {
 	YAML  []byte // nil if there was nothing to convert
 	Links int
 	Notes []Note
-}
-
-// Note is something that the user must know about the conversion.
-type Note struct {
-	Kind    NoteKind
-	Subject string
-	Text    string
-}
-
-// NoteKind says how much a note matters.
-type NoteKind string
-
-// The kinds of note, in the order in which they are listed.
-const (
-	NotConverted NoteKind = "not converted"
-	ToDo         NoteKind = "to do"
-	Changed      NoteKind = "changed"
-)
-
-var noteOrder = []NoteKind{NotConverted, ToDo, Changed}
-
-func (n Note) String() string {
-	return oneLine(render.WithVariables(fmt.Sprintf("%s: %s: %s", n.Kind, n.Subject, n.Text)))
 }
 
 // Import converts exports of one or several clusters.
@@ -89,34 +65,46 @@ func Import(inputs []Input, opts Options) (Result, error) {
 		return Result{}, err
 	}
 	for _, e := range exports {
-		for _, v := range e.vhosts() {
-			c.convertShovels(v)
-			if c.convertFederation(v); c.pastLimit != nil {
-				return Result{}, c.pastLimit
-			}
+		if c.convert(e); c.pastLimit != nil {
+			return Result{}, c.pastLimit
 		}
 	}
-	c.note(NotConverted, "static shovels", "those in advanced.config are in no export; write their links by hand")
 	var result Result
 	if result.YAML, err = c.write(); err != nil {
 		return Result{}, err
 	}
-	slices.SortStableFunc(c.notes, func(a, b Note) int {
-		return slices.Index(noteOrder, a.Kind) - slices.Index(noteOrder, b.Kind)
-	})
-	result.Links, result.Notes = len(c.links), c.notes
+	result.Links, result.Notes = len(c.links), c.summary(c.notes)
 	return result, nil
+}
+
+func (c *conversion) convert(e *export) {
+	if e.Static == nil {
+		c.note(NotConverted, "static shovels", "those in advanced.config are in no export; if a cluster has any, pass that file too, with the cluster's NAME=")
+	}
+	seen := map[string]bool{}
+	for _, shovel := range e.Static {
+		if seen[shovel.name] { // the nodes of a cluster often have the same file
+			c.note(NotConverted, e.exporter.subject(), "the static shovel %q is given more than once; the first is used", shovel.name)
+		} else if seen[shovel.name] = true; c.pastLimit == nil {
+			c.convertStatic(e.exporter, shovel)
+		}
+	}
+	for _, v := range e.vhosts() {
+		c.convertShovels(v)
+		c.convertFederation(v)
+	}
 }
 
 // conversion is an import in progress.
 type conversion struct {
-	expand    bool
-	clusters  []*cluster
-	links     []*link
-	names     nameCounts        // of links
-	variables map[string]string // what each one that the file names must hold
-	notes     []Note
-	noted     map[Note]bool
+	expand, allNotes bool
+	clusters         []*cluster
+	links            []*link
+	names            nameCounts        // of links
+	variables        map[string]string // what each one that the file names must hold
+	notes            []Note
+	noted            map[Note]bool
+	secrets          map[string][]secret // by name
 
 	byAlias      map[string]*cluster // by the key of each URI that is known to mean it
 	clusterNames nameCounts
@@ -126,8 +114,8 @@ type conversion struct {
 
 func newConversion(opts Options) *conversion {
 	return &conversion{
-		expand: opts.Expand, noted: map[Note]bool{}, names: nameCounts{}, variables: map[string]string{},
-		byAlias: map[string]*cluster{}, clusterNames: nameCounts{},
+		expand: opts.Expand, allNotes: opts.AllNotes, noted: map[Note]bool{}, names: nameCounts{}, variables: map[string]string{},
+		byAlias: map[string]*cluster{}, clusterNames: nameCounts{}, secrets: map[string][]secret{},
 	}
 }
 
@@ -136,28 +124,6 @@ type link struct {
 	config.Link
 	origin       *subject
 	source, dest *cluster
-}
-
-// subject is a shovel, upstream, policy or cluster, with the notes about it.
-type subject struct {
-	c     *conversion
-	name  string
-	notes []Note
-}
-
-func (c *conversion) note(kind NoteKind, subject, format string, args ...any) (n Note, fresh bool) {
-	n = Note{kind, subject, fmt.Sprintf(format, args...)}
-	if fresh = !c.noted[n]; fresh {
-		c.noted[n], c.notes = true, append(c.notes, n)
-		c.spend(noteSteps)
-	}
-	return n, fresh
-}
-
-func (s *subject) note(kind NoteKind, format string, args ...any) {
-	if n, fresh := s.c.note(kind, s.name, format, args...); fresh {
-		s.notes = append(s.notes, n)
-	}
 }
 
 // add names a link after hint and keeps it.

@@ -68,6 +68,15 @@ func convert(t *testing.T, opts importer.Options, inputs ...importer.Input) stri
 	return output + fmt.Sprintf("%d links\n", result.Links)
 }
 
+func fixture(t testing.TB, name string) string {
+	t.Helper()
+	data, err := os.ReadFile("testdata/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
 func wantLoads(t *testing.T, result importer.Result) {
 	t.Helper()
 	cfg, err := config.Parse("w.yaml", result.YAML, config.Options{LookupEnv: func(name string) (string, bool) {
@@ -263,7 +272,7 @@ func TestBadInputIsRefused(t *testing.T) {
 		"eu.json:2: the file is cut short": {inputs: []importer.Input{eu("{\n\"password\": \"canary")}},
 		"eu.json:1: not valid JSON":        {inputs: []importer.Input{eu(`{"queues": [],}`)}}, // wrong in its last byte, and not cut short
 		"which are Markdown":               {inputs: []importer.Input{eu("```json\n[]\n```\n")}},
-		"eu.json: not a definitions":       {inputs: []importer.Input{eu(`{"clusters": {}}`)}},
+		"eu.json: this is in no format":    {inputs: []importer.Input{eu(`{"clusters": {}}`)}},
 		"parameters has a value of the":    {inputs: []importer.Input{eu(`{"parameters": "canary"}`)}},
 		"would both be the cluster":        {inputs: []importer.Input{good, twin}},
 		"must say which cluster":           {[]importer.Input{good, eu("[]")}, map[string][]string{"": {"amqp://h"}}},
@@ -275,11 +284,9 @@ func TestBadInputIsRefused(t *testing.T) {
 }
 
 func FuzzImport(f *testing.F) {
-	estate, err := os.ReadFile("testdata/eu.json")
-	if err != nil {
-		f.Fatal(err)
+	for _, name := range []string{"eu.json", "advanced.config", "manifests.yaml", "listing.txt"} {
+		f.Add(fixture(f, name))
 	}
-	f.Add(string(estate))
 	f.Add(shovelTo(`"amqps://{{u}}:p@${H}:1/v?certfile=c&auth_mechanism=external"`))
 	f.Add(federated("", policy("p", `^(?!a|b)x`, "all", 0, `"federation-upstream-set": "both"`), policy("q", "^(a|b)$", "quorum_queues", 1, toUS)))
 	f.Fuzz(func(t *testing.T, data string) {

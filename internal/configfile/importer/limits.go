@@ -12,6 +12,7 @@ const (
 	maxObjects    = 250_000  // in one list of an export
 	maxDefinition = 1 << 20  // bytes of one shovel, upstream, policy or set of arguments
 	maxPolicies   = 20_000
+	maxClusters   = 1000   // that the files describe
 	maxLinks      = 20_000 // about as many as a file can spell out
 )
 
@@ -35,6 +36,8 @@ func excessf(format string, args ...any) error { return excessError(fmt.Sprintf(
 
 var (
 	errTooManyLinks    = excessf("more than %d links would result; %s, and do without --expand", maxLinks, splitRemedy)
+	errLongList        = excessf("a list has more than %d items; %s", maxObjects, splitRemedy)
+	errTooManyClusters = excessf("the files describe more than %d clusters; import fewer at a time", maxClusters)
 	errLargeDefinition = excessf("a definition or a set of arguments is larger than %d MiB; remove it", maxDefinition>>20)
 	errTooManySteps    = excessf("there are too many combinations of policies, upstreams and names to work through; %s, or start the policies' patterns with ^ and a name", splitRemedy)
 	errLargeResult     = excessf("the links would not fit in one file, which holds %d keys and values in %d MiB; %s",
@@ -49,7 +52,7 @@ func (list *objects) UnmarshalJSON(data []byte) error {
 	var items []struct{}
 	_ = json.Unmarshal(data, &items) // the second pass reports what is wrong
 	if len(items) > maxObjects {
-		return excessf("a list has more than %d items; %s", maxObjects, splitRemedy)
+		return errLongList
 	}
 	*list = make(objects, 0, len(items))
 	return json.Unmarshal(data, (*[]object)(list))
@@ -57,9 +60,9 @@ func (list *objects) UnmarshalJSON(data []byte) error {
 
 // excess refuses what can be counted before anything is converted.
 func (d definitions) excess() error {
-	shovels := 0
+	shovels := len(d.Static)
 	for _, p := range d.Parameters {
-		if p.Component == "shovel" {
+		if p.Component == shovelComponent {
 			shovels++
 		}
 	}

@@ -10,13 +10,16 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/limit"
+	brokerpolicy "github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
+	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
 // policy is a broker's policy. Only the one of highest priority applies to an object, whatever its keys.
 type policy struct {
 	object
-	order    int // by name
-	priority float64
+	order      int // by name
+	priority   float64
+	queueTypes []string // of classic and quorum, those to which it can apply
 	selector
 }
 
@@ -99,18 +102,36 @@ func (p *policy) covers(kind config.Kind) bool {
 	if kind == config.Exchange {
 		return p.ApplyTo == "all" || p.ApplyTo == "exchanges"
 	}
-	return p.ApplyTo == "all" || strings.HasSuffix(p.ApplyTo, "queues")
+	return p.queueTypes != nil
+}
+
+// applicableTypes returns the types of queue to which a policy can apply. One key that a type lacks rules the policy out for that type.
+func applicableTypes(o object, version wire.Version) (types []string) {
+	for _, queueType := range []string{"classic", "quorum"} {
+		if slices.Contains([]string{"all", "queues", queueType + "_queues"}, o.ApplyTo) &&
+			!slices.ContainsFunc(brokerpolicy.UnsupportedKeys(queueType, version), func(key string) bool { return o.Definition[key] != nil }) {
+			types = append(types, queueType)
+		}
+	}
+	return types
 }
 
 // forOneQueueType reports whether the policy is for one type of queue, which a link's pattern cannot say.
-func (p *policy) forOneQueueType() bool { return strings.HasSuffix(p.ApplyTo, "_queues") }
+func (p *policy) forOneQueueType(kind config.Kind) bool {
+	return kind == config.Queue && len(p.queueTypes) == 1
+}
 
-func (p *policy) appliesTo(o *object) bool {
-	return p.matches != nil && p.matches(o.Name) && (!p.forOneQueueType() || p.ApplyTo == o.queueType()+"_queues")
+func (p *policy) appliesTo(o *object, kind config.Kind) bool {
+	return p.matches != nil && p.matches(o.Name) && (!p.forOneQueueType(kind) || p.queueTypes[0] == o.queueType())
 }
 
 // Exports leave these out, but policies match them.
 var builtInExchanges = []object{{Name: "amq.direct"}, {Name: "amq.fanout"}, {Name: "amq.headers"}, {Name: "amq.match"}, {Name: "amq.topic"}}
+
+// has reports whether the files list any of the vhost's objects of a kind.
+func (v *vhost) has(kind config.Kind) bool {
+	return kind == config.Exchange && v.Exchanges != nil || kind == config.Queue && v.Queues != nil
+}
 
 // candidates returns the objects of a kind that Federation would be willing to link.
 func (v *vhost) candidates(kind config.Kind) (willing []*object) {
@@ -134,10 +155,13 @@ type scope struct {
 	names   []string // those in the export, or in the pattern if it is literal
 	pattern string   // for all, now and later; empty if only names will do
 	except  []string
+
+	byName    bool // it is no more than what the files list
+	outranked bool // in whole or in part, as a note says
 }
 
 func (x *policyIndex) scopeOf(p *policy, kind config.Kind, s *subject) scope {
-	sc, exact, literals := scope{pattern: p.pattern}, !p.forOneQueueType(), p.literals()
+	sc, exact, literals := scope{pattern: p.pattern}, !p.forOneQueueType(kind), p.literals()
 	if p.except != "" {
 		sc.except = []string{p.except}
 	}
@@ -152,12 +176,13 @@ func (x *policyIndex) scopeOf(p *policy, kind config.Kind, s *subject) scope {
 	}
 	for _, other := range higher {
 		sc.except = append(sc.except, other.pattern)
-		exact = exact && other.except == "" && !other.forOneQueueType()
+		exact = exact && other.except == "" && !other.forOneQueueType(kind)
 	}
 	for _, m := range x.matchesOf(p, kind, literals) {
 		x.c.spend(len(m.policies))
 		if i := slices.IndexFunc(m.policies, func(q *policy) bool { return q.priority > p.priority }); i >= 0 {
 			s.note(NotConverted, "the policy %q outranks it for some %ss, which it therefore did not federate", m.policies[i].Name, kind)
+			sc.outranked = true
 			continue
 		}
 		if i := slices.IndexFunc(m.policies, func(q *policy) bool { return q.priority == p.priority && q != p }); i >= 0 {
@@ -165,15 +190,24 @@ func (x *policyIndex) scopeOf(p *policy, kind config.Kind, s *subject) scope {
 		}
 		sc.names = append(sc.names, m.name)
 	}
+	if i := slices.IndexFunc(higher, func(q *policy) bool { return q.matchesAll() && !q.forOneQueueType(kind) }); i >= 0 {
+		s.note(NotConverted, "the policy %q outranks it for all %ss, which it therefore did not federate", higher[i].Name, kind)
+		return scope{outranked: true}
+	}
+	if p.forOneQueueType(kind) && !strings.HasSuffix(p.ApplyTo, "_queues") {
+		s.note(Changed, "it has a key that only %s queues support, so it federated no other queues", p.queueTypes[0])
+	}
 	if !exact && literals == nil {
 		s.note(Changed, "which %ss it applies to cannot be said by a pattern, so those in the export are listed; later ones need links of their own", kind)
 	}
-	shadowed := slices.ContainsFunc(higher, func(q *policy) bool { return q.matchesAll() && !q.forOneQueueType() })
-	if !exact || literals != nil || x.c.expand || shadowed {
-		sc.pattern = ""
+	if !exact || literals != nil || x.c.expand {
+		sc.pattern, sc.byName = "", literals == nil || !p.assumesLiterals()
 	}
 	return sc
 }
+
+// assumesLiterals reports whether the policy says enough of what a name in its pattern is to link it without having seen it.
+func (p *policy) assumesLiterals() bool { return p.ApplyTo == "exchanges" || p.ApplyTo == "queues" }
 
 func (s selector) matchesAll() bool {
 	return s.except == "" && slices.Contains([]string{".*", "^.*", "^.*$", ".", ".+", "^.+$", "^"}, s.pattern)

@@ -66,7 +66,7 @@ func (c *conversion) indexPolicies(v *vhost) *policyIndex {
 	for i, o := range v.Policies {
 		priority, _ := o.Priority.Float64() // none is 0
 		o.ApplyTo = cmp.Or(o.ApplyTo, "all")
-		p := &policy{o, i, priority, newSelector(o.Pattern)}
+		p := &policy{o, i, priority, applicableTypes(o, v.version), newSelector(o.Pattern)}
 		if x.all = append(x.all, p); p.matches == nil {
 			x.unreadable = append(x.unreadable, p)
 		}
@@ -114,9 +114,13 @@ func (x *policyIndex) matchesOf(p *policy, kind config.Kind, literals []string) 
 	}
 	for _, name := range literals {
 		m := all.byName[name]
-		if m == nil && p.ApplyTo != "all" && !p.forOneQueueType() {
+		if m == nil && p.assumesLiterals() {
 			x.c.spend(len(all.general))
-			m = x.match(&object{Name: name}, kind, all)
+			assumed := &object{Name: name}
+			if p.forOneQueueType(kind) {
+				assumed.Type = p.queueTypes[0]
+			}
+			m = x.match(assumed, kind, all)
 		}
 		if m != nil && slices.Contains(m.policies, p) {
 			found = append(found, m)
@@ -167,7 +171,7 @@ func (x *policyIndex) match(o *object, kind config.Kind, all *matches) *match {
 	m := &match{name: o.Name}
 	for _, list := range [][]*policy{possible, all.general} {
 		for _, p := range list {
-			if p.covers(kind) && p.appliesTo(o) && x.c.spend(keptSteps) {
+			if p.covers(kind) && p.appliesTo(o, kind) && x.c.spend(keptSteps) {
 				m.policies = append(m.policies, p)
 			}
 		}

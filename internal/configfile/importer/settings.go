@@ -41,6 +41,12 @@ func unquoteJSON(raw json.RawMessage) json.RawMessage {
 // text returns a string's content, or a number or boolean as written.
 func text(raw json.RawMessage) string { return string(unquoteJSON(raw)) }
 
+// asJSON encodes a value that was read from another format.
+func asJSON(value any) json.RawMessage {
+	encoded, _ := json.Marshal(value) // it holds only tables, lists, text and finite numbers
+	return encoded
+}
+
 // settings are the keys of a definition that are still to be converted. Each is taken out as it is
 // read, so that what is left can be reported.
 type settings struct {
@@ -64,12 +70,10 @@ func (s settings) text(keys ...string) (value string, given bool) {
 	return text(raw), raw != nil
 }
 
-// name is text in which a template may have left placeholders. Only those in braces count, since a real name may look like the others.
+// name is text in which a template may have left placeholders.
 func (s settings) name(key string) (value string, given bool) {
-	if value, given = s.text(key); strings.Contains(value, "${") || strings.Contains(value, "{{") {
-		value = s.c.replacePlaceholders(value)
-	}
-	return value, given
+	value, given = s.text(key)
+	return s.c.templated(value), given
 }
 
 func (s settings) flag(keys ...string) bool {
@@ -89,6 +93,15 @@ func (s settings) number(keys ...string) (value int64, given bool) {
 		return 0, false
 	}
 	return value, raw != nil
+}
+
+// milliseconds reads a time to live.
+func (s settings) milliseconds(key string) (ttl time.Duration, given bool) {
+	ms, given := s.number(key)
+	if given && ms == 0 {
+		s.note(Changed, "%s of 0 becomes 1ms, since 0 means no limit here", key)
+	}
+	return time.Duration(max(ms, 1)) * time.Millisecond, given
 }
 
 func (s settings) uris(key string) []string {
@@ -145,9 +158,12 @@ func tableValue(value any) any {
 	return value
 }
 
+// keys returns those that nothing has taken.
+func (s settings) keys() []string { return slices.Sorted(maps.Keys(s.fields)) }
+
 // reportUnknownKeys names the keys that nothing has taken.
 func (s settings) reportUnknownKeys() {
-	for _, key := range slices.Sorted(maps.Keys(s.fields)) {
+	for _, key := range s.keys() {
 		s.note(NotConverted, "the key %s is unknown", yamldoc.Quote(key))
 	}
 }

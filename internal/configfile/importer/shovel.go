@@ -8,6 +8,8 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 )
 
+const shovelComponent = "shovel"
+
 // A shovel has no hop limit, so one from an exchange gets a queue link's, not Federation's 1.
 const shovelHops = 8
 
@@ -17,10 +19,8 @@ func (c *conversion) convertShovels(v *vhost) {
 			return
 		}
 		switch p.Component {
-		case "shovel":
-			if s, ok := c.settingsOf(v, p); ok {
-				c.convertShovel(v, p.Name, s)
-			}
+		case shovelComponent:
+			c.convertShovel(v, p)
 		case upstreamComponent, upstreamSetComponent:
 		default:
 			c.note(NotConverted, v.exporter.subject(), "parameters of the component %q belong to neither plugin", p.Component)
@@ -30,25 +30,36 @@ func (c *conversion) convertShovels(v *vhost) {
 
 func (c *conversion) settingsOf(v *vhost, p object) (s settings, ok bool) {
 	s.subject = c.subject(v, p.Component, p.Name)
-	if json.Unmarshal(p.Value, &s.fields) != nil {
+	if json.Unmarshal(p.Value, &s.fields) != nil || s.fields == nil {
 		s.note(NotConverted, "its value is not an object")
 		return s, false
+	}
+	if p.secret != nil {
+		s.addURIs(p)
 	}
 	return s, true
 }
 
-func (c *conversion) convertShovel(v *vhost, name string, s settings) {
-	if !s.convertible() {
-		return
+func (c *conversion) convertShovel(v *vhost, p object) {
+	if s, ok := c.settingsOf(v, p); ok {
+		if l, ok := s.shovelLink(v); ok {
+			c.addShovel(p.Name, l)
+		}
 	}
-	source, from, ok := s.resolveEndpoint("src-uri", v, "/")
-	dest, to, alsoOK := s.resolveEndpoint("dest-uri", v, "/")
+}
+
+func (s settings) shovelLink(v *vhost) (converted link, ok bool) {
+	if !s.convertible() {
+		return converted, false
+	}
+	source, from, ok := s.shovelEnd("src", v)
+	dest, to, alsoOK := s.shovelEnd("dest", v)
 	if !ok || !alsoOK {
-		return
+		return converted, false
 	}
 	src, ok := s.shovelSource(from, source)
 	if !ok {
-		return
+		return converted, false
 	}
 	dst := s.shovelDestination(to)
 	mirror := src.Kind == config.Stream && (dest.queues[[2]string{dst.VHost, dst.Name}].queueType() == "stream" || dst.Arguments["x-queue-type"] == "stream") && dst.Kind == config.Queue
@@ -64,10 +75,12 @@ func (c *conversion) convertShovel(v *vhost, name string, s settings) {
 		l.AckMode = config.OnConfirm
 		s.note(Changed, "between two streams, each message is confirmed and arrives exactly once, whatever ack-mode was")
 	}
-	switch v.exporter {
-	case source:
-	case dest:
+	switch {
+	case v.exporter == source:
+	case v.exporter == dest:
 		l.RunAt = config.AtDestination
+	case source.isVariable() || dest.isVariable():
+		s.note(ToDo, "it ran on %s, and a variable hides which end that is; the link runs beside its source, unless you set run_at: destination", v.exporter.name)
 	default:
 		s.note(Changed, "it ran on %s, which is neither of its ends; the link runs beside its source", v.exporter.name)
 	}
@@ -85,25 +98,47 @@ func (c *conversion) convertShovel(v *vhost, name string, s settings) {
 		s.note(Changed, "src-consumer-name is dropped; a link names its own consumer")
 	}
 	s.reportUnknownKeys()
-	c.add(name, link{l, s.subject, source, dest})
-	c.noteShovel(l)
+	return link{l, s.subject, source, dest}, true
+}
+
+// shovelEnd returns the cluster and vhost at the end whose keys start with prefix.
+func (s settings) shovelEnd(prefix string, v *vhost) (k *cluster, e config.Endpoint, ok bool) {
+	key := prefix + "-uri"
+	protocol, _ := s.text(prefix + "-protocol")
+	uris, ok := s.readURIs(key)
+	if !ok {
+		return nil, e, false
+	}
+	switch cmp.Or(protocol, "amqp091") {
+	case "amqp091":
+	case "local":
+		s.note(Changed, "%s-protocol is local, and the sidecar connects with AMQP 0-9-1 instead", prefix)
+		uris = []uri{s.localURI(key, uris[0], v)}
+	case "amqp10":
+		s.note(NotConverted, "%s-protocol is AMQP 1.0, which wanbridge does not speak; keep this shovel", prefix)
+		return nil, e, false
+	default:
+		s.note(NotConverted, "%s-protocol is unknown; keep this shovel", prefix)
+		return nil, e, false
+	}
+	k, e = s.resolveEndpoint(key, uris, v.exporter, "/")
+	return k, e, true
+}
+
+// localURI returns what a local shovel makes of its first URI: a vhost of its own broker.
+func (s settings) localURI(key string, u uri, v *vhost) uri {
+	if u.whole != "" {
+		s.note(ToDo, "%s is a placeholder, of which a local shovel uses only the vhost; %q is assumed", key, v.name)
+		return uri{vhost: s.c.templated(v.name)}
+	}
+	if !u.isOwnBroker() {
+		s.note(Changed, "%s names %s, but a local shovel ignores the host, so the link uses %s", key, u.host, v.exporter.name)
+	}
+	return uri{vhost: u.vhost, hasPath: u.hasPath}
 }
 
 // convertible reports whether a link can do the shovel's job at all.
 func (s settings) convertible() bool {
-	for _, key := range []string{"src-protocol", "dest-protocol"} {
-		switch protocol, _ := s.text(key); cmp.Or(protocol, "amqp091") {
-		case "amqp091":
-		case "local":
-			s.note(Changed, "%s is local, and the sidecar connects with AMQP 0-9-1 instead", key)
-		case "amqp10":
-			s.note(NotConverted, "%s is AMQP 1.0, which wanbridge does not speak; keep this shovel", key)
-			return false
-		default:
-			s.note(NotConverted, "%s is unknown; keep this shovel", key)
-			return false
-		}
-	}
 	s.take("internal_owner")
 	if s.flag("internal") {
 		s.note(NotConverted, "another plugin owns it; keep this shovel")
@@ -218,9 +253,10 @@ func (s settings) properties() (p config.Properties) {
 	return p
 }
 
-// noteShovel says once what changes for all shovels of l's kind.
-func (c *conversion) noteShovel(l config.Link) {
-	c.noteDefaults(l)
+// addShovel keeps a link, and says once what changes for all shovels of its kind.
+func (c *conversion) addShovel(name string, l link) {
+	c.add(name, l)
+	c.noteDefaults(l.Link)
 	if l.From.Kind == config.Queue && l.To.Kind == config.Queue && l.To.Arguments == nil && l.To.Declare != config.DeclareNothing {
 		c.note(Changed, "shovels to a queue", "a missing destination is declared like the source, where management shows that; the plugin gave it no arguments")
 	}

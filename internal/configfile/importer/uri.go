@@ -24,18 +24,34 @@ type uri struct {
 }
 
 // What Helm, Ansible, Jinja, ERB, envsubst, Kubernetes and people leave for a value to come.
-var placeholder = regexp.MustCompile(`\$\{[^{}]+\}|\{\{[^{}]+\}\}|\$\([\w.]+\)|<%=[^%]+%>|<[\w .-]+>|%\([\w.]+\)s|\$[A-Z][A-Z0-9_]+|__[A-Z][A-Z0-9_]*__`)
+var placeholder = regexp.MustCompile(`\$\{[^{}]+\}|\{\{[^{}]+\}\}|\$\([\w.]+\)|<%=[^%]+%>|<[\w .-]+>|%\([\w.]+\)s|#\{[^{}]+\}#?|\$[A-Z][A-Z0-9_]+|__[A-Z][A-Z0-9_]*__`)
+
+// A URI with no scheme is a placeholder too, if it is a word in capitals, is marked as one, or calls itself a URI.
+// So is a host in capitals with an underscore. Any other word may be a password in the wrong place.
+var (
+	wordForURI  = regexp.MustCompile(`^(?:[A-Z][A-Z_-]*[A-Z][\d_]*|[A-Z][A-Z\d]*(?:_[A-Z\d]+)+|\$\w+|%\w+%|@[\w.]+@|\{[\w.]+\}|[\w.-]*(?i:ur[il]))$`)
+	wordForHost = regexp.MustCompile(`^[A-Z][A-Z\d]*(?:_[A-Z\d]+)+$`)
+)
 
 var identifier = regexp.MustCompile(`[A-Za-z][\w.-]*`)
 
 // replacePlaceholders replaces each placeholder in text by a variable named after it.
 func (c *conversion) replacePlaceholders(text string) string {
-	return placeholder.ReplaceAllStringFunc(text, func(found string) string {
-		word := strings.TrimPrefix(cmp.Or(identifier.FindString(found), "value"), "Values.")
-		name := variableName(word)
-		c.variables[name] = cmp.Or(c.variables[name], "a placeholder in the export")
-		return render.Variable(name)
-	})
+	return placeholder.ReplaceAllStringFunc(text, func(found string) string { return c.variableFor(found, "a placeholder in the export") })
+}
+
+func (c *conversion) variableFor(found, meaning string) string {
+	name := variableName(strings.TrimPrefix(cmp.Or(identifier.FindString(found), "value"), "Values."))
+	c.variables[name] = cmp.Or(c.variables[name], meaning)
+	return render.Variable(name)
+}
+
+// templated is replacePlaceholders for a name. Only those in braces count, since a real name may look like the others.
+func (c *conversion) templated(name string) string {
+	if strings.Contains(name, "${") || strings.Contains(name, "{{") {
+		return c.replacePlaceholders(name)
+	}
+	return name
 }
 
 func variableName(text string) string {
@@ -60,8 +76,8 @@ var errNotAMQP = errors.New("not an AMQP URI that can be read")
 
 func (c *conversion) parseURI(raw string) (uri, error) {
 	raw = strings.TrimSpace(raw)
-	if raw != "" && placeholder.FindString(raw) == raw {
-		return uri{whole: c.replacePlaceholders(raw)}, nil
+	if raw != "" && placeholder.FindString(raw) == raw || wordForURI.MatchString(raw) {
+		return uri{whole: c.variableFor(raw, "a whole URI, as amqp://user:password@host/vhost")}, nil
 	}
 	// Placeholders are set aside first, since they may hold any character.
 	var aside []string
@@ -92,8 +108,12 @@ func (c *conversion) parseURI(raw string) (uri, error) {
 			query.Add(name, part(value))
 		}
 	}
+	host := part(strings.ToLower(m[3]))
+	if wordForHost.MatchString(m[3]) {
+		host = c.variableFor(m[3], "a placeholder in the export")
+	}
 	return uri{
-		tls: m[1] != "", user: part(m[2]), host: part(strings.ToLower(m[3])), port: part(m[4]),
+		tls: m[1] != "", user: part(m[2]), host: host, port: part(m[4]),
 		vhost: part(strings.TrimPrefix(m[5], "/")), hasPath: m[5] != "", query: query,
 	}, nil
 }

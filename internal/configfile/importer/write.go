@@ -49,12 +49,19 @@ func (c *conversion) write() ([]byte, error) {
 				if bad[l] = true; !c.spend(1) {
 					return nil, c.pastLimit
 				}
-				l.origin.note(NotConverted, "the link %s would not be valid: %s: %s", l.Name, linkKey.ReplaceAllString(p.Key, "link"), p.Message)
+				l.noteInvalid(p)
 			}
 		}
 		c.links = slices.DeleteFunc(c.links, func(l *link) bool { return bad[l] })
 	}
 	return nil, nil
+}
+
+// noteInvalid has a format for each key, so that only problems with the same key count as alike.
+func (l *link) noteInvalid(p config.Problem) {
+	key := linkKey.ReplaceAllString(p.Key, "link")
+	last := strings.LastIndexByte(key, '.') + 1
+	l.origin.note(NotConverted, "the link %s would not be valid: %s"+strings.ReplaceAll(key[last:], "%", "%%")+": %s", l.Name, key[:last], p.Message)
 }
 
 // linksAffectedBy returns the link that has a problem, or the links of the cluster that has it.
@@ -147,8 +154,8 @@ func (l *link) withExplicitVHosts() config.Link {
 
 func (s *subject) comment() string {
 	lines := []string{"# From the " + s.name + "."}
-	for _, n := range s.notes {
-		lines = append(lines, fmt.Sprintf("#   %s: %s", n.Kind, n.Text))
+	for _, n := range s.c.summary(s.notes) {
+		lines = append(lines, fmt.Sprintf("#   %s: %s", n.Kind, n.counted()))
 	}
 	for i, line := range lines {
 		lines[i] = oneLine(render.WithVariables(line))
@@ -178,7 +185,7 @@ func (c *conversion) notePossibleDuplicates(linked map[*cluster]bool) {
 	for _, k := range c.clusters {
 		if linked[k] && !k.exported && !k.given && unlocated != nil && exports > 1 {
 			c.note(ToDo, k.subject(), "if it is one of the exported clusters (%s), pass --uri NAME=%s, since each cluster must have one name",
-				strings.Join(unlocated, ", "), k.uris[0].address())
+				listSome(unlocated), k.uris[0].address())
 		}
 	}
 }
