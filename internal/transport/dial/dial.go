@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -77,6 +78,23 @@ func Addresses(cluster config.Cluster, p Protocol) int {
 		return relays * max(1, brokers)
 	}
 	return brokers
+}
+
+// InTurn calls open for each of a cluster's AMQP addresses, until one works.
+func InTurn[C any](cluster config.Cluster, turn *atomic.Int64, open func(turn int) (*C, error)) (*C, error) {
+	var worst error
+	for range Addresses(cluster, AMQP) {
+		// The turn moves on after a success too, so that a reconnect leaves a sick node.
+		conn, err := open(int(turn.Add(1) - 1))
+		if err == nil {
+			return conn, nil
+		}
+		// A node's refusal is more informative than another node being unreachable.
+		if worst == nil || is[*Error](worst) {
+			worst = err
+		}
+	}
+	return nil, worst
 }
 
 // Dial connects to the address whose turn it is. The context bounds only the dial.

@@ -43,13 +43,18 @@ type Connector struct {
 
 // Connector returns a connector whose connections are named for the site, the link and the role.
 func (n Network) Connector(cluster config.Cluster, vhost, link, role string) *Connector {
-	name := strings.Fields(fmt.Sprint("wanbridge ", n.Site, " ", link, " ", role))
-	return &Connector{network: n, cluster: cluster, vhost: vhost, name: strings.Join(name, " ")}
+	return &Connector{network: n, cluster: cluster, vhost: vhost, name: n.ConnectionName(link, role)}
 }
 
-// Source returns a connector to the vhost of a link's source.
+// ConnectionName is what a broker shows for a connection.
+func (n Network) ConnectionName(link, role string) string {
+	return strings.Join(strings.Fields(fmt.Sprint("wanbridge ", n.Site, " ", link, " ", role)), " ")
+}
+
+// Source returns a connector to the vhost of a link's source or, if that is an AMQP 1.0 address, of the link's own queues.
 func (n Network) Source(link config.Link, role string) *Connector {
-	return n.Connector(link.From.Cluster, link.From.VHost, link.ID, role)
+	at := link.ControlEnd()
+	return n.Connector(at.Cluster, at.VHost, link.ID, role)
 }
 
 // Resume returns what a connection may survive on this network, of all that its role allows.
@@ -71,19 +76,7 @@ func (c *Connector) Connect(ctx context.Context) (*Conn, error) { return c.Conne
 
 // ConnectWithin is Connect for a consumer, whose deliveries stay within a limiter's bound.
 func (c *Connector) ConnectWithin(ctx context.Context, limiter *InflightLimiter) (*Conn, error) {
-	var worst error
-	for range dial.Addresses(c.cluster, dial.AMQP) {
-		// The turn moves on after a success too, so that a reconnect leaves a sick node.
-		conn, err := c.open(ctx, int(c.turn.Add(1)-1), limiter)
-		if err == nil {
-			return conn, nil
-		}
-		// A node's refusal is more informative than another node being unreachable.
-		if _, away := errors.AsType[*dial.Error](worst); worst == nil || away {
-			worst = err
-		}
-	}
-	return nil, worst
+	return dial.InTurn(c.cluster, &c.turn, func(turn int) (*Conn, error) { return c.open(ctx, turn, limiter) })
 }
 
 func (c *Connector) open(ctx context.Context, turn int, limiter *InflightLimiter) (*Conn, error) {
