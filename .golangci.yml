@@ -42,6 +42,7 @@ linters:
           files: ["!**/internal/lab/**", "!**/internal/wire/**", "!**/internal/rabbitmq/**", "!**/internal/message/**", "!$test"]
           deny:
             - {pkg: github.com/rabbitmq, desc: use internal/message or internal/wire}
+            - {pkg: github.com/Azure/go-amqp, desc: use internal/wire}
         below-commands:
           list-mode: lax
           files: ["!**/internal/lab/**", "!**/internal/status/**", "!**/internal/ops/**", "!**/cmd/**", "!**/deploy/**", "!$test"]
@@ -68,7 +69,7 @@ linters:
             - {pkg: github.com/wanbridge/wanbridge/internal/rabbitmq/rename, desc: imports point down}
         below-queue:
           list-mode: lax
-          files: ["**/internal/rabbitmq/**", "!**/internal/rabbitmq/rename/**", "!$test"]
+          files: ["**/internal/rabbitmq/**", "!**/internal/rabbitmq/rename/**", "!**/internal/rabbitmq/address/**", "!$test"]
           deny:
             - {pkg: github.com/wanbridge/wanbridge/internal/rabbitmq/queue, desc: imports point down}
             - {pkg: github.com/wanbridge/wanbridge/internal/rabbitmq/stream, desc: imports point down}

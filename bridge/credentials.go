@@ -17,6 +17,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/limit"
+	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 )
 
@@ -80,11 +81,10 @@ func (b *Bridge) tryCredentials(ctx context.Context, site string, cluster config
 	if check.due.IsZero() || time.Now().Before(check.due) {
 		return
 	}
-	conn, err := b.network(site).Connector(cluster, vhost, "", "trial").Connect(ctx)
+	err := plan.TryLogin(ctx, b.network(site), cluster, vhost, "trial")
 	check.due = time.Now().Add(credentialRetry)
 	switch {
 	case err == nil:
-		conn.Close()
 		check.due, check.failing = time.Time{}, false
 		b.setCredentialConcern(cluster.Name, nil)
 		b.log.Info("changed credentials work", "cluster", cluster.Name)

@@ -54,7 +54,7 @@ func (r *linkRunner) prepare(t trackedLink, b *Bridge) func(context.Context) {
 	taken := func(name string) bool { // by another link in this one's vhost
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		return name != t.link.Name && b.hasLink(name, t.link.From.Endpoint)
+		return name != t.link.Name && b.hasLink(name, t.link.ControlEnd())
 	}
 	p := plan.For(t.link)
 	takeover := rename.New(t.link, rename.Options{

@@ -73,7 +73,7 @@ func (b *Bridge) orphanSearches() map[vhost]orphan.Search {
 		search := orphan.Search{Network: b.network(b.config.Site), At: config.Endpoint{Cluster: cluster, VHost: at.name}}
 		search.Network.Observe = nil
 		for _, r := range b.links {
-			if vhostOf(r.link.From.Endpoint) == at && r.link.From.Declare != config.DeclareNothing {
+			if vhostOf(r.link.ControlEnd()) == at && r.link.ControlEnd().Declare != config.DeclareNothing {
 				search.Links = append(search.Links, r.link)
 			}
 		}
@@ -91,7 +91,7 @@ func (b *Bridge) ownedNames(at config.Endpoint) func(name string) bool {
 	}
 	var unlisted []string // patterns and super streams whose members are not known here; each member's name starts with theirs
 	for _, link := range b.config.Links {
-		if set := b.memberSets[link.ID]; plan.For(link).Expands && link.From.Beside(at) && (set == nil || !set.listed) {
+		if set := b.memberSets[link.ID]; plan.For(link).Expands && link.ControlEnd().Beside(at) && (set == nil || !set.listed) {
 			unlisted = append(unlisted, link.Name)
 		}
 	}
@@ -129,7 +129,7 @@ func (b *Bridge) closestLink(at vhost, o orphan.Orphan) string {
 		link, near := b.links[id].link, 0
 		if link.Name == o.Link {
 			near = 2
-		} else if vhostOf(link.From.Endpoint) == at {
+		} else if vhostOf(link.ControlEnd()) == at {
 			near = 1
 		}
 		return []int{near, o.Similarity(link)}

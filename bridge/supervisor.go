@@ -95,7 +95,7 @@ func (s *supervisor) reconcile(ctx context.Context) {
 	links := s.renames.track(slices.Concat(wanted, elsewhere))
 	b.sources = map[string][]config.Endpoint{}
 	for _, t := range links {
-		b.sources[t.link.Name] = append(b.sources[t.link.Name], t.link.From.Endpoint)
+		b.sources[t.link.Name] = append(b.sources[t.link.Name], t.link.ControlEnd())
 	}
 	s.noteSourceMoves(links)
 	s.reconcileLinks(ctx, slices.Concat(links[:len(wanted)], s.drainLinks()))
@@ -125,7 +125,7 @@ func (s *supervisor) reconcileLinks(ctx context.Context, wanted []trackedLink) {
 		default:
 			b.log.Info("restarting a changed link", "link", link.ID)
 		}
-		if at := vhostOf(link.From.Endpoint); b.orphans[at] == nil {
+		if at := vhostOf(link.ControlEnd()); b.orphans[at] == nil {
 			b.orphans[at] = []foundOrphan{} // from now on this vhost is searched for orphans
 		}
 		b.links[link.ID] = r

@@ -65,8 +65,8 @@ func (l *parsedLink) checkProtocols() {
 	if l.OnDemand && (l.From.Protocol == AMQP10 || l.To.Protocol == AMQP10) {
 		l.at.Nearest("on_demand").Errorf("demand is known only over AMQP 0-9-1; remove on_demand or protocol")
 	}
-	if at := l.at.Get("renamed_from"); at != nil && l.From.Protocol == AMQP10 {
-		at.Errorf("a link from an AMQP 1.0 source takes nothing over; replay the former link's parked messages, and remove this key")
+	if at := l.at.Get("renamed_from"); at != nil && l.From.Kind == AMQP10Address {
+		at.Errorf("a link from an address takes nothing over; replay the former link's parked messages, and remove this key")
 	}
 }
 

@@ -188,7 +188,7 @@ func newParkedPurge(file *configFlags) *cobra.Command {
 		}
 		purged, err := parked.Purge(cmd.Context(), link, network, selection, ask)
 		if err == nil || purged > 0 {
-			cmd.Printf("%s: purged %s at %s\n", link.ID, messages(purged), link.From.Cluster.Name)
+			cmd.Printf("%s: purged %s at %s\n", link.ID, messages(purged), link.ControlEnd().Cluster.Name)
 		}
 		return err
 	})

@@ -98,10 +98,11 @@ func Topology(file *config.Config) inspect.Topology {
 }
 
 var placeKinds = map[config.Kind]loopguard.Kind{
-	config.Exchange:    loopguard.Exchange,
-	config.Queue:       loopguard.Queue,
-	config.Stream:      loopguard.Stream,
-	config.SuperStream: loopguard.Stream,
+	config.Exchange:      loopguard.Exchange,
+	config.Queue:         loopguard.Queue,
+	config.AMQP10Address: loopguard.Queue,
+	config.Stream:        loopguard.Stream,
+	config.SuperStream:   loopguard.Stream,
 }
 
 // placeOf knows a cluster only by its name in the file.

@@ -21,9 +21,13 @@ type Plan struct {
 	FromStream bool
 	// Mirror is set where the destination is written over the stream protocol as well.
 	Mirror bool
+	// FromAMQP10 and ToAMQP10 are set for an end that is read or written over AMQP 1.0.
+	FromAMQP10, ToAMQP10 bool
+	// FromAddress and ToAddress are set for an end that knows no other protocol. The control queues are then at the other end.
+	FromAddress, ToAddress bool
 	// ToExchange is set where the destination is an exchange, which routes by each message's key.
 	ToExchange bool
-	// SourceQueue is the queue that the link consumes. A link from a stream has none.
+	// SourceQueue is the queue that the link consumes. A link from a stream or an address has none.
 	SourceQueue string
 	// Layout says which control queues the link has.
 	Layout control.Layout
@@ -32,7 +36,11 @@ type Plan struct {
 // For resolves a link. It asks no broker.
 func For(link config.Link) Plan {
 	p := Plan{Link: link, ToExchange: link.To.Kind == config.Exchange, Expands: link.From.Pattern != "" || link.From.Kind == config.SuperStream}
+	p.ToAddress = link.To.Kind == config.AMQP10Address
+	p.ToAMQP10 = p.ToAddress || link.To.Protocol == config.AMQP10
 	switch link.From.Kind {
+	case config.AMQP10Address:
+		p.FromAddress, p.FromAMQP10, p.Layout = true, true, control.Layout{Active: true}
 	case config.Exchange:
 		p.Layout = control.Layout{Buffered: true}
 		p.Buffered, p.SourceQueue = true, control.BufferQueue(link.Name)
@@ -43,7 +51,7 @@ func For(link config.Link) Plan {
 		}
 	default:
 		p.Layout = control.Layout{Active: !link.Ordered || link.OnDemand}
-		p.SourceQueue = link.From.Name
+		p.SourceQueue, p.FromAMQP10 = link.From.Name, link.From.Protocol == config.AMQP10
 	}
 	return p
 }
@@ -59,7 +67,7 @@ func (p Plan) Stream() stream.Link {
 // DeclaresDestination reports whether the link declares its destination queue or stream if that is missing.
 func (p Plan) DeclaresDestination() bool {
 	declare := p.Link.To.Declare
-	return !p.ToExchange && (declare == config.DeclareMissing || declare == config.DeclareDefault && !p.Link.OnDemand)
+	return !p.ToExchange && !p.ToAddress && (declare == config.DeclareMissing || declare == config.DeclareDefault && !p.Link.OnDemand)
 }
 
 // NeedsRoute reports whether what becomes of a message may depend on the exchange and key that it was published with.

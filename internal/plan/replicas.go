@@ -10,7 +10,7 @@ import (
 
 // Shared reports whether replicas share a link out: it takes a lease, and is there to stay.
 func Shared(link config.Link) bool {
-	return link.Ordered && link.From.Declare != config.DeclareNothing && !link.Draining
+	return link.Ordered && link.ControlEnd().Declare != config.DeclareNothing && !link.Draining
 }
 
 // ReplicaGroup says where the replicas of a site count each other.
@@ -26,7 +26,7 @@ func (g ReplicaGroup) At() config.Endpoint {
 	if g.AtDestination {
 		return g.Host.To.Endpoint
 	}
-	return g.Host.From.Endpoint
+	return g.Host.ControlEnd()
 }
 
 // Replicas returns the group for the links that run at a site, and false if those are too few to share.
@@ -41,9 +41,9 @@ func Replicas(site string, links []config.Link) (ReplicaGroup, bool) {
 	const ownSource, ownDestination, farSource = 0, 1, 2
 	rank := func(l config.Link) int {
 		switch {
-		case l.RunAt != config.AtDestination:
+		case l.RunAt != config.AtDestination, For(l).FromAddress:
 			return ownSource
-		case l.To.Declare != config.DeclareNothing:
+		case l.To.Declare != config.DeclareNothing && !For(l).ToAddress:
 			return ownDestination
 		}
 		return farSource

@@ -1,9 +1,12 @@
 package plan
 
 import (
+	"context"
+
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/address"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
@@ -51,6 +54,8 @@ func Spec(site Site, takeover *rename.Takeover, log *engine.Log) (engine.Spec, e
 	case p.Buffered:
 		source := queue.NewExchangeSource(queues, func() []string { return returnBuffers(link, site.File()) })
 		spec.Source, spec.Destination = takeover.Source(source), AMQPDestination(link, site.Network, log)
+	case p.FromAMQP10:
+		spec.Source, spec.Destination = address.NewSource(queues), AMQPDestination(link, site.Network, log)
 	default:
 		spec.Source, spec.Destination = takeover.Source(queue.NewSource(queues)), AMQPDestination(link, site.Network, log)
 	}
@@ -69,16 +74,32 @@ func (p Plan) ControlQueues(network amqp091.Network, reporter engine.Reporter) *
 	return control.New(p.Link, p.Layout, network, reporter)
 }
 
-// AMQPDestination returns a link's destination, written over AMQP 0-9-1.
-func AMQPDestination(link config.Link, network amqp091.Network, reporter engine.Reporter) *publish.Destination {
+// AMQPDestination returns a link's destination, written over AMQP 0-9-1 or 1.0.
+func AMQPDestination(link config.Link, network amqp091.Network, reporter engine.Reporter) engine.Destination {
 	from, to := link.From, link.To
-	return publish.NewDestination(link, publish.Options{
+	options := publish.Options{
 		ToExchange: to.Kind == config.Exchange,
 		ToStream:   to.Kind == config.Stream,
 		FromQueue:  from.Kind == config.Queue,
 		// CC routes again wherever it is published. Only between two exchanges is that the same routing.
 		KeepCC: from.Kind == config.Exchange && to.Kind == config.Exchange && to.Name != "" && to.RoutingKey == nil,
-	}, network, reporter)
+	}
+	if For(link).ToAMQP10 {
+		return address.NewDestination(link, options, network, reporter)
+	}
+	return publish.NewDestination(link, options, network, reporter)
+}
+
+// TryLogin logs in to a cluster in its own protocol.
+func TryLogin(ctx context.Context, network amqp091.Network, cluster config.Cluster, vhost, role string) error {
+	if cluster.Protocol == config.AMQP10 {
+		return address.TryLogin(ctx, network, cluster, role)
+	}
+	conn, err := network.Connector(cluster, vhost, "", role).Connect(ctx)
+	if err == nil {
+		conn.Close()
+	}
+	return err
 }
 
 // returnBuffers names the buffers at the link's destination whose links lead straight back to its source.

@@ -45,7 +45,7 @@ func (p Pruner) places() (places []Place) {
 		}
 	}
 	for _, link := range p.Config.Runs() {
-		add(link.From.Cluster, link.From.VHost)
+		add(link.ControlEnd().Cluster, link.ControlEnd().VHost)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Config.Clusters)) {
 		if cluster := p.Config.Clusters[name]; cmp.Or(p.Cluster, p.Config.Site, name) == name {
@@ -92,7 +92,7 @@ func (p Pruner) isUnusedAndForbidden(ctx context.Context, place Place) bool {
 }
 
 func (p Pruner) isSource(place Place) bool {
-	return slices.ContainsFunc(p.Config.Links, func(l config.Link) bool { return place.contains(l.From.Endpoint) })
+	return slices.ContainsFunc(p.Config.Links, func(l config.Link) bool { return place.contains(l.ControlEnd()) })
 }
 
 func (p Pruner) findIn(ctx context.Context, place Place, names []string) (found []Queue, err error) {
@@ -197,7 +197,7 @@ func possibleQueues(names []string) (queues []management.Queue) {
 func (p Pruner) queuesInFile(ctx context.Context, place Place) (map[string]bool, error) {
 	queuesInFile := map[string]bool{}
 	for _, link := range p.Config.Links {
-		if !place.contains(link.From.Endpoint) {
+		if !place.contains(link.ControlEnd()) {
 			continue
 		}
 		members, err := plan.Members(ctx, p.Config.Links, link, p.Network)

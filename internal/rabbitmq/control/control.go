@@ -53,7 +53,7 @@ type ControlQueues struct { //nolint:revive // "Queues" alone reads as the link'
 func New(link config.Link, layout Layout, network amqp091.Network, reporter engine.Reporter) *ControlQueues {
 	c := &ControlQueues{Link: link, Network: network, Reporter: reporter, Layout: layout, now: time.Now, sampleNow: wake.New()}
 	c.connector, c.StoreConnector = c.Connector("consume").Resuming(dial.ResumeResets), c.Connector("store")
-	c.lease.heartbeat = link.From.Cluster.Heartbeat
+	c.lease.heartbeat = link.ControlEnd().Cluster.Heartbeat
 	c.threats.Store(&PolicyThreats{})
 	return c
 }
@@ -117,7 +117,7 @@ func (c *ControlQueues) TakesLease() bool { return c.Link.Ordered && c.MayDeclar
 func (c *ControlQueues) consumesActiveQueue() bool { return c.Layout.Active && c.MayDeclare() }
 
 // MayDeclare reports whether the file lets the link declare anything at its source.
-func (c *ControlQueues) MayDeclare() bool { return c.Link.From.Declare != config.DeclareNothing }
+func (c *ControlQueues) MayDeclare() bool { return c.Link.ControlEnd().Declare != config.DeclareNothing }
 
 // Store puts messages in a queue at the source, and waits for their confirms.
 func (c *ControlQueues) Store(ctx context.Context, queue string, messages ...amqp.Publishing) error {

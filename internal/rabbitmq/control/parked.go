@@ -25,7 +25,7 @@ type parkedCounts struct {
 // Parking returns the link's parked queue as a destination. It takes nothing while the queue would discard
 // messages, so that the link holds them.
 func (c *ControlQueues) Parking() engine.Destination {
-	to := config.Destination{Endpoint: c.Link.From.Endpoint}
+	to := config.Destination{Endpoint: c.Link.ControlEnd()}
 	to.Kind, to.Name, to.Arguments = config.Queue, ParkedQueue(c.Link.Name), config.Table(QueueArguments(c.Link))
 	return parking{c, publish.NewParking(to, c.Connector("park"), Declare, c.Reporter)}
 }

@@ -42,7 +42,7 @@ func NewPauseSwitch(link config.Link, network amqp091.Network, conn *amqp091.Con
 
 func (s PauseSwitch) queue() string    { return PauseQueue(s.link.Name) }
 func (s PauseSwitch) witness() string  { return WitnessQueue(s.link.Name) }
-func (s PauseSwitch) mayDeclare() bool { return s.link.From.Declare != config.DeclareNothing }
+func (s PauseSwitch) mayDeclare() bool { return s.link.ControlEnd().Declare != config.DeclareNothing }
 
 // Pause pauses the link, and reports whether it was running before.
 func (s PauseSwitch) Pause(ctx context.Context) (changed bool, err error) {

@@ -113,7 +113,7 @@ func (s PauseSwitch) queuedNote(ctx context.Context) health.PauseNote {
 }
 
 func (s PauseSwitch) markerNote(ctx context.Context) health.PauseNote {
-	from := s.link.From
+	from := s.link.ControlEnd()
 	if !s.mayDeclare() || !management.Available(from.Cluster) {
 		return health.PauseNote{}
 	}

@@ -40,7 +40,7 @@ func AssessPolicies(link config.Link, layout Layout, policies *policy.Set, versi
 		case ParkedQueue(link.Name):
 			q.Role = policy.Parked
 		}
-		if link.From.Declare == config.DeclareNothing {
+		if link.ControlEnd().Declare == config.DeclareNothing {
 			if delete(q.Arguments, amqp.QueueTypeArg); !policies.HasQueue(name) {
 				p.missing = append(p.missing, name)
 			}
@@ -62,7 +62,7 @@ func (p PolicyThreats) explain(threats []policy.Threat) error {
 	for _, t := range threats {
 		priority = max(priority, t.Policy.Priority)
 	}
-	command := "wanbridge setup --site " + p.link.From.Cluster.Name
+	command := "wanbridge setup --site " + p.link.ControlEnd().Cluster.Name
 	if priority >= policy.ShieldPriority {
 		command += fmt.Sprintf(" --priority %.0f", priority+1)
 	}
@@ -116,8 +116,8 @@ type policyWatch struct {
 
 func (c *ControlQueues) watchPolicies() *policyWatch {
 	w := &policyWatch{queues: c, deadline: time.Now().Add(policyTimeout)}
-	if management.Available(c.Link.From.Cluster) {
-		w.watcher = policy.Watch(c.Network.Dialer, c.Link.From.Endpoint)
+	if management.Available(c.Link.ControlEnd().Cluster) {
+		w.watcher = policy.Watch(c.Network.Dialer, c.Link.ControlEnd())
 	}
 	return w
 }

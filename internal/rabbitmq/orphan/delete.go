@@ -14,11 +14,11 @@ import (
 // DeleteIfEmpty deletes the queues and markers of a link that has stopped for good, unless they hold a message or a pause.
 // It is done once it finds nothing that it may delete: a replica that is still stopping can declare a queue again.
 func DeleteIfEmpty(ctx context.Context, link config.Link, network amqp091.Network) (done bool, err error) {
-	api := management.New(network.Dialer, link.From.Cluster)
+	api := management.New(network.Dialer, link.ControlEnd().Cluster)
 	defer api.Close()
 	buffer := control.BufferQueue(link.Name)
 	own := func(name string) bool { return name == buffer || strings.HasPrefix(name, buffer+".") }
-	listed, err := api.DeclaredQueues(ctx, link.From.VHost)
+	listed, err := api.DeclaredQueues(ctx, link.ControlEnd().VHost)
 	if err != nil {
 		return false, err
 	}
@@ -30,7 +30,7 @@ func DeleteIfEmpty(ctx context.Context, link config.Link, network amqp091.Networ
 			queues = append(queues, q.Name)
 		}
 	}
-	exchanges, err := api.Exchanges(ctx, link.From.VHost)
+	exchanges, err := api.Exchanges(ctx, link.ControlEnd().VHost)
 	if err != nil {
 		return false, err
 	}
@@ -44,7 +44,7 @@ func DeleteIfEmpty(ctx context.Context, link config.Link, network amqp091.Networ
 	}
 	if slices.Contains(queues, buffer) {
 		// A buffer that is bound can fill between the look and the deletion.
-		bindings, err := api.QueueBindings(ctx, link.From.VHost, buffer)
+		bindings, err := api.QueueBindings(ctx, link.ControlEnd().VHost, buffer)
 		if err != nil || slices.ContainsFunc(bindings, func(b management.Binding) bool { return b.Source != "" }) {
 			return err == nil, err
 		}

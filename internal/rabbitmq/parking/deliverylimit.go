@@ -37,7 +37,7 @@ func (r *Reader) prepare(ctx context.Context) error {
 	case r.Scans():
 		return fault.With(fmt.Errorf("nothing was taken: to get past the first %d messages of queue %q, all must be written afresh: %w", r.Prefetch, r.queue, err),
 			"Run "+writeRemedy)
-	case budget.Max == 0, errors.Is(err, probe.ErrDenied) && !seen && r.link.From.Declare != config.DeclareNothing:
+	case budget.Max == 0, errors.Is(err, probe.ErrDenied) && !seen && r.link.ControlEnd().Declare != config.DeclareNothing:
 		return nil // no limit; or a user who may only read, and a queue that the link declared with none
 	default:
 		return fault.With(fmt.Errorf("nothing was taken: queue %q may have a delivery limit, and its messages could not be written afresh: %w", r.queue, err),
@@ -73,7 +73,7 @@ func (r *Reader) prepare(ctx context.Context) error {
 // deliveryBudget is zero for a queue with no limit. Only the management API shows a policy's limit, so
 // unless the policies were seen, the limit is taken to be 1.
 func (r *Reader) deliveryBudget(ctx context.Context) (budget engine.DeliveryBudget, seen bool, err error) {
-	queue := probe.Queue(ctx, r.conn, r.network.Dialer, r.link.From.Endpoint, r.queue)
+	queue := probe.Queue(ctx, r.conn, r.network.Dialer, r.link.ControlEnd(), r.queue)
 	seen = queue.Detail == probe.WithPolicies
 	switch limit := queue.DeliveryLimit; {
 	case queue.Unlimited && (seen || queue.Type != amqp.QueueTypeQuorum):
@@ -88,7 +88,7 @@ func (r *Reader) deliveryBudget(ctx context.Context) (budget engine.DeliveryBudg
 }
 
 func (r *Reader) rewriteCrashed(ctx context.Context) (bool, error) {
-	if r.link.From.Declare == config.DeclareNothing {
+	if r.link.ControlEnd().Declare == config.DeclareNothing {
 		return false, nil
 	}
 	return control.HasMarker(ctx, r.conn, control.RewriteMarker(r.link.Name))

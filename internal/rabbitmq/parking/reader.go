@@ -96,7 +96,7 @@ func Open(ctx context.Context, link config.Link, network amqp091.Network, purpos
 	if r.conn, err = network.Source(link, "parked").ConnectWithin(ctx, r.limiter); err != nil {
 		return nil, err
 	}
-	if err = probe.AwaitRetries(ctx, r.conn, network.Dialer, link.From.Endpoint, r.queue); err == nil {
+	if err = probe.AwaitRetries(ctx, r.conn, network.Dialer, link.ControlEnd(), r.queue); err == nil {
 		r.Depth, err = depth(ctx, r.conn, r.queue)
 	}
 	if err != nil {

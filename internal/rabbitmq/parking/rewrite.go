@@ -45,7 +45,7 @@ func (r *Reader) startRewrite(ctx context.Context) (*rewrite, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.link.From.Declare != config.DeclareNothing {
+	if r.link.ControlEnd().Declare != config.DeclareNothing {
 		err = amqp091.IgnoreChannelError(control.SetMarker(ctx, conn, control.RewriteMarker(r.link.Name)))
 	}
 	if err == nil {
@@ -119,7 +119,7 @@ func (w *rewrite) end(failure error) error {
 	if failure == nil {
 		failure = w.flush()
 	}
-	if failure == nil && r.link.From.Declare != config.DeclareNothing {
+	if failure == nil && r.link.ControlEnd().Declare != config.DeclareNothing {
 		failure = amqp091.IgnoreChannelError(control.ClearMarkers(context.Background(), w.conn, control.RewriteMarker(r.link.Name)))
 	}
 	if failure != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -56,13 +57,27 @@ func NewDestination(link config.Link, options Options, network amqp091.Network, 
 		d.template = &template{from: link.From.Endpoint, isQueue: options.FromQueue, link: link.ID, network: network}
 	}
 	for lane := range link.Lanes {
-		role := "publish"
-		if link.Lanes > 1 {
-			role = fmt.Sprintf("publish-%d", lane+1)
-		}
-		d.connectors = append(d.connectors, network.Connector(link.To.Cluster, link.To.VHost, link.ID, role).Resuming(dial.ResumeOutages))
+		d.connectors = append(d.connectors, network.Connector(link.To.Cluster, link.To.VHost, link.ID, Role(link, lane)).Resuming(dial.ResumeOutages))
 	}
 	return d
+}
+
+// Role names a lane's connection.
+func Role(link config.Link, lane int) string {
+	if link.Lanes > 1 {
+		return fmt.Sprintf("publish-%d", lane+1)
+	}
+	return "publish"
+}
+
+// Ensure does what Open does about a missing queue, for a publisher of another protocol. It returns the broker's version.
+func (d *Destination) Ensure(ctx context.Context, lane int) (wire.Version, error) {
+	conn, err := d.connectors[lane].Connect(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	return conn.Version(), d.ensure(ctx, conn)
 }
 
 func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, error) {
@@ -79,7 +94,7 @@ func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, err
 		return nil, err
 	}
 	if d.template != nil {
-		p.workers.Go(func() { d.warnUntilConsumed(p.ctx) })
+		p.workers.Go(func() { d.WarnUntilConsumed(p.ctx) })
 	}
 	return p, nil
 }

@@ -84,9 +84,9 @@ const (
 	unconsumedPeriod = 2 * time.Second
 )
 
-// warnUntilConsumed asks for attention while a queue that the link declared with the source's limits has
+// WarnUntilConsumed asks for attention while a queue that the link declared with the source's limits has
 // yet to see a consumer. Until then the link fills a queue that may be nobody's, and that discards.
-func (d *Destination) warnUntilConsumed(ctx context.Context) {
+func (d *Destination) WarnUntilConsumed(ctx context.Context) {
 	argument := d.discardsBy.Load()
 	if argument == nil || *argument == "" {
 		d.reporter.Clear(unconsumedTopic) // it may have been declared again, without limits

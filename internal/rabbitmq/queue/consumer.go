@@ -213,7 +213,8 @@ func newMessage(d *amqp.Delivery, info amqp091.DeliveryInfo, link string) *publi
 
 // Pinned implements engine.Pinner. Without its consumer an auto-delete queue goes, and a consumer that waits to be the
 // single active one takes over for good. A queue that allows one delivery would discard a message that the cancel overtakes.
-func (f *feed) Pinned() bool {
-	s := f.source
-	return s.link.From.AllowAutoDelete || f.settings.singleActive && s.control.Consumers() > 1 || f.settings.maxDeliveries == 1
+func (f *feed) Pinned() bool { return f.source.pinned(f.settings) }
+
+func (s *Source) pinned(settings sourceSettings) bool {
+	return s.link.From.AllowAutoDelete || settings.singleActive && s.control.Consumers() > 1 || settings.maxDeliveries == 1
 }

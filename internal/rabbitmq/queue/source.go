@@ -65,6 +65,22 @@ func NewExchangeSource(queues *control.ControlQueues, returnBuffers func() []str
 
 func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 	limiter := amqp091.NewInflightLimiter(s.link.MaxInflightBytes)
+	conn, err := s.open(ctx, limiter)
+	if err != nil {
+		return nil, err
+	}
+	return newFeed(s, conn, limiter), nil
+}
+
+// Lease is Open for a consumer of another protocol. It returns the connection that holds the lease, the queue's
+// delivery limit, and the consumer's engine.Pinner.
+func (s *Source) Lease(ctx context.Context) (lease *amqp091.Conn, maxDeliveries int, pinned func() bool, err error) {
+	lease, err = s.open(ctx, nil)
+	settings := s.settings
+	return lease, settings.maxDeliveries, func() bool { return s.pinned(settings) }, err
+}
+
+func (s *Source) open(ctx context.Context, limiter *amqp091.InflightLimiter) (*amqp091.Conn, error) {
 	conn, err := s.control.Open(ctx, limiter, func(conn *amqp091.Conn) error {
 		if err := s.checkExchange(ctx, conn); err != nil {
 			return err
@@ -80,10 +96,7 @@ func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 		return s.awaitHandover(ctx, conn)
 	})
 	s.openFailed = err != nil && !errors.Is(err, engine.ErrStandby)
-	if err != nil {
-		return nil, err
-	}
-	return newFeed(s, conn, limiter), nil
+	return conn, err
 }
 
 // ensureQueue checks that the queue to consume exists, and declares it where the link may.

@@ -88,7 +88,7 @@ func (t *Takeover) NextPhase(newQueues func(config.Link) *control.ControlQueues)
 		stored.Name = control.InterimName(link.Name)
 	}
 	queues := newQueues(stored)
-	if t.link.From.Declare != config.DeclareNothing {
+	if from := t.link.From; from.Declare != config.DeclareNothing && from.Kind != config.AMQP10Address {
 		queues.AroundOpen = func(ctx context.Context, lease *amqp091.Conn, takeLease, prepare func() error) error {
 			return t.open(ctx, newAttempt(t, queues, lease), takeLease, prepare)
 		}

@@ -75,7 +75,8 @@ var remedies = map[string]string{
 	"com.microsoft:entity-disabled":   "Enable the queue, topic or subscription; messages wait until then.",
 }
 
-func explained(e *Error) error {
+// Explained returns the error with its remedy.
+func (e *Error) Explained() error {
 	if remedy := remedies[e.Condition]; remedy != "" {
 		return fault.With(e, remedy)
 	}

@@ -157,8 +157,8 @@ func (c *Conn) Close() {
 	c.socket.fail(errClosed)
 }
 
-// Done is closed once the connection has ended, and Err then says why.
-func (c *Conn) Done() <-chan struct{} { return c.socket.life.Done() }
+// Life ends with the connection, and Err then says why.
+func (c *Conn) Life() context.Context { return c.socket.life }
 func (c *Conn) Err() error            { return c.socket.cause() }
 
 // Name is the cluster name that RabbitMQ reports. Other brokers have none.

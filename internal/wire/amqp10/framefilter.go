@@ -144,5 +144,5 @@ func isTrue(v value) bool { return v.code == codeTrue || v.code == codeBool && v
 
 func peerError(scope Scope, reason value) error {
 	_, fields, _, _ := cutComposite(reason.raw) // a peer need not give one
-	return explained(&Error{Scope: scope, Condition: fields.at(0).text(), Description: fields.at(1).text()})
+	return (&Error{scope, fields.at(0).text(), fields.at(1).text()}).Explained()
 }

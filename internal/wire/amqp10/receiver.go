@@ -71,11 +71,11 @@ func (r *Receiver) Next() (Delivery, error) {
 	return Delivery{message}, r.explain(err)
 }
 
-// Grant lets the broker send so many more messages. It reports false while a Drain is unanswered.
-func (r *Receiver) Grant(credit int) bool { return r.link.IssueCredit(uint32(credit)) == nil }
+// Grant lets the broker send so many more messages. It does nothing while a Drain is unanswered.
+func (r *Receiver) Grant(credit int) { _ = r.link.IssueCredit(uint32(credit)) }
 
 // Drain takes all credit back, and returns true once the broker has said that it sends no more. Some brokers never say so.
-func (r *Receiver) Drain(ctx context.Context) bool { return r.link.DrainCredit(ctx, nil) == nil }
+func (r *Receiver) Drain() bool { return r.link.DrainCredit(r.socket.life, nil) == nil }
 
 // Accept lets the broker forget a message.
 func (r *Receiver) Accept(d Delivery) error {

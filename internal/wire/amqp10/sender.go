@@ -98,11 +98,11 @@ type Receipt struct {
 	receipt amqp.SendReceipt
 }
 
-// Wait returns the message's outcome, and the reason for a rejection, if the broker gave one. If ctx ends first, it may be called again.
+// Wait returns the message's outcome, and the reason for a rejection, if the broker gave one. If ctx times out first, it may be called again.
 func (r Receipt) Wait(ctx context.Context) (outcome Outcome, reason *Error, err error) {
 	state, err := r.receipt.Wait(ctx)
 	if err != nil {
-		if errors.Is(err, ctx.Err()) {
+		if errors.Is(err, context.DeadlineExceeded) {
 			return 0, nil, err
 		}
 		return 0, nil, r.conn.explain(err)
