@@ -19,6 +19,8 @@ type Config struct {
 	Links    []Link // every link in the file, wherever it runs
 	Warnings []Problem
 
+	Definitions []Definitions
+
 	loaded string // the digest of what Parse returned
 }
 

@@ -176,9 +176,10 @@ type Declare int
 
 // The values of an endpoint's declare key.
 const (
-	DeclareDefault Declare = iota // the link's own queues and a missing destination, but no source
-	DeclareMissing                // `declare: true`: a missing source queue too
-	DeclareNothing                // `declare: false`: the broker belongs to someone else
+	DeclareDefault       Declare = iota // the link's own queues and a missing destination, but no source
+	DeclareMissing                      // `declare: true`: a missing source queue too
+	DeclareNothing                      // `declare: false`: the broker belongs to someone else
+	DeclareByDefinitions                // no `declare`, at a destination that the file's definitions are to create
 )
 
 // Placement is the end of a link at which it runs.

@@ -26,6 +26,8 @@ type Options struct {
 	// WithoutSecrets accepts unset variables and unreadable files everywhere. The result is fit
 	// to be examined, not to be run.
 	WithoutSecrets bool
+	// ForDefinitions is for a process that reads the definitions. It needs their clusters at any site, and no link there.
+	ForDefinitions bool
 }
 
 // Load reads the file at path. If its content is at fault, the error is a Problems.
@@ -74,6 +76,9 @@ func Parse(path string, data []byte, opts Options) (*Config, error) {
 	for _, l := range ld.links {
 		cfg.Links = append(cfg.Links, l.Link)
 	}
+	for _, e := range ld.definitions {
+		cfg.Definitions = append(cfg.Definitions, e.Definitions)
+	}
 	cfg.loaded = cfg.digest()
 	return cfg, nil
 }
@@ -90,6 +95,7 @@ type loader struct {
 	defaultsByKinds map[[2]Kind]Link // the defaults, for each pair of source and destination kinds
 	filters         map[string]error // expressions already compiled
 	links           []*parsedLink
+	definitions     []definitionsEntry
 	unresolvedEnds  bool // an unset variable hides the ends of some link
 
 	defaultsSize, linkBytes int
@@ -109,6 +115,8 @@ func (ld *loader) fileForm() form.Form {
 		form.Key("relay_tls", ld.relayTLSForm(), "The certificates with which sidecars know each other's relays."),
 		form.Key("defaults", form.Mapping(ld.settings(&Link{}), settingHints), "Settings for every link to which they apply."),
 		form.Key("links", form.SchemaOnly(func() form.Form { return form.List(new([]linkEntry), ld.entryForm) }), "What moves where."),
+		form.Key("definitions", form.SchemaOnly(func() form.Form { return form.List(new([]definitionsEntry), ld.definitionsForm) }),
+			"The vhosts whose exchanges, queues, bindings and policies wanbridge definitions copies."),
 	}, fileHints)
 }
 
@@ -124,7 +132,7 @@ func (ld *loader) load(root *yamldoc.Value) {
 		}
 		return ignored
 	})
-	for _, v := range []*yamldoc.Value{root.Get("clusters"), root.Get("links")} {
+	for _, v := range []*yamldoc.Value{root.Get("clusters"), root.Get("links"), root.Get("definitions")} {
 		if v != nil && len(v.Children) > maxLinks {
 			v.Errorf("more than %d %s; split the file by site", maxLinks, v.Key)
 			return
@@ -139,6 +147,7 @@ func (ld *loader) load(root *yamldoc.Value) {
 		form.List(new([]struct{}), func(*struct{}) form.Form { return form.Form{Read: ld.readEntry} }).Read(links)
 	}
 	ld.identifyLinks()
+	ld.readDefinitions()
 	ld.checkSite()
 	ld.warn()
 	if ld.WithoutSecrets {

@@ -88,6 +88,9 @@ func summary(cfg *config.Config, moreWarnings int) string {
 	if cfg.Site != "" {
 		links += fmt.Sprintf(" (%d at %s)", len(cfg.Runs()), cfg.Site)
 	}
+	if n := len(cfg.Definitions); n > 0 {
+		links += ", definitions for " + english.Plural(n, "vhost", "")
+	}
 	return fmt.Sprintf("%s is valid: %s, %s, %s", cfg.Path,
 		english.Plural(len(cfg.Clusters), "cluster", ""), links, english.Plural(len(cfg.Warnings)+moreWarnings, "warning", ""))
 }

@@ -54,6 +54,7 @@ func newRoot() *cobra.Command {
 		newParked(),
 		newMove(),
 		newPrune(),
+		newDefinitions(),
 		newVersion(),
 	)
 	return root

@@ -104,7 +104,7 @@ func (p Plan) candidates(ctx context.Context, api *management.Client) (names []s
 		exchanges, err := api.Exchanges(ctx, from.VHost)
 		for _, x := range exchanges {
 			fit := probe.ExchangeInfo{Type: x.Type}.CheckAsSource() == nil
-			if fit && x.Name != "" && !x.Internal && x.Arguments["x-super-stream"] == nil && !reserved(x.Name, x.Arguments, reservedExchanges) {
+			if fit && x.Name != "" && !x.Internal && x.Arguments["x-super-stream"] == nil && !ReservedExchange(x) {
 				names = append(names, x.Name)
 			}
 		}
@@ -113,11 +113,19 @@ func (p Plan) candidates(ctx context.Context, api *management.Client) (names []s
 	queues, err := api.DeclaredQueues(ctx, from.VHost)
 	for _, q := range queues {
 		fit := probe.QueueInfo{Type: q.Type, AutoDelete: q.AutoDelete}.CheckAsSource(from) == nil
-		if fit && !q.Exclusive && !reserved(q.Name, q.Arguments, reservedQueues) {
+		if fit && !q.Exclusive && !ReservedQueue(q) {
 			names = append(names, q.Name)
 		}
 	}
 	return names, err
+}
+
+// ReservedQueue reports whether a queue belongs to wanbridge, the broker or a plugin.
+func ReservedQueue(q management.Queue) bool { return reserved(q.Name, q.Arguments, reservedQueues) }
+
+// ReservedExchange is ReservedQueue for an exchange.
+func ReservedExchange(x management.Exchange) bool {
+	return reserved(x.Name, x.Arguments, reservedExchanges)
 }
 
 func reserved(name string, arguments management.Table, prefixes []string) bool {

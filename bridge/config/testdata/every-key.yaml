@@ -90,3 +90,10 @@ links:
   - name: address
     from: {cluster: bus, address: receipts, capabilities: [queue]}
     to: {cluster: eu, queue: receipts, protocol: amqp10}
+definitions:
+  - name: shop
+    from: {cluster: eu, vhost: shop}
+    to: {cluster: us, vhost: copy}
+    kinds: [exchanges, queues, bindings, policies, vhosts]
+    except: ['^tmp\.']
+    queue_type: quorum

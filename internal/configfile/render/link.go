@@ -89,7 +89,7 @@ func endpoint(e config.Endpoint) Mapping {
 func declaration(m Mapping, e config.Endpoint) {
 	setUnlessDefault(m, "protocol", e.Protocol, e.Cluster.Protocol, word)
 	m.Set("capabilities", Texts(e.Capabilities))
-	if e.Declare != config.DeclareDefault {
+	if e.Declare == config.DeclareMissing || e.Declare == config.DeclareNothing {
 		m.Set("declare", Bool(e.Declare == config.DeclareMissing))
 	}
 	m.Set("arguments", table(e.Arguments))

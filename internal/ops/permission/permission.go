@@ -34,6 +34,7 @@ const (
 	ReplicaQueues              // every queue by which replicas count each other
 	Reports                    // the exchange for reports, and every listener's queue
 	AnyExchange                // every exchange but wanbridge's own
+	AnyObject                  // every queue and exchange but wanbridge's own
 )
 
 // Need is a permission that a link uses.
@@ -201,6 +202,9 @@ func Replicas(group plan.ReplicaGroup) []Need {
 func Reporting() []Need {
 	return []Need{{Access: Configure | Write | Read, Scope: Reports, Optional: true}}
 }
+
+// Defining returns the needs in a vhost that gets its definitions from another.
+func Defining() []Need { return []Need{{Access: Configure | Write | Read, Scope: AnyObject}} }
 
 func declareOwn(queues []string) Need {
 	return Need{Access: Configure, Scope: Own, Queues: queues, Description: "configure permission on"}

@@ -77,6 +77,8 @@ func (e *linkEnd) checkDestination(ctx context.Context) {
 	case e.plan.DeclaresDestination():
 		missing = true
 		e.warn(notExistError(string(kind), name, "The link will declare it; check that the name is the one that its consumers use."))
+	case e.at.Declare == config.DeclareByDefinitions:
+		e.warn(notExistError(string(kind), name, "The link will wait for it; run `wanbridge definitions apply`."))
 	case e.plan.Link.OnDemand:
 		e.warn(notExistError("queue", name, "There is no demand until its consumers declare it; check the name."))
 	default:

@@ -67,6 +67,7 @@ func Check(ctx context.Context, file *config.Config, network amqp091.Network) []
 	policies := policiesOf(ctx, links, network)
 	reached, findings := checkClusters(ctx, links, network)
 	findings = append(findings, checkReplicas(ctx, file, network, reached)...)
+	findings = append(findings, checkDefinitions(ctx, file, network)...)
 	reports, members := make([][]Finding, len(links)), make([][]config.Link, len(links))
 	var group errgroup.Group
 	group.SetLimit(parallelChecks)

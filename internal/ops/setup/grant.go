@@ -141,7 +141,7 @@ func (g *grant) add(link config.Link, at config.Endpoint, needs []permission.Nee
 				set.plain = append(set.plain, quote(control.ReplicasPrefix)+".+")
 			case permission.Reports:
 				set.plain = append(set.plain, quote(report.Exchange)+`(\..+)?`)
-			case permission.AnyExchange:
+			case permission.AnyExchange, permission.AnyObject:
 				set.plain = append(set.plain, `(?!wanbridge\.).+`)
 			}
 		}

@@ -83,7 +83,11 @@ func New(path string, opts Options) (*Plan, error) {
 			sites[link.Site()] = true
 		}
 	}
-	if len(sites) == 0 {
+	hasDefinitions, err := p.addDefinitions(file)
+	if err != nil {
+		return nil, err
+	}
+	if len(sites) == 0 && !hasDefinitions {
 		return nil, fmt.Errorf("no link has an end at %q", opts.Site)
 	}
 	for _, site := range slices.Sorted(maps.Keys(sites)) {

@@ -87,6 +87,14 @@ func selectPolicies(policies []Policy, name, queueType string, version wire.Vers
 	return chosen
 }
 
+// Applying names the policies, other than the operator's, of which one applies to a classic or a quorum queue.
+func (s *Set) Applying(queue, queueType string, version wire.Version) (names []string) {
+	for _, p := range selectPolicies(s.ordinary, queue, queueType, version) {
+		names = append(names, p.Name)
+	}
+	return names
+}
+
 // appliesTo reports whether a policy can apply to a type of queue. One key that the type lacks rules it out whole.
 func (p Policy) appliesTo(queueType string, version wire.Version) bool {
 	return slices.Contains([]string{"", "all", "queues", queueType + "_queues"}, p.ApplyTo) &&

@@ -120,9 +120,12 @@ func (d *Destination) ensure(ctx context.Context, conn *amqp091.Conn) (err error
 		// Its consumers will declare it. If this link did, two on-demand links that face each other would bring a deleted queue back.
 		d.existed.Store(false)
 		return nil
-	case d.to.Declare == config.DeclareNothing:
+	case d.to.Declare == config.DeclareNothing, d.to.Declare == config.DeclareByDefinitions:
 		if amqp091.IsQueueAbsent(err) {
 			d.reportDeleted("what it held is gone")
+		}
+		if d.to.Declare == config.DeclareByDefinitions {
+			return fault.With(err, "Run `wanbridge definitions apply`, or set `declare: true` under `to`; messages wait until then.")
 		}
 		return fault.With(err, "Ask the broker's owner to create the queue; messages wait until then.")
 	}

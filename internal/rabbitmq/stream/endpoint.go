@@ -74,7 +74,7 @@ func sourceEndpoint(link config.Link, network amqp091.Network) *endpoint {
 
 func destinationEndpoint(link config.Link, network amqp091.Network) *endpoint {
 	e := newEndpoint(link, network, link.To.Endpoint)
-	if e.Declare != config.DeclareNothing {
+	if e.Declare != config.DeclareNothing && e.Declare != config.DeclareByDefinitions {
 		e.arguments = streamArguments(e.Arguments, amqp091.RetentionArguments(link.To.Retention))
 	}
 	return e

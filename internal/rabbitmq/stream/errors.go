@@ -47,6 +47,9 @@ func (e *endpoint) explain(action string, err error) error {
 		return nil
 	}
 	err = fmt.Errorf("%s %s: %w", action, e, err)
+	if errors.Is(err, streamwire.ErrNoStream) && e.Declare == config.DeclareByDefinitions {
+		return fault.With(err, "Run `wanbridge definitions apply`, or set `declare: true` under `to`.")
+	}
 	for _, known := range remedies {
 		if errors.Is(err, known.cause) {
 			return fault.With(err, known.remedy)

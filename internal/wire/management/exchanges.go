@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
@@ -12,11 +13,13 @@ import (
 const bindingColumns = "columns=source,destination,destination_type,routing_key,arguments"
 
 type Exchange struct {
-	Name      string `json:"name"`
-	Type      string `json:"type"`
-	Internal  bool   `json:"internal"`
-	Arguments Table  `json:"arguments"`
-	Policy    string `json:"policy"`
+	Name       string `json:"name"`
+	Type       string `json:"type"`
+	Durable    bool   `json:"durable"`
+	AutoDelete bool   `json:"auto_delete"`
+	Internal   bool   `json:"internal"`
+	Arguments  Table  `json:"arguments"`
+	Policy     string `json:"policy"`
 }
 
 // Binding leads from an exchange to a queue or to another exchange.
@@ -74,6 +77,16 @@ func (v *vhostBindings) UnmarshalJSON(data []byte) error {
 		}
 	}
 	return err
+}
+
+// Bindings lists all the bindings of a vhost, those of the default exchange included.
+func (c *Client) Bindings(ctx context.Context, vhost string) ([]Binding, error) {
+	reply, err := get[vhostBindings](ctx, c, fmt.Sprintf("the bindings of vhost %q", vhost), target(bindingColumns, "bindings", vhost))
+	var all []Binding
+	for _, exchange := range slices.Sorted(maps.Keys(reply.fromExchange)) {
+		all = append(all, reply.fromExchange[exchange]...)
+	}
+	return all, err
 }
 
 // ExchangeBindings lists the bindings that lead from an exchange. One that does not exist has none.

@@ -1,6 +1,7 @@
 package management
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -57,13 +58,19 @@ func newNodes(dialer *dial.Dialer, cluster config.Cluster) (nodes []node) {
 	return nodes
 }
 
+// call is a request to any node.
+type call struct {
+	method, target string
+	body           []byte // JSON
+}
+
 // request asks each address in turn, starting with the one that answered last.
-func (s *shared) request(target string, decode func(body []byte) error) (worst error) {
+func (s *shared) request(ctx context.Context, c call, decode func(body []byte) error) (worst error) {
 	worst = fault.With(errors.New("it has no address in the file"), "Add management: http://host:15672 to the cluster.")
 	first := int(s.current.Load())
 	for i := range s.nodes {
 		turn := (first + i) % len(s.nodes)
-		err := s.nodes[turn].get(s.ctx, s.cluster.Management.Login, target, decode)
+		err := s.nodes[turn].send(ctx, s.cluster.Management.Login, c, decode)
 		if err == nil {
 			s.current.Store(int64(turn))
 			return nil
@@ -72,14 +79,14 @@ func (s *shared) request(target string, decode func(body []byte) error) (worst e
 		if _, away := errors.AsType[*dial.Error](worst); i == 0 || away {
 			worst = err
 		}
-		if s.ctx.Err() != nil {
+		if ctx.Err() != nil {
 			break
 		}
 	}
 	return worst
 }
 
-func (n node) get(ctx context.Context, login config.Login, target string, decode func(body []byte) error) error {
+func (n node) send(ctx context.Context, login config.Login, c call, decode func(body []byte) error) error {
 	user, password, err := dial.Credentials(login)
 	if err != nil {
 		return err
@@ -90,11 +97,14 @@ func (n node) get(ctx context.Context, login config.Login, target string, decode
 	}
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, n.root+target, nil)
+	request, err := http.NewRequestWithContext(ctx, c.method, n.root+c.target, bytes.NewReader(c.body))
 	if err != nil {
 		return err
 	}
 	request.Header.Set("User-Agent", "wanbridge/"+build.Version())
+	if c.body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
 	if login.TokenFile != "" {
 		request.Header.Set("Authorization", "Bearer "+password.Reveal())
 	} else {
@@ -111,6 +121,7 @@ func (n node) get(ctx context.Context, login config.Login, target string, decode
 	switch {
 	case err != nil:
 		return n.transportError(err)
+	case c.body != nil && (response.StatusCode == http.StatusCreated || response.StatusCode == http.StatusNoContent):
 	case response.StatusCode != http.StatusOK:
 		return n.statusError(response.StatusCode, body, user)
 	case len(body) > maxReply:
@@ -121,7 +132,8 @@ func (n node) get(ctx context.Context, login config.Login, target string, decode
 	return nil
 }
 
-// No error quotes a reply: a server that is not the broker might echo the request, login and all.
+// No error quotes a reply, but for the broker's verdict on a policy: a server that is not the broker might echo the request, login and all.
+const policyVerdict = "Validation failed"
 
 const urlRemedy = "Check that the cluster's management is the URL of RabbitMQ's management plugin, with the right scheme, port and path prefix."
 
@@ -145,7 +157,8 @@ func (n node) statusError(status int, body []byte, user string) error {
 	answer := fmt.Errorf("%s answered %d %s", n.root, status, http.StatusText(status))
 	// Three things answer 404, and only this field tells them apart: a closed vhost, a missing object, and a proxy, which sends none.
 	var reply struct {
-		Code string `json:"error"`
+		Code   string `json:"error"`
+		Reason string `json:"reason"`
 	}
 	_ = json.Unmarshal(body, &reply)
 	switch {
@@ -157,6 +170,9 @@ func (n node) statusError(status int, body []byte, user string) error {
 			"Give the user permissions in the vhost, or correct its name.")
 	case status == http.StatusNotFound && (reply.Code == "Object Not Found" || reply.Code == "Not Found"): // Erlang's phrase, or HTTP's
 		return fault.With(ErrNotFound, "Correct the name or the vhost, or create it.")
+	case status == http.StatusBadRequest && strings.HasPrefix(reply.Reason, policyVerdict):
+		return fault.With(fmt.Errorf("%w: %.300s", answer, strings.Join(strings.Fields(reply.Reason), " ")),
+			"Enable the plugin that the key belongs to, or take the key out of the policy.")
 	case status == http.StatusTooManyRequests:
 		return fault.With(answer, rateRemedy)
 	case status >= http.StatusInternalServerError:

@@ -17,6 +17,7 @@ const (
 type Queue struct {
 	Name       string `json:"name"`
 	Type       string `json:"type"` // classic, quorum or stream
+	Durable    bool   `json:"durable"`
 	AutoDelete bool   `json:"auto_delete"`
 	Exclusive  bool   `json:"exclusive"`
 	Arguments  Table  `json:"arguments"`

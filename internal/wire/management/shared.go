@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"hash/maphash"
+	"net/http"
 	"reflect"
 	"slices"
 	"sync"
@@ -232,7 +233,7 @@ func (s *shared) fly(f *flight, q question) {
 	slot := s.takeSlot(q.deadline)
 	sent := s.depart(f)
 	if f.err = context.Canceled; sent {
-		f.err = s.request(q.target, func(body []byte) error { return f.decode(body, q.earlier) })
+		f.err = s.request(s.ctx, call{method: http.MethodGet, target: q.target}, func(body []byte) error { return f.decode(body, q.earlier) })
 	}
 	select {
 	case s.slots <- slot:
