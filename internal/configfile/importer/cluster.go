@@ -24,6 +24,10 @@ type cluster struct {
 	listed     map[string]bool // the keys of uris
 	management []string
 	queues     map[[2]string]object // by vhost and name
+
+	rabbitMQ bool // a link has a queue or an exchange there
+	protocol config.Protocol
+	hostname string // for AMQP 1.0
 }
 
 var notInClusterName = regexp.MustCompile(`[^\pL\pN_]+`)
@@ -106,7 +110,7 @@ func (s settings) resolveEndpoint(key string, uris []uri, exporter *cluster, pat
 		s.note(Changed, "the URIs of %s name different vhosts; the first one's is used", key)
 	}
 	k = s.c.findOrAddCluster(uris, exporter)
-	e.Cluster = config.Cluster{Name: k.name, VHost: "/"}
+	k.rabbitMQ, e.Cluster = true, config.Cluster{Name: k.name, VHost: "/"}
 	if uris[0].whole != "" {
 		e.VHost = "/" // and so left out of the link: the variable's URI says which
 		s.note(ToDo, "%s is a placeholder, so the link uses the vhost of the URI in %s; make sure that it names one", key, uris[0].whole)
@@ -132,7 +136,11 @@ func (c *conversion) findOrAddCluster(uris []uri, exporter *cluster) *cluster {
 			return k
 		}
 	}
-	return c.addCluster(&cluster{name: c.clusterNames.unique(clusterName(strings.ToLower(uris[0].key())), "-")})
+	return c.addCluster(&cluster{name: c.nameAfter(uris[0])})
+}
+
+func (c *conversion) nameAfter(u uri) string {
+	return c.clusterNames.unique(clusterName(strings.ToLower(u.key())), "-")
 }
 
 // clusterAt returns the cluster that a URI is known to mean, or nil. It never guesses from similar names,
@@ -161,7 +169,7 @@ func (c *conversion) addCluster(k *cluster) *cluster {
 
 // addAlias notes that a URI means a cluster. If it means several, the earliest of them keeps it.
 func (c *conversion) addAlias(k *cluster, u uri) {
-	if known := c.byAlias[u.key()]; known == nil || k.order < known.order {
+	if known := c.byAlias[u.key()]; k.protocol != config.AMQP10 && (known == nil || k.order < known.order) {
 		c.byAlias[u.key()] = k
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/configfile/render"
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 	"github.com/wanbridge/wanbridge/internal/loopback"
@@ -35,6 +36,12 @@ func (c *conversion) writeCluster(k *cluster, prefix string, managed bool) *yaml
 			addresses = append(addresses, u.address())
 		}
 		w.keys.Set("uri", render.Texts(addresses))
+		if k.protocol == config.AMQP10 {
+			w.keys.Set("protocol", render.Text(string(k.protocol)))
+		}
+		if k.hostname != "" {
+			w.keys.Set("hostname", render.Text(k.hostname))
+		}
 		external = w.login(k.uris[0])
 		w.parameters(k.uris[0])
 	}
@@ -59,7 +66,7 @@ func (w clusterWriter) login(u uri) (external bool) {
 		w.note(Changed, "auth_mechanism=external comes with no certfile, so a password is used")
 	}
 	switch {
-	case u.whole != "":
+	case u.whole != "", u.user == "" && w.cluster.protocol == config.AMQP10: // anonymous
 		return false
 	case u.user == "":
 		w.keys.Set("username", w.variable("USER", "the sidecar's user at %s"))

@@ -106,7 +106,8 @@ type conversion struct {
 	noted            map[Note]bool
 	secrets          map[string][]secret // by name
 
-	byAlias      map[string]*cluster // by the key of each URI that is known to mean it
+	byAlias      map[string]*cluster    // by the key of each URI that is known to mean it
+	byLogin      map[[3]string]*cluster // those with the protocol AMQP 1.0, by address, user and hostname
 	clusterNames nameCounts
 	steps        int   // of matching policies
 	pastLimit    error // ends the conversion
@@ -115,7 +116,7 @@ type conversion struct {
 func newConversion(opts Options) *conversion {
 	return &conversion{
 		expand: opts.Expand, allNotes: opts.AllNotes, noted: map[Note]bool{}, names: nameCounts{}, variables: map[string]string{},
-		byAlias: map[string]*cluster{}, clusterNames: nameCounts{}, secrets: map[string][]secret{},
+		byAlias: map[string]*cluster{}, byLogin: map[[3]string]*cluster{}, clusterNames: nameCounts{}, secrets: map[string][]secret{},
 	}
 }
 
@@ -157,8 +158,8 @@ func (c *conversion) noteDefaults(l config.Link) {
 		return
 	}
 	c.note(Changed, "messages with an expiration", "the time that a link holds one is taken off it, and one with none left is not sent; expiration: keep starts it again, as the plugins did")
-	if l.From.Kind == config.Queue {
-		if !l.From.AllowAutoDelete {
+	if l.From.Kind != config.Exchange {
+		if l.From.Kind == config.Queue && !l.From.AllowAutoDelete {
 			c.note(Changed, "auto-delete source queues", "a link does not consume one, since stopping would delete it, and a pattern skips it; from.auto_delete: allow does, as the plugins did")
 		}
 		return

@@ -57,6 +57,10 @@ func (s settings) shovelLink(v *vhost) (converted link, ok bool) {
 	if !ok || !alsoOK {
 		return converted, false
 	}
+	if from.Kind == config.AMQP10Address && to.Kind == config.AMQP10Address {
+		s.note(NotConverted, "neither end is known to be RabbitMQ, which a link needs at one; if an end is %s, pass its address as --uri %[1]s=URI, or else keep this shovel", v.exporter.name)
+		return converted, false
+	}
 	src, ok := s.shovelSource(from, source)
 	if !ok {
 		return converted, false
@@ -80,14 +84,15 @@ func (s settings) shovelLink(v *vhost) (converted link, ok bool) {
 	case v.exporter == dest:
 		l.RunAt = config.AtDestination
 	case source.isVariable() || dest.isVariable():
-		s.note(ToDo, "it ran on %s, and a variable hides which end that is; the link runs beside its source, unless you set run_at: destination", v.exporter.name)
+		s.note(ToDo, "it ran on %s, and a variable hides which end that is; the link runs beside its %s, unless you set run_at", v.exporter.name, l.RunAt)
 	default:
-		s.note(Changed, "it ran on %s, which is neither of its ends; the link runs beside its source", v.exporter.name)
+		s.note(Changed, "it ran on %s, which is neither of its ends; the link runs beside its %s", v.exporter.name, l.RunAt)
 	}
 	if src.Kind == config.Exchange {
 		l.MaxHops = shovelHops
 	}
 	l.SetProperties = s.object("dest-publish-properties", "publish-properties").properties()
+	s.finishAMQP10(&l, v)
 	if s.flag("dest-add-forward-headers", "add-forward-headers") {
 		s.note(Changed, "x-shovelled is no longer written; every message carries its hops in x-wanbridge-hops")
 	}
@@ -115,8 +120,7 @@ func (s settings) shovelEnd(prefix string, v *vhost) (k *cluster, e config.Endpo
 		s.note(Changed, "%s-protocol is local, and the sidecar connects with AMQP 0-9-1 instead", prefix)
 		uris = []uri{s.localURI(key, uris[0], v)}
 	case "amqp10":
-		s.note(NotConverted, "%s-protocol is AMQP 1.0, which wanbridge does not speak; keep this shovel", prefix)
-		return nil, e, false
+		return s.amqp10End(prefix, uris, v)
 	default:
 		s.note(NotConverted, "%s-protocol is unknown; keep this shovel", prefix)
 		return nil, e, false
@@ -154,6 +158,9 @@ func (s settings) convertible() bool {
 
 func (s settings) shovelSource(e config.Endpoint, k *cluster) (src config.Source, ok bool) {
 	src = config.Source{Endpoint: e, ConsumerArguments: s.table("src-consumer-args")}
+	if e.Kind == config.AMQP10Address {
+		return src, true
+	}
 	queue, isQueue := s.name("src-queue")
 	exchange, isExchange := s.name("src-exchange")
 	key, _ := s.name("src-exchange-key")
@@ -206,6 +213,9 @@ func (s settings) streamStart(src *config.Source) {
 
 func (s settings) shovelDestination(e config.Endpoint) config.Destination {
 	dst := config.Destination{Endpoint: e}
+	if e.Kind == config.AMQP10Address {
+		return dst
+	}
 	queue, isQueue := s.name("dest-queue")
 	exchange, isExchange := s.name("dest-exchange")
 	key, hasKey := s.name("dest-exchange-key")
@@ -262,10 +272,13 @@ func (c *conversion) addShovel(name string, l link) {
 	}
 	c.note(Changed, "all shovels", "a message that comes back to where it has been, or has made %d hops, is stopped; the plugin let it loop", shovelHops)
 	c.note(Changed, "all shovels", "user_id moves to a header, unless the link has trust_user_id: true; CC moves too, so that it does not route again")
-	if l.From.Kind == config.Exchange {
+	switch l.From.Kind {
+	case config.AMQP10Address:
+		c.note(Changed, "shovels from an address", "the link keeps its own queues in RabbitMQ, so a message that cannot be delivered is parked at the destination")
+	case config.Exchange:
 		c.note(Changed, "shovels from an exchange", "messages wait in a durable quorum queue at the source, with no limit; the plugin lost what was published while it was down")
 		c.note(Changed, "shovels from an exchange", "they write x-received-from, which uses up one of the max-hops of a Federation link further on")
-	} else {
+	default:
 		c.note(Changed, "shovels from a queue", "a message that the destination cannot route, or refuses, is parked at the source; the plugin lost it, or retried for ever")
 	}
 }

@@ -191,7 +191,9 @@ func (c *conversion) convertStatic(exporter *cluster, shovel staticShovel) {
 	top.reportUnknownKeys()
 	source.reportUnknownKeys()
 	dest.reportUnknownKeys()
-	l.SetHeaders = t.headers
+	if t.headers != nil {
+		l.SetHeaders = t.headers
+	}
 	for _, each := range queue.links(l) {
 		c.addShovel(shovel.name, each)
 	}

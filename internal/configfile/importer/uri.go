@@ -65,10 +65,11 @@ func variableName(text string) string {
 // The standard parser refuses placeholders, and quotes the password when it does.
 var uriParts = regexp.MustCompile(`(?i)^amqp(s?)://(?:([^:/?#]*)(?::[^/?#]*)?@)?(\[[0-9a-f:.]+\]|[^:/?#@\s]*)(?::(\d{1,5}|\x00\d+\x00))?(/[^?#@]*)?(?:\?([^#]*))?$`)
 
-// The parameters of the plugins' AMQP 0-9-1 URIs.
+// The parameters of the plugins' URIs.
 var parameters = []string{
 	"heartbeat", "connection_timeout", "channel_max", "frame_max", "auth_mechanism", "cacertfile", "certfile", "keyfile",
 	"password", "verify", "fail_if_no_peer_cert", "server_name_indication", "depth", "versions",
+	"sasl", "hostname", "container_id", "idle_time_out", "max_frame_size", "transfer_limit_margin",
 }
 
 // errNotAMQP is for a URI of which no part can be trusted not to be a password.

@@ -183,7 +183,7 @@ func (c *conversion) notePossibleDuplicates(linked map[*cluster]bool) {
 	}
 	exports := slices.IndexFunc(c.clusters, func(k *cluster) bool { return !k.exported })
 	for _, k := range c.clusters {
-		if linked[k] && !k.exported && !k.given && unlocated != nil && exports > 1 {
+		if linked[k] && k.rabbitMQ && !k.exported && !k.given && unlocated != nil && exports > 1 {
 			c.note(ToDo, k.subject(), "if it is one of the exported clusters (%s), pass --uri NAME=%s, since each cluster must have one name",
 				listSome(unlocated), k.uris[0].address())
 		}
