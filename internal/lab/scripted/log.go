@@ -68,6 +68,32 @@ func (b *Broker) Append(stream string, data []byte) {
 	b.locked(func() { b.queues[stream].log.add(data) })
 }
 
+// StoreOffset stores a consumer's offset, as one that has read the first n messages of a stream does.
+func (b *Broker) StoreOffset(stream, consumer string, n int) {
+	b.locked(func() {
+		l := &b.queues[stream].log
+		l.store(consumer, slices.IndexFunc(l.entries, func(e entry) bool {
+			if !e.tracking {
+				n--
+			}
+			return n == 0
+		}))
+	})
+}
+
+// Passed returns how many messages of a stream a consumer's stored offset is past, or -1 if it has none.
+func (b *Broker) Passed(stream, consumer string) (n int) {
+	b.locked(func() {
+		n = -1
+		if q := b.queues[stream]; q != nil {
+			if offset, found := q.log.latest(consumer, true); found {
+				n = len(slices.DeleteFunc(slices.Clone(q.log.entries[:offset+1]), func(e entry) bool { return e.tracking }))
+			}
+		}
+	})
+	return n
+}
+
 // DeleteStream deletes a stream and tells its clients, as rabbit_stream_reader.erl does when a member goes down.
 func (b *Broker) DeleteStream(stream string) {
 	b.locked(func() {

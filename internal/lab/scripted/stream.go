@@ -63,7 +63,9 @@ func (b *Broker) serveStream(p *peer) {
 	defer b.locked(c.unsubscribe)
 	for size := p.read(4); size != nil; size = p.read(4) {
 		d := p.read(size.number(4))
-		if d == nil {
+		var hungUp bool
+		b.locked(func() { hungUp = p.leaving })
+		if d == nil || hungUp { // to store a later publish after dropping an earlier one would shut that one out
 			return
 		}
 		key, version := d.number(2), d.number(2)
