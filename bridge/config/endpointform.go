@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/wanbridge/wanbridge/internal/configfile/form"
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
@@ -65,6 +66,7 @@ func (ld *loader) sourceForm(s *Source, clusters *[]string) form.Form {
 		form.Key("auto_delete", form.Choice(&autoDelete, "refuse", "allow").Then(func(*yamldoc.Value) { s.AllowAutoDelete = autoDelete == "allow" }),
 			"allow consumes an auto-delete queue, which goes with its messages whenever the link stops. Default refuse."),
 		form.Key("start", start(&s.Start), "Where in a stream to begin when there is no position yet: first, next, an offset or a time."),
+		form.Key("end", offsetOrTime(&s.End.Offset, 1, &s.End.Time, "an offset"), "Where in a stream to stop: before this offset, or before what was written from this time on."),
 		form.Key("accept_recreated", form.OneOrMore(&s.AcceptRecreated, form.Name),
 			"Marks of source streams that were deleted and created again, and that the link may carry on with. A link that is down for this reason names the mark."),
 	), endpointHints)
@@ -114,17 +116,21 @@ func binding(b *Binding) form.Form {
 }
 
 func start(s *Start) form.Form {
-	offset, instant := form.Int(&s.Offset, 0, math.MaxInt64), form.Time(&s.Time)
-	place := form.Either(func(v *yamldoc.Value) bool { return strings.Trim(v.Text, "0123456789_") == "" }, offset, form.Form{
-		Schema: instant.Schema,
+	place := offsetOrTime(&s.Offset, 0, &s.Time, "first, next, an offset")
+	return form.Word("first", func() {}, form.Word("next", func() { s.Next = true }, place))
+}
+
+// offsetOrTime reads a place in a stream. Its error lists the choices before the time.
+func offsetOrTime(offset *uint64, least int64, instant *time.Time, choices string) form.Form {
+	return form.Either(func(v *yamldoc.Value) bool { return strings.Trim(v.Text, "0123456789_") == "" }, form.Int(offset, least, math.MaxInt64), form.Form{
+		Schema: form.Time(instant).Schema,
 		Read: func(v *yamldoc.Value) {
 			var ok bool
-			if s.Time, ok = form.ParseTime(v.Text); !ok {
-				v.Errorf("cannot use %s; write first, next, an offset, or a time with its zone, such as 2026-01-31T08:00:00Z", v.Quoted())
+			if *instant, ok = form.ParseTime(v.Text); !ok {
+				v.Errorf("cannot use %s; write %s, or a time with its zone, such as 2026-01-31T08:00:00Z", v.Quoted(), choices)
 			}
 		},
 	})
-	return form.Word("first", func() {}, form.Word("next", func() { s.Next = true }, place))
 }
 
 func (k Kind) isStream() bool { return k == Stream || k == SuperStream }

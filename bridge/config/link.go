@@ -39,6 +39,7 @@ type Link struct {
 	Audit            Audit
 	OnDemand         bool
 	Draining         bool
+	ConsumerOffsets  []string // names of stream consumers, or regular expressions that start with ^
 
 	statesDefaultInflight bool // the file sets max_inflight_bytes, and to the value that it would have anyway
 }
@@ -90,6 +91,7 @@ type Source struct {
 	ConsumerArguments Table
 	AllowAutoDelete   bool // consume a queue that the broker deletes when its last consumer goes
 	Start             Start
+	End               End
 	AcceptRecreated   []string // marks of recreated source streams with which the link may carry on
 }
 
@@ -147,6 +149,12 @@ type Properties struct {
 // Start is where a stream link begins when it has no position yet. The zero value is the first message.
 type Start struct {
 	Next   bool
+	Offset uint64
+	Time   time.Time
+}
+
+// End is where a stream link stops: before an offset, or before what was written from a time on. The zero value is never.
+type End struct {
 	Offset uint64
 	Time   time.Time
 }

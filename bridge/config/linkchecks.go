@@ -18,6 +18,7 @@ func (e *linkEntry) checkKeys() {
 	only(from.Get("bindings"), e.From.Kind == Exchange, "an exchange")
 	only(from.Get("auto_delete"), e.From.Kind == Queue, "a queue")
 	only(from.Get("start"), e.From.Kind.isStream(), "a stream")
+	only(from.Get("end"), e.From.Kind.isStream(), "a stream")
 	only(from.Get("accept_recreated"), e.From.Kind.isStream(), "a stream")
 	only(to.Get("filter_value"), e.From.Kind.isStream() && e.To.Kind.isStream(), "a link between streams")
 	only(from.Get("except"), e.From.Pattern != "", "queue_pattern and exchange_pattern")
@@ -45,6 +46,9 @@ func (e *linkEntry) checkEnds() {
 	}
 	if e.To.Kind.isStream() && (e.From.Kind == SuperStream) != (e.To.Kind == SuperStream) {
 		to.Errorf("super streams are mirrored partition to partition; make both ends a super_stream, or link each partition as a stream")
+	}
+	if start, end := e.From.Start, e.From.End; end.Offset > 0 && end.Offset <= start.Offset || !end.Time.IsZero() && !end.Time.After(start.Time) {
+		from.Get("end").Errorf("the link stops before end, so it would send nothing; give an end after start")
 	}
 	if e.From.Pattern != "" && to.Get("exchange") != nil && e.To.Name == "" {
 		to.Get("exchange").Errorf("a pattern cannot lead to the default exchange; leave the name out, or name a queue")

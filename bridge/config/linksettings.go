@@ -84,6 +84,8 @@ func (ld *loader) settings(l *Link) form.Fields {
 		form.Key("audit", form.Choice(&l.Audit, AuditUndelivered, AuditAll), "Which messages get a line in the audit log. Default undelivered: the dropped and the parked."),
 		form.Key("on_demand", form.Bool(&l.OnDemand), "Moves messages only while the destination queue has idle consumers."),
 		form.Key("draining", form.Bool(&l.Draining), "Unbinds an exchange link's buffer and delivers the rest."),
+		form.Key("consumer_offsets", form.OneOrMore(&l.ConsumerOffsets, consumerName),
+			"Stream consumers whose stored offsets are carried to the destination: names, or regular expressions that start with ^."),
 	}
 }
 
@@ -100,18 +102,19 @@ func (l *Link) inapplicable(key string) string {
 		broken bool
 		reason string
 	}{
-		"buffer":        {!fromExchange, noBuffer},
-		"draining":      {l.Draining && !fromExchange, noBuffer},
-		"on_unroutable": {l.OnUnroutable == Auto && !fromExchange, "auto may drop, and only a link from an exchange leaves a copy behind"},
-		"on_retry":      {!fromExchange, "only a link from an exchange sees a message again when it is retried"},
-		"expiration":    {fromStream, "messages do not expire in a stream"},
-		"on_demand":     {l.OnDemand && (l.From.Kind != Queue || l.To.Kind != Queue), "demand is known only from a queue to a queue"},
-		"ack_mode":      {l.AckMode != OnConfirm && mirror, "a link between streams delivers exactly once, which takes confirms"},
-		"lanes":         {l.Lanes > 1 && mirror, oneLane},
-		"lane_header":   {mirror, oneLane},
-		"ordered":       {!l.Ordered && fromStream, "without a lease every replica would copy the whole stream"},
-		"on_refused":    {l.OnRefused == Reject && fromStream, noReject},
-		"on_filtered":   {l.OnFiltered == Reject && fromStream, noReject},
+		"buffer":           {!fromExchange, noBuffer},
+		"draining":         {l.Draining && !fromExchange, noBuffer},
+		"on_unroutable":    {l.OnUnroutable == Auto && !fromExchange, "auto may drop, and only a link from an exchange leaves a copy behind"},
+		"on_retry":         {!fromExchange, "only a link from an exchange sees a message again when it is retried"},
+		"expiration":       {fromStream, "messages do not expire in a stream"},
+		"on_demand":        {l.OnDemand && (l.From.Kind != Queue || l.To.Kind != Queue), "demand is known only from a queue to a queue"},
+		"ack_mode":         {l.AckMode != OnConfirm && mirror, "a link between streams delivers exactly once, which takes confirms"},
+		"lanes":            {l.Lanes > 1 && mirror, oneLane},
+		"lane_header":      {mirror, oneLane},
+		"ordered":          {!l.Ordered && fromStream, "without a lease every replica would copy the whole stream"},
+		"consumer_offsets": {!mirror, "only a link between streams has offsets at both ends"},
+		"on_refused":       {l.OnRefused == Reject && fromStream, noReject},
+		"on_filtered":      {l.OnFiltered == Reject && fromStream, noReject},
 	}[key]
 	if !rule.broken {
 		return ""

@@ -55,16 +55,18 @@ func (f *configFlags) onLink(cmd *cobra.Command, act linkAction) *cobra.Command 
 		}
 		return err
 	}
-	cmd.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
-		f.WithoutSecrets = true
-		if cfg, err := f.load(); err == nil && len(args) == 0 {
-			for _, link := range cfg.Links {
-				ids = append(ids, link.ID)
-			}
-		}
-		return ids, cobra.ShellCompDirectiveNoFileComp
-	}
+	cmd.ValidArgsFunction = f.completeLink
 	return cmd
+}
+
+func (f *configFlags) completeLink(_ *cobra.Command, args []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
+	f.WithoutSecrets = true
+	if cfg, err := f.load(); err == nil && len(args) == 0 {
+		for _, link := range cfg.Links {
+			ids = append(ids, link.ID)
+		}
+	}
+	return ids, cobra.ShellCompDirectiveNoFileComp
 }
 
 // onLinkOrAll is onLink for a command that takes --all in place of a name.

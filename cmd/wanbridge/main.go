@@ -51,6 +51,8 @@ func newRoot() *cobra.Command {
 		newStatus(),
 		newPause(),
 		newResume(),
+		newOffsets(),
+		newPromote(),
 		newParked(),
 		newMove(),
 		newPrune(),

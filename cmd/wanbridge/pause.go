@@ -34,7 +34,7 @@ The pause is kept in the source broker, so it outlasts restarts. Messages wait a
 	}
 	cmd.Flags().StringVar(&note.Reason, "reason", "", "why, as a line of `text` for the link's status")
 	cmd.Flags().StringVar(&note.By, "by", "", "the `name` of who pauses, for the link's status (default: user@host)")
-	return onPauseSwitch(cmd, func(link config.Link, s control.PauseSwitch) error {
+	return onPauseSwitch(cmd, func(link config.Link, _ amqp091.Network, s control.PauseSwitch) error {
 		ctx := cmd.Context()
 		s = s.WithNote(note)
 		switch changed, err := s.Pause(ctx); {
@@ -57,12 +57,12 @@ The pause is kept in the source broker, so it outlasts restarts. Messages wait a
 }
 
 func newResume() *cobra.Command {
-	cmd := &cobra.Command{Use: "resume {LINK | --all}", Short: "Let a paused link continue"}
-	return onPauseSwitch(cmd, func(link config.Link, s control.PauseSwitch) error {
+	cmd := &cobra.Command{Use: "resume {LINK | --all}", Short: "Let a paused link continue, or one whose destination was promoted"}
+	return onPauseSwitch(cmd, func(link config.Link, network amqp091.Network, s control.PauseSwitch) error {
 		switch changed, err := s.Resume(cmd.Context()); {
 		case err != nil:
 			return err
-		case changed:
+		case liftFence(cmd, link, network) || changed:
 			cmd.Println(link.ID, "resumed")
 		default:
 			cmd.Println(link.ID, "was not paused")
@@ -71,7 +71,7 @@ func newResume() *cobra.Command {
 	})
 }
 
-func onPauseSwitch(cmd *cobra.Command, act func(config.Link, control.PauseSwitch) error) *cobra.Command {
+func onPauseSwitch(cmd *cobra.Command, act func(config.Link, amqp091.Network, control.PauseSwitch) error) *cobra.Command {
 	var file configFlags
 	file.register(cmd)
 	return file.onLinkOrAll(cmd, func(cmd *cobra.Command, link config.Link, network amqp091.Network) error {
@@ -80,7 +80,7 @@ func onPauseSwitch(cmd *cobra.Command, act func(config.Link, control.PauseSwitch
 			return err
 		}
 		defer conn.Close()
-		return act(link, control.NewPauseSwitch(link, network, conn))
+		return act(link, network, control.NewPauseSwitch(link, network, conn))
 	})
 }
 

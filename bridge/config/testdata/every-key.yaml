@@ -82,10 +82,11 @@ links:
     on_demand: true
   - name: stream
     renamed_from: log
-    from: {cluster: eu, stream: s, start: "2026-01-31T08:00:00Z", accept_recreated: [a1b2]}
+    consumer_offsets: [billing, ^audit-]
+    from: {cluster: eu, stream: s, start: "2026-01-31T08:00:00Z", end: "2026-01-31T09:00:00Z", accept_recreated: [a1b2]}
     to: {cluster: us, retention: {max_age: 30d, max_bytes: 20GB, max_segment_bytes: 100MB}, filter_value: region}
   - name: super
-    from: {cluster: eu, super_stream: t, start: 1500}
+    from: {cluster: eu, super_stream: t, start: 1500, end: 2000}
     to: {cluster: us}
   - name: address
     from: {cluster: bus, address: receipts, capabilities: [queue]}

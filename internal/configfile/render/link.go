@@ -76,6 +76,7 @@ func Link(l config.Link) *yaml.Node {
 	setUnlessDefault(m, "forwarded_at", l.ForwardedAt, false, Bool)
 	setUnlessDefault(m, "audit", l.Audit, defaults.Audit, word)
 	setUnlessDefault(m, "draining", l.Draining, false, Bool)
+	m.Set("consumer_offsets", Texts(l.ConsumerOffsets))
 	return m.Node
 }
 
@@ -113,6 +114,8 @@ func source(s config.Source) *yaml.Node {
 	}
 	setUnlessDefault(m, "start", s.Start.Offset, 0, integer)
 	setUnlessDefault(m, "start", s.Start.Time, time.Time{}, instant)
+	setUnlessDefault(m, "end", s.End.Offset, 0, integer)
+	setUnlessDefault(m, "end", s.End.Time, time.Time{}, instant)
 	m.Set("accept_recreated", Texts(s.AcceptRecreated))
 	if s.AllowAutoDelete {
 		m.Set("auto_delete", Text("allow"))

@@ -20,7 +20,7 @@ func (s *source) Watch(ctx context.Context, report func(engine.Sample)) {
 			w.disconnect()
 		}
 		return sample, err
-	}, nil, report)
+	}, nil, func(sample engine.Sample) { report(w.fenced.apply(sample)) })
 }
 
 // backlogWatcher measures the backlog in offsets, and its age by the time in its first chunk. Either can
@@ -29,6 +29,9 @@ type backlogWatcher struct {
 	source *source
 	conn   *streamwire.Conn
 	seen   streamwire.Stats // at the sample before
+
+	stopAt uint64 // the time in from.end as an offset, or 0 until a chunk shows it
+	fenced fenceReport
 
 	head struct {
 		offset  uint64
@@ -44,7 +47,7 @@ func (w *backlogWatcher) disconnect() {
 	if w.conn != nil {
 		w.conn.Close()
 	}
-	*w = backlogWatcher{source: w.source}
+	*w = backlogWatcher{source: w.source, fenced: w.fenced}
 }
 
 func (w *backlogWatcher) sample(ctx context.Context) (sample engine.Sample, err error) {
@@ -58,17 +61,25 @@ func (w *backlogWatcher) sample(ctx context.Context) (sample engine.Sample, err 
 	now, _, err := offsetStore{w.conn, from.Name}.streamID(ctx, ownName(w.source.link))
 	sample.CallTime = time.Since(began)
 	switch f := w.source.latest.Load(); {
-	case err != nil, w.source.standby.Load():
+	case err != nil:
+	case w.source.standby.Load():
+		w.fenced = fenceReport{} // only the active replica looks for a fence
 	case f == nil || f.stored.key.id != now:
 		err = errors.New("the link has no position in it yet")
 	default:
-		sample.Ready, sample.Oldest, err = w.backlog(ctx, f)
+		if sample.Ready, sample.Oldest, err = w.backlog(ctx, f); err == nil {
+			sample.Condition = f.endCondition(sample, time.Now())
+			err = w.fenced.update(ctx, searcher{w.conn, from}, f)
+		}
 	}
 	return sample, from.explain("measure", err)
 }
 
 func (w *backlogWatcher) backlog(ctx context.Context, f *feed) (ready int, oldest time.Time, err error) {
 	first, end, err := w.bounds(ctx)
+	if err == nil {
+		end, err = w.cutAtEnd(ctx, f, end)
+	}
 	if err != nil {
 		return 0, oldest, err
 	}

@@ -3,7 +3,9 @@ package stream
 import (
 	"context"
 
+	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
@@ -17,10 +19,9 @@ const maxCached = 1024
 // destination brings a new one.
 type echoDetector struct {
 	from, to *endpoint
-	place    loopguard.Place // the destination's
 
-	departures map[string][]loopguard.Departure // from the destination, by trail
-	listed     map[streamID]bool                // by the destination
+	departures departures        // from the destination
+	listed     map[streamID]bool // by the destination
 	// The first release recorded no id in its hops.
 	readByFirstRelease bool   // it has read the destination
 	unreadUntil        uint64 // it had not read the destination when the source ended at this offset
@@ -28,23 +29,48 @@ type echoDetector struct {
 
 func newEchoDetector(from, to *endpoint, reportedCluster string) *echoDetector {
 	return &echoDetector{
-		from: from, to: to, departures: map[string][]loopguard.Departure{}, listed: map[streamID]bool{},
-		place: loopguard.Place{Cluster: loopguard.Cluster{Name: to.Cluster.Name, Reported: reportedCluster}, VHost: to.VHost, Kind: loopguard.Stream, Name: to.Name},
+		from: from, to: to, departures: departuresFrom(to.Endpoint, reportedCluster), listed: map[streamID]bool{},
 	}
+}
+
+// departures finds the hops by which messages left a stream.
+type departures struct {
+	place   loopguard.Place
+	byTrail map[string][]loopguard.Departure
+}
+
+func departuresFrom(stream config.Endpoint, reportedCluster string) departures {
+	cluster := loopguard.Cluster{Name: stream.Cluster.Name, Reported: reportedCluster}
+	return departures{loopguard.Place{Cluster: cluster, VHost: stream.VHost, Kind: loopguard.Stream, Name: stream.Name}, map[string][]loopguard.Departure{}}
+}
+
+func (d departures) of(m *amqp10.Message) []loopguard.Departure {
+	header, _ := m.Header(loopguard.Header).(string)
+	if header == "" {
+		return nil
+	}
+	trail, _ := loopguard.CutChecksum(header)
+	found, ok := d.byTrail[trail]
+	if !ok {
+		found = loopguard.Departures(trail, d.place)
+		putBounded(d.byTrail, trail, found)
+	}
+	return found
+}
+
+// last returns the hop by which a stored message came straight from the stream, if it did.
+func (d departures) last(record streamwire.Record) (hop loopguard.Departure, ok bool) {
+	if m, err := amqp10.Parse(record.Data); err == nil && record.Err == nil {
+		if hops := d.of(&m); len(hops) > 0 {
+			hop = hops[len(hops)-1]
+		}
+	}
+	return hop, hop.Last
 }
 
 // fromReplaced reports whether a message was read from the destination, but only from earlier streams of its name.
 func (d *echoDetector) fromReplaced(ctx context.Context, m *streamMessage, chunk streamwire.Chunk) (bool, error) {
-	header, _ := m.Header(loopguard.Header).(string)
-	if header == "" {
-		return false, nil
-	}
-	trail, _ := loopguard.CutChecksum(header)
-	departures, ok := d.departures[trail]
-	if !ok {
-		departures = loopguard.Departures(trail, d.place)
-		putBounded(d.departures, trail, departures)
-	}
+	departures := d.departures.of(&m.content)
 	for _, departure := range departures {
 		if echo, err := d.isEcho(ctx, departure, chunk); echo || err != nil {
 			return false, d.to.explain("ask whether a message came from", err)

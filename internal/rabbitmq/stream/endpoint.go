@@ -40,6 +40,7 @@ const (
 	tracking   role = "position"
 	watching   role = "watch"
 	listing    role = "list"
+	carrying   role = "offsets"
 )
 
 // resume gives the connections that carry messages a session. They need not outlast an outage, since

@@ -20,11 +20,14 @@ const portRemedy = "Check that the rabbitmq_stream plugin is enabled, and that s
 const (
 	readPosition  = "read the link's position in"
 	storePosition = "store the link's position in"
+	readOffsets   = "read consumers' offsets in"
 	findLinks     = "look for other links in"
 )
 
 // errNotKept is the only sign that storing an offset was refused.
 var errNotKept = errors.New("the broker did not keep an offset that was stored")
+
+var errTooManyNames = fmt.Errorf("it has over %d consumers, or its newest segment is too large to search for their names", maxConsumers)
 
 var remedies = []struct {
 	cause  error

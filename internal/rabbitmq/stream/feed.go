@@ -40,6 +40,8 @@ type feed struct {
 	share     *memory.Share                   // from the start of Run
 	foundKeys []positionKey                   // formerLinks' search; only the destination's Open uses it
 	echoes    atomic.Pointer[echoDetector]    // nil unless the destination is a stream
+	tracked   *trackedNames                   // nil unless the link carries consumers' offsets
+	stopAt    atomic.Uint64                   // from.end as an offset, or noEnd while that is not known
 	reading   atomic.Pointer[streamwire.Conn] // the subscription's connection, or nil
 
 	saving     sync.Mutex // keeps saves in order
@@ -58,6 +60,9 @@ type feed struct {
 
 func newFeed(s *source, stored *positionStore, lease *amqp091.Conn, at position) *feed {
 	f := &feed{source: s, stored: stored, lease: lease, at: at, next: at.scan, savedRules: at.rules, wake: wake.New()}
+	if len(s.link.ConsumerOffsets) > 0 {
+		f.tracked = newTrackedNames(newConsumerList(s.link.ConsumerOffsets))
+	}
 	f.life, f.end = context.WithCancelCause(context.Background())
 	return f
 }

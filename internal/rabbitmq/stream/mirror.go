@@ -42,16 +42,26 @@ func (m *Mirror) Open(ctx context.Context, lane int) (engine.Publisher, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := m.source.latest.Load()
+	f, destination := m.source.latest.Load(), offsetStore{conn, m.to.Name}
 	p := newPublisher(m.to, conn, m.link.To.FilterValue, f.confirm)
 	// Declared first: from here on, the deletion of the stream ends the connection.
 	p.out, err = conn.DeclarePublisher(ctx, m.to.Name, f.stored.key.producer(), p.onConfirm)
 	if err = m.to.explain("publish to", err); err == nil {
-		p.copies, err = m.reconcile(ctx, offsetStore{conn, m.to.Name}, f)
+		err = m.waitWhileFenced(ctx, destination, f)
+	}
+	if err == nil {
+		p.copies, err = m.reconcile(ctx, destination, f)
+	}
+	if err == nil && f.tracked != nil {
+		p.sent, err = m.newSentIDs(ctx, destination, f)
 	}
 	if err != nil {
 		conn.Close()
 		return nil, err
+	}
+	p.workers.Go(func() { m.watchFence(p, f) })
+	if f.tracked != nil {
+		p.workers.Go(func() { newCarrier(m, f, p.sent).run(conn.Context()) })
 	}
 	return p, nil
 }

@@ -62,6 +62,12 @@ func originName(link string, from config.Source) string {
 	return storedName(link, "origin", fmt.Sprintf("%q/%q/%q", from.Cluster.Name, from.VHost, from.Name))
 }
 
+// fenceName is where a destination stream keeps the time of its promotion, in Unix milliseconds, or 0 once the fence is
+// lifted. It names neither the link nor the source stream, so that it outlasts a rename, and needs no list of the source's partitions.
+func fenceName(from config.Source) string {
+	return storedName("@fence", fmt.Sprintf("%q/%q", from.Cluster.Name, from.VHost))
+}
+
 // sentName is where a source stream notes that some link has sent it to a queue or an exchange, given as a digest.
 func sentName(place string) string { return storedName("@sent", place) }
 
@@ -99,6 +105,7 @@ func parseKey(stored string) (positionKey, bool) {
 // The entries under a key in the source.
 const (
 	entryStart     = "start."    // followed by from.start: that place as an offset
+	entryEnd       = "end."      // followed by the time in from.end: that place as an offset, once the link has reached it
 	entryScan      = "scan"      // every offset below it is delivered, dropped or parked
 	entryConfirmed = "confirmed" // the highest id that a destination stream has confirmed
 	entrySentBelow = "reach"     // no offset from it on has been sent to a queue or an exchange
@@ -111,5 +118,11 @@ const (
 	entryTook      = "took."     // under a later name, and followed by a former one: that rename is done
 )
 
-// entryCopy is in a destination stream: a random number that tells it from the link's other destinations.
-const entryCopy = "copy"
+// The entries under a key in a destination stream. Those that end in a dot are followed by a consumer's name, and hold an offset plus one.
+const (
+	entryCopy     = "copy"      // a random number that tells the stream from the link's other destinations
+	entryClean    = "clean"     // every message below this offset is the link's
+	entryCarrying = "carrying." // what the link is about to store for the consumer
+	entryCarried  = "carried."  // what the link last stored for the consumer, or has taken over
+	entryRead     = "read."     // the consumer's offset at the source, when that was last carried in full
+)

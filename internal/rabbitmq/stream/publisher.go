@@ -40,6 +40,8 @@ type publisher struct {
 	wake     wake.Signal
 	ticks    <-chan time.Time
 	alarm    atomic.Bool
+	sent     *sentIDs       // nil unless the link carries consumers' offsets
+	workers  sync.WaitGroup // end with the connection
 
 	// Only Publish uses these.
 	copies  *copyIndex                     // nil unless the destination's confirms need checking
@@ -67,8 +69,12 @@ func newPublisher(to *endpoint, conn *streamwire.Conn, filter string, stored fun
 
 func (p *publisher) Broker() string { return p.conn.Broker.Cluster }
 func (p *publisher) Sent() int64    { return p.conn.Sent() }
-func (p *publisher) Close()         { p.conn.CloseNoWait() }
 func (p *publisher) Resume() error  { return errors.New("a stream publisher cannot be resumed") }
+
+func (p *publisher) Close() {
+	p.conn.CloseNoWait()
+	p.workers.Wait()
+}
 
 // LineStats implements engine.LineReader.
 func (p *publisher) LineStats() tcp.Stats { return p.conn.LineStats() }
@@ -85,6 +91,13 @@ func (p *publisher) quiet() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return len(p.unanswered) > 0 && p.conn.Heartbeats()-p.beats >= quietBeats
+}
+
+// progress returns the highest confirmed id, and whether a confirm is awaited.
+func (p *publisher) progress() (confirmed uint64, waiting bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.confirmed, len(p.unanswered) > 0
 }
 
 // hasDiskAlarm asks for a new publisher, since refusing one is a stream listener's only sign of a disk
@@ -113,6 +126,8 @@ func (p *publisher) Publish(batch []engine.Outgoing) {
 		p.mu.Unlock()
 		if refusal != nil {
 			p.wake.Send()
+		} else if p.sent != nil {
+			p.sent.add(m.id)
 		}
 		if (p.out.Full() || i == len(batch)-1) && p.out.Flush() != nil {
 			return // Await reports why

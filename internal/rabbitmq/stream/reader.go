@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,20 +36,21 @@ func (r *reader) run(ctx context.Context) error {
 			return from.explain(storePosition, err)
 		}
 	}
-	for {
+	for f.next < f.stopAt.Load() {
 		conn, err := from.open(ctx, consuming)
 		if err != nil {
 			return err
 		}
 		before := f.next
 		err = r.consume(ctx, conn)
-		if f.next == before || ctx.Err() != nil {
-			return from.explain("read", err)
+		if err != nil && f.next == before || ctx.Err() != nil {
+			return from.explain("read", cmp.Or(err, ctx.Err()))
 		}
 	}
+	return r.rest(ctx)
 }
 
-// consume delivers from one subscription until it fails, and closes its connection.
+// consume delivers from one subscription until it fails or reaches from.end, and closes its connection.
 func (r *reader) consume(ctx context.Context, conn *streamwire.Conn) error {
 	defer conn.Close()
 	r.feed.reading.Store(conn)
@@ -69,7 +71,7 @@ func (r *reader) consume(ctx context.Context, conn *streamwire.Conn) error {
 		select {
 		case chunk := <-chunks:
 			granted--
-			if err := r.deliver(ctx, chunk); err != nil {
+			if err := r.deliver(ctx, chunk); err != nil || r.feed.next >= r.feed.stopAt.Load() {
 				return err
 			}
 		case <-r.feed.wake:
@@ -105,14 +107,19 @@ func (r *reader) credit() (chunks int) {
 
 func (r *reader) deliver(ctx context.Context, chunk streamwire.Chunk) (err error) {
 	f, from := r.feed, r.feed.source.endpoint
-	if chunk.First > f.next {
-		f.source.reporter.Gap(fmt.Sprintf("retention removed offsets %d to %d of %s before they were read", f.next, chunk.First-1, from), int64(chunk.First-f.next))
-		f.change(func() { f.next, f.unsaved = chunk.First, true })
+	f.tracked.observe(chunk)
+	stopAt := f.findEnd(chunk)
+	if first := min(chunk.First, stopAt); first > f.next {
+		f.source.reporter.Gap(fmt.Sprintf("retention removed offsets %d to %d of %s before they were read", f.next, first-1, from), int64(first-f.next))
+		f.change(func() { f.next, f.unsaved = first, true })
 	}
 	if chunk.HasMessages() {
 		r.chunkSize = max(float64(chunk.End-chunk.First), r.chunkSize*7/8)
 	}
 	for record := range chunk.Records(f.next, from.chunkLimit) {
+		if record.Offset >= stopAt {
+			break
+		}
 		m, undecodable := newMessage(from.Name, f.stored.key.id, record)
 		if echoes := f.echoes.Load(); echoes != nil {
 			if m.fromReplaced, err = echoes.fromReplaced(ctx, m, chunk); err != nil {
@@ -129,7 +136,7 @@ func (r *reader) deliver(ctx context.Context, chunk streamwire.Chunk) (err error
 		r.inbox.Deliver(d)
 	}
 	// Passing a chunk of stored offsets is not worth a save, which would write another such chunk.
-	f.locked(func() { f.next = max(f.next, chunk.End) })
+	f.locked(func() { f.next = max(f.next, min(chunk.End, stopAt)) })
 	return nil
 }
 

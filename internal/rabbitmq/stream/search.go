@@ -67,6 +67,24 @@ func (s searcher) end(ctx context.Context) (uint64, error) {
 	return next + 1, err
 }
 
+// tail is end for a search that must not write to the stream. Only a broker before 3.11 needs the write.
+func (s searcher) tail(ctx context.Context) (uint64, error) {
+	if !s.conn.Broker.Version.AtLeast(3, 11) {
+		return s.end(ctx)
+	}
+	stats, err := s.conn.Stats(ctx, s.endpoint.Name)
+	return uint64(stats.Committed + 1), err
+}
+
+// messagesEnd returns an end up to which a read visits every chunk of messages. It never writes to the stream.
+func (s searcher) messagesEnd(ctx context.Context) (uint64, error) {
+	if s.conn.Broker.Version.AtLeast(3, 11) {
+		return s.tail(ctx)
+	}
+	last, _, err := s.conn.Peek(ctx, s.endpoint.Name, streamwire.Last)
+	return last.End, err
+}
+
 // backwards visits the stream's chunks, in stretches from the newest to the oldest, until visit has found what it
 // needs or about searchBudget bytes are read. It returns the lowest offset from which it saw every chunk.
 func (s searcher) backwards(ctx context.Context, visit func(streamwire.Chunk) (enough bool)) (from uint64, err error) {
@@ -74,6 +92,11 @@ func (s searcher) backwards(ctx context.Context, visit func(streamwire.Chunk) (e
 	if err != nil {
 		return end, err
 	}
+	return s.backwardsFrom(ctx, end, visit)
+}
+
+// backwardsFrom is backwards for the chunks that begin before an offset.
+func (s searcher) backwardsFrom(ctx context.Context, end uint64, visit func(streamwire.Chunk) (enough bool)) (from uint64, err error) {
 	budget, enough := searchBudget, false
 	for stretch := uint64(firstStretch); end > 0 && budget > 0 && !enough; stretch *= 2 {
 		wanted, first := end-min(stretch, end), end
@@ -91,7 +114,12 @@ func (s searcher) backwards(ctx context.Context, visit func(streamwire.Chunk) (e
 }
 
 // read visits the chunks that hold the offsets from one to before another, which must have been written.
-func (s searcher) read(ctx context.Context, from, end uint64, visit func(streamwire.Chunk)) (err error) {
+func (s searcher) read(ctx context.Context, from, end uint64, visit func(streamwire.Chunk)) error {
+	return s.readWhile(ctx, from, end, func(chunk streamwire.Chunk) bool { visit(chunk); return true })
+}
+
+// readWhile is read for a visitor that may stop early.
+func (s searcher) readWhile(ctx context.Context, from, end uint64, visit func(streamwire.Chunk) (more bool)) (err error) {
 	chunks, done := make(chan streamwire.Chunk), make(chan struct{})
 	if err := s.conn.Subscribe(ctx, s.endpoint.Name, streamwire.AtOffset(from), streamwire.SendUntil(chunks, done)); err != nil {
 		return err
@@ -111,7 +139,7 @@ func (s searcher) read(ctx context.Context, from, end uint64, visit func(streamw
 		if err != nil || chunk.First >= end {
 			return err
 		}
-		if visit(chunk); chunk.End >= end {
+		if !visit(chunk) || chunk.End >= end {
 			return nil
 		}
 		// Ask for about as many chunks as are left, so that little is read twice.

@@ -45,6 +45,7 @@ type source struct {
 
 	latest  atomic.Pointer[feed] // may have ended
 	standby atomic.Bool
+	fence   atomic.Pointer[fence] // nil unless a Mirror has found its destination promoted
 }
 
 func newSource(o Options, deduplicated bool) *source {
@@ -93,6 +94,9 @@ func (s *source) openFeed(ctx context.Context, offsets offsetStore, lease *amqp0
 		return nil, s.endpoint.explain(readPosition, err)
 	}
 	f := newFeed(s, stored, lease, at)
+	if err := f.loadEnd(ctx); err != nil {
+		return nil, s.endpoint.explain(readPosition, err)
+	}
 	if s.deduplicated {
 		return f, nil
 	}

@@ -96,7 +96,19 @@ func (c *Conn) QuerySequence(ctx context.Context, stream, producer string) (uint
 
 // QueryOffset returns the number that a stream keeps under a name.
 func (c *Conn) QueryOffset(ctx context.Context, stream, name string) (offset uint64, found bool, err error) {
-	answer, err := c.callOK(ctx, request(cmdQueryOffset).text(name).text(stream))
+	return storedOffset(c.call(ctx, request(cmdQueryOffset).text(name).text(stream)))
+}
+
+// AwaitOffset is QueryOffset for a connection that publishes. It waits for as long as the connection lasts,
+// since a broker with a disk alarm does not read such a connection.
+func (c *Conn) AwaitOffset(stream, name string) (offset uint64, found bool, err error) {
+	return storedOffset(c.await(c.ask(request(cmdQueryOffset).text(name).text(stream))))
+}
+
+func storedOffset(answer *decoder, err error) (uint64, bool, error) {
+	if err == nil {
+		err = answer.code()
+	}
 	if errors.Is(err, errNoOffset) {
 		return 0, false, nil
 	} else if err != nil {

@@ -138,17 +138,19 @@ func (c *Conn) call(ctx context.Context, f frame) (*decoder, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, fmt.Errorf("the broker gave no answer in %v", callTimeout))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = c.fail(context.Cause(ctx)) })()
+	return c.await(c.ask(f))
+}
 
+// ask sends a request, and returns where its answer will arrive. A failure ends the connection, which await reports.
+func (c *Conn) ask(f frame) <-chan *decoder {
 	answer := make(chan *decoder, 1)
 	c.mu.Lock()
 	c.lastCall++
 	c.calls[c.lastCall] = answer
 	binary.BigEndian.PutUint32(f[8:], c.lastCall)
 	c.mu.Unlock()
-	if err := c.send(f.sized()); err != nil {
-		return nil, err
-	}
-	return c.await(answer)
+	_ = c.send(f.sized())
+	return answer
 }
 
 // await prefers an answer to the end of the connection: a broker hangs up straight after a refusal.

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -32,6 +33,12 @@ func (c *Conn) Subscribe(ctx context.Context, stream string, from OffsetSpec, ha
 }
 
 func (c *Conn) subscribe(ctx context.Context, stream string, from OffsetSpec, selector string, handler func(Chunk)) error {
+	_, err := c.callOK(ctx, c.subscription(stream, from, selector, 0, handler))
+	return err
+}
+
+// subscription sets the handler, and returns the request that subscribes.
+func (c *Conn) subscription(stream string, from OffsetSpec, selector string, credit uint16, handler func(Chunk)) frame {
 	c.mu.Lock()
 	c.onChunk = handler
 	c.mu.Unlock()
@@ -39,8 +46,7 @@ func (c *Conn) subscribe(ctx context.Context, stream string, from OffsetSpec, se
 	if from.kind > Next.kind {
 		f = f.u64(from.at)
 	}
-	_, err := c.callOK(ctx, f.u16(0).table(map[string]string{"chunk_selector": selector}))
-	return err
+	return f.u16(credit).table(map[string]string{"chunk_selector": selector})
 }
 
 // Credit lets the broker send more chunks, up to 32767 at a time.
@@ -65,6 +71,20 @@ func (c *Conn) Peek(ctx context.Context, stream string, from OffsetSpec) (chunk 
 		return Chunk{}, false, err
 	}
 	if err := c.Unsubscribe(ctx); err != nil || len(chunks) == 0 {
+		return Chunk{}, false, err
+	}
+	return <-chunks, true, nil
+}
+
+// ChunkAt returns the chunk of any kind that AtOffset names, if there is one now. It takes one round trip.
+func (c *Conn) ChunkAt(ctx context.Context, stream string, offset uint64) (chunk Chunk, found bool, err error) {
+	chunks := make(chan Chunk, 1)
+	subscribed := c.ask(c.subscription(stream, AtOffset(offset), "all", 1, SendOrDrop(chunks)))
+	err = c.Unsubscribe(ctx)
+	if len(subscribed) > 0 {
+		err = cmp.Or((<-subscribed).code(), err)
+	}
+	if err != nil || len(chunks) == 0 {
 		return Chunk{}, false, err
 	}
 	return <-chunks, true, nil

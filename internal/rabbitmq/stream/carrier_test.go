@@ -1,0 +1,292 @@
+package stream_test
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/wanbridge/wanbridge/internal/lab/scripted"
+	"github.com/wanbridge/wanbridge/internal/plan"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
+	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+const home = "{name: home, consumer_offsets: app, from: {cluster: us, stream: in}, to: {cluster: eu, stream: out}}"
+
+var carrying = with(mirror, "consumer_offsets: [app, '^audit-']")
+
+func network() amqp091.Network { return amqp091.Network{Dialer: dial.New(nil)} }
+
+// wantPassed waits until a consumer's offset is past n messages, and fails if it gets past more.
+func (s *sites) wantPassed(b *scripted.Broker, stream, consumer string, n int) {
+	s.t.Helper()
+	eventually(s.t, fmt.Sprintf("%s passes %d messages of %q", consumer, n, stream), func() bool { return b.Passed(stream, consumer) >= n })
+	if got := b.Passed(stream, consumer); got != n {
+		s.t.Fatalf("%s has passed %d messages of %q, want %d", consumer, got, stream, n)
+	}
+}
+
+// awaitRounds waits until the link has had a whole round in which to carry a consumer from a broker.
+func (s *sites) awaitRounds(from *scripted.Broker, consumer string) {
+	s.t.Helper()
+	var asked atomic.Int64
+	from.On("stream.query-offset", func(c scripted.Call) scripted.Answer {
+		if c.Key == consumer {
+			asked.Add(1)
+		}
+		return nil
+	})
+	eventually(s.t, "three rounds", func() bool { return asked.Load() >= 3 })
+}
+
+func (s *sites) copyOf(link string) stream.Copy {
+	s.t.Helper()
+	links := s.load(link).Links
+	_, copies, err := plan.Copies(s.t.Context(), links, network(), links[0].ID)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return copies[0]
+}
+
+func (s *sites) read(link string, takeOver func(string) bool) stream.CopyState {
+	s.t.Helper()
+	state, err := s.copyOf(link).Read(s.t.Context(), takeOver)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return state
+}
+
+func everyone(string) bool { return true }
+
+func (s *sites) sendAtUS(bodies ...string) {
+	for _, body := range bodies {
+		s.us.Publish(scripted.Message{Key: "in", Body: []byte(body)})
+	}
+}
+
+func TestListedConsumersAreCarriedAndNoOthers(t *testing.T) {
+	s := newSites(t)
+	s.send(10)
+	s.eu.StoreOffset("out", "audit-early", 3)
+	s.eu.StoreOffset("out", "other", 3)
+	s.run(mirror).stopAfter(10)
+	s.run(carrying)
+	s.send(10)
+	s.eu.StoreOffset("out", "app", 14)
+	s.eu.StoreOffset("out", "audit-late", 20)
+	for consumer, n := range map[string]int{"audit-early": 3, "app": 14, "audit-late": 20, "other": -1} {
+		s.wantPassed(s.us, "in", consumer, n)
+	}
+}
+
+func TestConsumerAheadOfTheLinkGetsTheLastMessageCopied(t *testing.T) {
+	s := newSites(t)
+	s.send(10)
+	s.eu.StoreOffset("out", "app", 10)
+	car := s.run(withFrom(carrying, "end: 6"))
+	s.wantPassed(s.us, "in", "app", 6)
+	car.stop()
+	s.run(carrying)
+	s.wantPassed(s.us, "in", "app", 10)
+}
+
+func TestCarryingGoesOnlyForwardAndStoresNothingWhileNothingChanges(t *testing.T) {
+	s := newSites(t)
+	s.send(10)
+	s.eu.StoreOffset("out", "app", 8)
+	s.run(carrying)
+	s.wantPassed(s.us, "in", "app", 8)
+	s.eu.StoreOffset("out", "app", 2)
+	s.awaitRounds(s.eu, "app")
+	before := len(s.us.Calls("stream.store-offset"))
+	s.awaitRounds(s.eu, "app")
+	if n := len(s.us.Calls("stream.store-offset")) - before; n > 0 {
+		t.Errorf("an idle link stored %d offsets", n)
+	}
+	s.wantPassed(s.us, "in", "app", 8)
+}
+
+func TestConsumerThatIsLiveAtTheDestinationIsNeverMoved(t *testing.T) {
+	s := newSites(t)
+	s.send(10)
+	s.eu.StoreOffset("out", "app", 3)
+	car := s.run(carrying)
+	s.wantPassed(s.us, "in", "app", 3)
+	s.wantStream(s.us, "in", s.sent)
+	s.us.StoreOffset("in", "app", 5)
+	s.eu.StoreOffset("out", "app", 9)
+	s.awaitRounds(s.eu, "app")
+	car.stop()
+	s.run(carrying)
+	s.awaitRounds(s.eu, "app")
+	s.wantPassed(s.us, "in", "app", 5)
+	if got := s.read(carrying, nil).Consumers[0]; got.State != stream.Moved {
+		t.Errorf("the consumer is shown as %+v", got)
+	}
+
+	if got := s.read(carrying, everyone).Consumers[0]; !got.TakenOver {
+		t.Errorf("the consumer is shown as %+v", got)
+	}
+	s.wantPassed(s.us, "in", "app", 9)
+}
+
+func TestCrashBetweenTheStoresOfAnOffsetDoesNotLookLikeAMove(t *testing.T) {
+	for _, lost := range []string{".carried.app", "app"} {
+		t.Run(lost, func(t *testing.T) {
+			s := newSites(t)
+			s.send(10)
+			s.eu.StoreOffset("out", "app", 3)
+			s.run(carrying)
+			s.wantPassed(s.us, "in", "app", 3)
+			s.awaitRounds(s.eu, "app")
+			crash := once(scripted.HangUp)
+			s.us.On("stream.store-offset", func(c scripted.Call) scripted.Answer {
+				if c.Key == lost || lost != "app" && strings.HasSuffix(c.Key, lost) {
+					return crash(c)
+				}
+				return nil
+			})
+			for _, n := range []int{5, 9} {
+				s.eu.StoreOffset("out", "app", n)
+				s.wantPassed(s.us, "in", "app", n)
+			}
+		})
+	}
+}
+
+func TestCarryingStopsAtAnotherWritersMessageAndSaysSo(t *testing.T) {
+	s := newSites(t)
+	s.send(5)
+	car := s.run(carrying)
+	s.wantStream(s.us, "in", s.sent)
+	s.sendAtUS("local")
+	for range 5 {
+		s.send(1)
+		s.eu.StoreOffset("out", "app", len(s.sent))
+		s.awaitRounds(s.eu, "app")
+	}
+	car.says("another writer")
+	s.wantPassed(s.us, "in", "app", 5)
+}
+
+func TestCopiesOfAnotherLinkFromTheSameSourceArePassedOnceRead(t *testing.T) {
+	s := newSites(t)
+	s.send(5)
+	s.eu.StoreOffset("out", "app", 5)
+	links := carrying + "," + withFrom(renamed(mirror), "end: 3")
+	s.run(links)
+	eventually(t, "both links have copied", func() bool { return len(s.us.Stored("in")) == 8 })
+	s.wantPassed(s.us, "in", "app", 8)
+}
+
+func TestFailBackSkipsNothingThatNeverCrossed(t *testing.T) {
+	s := newSites(t)
+	s.send(10)
+	s.eu.StoreOffset("out", "app", 4)
+	car := s.run(carrying)
+	s.wantPassed(s.us, "in", "app", 4)
+	car.stopAfter(10)
+	s.send(3) // never cross
+	s.sendAtUS("a", "b")
+	s.us.StoreOffset("in", "app", 12)
+
+	car = s.run(home)
+	s.wantStream(s.eu, "out", append(slices.Clone(s.sent), "a", "b"))
+	s.awaitRounds(s.us, "app")
+	s.wantPassed(s.eu, "out", "app", 4)
+	s.read(home, everyone)
+	s.wantPassed(s.eu, "out", "app", 10)
+	s.awaitRounds(s.us, "app")
+	s.wantPassed(s.eu, "out", "app", 10)
+
+	s.run(carrying)
+	eventually(t, "the rest crosses", func() bool { return len(s.us.Stored("in")) == 15 })
+	s.us.StoreOffset("in", "app", 15)
+	s.wantPassed(s.eu, "out", "app", 15)
+}
+
+func TestFailBackTrustsNoOppositeLinkWithAFilter(t *testing.T) {
+	s := newSites(t)
+	s.send(10)
+	s.eu.Publish(scripted.Message{Key: "out", Body: []byte("last")})
+	s.run(with(mirror, `filter: 'routing_key != "private"'`) + "," + home)
+	eventually(t, "all cross", func() bool { return len(s.us.Stored("in")) == 11 })
+	s.us.StoreOffset("in", "app", 11)
+	s.awaitRounds(s.us, "app")
+	if n := s.eu.Passed("out", "app"); n > 0 {
+		t.Errorf("the consumer has passed %d messages that the filter may have kept from it", n)
+	}
+}
+
+func TestCopyIsReadWithoutItsSourceAfterARename(t *testing.T) {
+	s := newSites(t)
+	s.send(10)
+	s.run(carrying).stopAfter(10)
+	s.eu.StoreOffset("out", "app", 4)
+	link := with(renamed(carrying), "renamed_from: l")
+	car := s.run(link)
+	s.wantPassed(s.us, "in", "app", 4)
+	s.awaitRounds(s.eu, "app")
+	car.stop()
+	before := len(s.eu.Calls("stream.open"))
+	state := s.read(link, nil)
+	if last := state.LastCopied; last == nil || last.SourceOffset != 9 || last.Time.IsZero() {
+		t.Errorf("the last message copied is %+v, want offset 9 and its time", last)
+	}
+	if c := state.Consumers; len(c) != 1 || c[0].State != stream.Carried || *c[0].SourceOffset != 3 || c[0].Left != 6 {
+		t.Errorf("the consumers are %+v, want one that is carried from offset 3, with 6 left", c)
+	}
+	if len(s.eu.Calls("stream.open")) > before {
+		t.Error("the source was dialled")
+	}
+}
+
+func TestProgressListsWhatIsNotCarriedAndChangesNothing(t *testing.T) {
+	s := newSites(t)
+	progress := func() stream.Progress {
+		t.Helper()
+		changes := func() (n int) {
+			for _, method := range []string{"stream.store-offset", "stream.create", "stream.publish"} {
+				n += len(s.eu.Calls(method)) + len(s.us.Calls(method))
+			}
+			return n
+		}
+		before := changes()
+		p, err := stream.ReadProgress(t.Context(), plan.For(s.load(carrying).Links[0]).Stream(), network())
+		if err != nil || changes() != before {
+			t.Fatalf("made %d changes, and ended with %v", changes()-before, err)
+		}
+		return p
+	}
+	s.send(10)
+	if p := progress(); p.Waiting != 10 {
+		t.Errorf("before the link ran: %+v", p)
+	}
+	for _, name := range []string{"app", "audit-1", "audit-2", "other"} {
+		s.eu.StoreOffset("out", name, 5)
+	}
+	car := s.run(carrying)
+	s.wantStream(s.us, "in", s.sent)
+	s.awaitRounds(s.eu, "app")
+	car.stopAfter(10)
+	s.send(2)
+	s.eu.StoreOffset("out", "audit-1", 7)
+	s.us.StoreOffset("in", "audit-2", 7)
+	want := stream.Progress{Waiting: 2, Consumers: []stream.ConsumerProgress{
+		{Name: "app", Offset: 4, State: stream.Carried}, {Name: "audit-1", Offset: 6, State: stream.Behind},
+		{Name: "audit-2", Offset: 4, State: stream.Moved}, {Name: "other", Offset: 4, State: stream.Unlisted},
+	}}
+	if p := progress(); !reflect.DeepEqual(p, want) {
+		t.Errorf("got %+v, want %+v", p, want)
+	}
+	s.us.DeleteStream("in")
+	if p := progress(); p.Waiting != 12 || p.Consumers[0].State != stream.Behind {
+		t.Errorf("without the destination: %+v", p)
+	}
+}

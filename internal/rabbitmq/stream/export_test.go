@@ -1,0 +1,5 @@
+package stream
+
+import "time"
+
+func init() { carryPeriod = 20 * time.Millisecond }
