@@ -13,7 +13,7 @@ TAGS    := slow,browser,versions,deploy,dist,upgrade,line
 UNIT     = $(shell go list ./... | grep -v '/test$$')
 SEEDED   = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/pgregory.net\/rapid/ {print $$1}')
 
-.PHONY: build dist test-dist test test-unit test-search test-browser test-deploy test-upgrade test-line test-slow test-chaos test-policies test-versions lint demo chaos bench lab help
+.PHONY: build dist test-dist test test-unit test-search test-browser test-deploy test-upgrade test-line test-slow test-chaos test-blue-green test-policies test-versions lint demo chaos bench lab help
 
 build: ## build bin/wanbridge
 	CGO_ENABLED=0 go build -trimpath -o bin/wanbridge ./cmd/wanbridge
@@ -47,6 +47,9 @@ test-upgrade: ## this checkout after and beside the released commit, and its Go 
 
 test-line: ## real TCP with packet loss, and real proxies; needs root, iproute2, Tinyproxy and MicroSocks
 	go test -count=1 -tags line ./test/line
+
+test-blue-green: ## the recipe of docs/moving.md under traffic, from RabbitMQ 3.13 to 4.2
+	go test -count=1 -tags versions ./test/bluegreen
 
 test-slow: ## faults that take minutes or a cluster, then all faults through the relay; needs HAProxy
 	go test -count=1 -timeout 40m -tags slow -run '^TestSlow' ./test

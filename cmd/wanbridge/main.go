@@ -57,6 +57,7 @@ func newRoot() *cobra.Command {
 		newMove(),
 		newPrune(),
 		newDefinitions(),
+		newCutover(),
 		newVersion(),
 	)
 	return root
