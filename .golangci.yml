@@ -118,7 +118,7 @@ linters:
             - {pkg: github.com/wanbridge/wanbridge, desc: imports point down}
         leaves:
           list-mode: lax
-          files: ["**/internal/backoff/**", "**/internal/build/**", "**/internal/fault/**", "**/internal/fifo/**", "**/internal/health/**", "**/internal/limit/**", "**/internal/logwriter/**", "**/internal/loopback/**", "**/internal/message/**", "**/internal/tcpinfo/**", "**/internal/terminal/**", "**/internal/wake/**", "!$test"]
+          files: ["**/internal/backoff/**", "**/internal/build/**", "**/internal/fault/**", "**/internal/fifo/**", "**/internal/health/**", "**/internal/limit/**", "**/internal/logwriter/**", "**/internal/loopback/**", "**/internal/message/**", "**/internal/queuetype/**", "**/internal/configfile/erlang/**", "**/internal/tcpinfo/**", "**/internal/terminal/**", "**/internal/wake/**", "!$test"]
           deny:
             - {pkg: github.com/wanbridge/wanbridge, desc: a leaf imports none of ours}
     gocyclo:

@@ -16,6 +16,8 @@ var (
 	olderAddress   = regexp.MustCompile(`^(?:(?:/amq/queue/|/queue/)?([^/]+)|/exchange/([^/]+)(/.*)?|/topic(/.+))$`)
 )
 
+var from42 = regexp.MustCompile(`^(?:4\.(?:[2-9]|\d\d)|[5-9]\.)`) // versions of RabbitMQ
+
 // amqp10End returns the end of a shovel that speaks AMQP 1.0. An end that is known to be RabbitMQ becomes the queue or
 // exchange that its address means, since only such an end can keep the link's own queues. Any other stays an address.
 func (s settings) amqp10End(prefix string, uris []uri, v *vhost) (k *cluster, e config.Endpoint, ok bool) {
@@ -123,7 +125,7 @@ func (s settings) finishAMQP10(l *config.Link, v *vhost) {
 	maps.Copy(headers, s.table("dest-message-annotations"))
 	switch {
 	case len(properties.fields)+len(headers) == 0:
-	case v.version.AtLeast(4, 2):
+	case from42.MatchString(v.Version):
 		s.note(Changed, "the properties and annotations that it sets are dropped, since RabbitMQ ignores them from 4.2 on")
 	default:
 		s.note(ToDo, "the link sets its properties and annotations, which RabbitMQ ignores from 4.2 on; if the shovel ran on such a version, remove set_headers and set_properties")

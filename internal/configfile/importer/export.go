@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/wanbridge/wanbridge/internal/wire"
 )
 
 // export is all that the inputs say of one cluster.
@@ -22,7 +20,6 @@ type vhost struct {
 	definitions
 	name     string
 	exporter *cluster
-	version  wire.Version
 }
 
 // readExports parses the inputs, and joins those that describe one cluster.
@@ -117,7 +114,7 @@ func (e *export) vhosts() []*vhost {
 		})
 		for _, o := range all {
 			if byName[o.VHost] == nil {
-				byName[o.VHost] = &vhost{name: o.VHost, exporter: e.exporter, version: wire.Version(e.Version)}
+				byName[o.VHost] = &vhost{name: o.VHost, exporter: e.exporter, definitions: definitions{Version: e.Version}}
 			}
 			// Exports that overlap give an object twice.
 			into := list(byName[o.VHost])

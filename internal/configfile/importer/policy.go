@@ -10,8 +10,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/limit"
-	brokerpolicy "github.com/wanbridge/wanbridge/internal/rabbitmq/policy"
-	"github.com/wanbridge/wanbridge/internal/wire"
+	"github.com/wanbridge/wanbridge/internal/queuetype"
 )
 
 // policy is a broker's policy. Only the one of highest priority applies to an object, whatever its keys.
@@ -105,11 +104,10 @@ func (p *policy) covers(kind config.Kind) bool {
 	return p.queueTypes != nil
 }
 
-// applicableTypes returns the types of queue to which a policy can apply. One key that a type lacks rules the policy out for that type.
-func applicableTypes(o object, version wire.Version) (types []string) {
-	for _, queueType := range []string{"classic", "quorum"} {
-		if slices.Contains([]string{"all", "queues", queueType + "_queues"}, o.ApplyTo) &&
-			!slices.ContainsFunc(brokerpolicy.UnsupportedKeys(queueType, version), func(key string) bool { return o.Definition[key] != nil }) {
+// applicableTypes returns the types of queue to which a policy can apply.
+func applicableTypes(o object, version string) (types []string) {
+	for _, queueType := range []string{queuetype.Classic, queuetype.Quorum} {
+		if queuetype.TakesPolicy(queueType, version, o.ApplyTo, func(key string) bool { return o.Definition[key] != nil }) {
 			types = append(types, queueType)
 		}
 	}

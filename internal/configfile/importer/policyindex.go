@@ -66,7 +66,7 @@ func (c *conversion) indexPolicies(v *vhost) *policyIndex {
 	for i, o := range v.Policies {
 		priority, _ := o.Priority.Float64() // none is 0
 		o.ApplyTo = cmp.Or(o.ApplyTo, "all")
-		p := &policy{o, i, priority, applicableTypes(o, v.version), newSelector(o.Pattern)}
+		p := &policy{o, i, priority, applicableTypes(o, v.Version), newSelector(o.Pattern)}
 		if x.all = append(x.all, p); p.matches == nil {
 			x.unreadable = append(x.unreadable, p)
 		}

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/dlclark/regexp2"
-	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/internal/queuetype"
 	"github.com/wanbridge/wanbridge/internal/wire"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -95,29 +95,8 @@ func (s *Set) Applying(queue, queueType string, version wire.Version) (names []s
 	return names
 }
 
-// appliesTo reports whether a policy can apply to a type of queue. One key that the type lacks rules it out whole.
 func (p Policy) appliesTo(queueType string, version wire.Version) bool {
-	return slices.Contains([]string{"", "all", "queues", queueType + "_queues"}, p.ApplyTo) &&
-		!slices.ContainsFunc(UnsupportedKeys(queueType, version), func(key string) bool { return p.Definition[key] != nil })
-}
-
-// UnsupportedKeys returns the keys by which a policy does not apply to classic queues, or to quorum queues.
-// It follows capabilities() in rabbit_classic_queue.erl and rabbit_quorum_queue.erl, as of 3.10.8,
-// 3.13.7 and 4.2.5. A key that a version in between may accept is taken as accepted.
-func UnsupportedKeys(queueType string, version wire.Version) []string {
-	keys := []string{"max-age", "stream-max-segment-size-bytes", "initial-cluster-size"}
-	if queueType == amqp.QueueTypeQuorum {
-		return append(keys, "max-priority", "queue-mode", "queue-master-locator",
-			"ha-mode", "ha-params", "ha-sync-mode", "ha-promote-on-shutdown", "ha-promote-on-failure")
-	}
-	keys = append(keys, "delivery-limit", "dead-letter-strategy")
-	if version.Is(3) {
-		keys = append(keys, "queue-leader-locator")
-	}
-	if !version.Is(3) || version.Is(3, 13) {
-		keys = append(keys, "max-in-memory-length", "max-in-memory-bytes", "target-group-size")
-	}
-	return keys
+	return queuetype.TakesPolicy(queueType, string(version), p.ApplyTo, func(key string) bool { return p.Definition[key] != nil })
 }
 
 // HasQueue reports whether a queue is known to exist.
