@@ -35,7 +35,7 @@ func invoke(ctx context.Context, args ...string) (output, failure string) {
 func linkIn(state, name string) bridge.LinkStatus {
 	return bridge.LinkStatus{
 		Name: name, State: state, From: bridge.Place{Cluster: "eu", Name: "out"}, To: bridge.Place{Cluster: "us", Name: "in"},
-		LagSeconds: 0.104, LagKnown: true, BacklogMessages: 1200, MessagesPerSecond: 11_500.4, WindowMessages: 2400, RTTSeconds: 0.1,
+		LagSeconds: 0.104, LagKnown: true, BacklogMessages: 1200, BacklogKnown: true, MessagesPerSecond: 11_500.4, WindowMessages: 2400, RTTSeconds: 0.1,
 	}
 }
 
@@ -66,11 +66,11 @@ func TestStatusListsTheWorstLinkFirstAndSaysWhatToDo(t *testing.T) {
 	t.Parallel()
 	down := linkIn("down", "payments")
 	down.Reason, down.Remedy = "login refused", "Check the password."
-	down.LagSeconds, down.LagKnown, down.MessagesPerSecond, down.ParkedDepth = 95.2, false, 0.5, 3
+	down.LagSeconds, down.LagKnown, down.BacklogKnown, down.MessagesPerSecond, down.ParkedDepth = 95.2, false, false, 0.5, 3
 
 	got, failure := invoke(t.Context(), "status", sidecarWith(t, linkIn("standby", "audit"), linkIn("running", "orders"), down))
 	want := `LINK      FROM    TO     STATE    LAG      BACKLOG  MSG/S   WINDOW  RTT    PARKED  HEALTH
-payments  eu:out  us:in  down     >=1m35s  1,200    0.5     2,400   100ms  3       failing
+payments  eu:out  us:in  down     >=1m35s  >=1,200  0.5     2,400   100ms  3       failing
 orders    eu:out  us:in  running  104ms    1,200    11,500  2,400   100ms  0       ok
 audit     eu:out  us:in  standby  -        -        -       -       -      0       ok
 

@@ -90,12 +90,8 @@ func worstFirst(a, b bridge.LinkStatus) int {
 func (r row) cells() []string {
 	figures := []string{"-", "-", "-", "-", "-"}
 	if r.link.State != string(health.Standby) && r.link.State != string(health.Unheard) {
-		lag := seconds(r.link.LagSeconds)
-		if !r.link.LagKnown {
-			lag = ">=" + lag
-		}
 		figures = []string{
-			lag, humanize.Comma(int64(r.link.BacklogMessages)), rate(r.link.MessagesPerSecond),
+			atLeast(r.link.LagKnown, seconds(r.link.LagSeconds)), atLeast(r.link.BacklogKnown, humanize.Comma(int64(r.link.BacklogMessages))), rate(r.link.MessagesPerSecond),
 			humanize.Comma(int64(r.link.WindowMessages)), seconds(r.link.RTTSeconds),
 		}
 	}
@@ -158,6 +154,14 @@ func (r row) notes(several bool) []string {
 // repeatsAttention reports whether a text only repeats one of the link's reasons for attention.
 func (r row) repeatsAttention(text string) bool {
 	return slices.ContainsFunc(r.link.Attention, func(a bridge.Attention) bool { return strings.HasSuffix(text, a.Reason) })
+}
+
+// atLeast marks a figure that is only the last one known.
+func atLeast(known bool, figure string) string {
+	if known {
+		return figure
+	}
+	return ">=" + figure
 }
 
 func place(p bridge.Place) string { return p.Cluster + ":" + p.Name }
