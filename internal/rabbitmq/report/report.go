@@ -29,6 +29,8 @@ const (
 	headStart = 2 * time.Second
 	// refusalWait is the time between attempts that the broker refuses, each of which is an error in its log.
 	refusalWait = time.Hour
+	// failureWait is the longest time between attempts that fail otherwise. The view is stale for as long after an outage.
+	failureWait = 30 * time.Second
 	// farewellTimeout bounds how long a stop waits to send the last report.
 	farewellTimeout = time.Second
 )
@@ -70,31 +72,49 @@ var errNoRoom = refusal("the broker has reached a limit on connections, channels
 
 // Run carries reports until ctx ends.
 func (c Carrier) Run(ctx context.Context) {
-	loginWait := Period
+	retries := newRetries()
 	for wait := headStart; backoff.Sleep(ctx, wait); {
+		started := time.Now()
 		err := c.runUntilYield(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		wait = refusalWait
-		switch {
-		case errors.Is(err, errNoRoom), amqp091.Limited(err) != 0:
-			err = errNoRoom
-		case amqp091.IsNotAllowed(err):
-			err = refusal("the user may not enter the cluster's default vhost", "Give the cluster's uri a vhost that its links use.")
-		case amqp091.IsAccessRefused(err):
-			err = refusal(fmt.Sprintf("the user has no permission on %q", Exchange), "Apply what `wanbridge setup` prints.")
-		case amqp091.Code(err) == amqp.PreconditionFailed:
-			err = refusal("the broker refuses them: "+amqp091.Reason(err), fmt.Sprintf("Delete the exchange %q if it was declared by hand.", Exchange))
-		case errors.Is(err, amqp091.ErrLoginRefused):
-			// A password that is being changed soon works again. One that only the stream protocol accepts never will.
-			err = refusal(err.Error(), "Correct the cluster's login.")
-			wait, loginWait = loginWait, min(4*loginWait, refusalWait)
-		default:
-			wait, loginWait = headStart, Period
-		}
+		wait, err = retries.after(err, time.Since(started))
 		c.Sidecar.Trouble(err)
 	}
+}
+
+// retries spaces out a carrier's sessions.
+type retries struct {
+	loginWait time.Duration
+	failures  backoff.Backoff
+}
+
+func newRetries() *retries {
+	return &retries{Period, backoff.Backoff{Ceiling: failureWait - headStart}}
+}
+
+// after takes why a session ended and how long it lasted, and returns the wait for the next and what to tell the user.
+func (r *retries) after(err error, lasted time.Duration) (wait time.Duration, trouble error) {
+	if lasted > failureWait {
+		r.failures.Reset()
+	}
+	switch {
+	case errors.Is(err, errNoRoom), amqp091.Limited(err) != 0:
+		return refusalWait, errNoRoom
+	case amqp091.IsNotAllowed(err):
+		return refusalWait, refusal("the user may not enter the cluster's default vhost", "Give the cluster's uri a vhost that its links use.")
+	case amqp091.IsAccessRefused(err):
+		return refusalWait, refusal(fmt.Sprintf("the user has no permission on %q", Exchange), "Apply what `wanbridge setup` prints.")
+	case amqp091.Code(err) == amqp.PreconditionFailed:
+		return refusalWait, refusal("the broker refuses them: "+amqp091.Reason(err), fmt.Sprintf("Delete the exchange %q if it was declared by hand.", Exchange))
+	case errors.Is(err, amqp091.ErrLoginRefused):
+		// A password that is being changed soon works again. One that only the stream protocol accepts never will.
+		wait, r.loginWait = r.loginWait, min(4*r.loginWait, refusalWait)
+		return wait, refusal(err.Error(), "Correct the cluster's login.")
+	}
+	r.loginWait = Period
+	return headStart + r.failures.Next(), err
 }
 
 // runUntilYield runs one session, and returns why it ended.
