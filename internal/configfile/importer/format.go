@@ -36,6 +36,7 @@ var formats = []struct {
 }{
 	{regexp.MustCompile(`\A\s*\z`), refuse(":1: the file is empty; " + exportRemedy)},
 	{regexp.MustCompile("\\A\\s*```"), refuse(":1: remove the lines of ``` around it, which are Markdown")},
+	{regexp.MustCompile(`\x1b\[[\d;]*m`), refuse(": it has a terminal's colour codes; print it again without colour")},
 	{regexp.MustCompile(`(?m)^ *apiVersion:|\A\s*\{(?s:.*)"apiVersion"\s*:`), (*file).readManifests},
 	{regexp.MustCompile(`\A\s*(?:%|\[\s*(?:%|\]\s*\.)|\[?\s*\{\s*(?:%|(?:[a-z]\w*|'\w*')\s*,))`), (*file).readErlang},
 	{regexp.MustCompile(`\A\s*\{\s*"(?:format_)?version"\s*:[^,]*,\s*"terraform_version"`), unreadable("Terraform's state or plan")},
@@ -64,6 +65,9 @@ func readFile(in Input) (f *file, err error) {
 	f.Data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), in.Data) // PowerShell redirects to UTF-16
 	if err != nil {
 		return f, fmt.Errorf("%s: %w", in.Path, err)
+	}
+	if !bytes.Contains(f.Data, []byte("\n")) {
+		f.Data = bytes.ReplaceAll(f.Data, []byte("\r"), []byte("\n"))
 	}
 	const telling = 64 << 10 // room for a licence and comments
 	start, read := bytes.TrimSpace(f.Data), unknownFormat

@@ -19,7 +19,8 @@ func TestEveryFormatSurvivesAnEditor(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for i, saved := range []string{"\ufeff" + text, utf16, strings.ReplaceAll(text, "\n", "\r\n"), "\n\n" + text + "\n\n", strings.TrimSpace(text)} {
+		for i, saved := range []string{"\ufeff" + text, utf16, strings.ReplaceAll(text, "\n", "\r\n"), "\n\n" + text + "\n\n", strings.TrimSpace(text),
+			strings.ReplaceAll(text, "\n", "\r"), strings.ReplaceAll(text, "\n", "  \n")} {
 			if got := convert(t, importer.Options{}, eu(saved)); got != want {
 				t.Errorf("%s, variant %d:\n%s\nwant:\n%s", name, i, got, want)
 			}
@@ -69,21 +70,22 @@ func TestAFileThatCannotBeReadIsNamedForWhatItIs(t *testing.T) {
 		`{"version": 4, "terraform_version": "1.9.0"}`:                      {"Terraform's state", formats},
 		"#!/bin/sh\nrabbitmqctl set_parameter shovel s '{}'":                {"a script", formats},
 		"listeners.tcp.default = 5672\ndefault_pass = canary":               {"rabbitmq.conf", formats},
-		"<!doctype html>":                                            {"HTML", formats},
-		"\x1f\x8b\x08\x00":                                           {"compressed", formats},
-		"[section]\nkey = canary":                                    {"no format", formats},
-		"rabbitmq:\n  password: canary":                              {"no format", formats},
-		`{"error": "not_authorized"}`:                                {"an error from the management API"},
-		`[{"name": "s", "type": "static"}]`:                          {"the status of shovels"},
+		"\x1b[1;39m{}":                      {"colour codes"},
+		"<!doctype html>":                   {"HTML", formats},
+		"\x1f\x8b\x08\x00":                  {"compressed", formats},
+		"[section]\nkey = canary":           {"no format", formats},
+		"rabbitmq:\n  password: canary":     {"no format", formats},
+		`{"error": "not_authorized"}`:       {"an error from the management API"},
+		`[{"name": "s", "type": "static"}]`: {"the status of shovels"},
 		`[{"upstream": "u", "type": "exchange", "uri": "amqp://h"}]`: {"the status of shovels"},
-		"{parameters: []}":                                           {"eu.json:1: not valid JSON"},
-		"[]\n[]\n[,]":                                                {"eu.json:3: not valid JSON"},
-		"[{rabbit, []},\n].":                                         {"eu.json:2: not valid Erlang"},
-		advanced("\n{<<\"s\">>, []}"):                                {"eu.json:2: a shovel must be"},
-		"component\tname\tvalue\nshovel  s  canary":                  {"eu.json:2: this is not a row"},
-		"apiVersion: v1\nkind: Secret\ndata: \"canary\n":             {"eu.json:3: not valid YAML"},
-		"apiVersion: v1\nmetadata:\n  name: {{ .Values.a }}":         {"eu.json:3: this is a template", "helm template"},
-		shovelManifest("name: a") + shovelManifest("name: b"):        {"several clusters", "leave out eu="},
+		"{parameters: []}":                                    {"eu.json:1: not valid JSON"},
+		"[]\n[]\n[,]":                                         {"eu.json:3: not valid JSON"},
+		"[{rabbit, []},\n].":                                  {"eu.json:2: not valid Erlang"},
+		advanced("\n{<<\"s\">>, []}"):                         {"eu.json:2: a shovel must be"},
+		"component\tname\tvalue\nshovel  s  canary":           {"eu.json:2: this is not a row"},
+		"apiVersion: v1\nkind: Secret\ndata: \"canary\n":      {"eu.json:3: not valid YAML"},
+		"apiVersion: v1\nmetadata:\n  name: {{ .Values.a }}":  {"eu.json:3: this is a template", "helm template"},
+		shovelManifest("name: a") + shovelManifest("name: b"): {"several clusters", "leave out eu="},
 	} {
 		_, err := importer.Import([]importer.Input{eu(text)}, importer.Options{})
 		wantAll(t, fmt.Sprint(err), append(want, "!canary")...)

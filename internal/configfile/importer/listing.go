@@ -37,7 +37,7 @@ func (f *file) readListing() error {
 		} else if len(raw) > maxDefinition {
 			return errLargeDefinition
 		}
-		line := strings.TrimRight(string(raw), "\r\n")
+		line := strings.TrimRight(string(raw), " \r\n")
 		if m := banner.FindStringSubmatch(strings.TrimSpace(line)); m != nil {
 			table = listing{of: m[1], vhost: m[2]}
 			continue
