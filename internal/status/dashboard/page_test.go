@@ -102,6 +102,7 @@ func TestOtherSitesTextStaysText(t *testing.T) {
 		link.Notices = []bridge.Notice{{Time: time.Now(), Text: "notice " + markup}}
 		link.Attention = []bridge.Attention{{Cause: markup, Reason: "why " + markup, Remedy: markup, Time: time.Now()}}
 		link.DroppedMessages, link.ParkedMessages, link.ParkedDepth = map[string]int64{markup: 1}, map[string]int64{markup: 1}, 1
+		link.ParkedReasons = map[string]int64{markup: 1}
 	}))
 	p.change(func(s *bridge.Fleet) {
 		s.Site, s.ConfigError, s.Notices = markup, markup, []bridge.Notice{{Text: markup}}

@@ -97,17 +97,15 @@ func TestAPausedLinkSaysWhoPausedItAndWhy(t *testing.T) {
 
 func TestParkedMessagesComeWithReasonsCountsAndCommands(t *testing.T) {
 	p := open(t, steady("invoices", "us", 1).with(time.Minute, func(link *bridge.FleetLink, _ float64) {
-		link.ParkedDepth, link.ParkedMessages = 1500, map[string]int64{"refused": 3, "unroutable": 1200, "cycle": 0}
+		link.ParkedMessages = map[string]int64{"refused": 9000, "filtered": 5} // most of which were replayed since
+		link.ParkedDepth, link.ParkedReasons = 1500, map[string]int64{"refused": 3, "unroutable": 1200, "unknown": 297, "cycle": 0}
 	}))
-	p.wantText(".link .problem", "1,500 messages are parked", "the replica on bridge-eu-0 has parked since it started", "leave out those parked earlier",
+	p.wantText(".link .problem", "1,500 messages are parked", "297 unknown: it was parked by another process",
 		"wanbridge parked list --site=eu invoices", "wanbridge parked replay --site=eu invoices", "wanbridge parked purge --site=eu invoices")
 	p.wantText(".reasons li:first-child", "1,200 unroutable: no queue")
 	p.wantText(".reasons li:last-child", "3 refused")
-	p.wantCount(".reasons li", 2)
+	p.wantCount(".reasons li", 3)
 	p.wantText("#causes", "Run wanbridge parked list --site=eu invoices for")
-
-	p.change(func(s *bridge.Fleet) { s.Links[0].ParkedMessages = nil })
-	p.wantText(".parked", "The reasons are not known here", "wanbridge parked list")
 }
 
 func TestAShellReadsEachNameInACommandAsOneArgument(t *testing.T) {

@@ -104,7 +104,7 @@ func mixedEstate() []story {
 			link.DroppedMessages = map[string]int64{"cycle": 5100, "unroutable": 2, "filtered": 0}
 		}),
 		steady("invoices", "us", 5).with(time.Minute, func(link *bridge.FleetLink, _ float64) {
-			link.ParkedDepth, link.ParkedMessages = 3, map[string]int64{"refused": 3}
+			link.ParkedDepth, link.ParkedMessages, link.ParkedReasons = 3, map[string]int64{"refused": 3}, map[string]int64{"refused": 3}
 		}),
 		steady("payments", "ap", 100).with(95*time.Second,
 			stuck("down", "connect to ap: nothing is listening there", "Check that the broker is running.")),

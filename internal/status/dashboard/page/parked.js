@@ -12,6 +12,7 @@ const meanings = new Map([
   ["unroutable", "no queue at the destination is bound for it"],
   ["refused", "the destination will not take it"],
   ["undecodable", "it could not be read"],
+  ["unknown", "it was parked by another process, or before a command last took messages"],
   ["delivery_limit", "it was using up the source's delivery limit"],
 ]);
 
@@ -27,13 +28,9 @@ export function newParked() {
 
 // The sidecar does not read the parked queue, which would count as deliveries. It knows only what it has put there.
 export function drawParked(element, link) {
-  const counts = Object.entries(link.parked_messages ?? {}).filter(([, n]) => n > 0).sort(([, a], [, b]) => b - a);
-  const replica = link.host ? `the replica on ${link.host}` : "this sidecar";
+  const counts = Object.entries(link.parked_reasons ?? {}).filter(([, n]) => n > 0).sort(([, a], [, b]) => b - a);
   setItems(element.querySelector(".reasons"), counts.map(([reason, n]) => ({
     text: `${format.exact(n)} ${reason}${meanings.has(reason) ? `: ${meanings.get(reason)}` : ""}`,
   })));
-  setText(element.querySelector(".scope"), counts.length > 0
-    ? `These counts are what ${replica} has parked since it started. They include messages since replayed or purged, and leave out those parked earlier or by another replica.`
-    : `The reasons are not known here: ${replica} has parked nothing since it started.`);
   for (const code of element.querySelectorAll("code")) setText(code, command(`parked ${code.dataset.verb}`, link));
 }
