@@ -87,6 +87,9 @@ func (p *parser) character() rune {
 }
 
 func (p *parser) nextRune() rune {
+	if p.latin1 && p.inBinary && p.rest != "" {
+		return rune(p.advance(1)[0])
+	}
 	r, size := utf8.DecodeRuneInString(p.rest)
 	if p.advance(size); r == utf8.RuneError && size == 1 {
 		p.fail("this text is in another encoding; save the file as UTF-8")
@@ -97,6 +100,8 @@ func (p *parser) nextRune() rune {
 // binary reads what follows <<. Without /utf8, Erlang keeps only the low byte of each character.
 func (p *parser) binary() string {
 	var data []byte
+	p.inBinary = true
+	defer func() { p.inBinary = false }()
 	p.sequence(">>", func() {
 		var text string
 		if p.sees(`"`) {

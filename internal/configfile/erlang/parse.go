@@ -13,6 +13,8 @@ const (
 	MaxDepth = 64
 )
 
+const longestWord = 1024 // an atom has at most 255 characters
+
 // Error is a mistake or a limit that stopped the parser. It quotes nothing, since any text may be a password.
 type Error struct {
 	Line    int
@@ -21,12 +23,16 @@ type Error struct {
 
 func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Message) }
 
+// RabbitMQ takes each byte of its file for a character, unless a comment on one of the first two lines says otherwise.
+// So <<"é">> holds the file's own two bytes, and <<"é"/utf8>> encodes those again.
+var declaresUTF8 = regexp.MustCompile(`\A(?:.*\n)?.*%.*coding *[:=] *(?i:utf-?8)`)
+
 // Parse reads the one term that text holds. The full stop after it may be missing. Its error is an *Error.
 func Parse(text string) (Term, error) {
 	if len(text) > MaxBytes {
 		return Term{}, &Error{1, fmt.Sprintf("the file is larger than %d MiB; split it", MaxBytes>>20)}
 	}
-	p := parser{rest: text, line: 1}
+	p := parser{rest: text, line: 1, latin1: !declaresUTF8.MatchString(text[:min(len(text), longestWord)])}
 	t := p.term(1)
 	if p.accept("."); !p.atEnd() {
 		p.fail("more follows the closing bracket; remove that, or the bracket that closes too early")
@@ -39,9 +45,10 @@ func Parse(text string) (Term, error) {
 
 // parser keeps its first error, and from then on sees the end of the text.
 type parser struct {
-	rest        string
-	line, terms int
-	err         *Error
+	rest             string
+	line, terms      int
+	err              *Error
+	latin1, inBinary bool
 }
 
 func (p *parser) stop(line int, format string, args ...any) {
@@ -85,18 +92,28 @@ func (p *parser) accept(token string) bool {
 
 // match takes what an anchored pattern matches next, if anything.
 func (p *parser) match(pattern *regexp.Regexp) string {
-	const longest = 1024 // an atom has at most 255 characters
 	p.atEnd()
-	return p.advance(len(pattern.FindString(p.rest[:min(len(p.rest), longest)])))
+	return p.advance(len(pattern.FindString(p.rest[:min(len(p.rest), longestWord)])))
 }
 
 var (
 	bareAtom     = regexp.MustCompile(`^\p{Ll}[\pL\d_@]*`)
 	funReference = regexp.MustCompile(`^[\w@']+\s*:\s*[\w@']+\s*/\s*\d+`)
+	operator     = regexp.MustCompile(`^(?:\+\+|--|[-+*/:]|(?:div|rem|bsl|bsr|band|bor)\b)`)
 	template     = regexp.MustCompile(`^(?:\$[{(]|<%|\{[{%]|[A-Z_.])`)
 )
 
+// term reads a value, or passes over an expression.
 func (p *parser) term(depth int) Term {
+	t := p.operand(depth)
+	for p.sees("(") || p.match(operator) != "" {
+		p.operand(depth)
+		t = Term{Kind: Expression, Line: t.Line}
+	}
+	return t
+}
+
+func (p *parser) operand(depth int) Term {
 	if p.terms++; p.terms > MaxTerms {
 		p.stop(p.line, "the file has more than %d terms; split it", MaxTerms)
 	} else if depth > MaxDepth {
@@ -109,13 +126,18 @@ func (p *parser) term(depth int) Term {
 		t.Kind, t.Items = List, p.items("]", depth)
 	case p.accept("{"):
 		t.Kind, t.Items = Tuple, p.items("}", depth)
+	case p.accept("("):
+		t.Kind = Expression
+		p.items(")", depth)
 	case p.accept("#{"):
 		t.Kind, t.Items = Map, p.pairs(depth)
 	case p.accept("<<"):
 		t.Kind, t.Text = Binary, p.binary()
 	case p.sees(`~"`), p.sees(`~b"`):
 		p.advance(strings.IndexByte(p.rest, '"'))
+		p.inBinary = true
 		t.Kind, t.Text = Binary, p.quoted()
+		p.inBinary = false
 	case p.sees(`"`):
 		t.Kind, t.Text = String, p.adjacentStrings()
 	case p.sees("'"):
@@ -129,7 +151,10 @@ func (p *parser) term(depth int) Term {
 // word reads a term that has no brackets or quotes.
 func (p *parser) word() (Kind, string) {
 	if name := p.match(bareAtom); name == "fun" {
-		return Fun, p.match(funReference)
+		if p.match(funReference) == "" {
+			p.stop(p.line, "the body of a function cannot be read; take this setting out of a copy of the file")
+		}
+		return Expression, ""
 	} else if name != "" {
 		return Atom, name
 	}

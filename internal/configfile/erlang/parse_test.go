@@ -34,8 +34,8 @@ func spell(t erlang.Term) string {
 			pairs = append(pairs, parts[i]+"=>"+parts[i+1])
 		}
 		return "#{" + strings.Join(pairs, ",") + "}"
-	case erlang.Fun:
-		return "fun " + t.Text
+	case erlang.Expression:
+		return "f()"
 	}
 	if mantissa, exponent, ok := strings.Cut(t.Text, "e"); ok && !strings.Contains(mantissa, ".") {
 		return mantissa + ".0e" + exponent
@@ -44,15 +44,17 @@ func spell(t erlang.Term) string {
 }
 
 var terms = map[string]string{
-	"% a\r\n[ a , % b\n 'B c', n@h ] . % c":       `['a','B c','n@h']`,
-	`{1, -2, +3, 1_000, 16#fF, -2#11, $a, $\n}`:   `{1,-2,3,1000,255,-3,97,10}`,
-	`[2.5, 1.0e3, 99999999999999999999].`:         `[2.5,1000,1.0e+20]`,
-	`"50% " "\"\x41\x{e9}\101\s\^a\q"`:            "\"50% \\\"AéA \x01q\"",
-	`[<<>>, <<"a" "b", 99>>, << "é"/utf8 >>]`:     `[<<>>,<<97,98,99>>,<<195,169>>]`,
-	`[<<"é">>, ~"é", ~b"a"]`:                      `[<<233>>,<<195,169>>,<<97>>]`,
-	`#{a => #{}, <<"k">> => {}}`:                  `#{'a'=>#{},<<107>>=>{}}`,
-	"[{verify_fun,\u00a0fun mod:check/3}, funny]": `[{'verify_fun',fun mod:check/3},'funny']`,
-	"% caf\xe9\n1.":                               `1`,
+	"% a\r\n[ a , % b\n 'B c', n@h ] . % c":                 `['a','B c','n@h']`,
+	`{1, -2, +3, 1_000, 16#fF, -2#11, $a, $\n}`:             `{1,-2,3,1000,255,-3,97,10}`,
+	`[2.5, 1.0e3, 99999999999999999999].`:                   `[2.5,1000,1.0e+20]`,
+	`"50% " "\"\x41\x{e9}\101\s\^a\q"`:                      "\"50% \\\"AéA \x01q\"",
+	`[<<>>, <<"a" "b", 99>>, << "é"/utf8 >>]`:               `[<<>>,<<97,98,99>>,<<195,131,194,169>>]`,
+	`[<<"é">>, "é", ~b"a"]`:                                 `[<<195,169>>,"é",<<97>>]`,
+	`[60 * (1 + 2) div 3, os:getenv("A", "b") ++ "c", -1]`:  `[f(),f(),-1]`,
+	"%% -*- coding: utf-8 -*-\n" + `[<<"é">>, ~"é", ~b"a"]`: `[<<233>>,<<195,169>>,<<97>>]`,
+	`#{a => #{}, <<"k">> => {}}`:                            `#{'a'=>#{},<<107>>=>{}}`,
+	"[{verify_fun,\u00a0fun mod:check/3}, funny]":           `[{'verify_fun',f()},'funny']`,
+	"% caf\xe9\n1.": `1`,
 }
 
 func TestTermsAreReadAsErlangReadsThem(t *testing.T) {
@@ -84,6 +86,7 @@ func TestAMistakeHasItsLineAndQuotesNothing(t *testing.T) {
 		"[# canary\n].":            "start a comment with %",
 		"[\"canary\xe9\"].":        "save the file as UTF-8",
 		"[99#canary, 0#1].":        "not a value",
+		"[fun(X) -> canary end].":  "the body of a function",
 		"#{canary}":                "needs =>",
 		"[{a, <<\"canary\">}, b].": "the >> for the bracket",
 	} {

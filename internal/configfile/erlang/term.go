@@ -12,8 +12,8 @@ const (
 	Binary
 	List
 	Tuple
-	Map // its Items are keys and values in turn
-	Fun
+	Map        // its Items are keys and values in turn
+	Expression // such as 60 * 1000 or os:getenv("X"), which RabbitMQ evaluates
 )
 
 // Term is a value with the line on which it starts.
@@ -40,6 +40,19 @@ func (t Term) Get(key string) Term {
 	for _, item := range t.Items {
 		if k, value, ok := item.Property(); ok && k == key {
 			return value
+		}
+	}
+	return Term{}
+}
+
+// Find returns the first term of a kind within t, which may be t itself, or the zero Term.
+func (t Term) Find(kind Kind) Term {
+	if t.Kind == kind {
+		return t
+	}
+	for _, item := range t.Items {
+		if found := item.Find(kind); found.Exists() {
+			return found
 		}
 	}
 	return Term{}

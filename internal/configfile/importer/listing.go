@@ -46,7 +46,7 @@ func (f *file) readListing() error {
 			continue
 		}
 		cells := splitRow(line)
-		if slices.Contains(cells, "name") && table.columns == nil || slices.Equal(cells, table.columns) || isUsualHeader(cells) {
+		if table.isHeader(cells) {
 			table.columns = cells
 			continue
 		}
@@ -69,7 +69,13 @@ func (f *file) readListing() error {
 
 var usefulLists = []string{"runtime parameters", "global runtime parameters", "policies", "queues", "exchanges"}
 
-func isUsualHeader(cells []string) bool { return slices.Equal(cells, usualColumns[len(cells)]) }
+// isHeader allows for a table that follows another with no banner between them, and for a queue that is called name.
+func (t listing) isHeader(cells []string) bool {
+	isColumn := func(cell string) bool {
+		return slices.Contains([]string{"value", "pattern", "type", "messages", "arguments"}, cell)
+	}
+	return slices.Contains(cells, "name") && (t.columns == nil && cells[0] == "name" || slices.ContainsFunc(cells, isColumn))
+}
 
 func splitRow(line string) []string {
 	if !strings.Contains(line, "\t") && strings.Contains(line, ",") {

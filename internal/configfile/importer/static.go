@@ -3,7 +3,6 @@ package importer
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,8 +33,14 @@ func (d *definitions) readErlang(path, text string, below int) error {
 	if applications.Kind == erlang.Tuple {
 		applications = erlang.Term{Items: []erlang.Term{applications}}
 	}
+	plugin := applications.Get("rabbitmq_shovel")
+	for _, list := range []erlang.Term{applications, plugin, plugin.Get("shovels")} {
+		if list.Kind == erlang.Expression {
+			return fmt.Errorf("%s:%d: this is an expression, and import evaluates none; write its value in a copy of the file", path, below+list.Line)
+		}
+	}
 	d.ClusterName, d.Static = applications.Get("rabbit").Get("cluster_name").Text, []staticShovel{}
-	for _, entry := range slices.Concat(applications.Get("rabbitmq_shovel").Get("shovels").Items, applications.Get("shovels").Items) {
+	for _, entry := range slices.Concat(plugin.Get("shovels").Items, applications.Get("shovels").Items) {
 		name, body, ok := entry.Property()
 		if !ok || body.Kind != erlang.List {
 			return fmt.Errorf("%s:%d: a shovel must be {name, [settings]}, with an atom as its name; correct it", path, below+entry.Line)
@@ -106,7 +111,7 @@ type translation struct {
 func (t *translation) text(term erlang.Term) string {
 	if !utf8.ValidString(term.Text) {
 		t.invalid = true
-		t.note(NotConverted, `a binary on line %d is not UTF-8; write it as <<"text"/utf8>>`, term.Line)
+		t.note(NotConverted, `a binary on line %d is not UTF-8, which a link's names must be; write its link by hand`, term.Line)
 	}
 	return term.Text
 }
@@ -169,6 +174,10 @@ func (t *translation) table(term erlang.Term) config.Table {
 
 func (c *conversion) convertStatic(exporter *cluster, shovel staticShovel) {
 	origin := &subject{c: c, name: fmt.Sprintf("static shovel %q of %s", shovel.name, exporter.name), spelling: staticSpelling}
+	if computed := shovel.body.Find(erlang.Expression); computed.Exists() {
+		origin.note(NotConverted, "line %d has an expression, and import evaluates none; in a copy of the file write its value, or a placeholder in quotes", computed.Line)
+		return
+	}
 	t := &translation{settings: settings{origin, fields{}}, shovel: shovel.name}
 	top := origin.proplist("", shovel.body)
 	source, dest, sourceKeys, destKeys := top.list("sources"), top.list("destinations"), top, top
@@ -208,11 +217,7 @@ func (t *translation) delivery(top proplist, legacy bool) {
 	} else if !legacy {
 		t.note(Changed, "it gives no ack_mode, so the plugin ran it as no_ack, which can lose messages; the link waits for confirms")
 	}
-	delay := top.take("reconnect_delay")
-	if t.set("reconnect-delay", delay); delay.Kind == erlang.Number {
-		seconds, _ := strconv.ParseFloat(delay.Text, 64) // the parser wrote it
-		t.fields["reconnect-delay"] = asJSON(math.Ceil(seconds))
-	}
+	t.set("reconnect-delay", top.take("reconnect_delay"))
 }
 
 // end translates how one end is reached, and returns what the shovel declares there.
