@@ -103,7 +103,11 @@ func (c *consumer) receive() error {
 		c.feed.deliver(d, handle)
 		c.mu.Lock()
 		c.arrivals.Pop() // only now, or the message would for a moment count against no credit
+		usedUp := c.credit == 0 && c.arrivals.Len() == 0
 		c.mu.Unlock()
+		if usedUp {
+			c.feed.wake.Send()
+		}
 	}
 }
 

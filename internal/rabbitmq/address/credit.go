@@ -37,13 +37,13 @@ func (f *feed) adjustCredit(ctx context.Context, inbox engine.Inbox) (busy bool,
 		return false, nil
 	}
 	credit, arriving, latest := c.expected() // before the count, to which an arriving message moves
-	count, oldest := f.unsettled.state()
+	count, carried, oldest := f.unsettled.state()
 	count += arriving
 	limit := f.source.locks.limit(now, want, oldest)
 	if want > 0 || count > 0 {
 		f.flow.wantedAt = now
 	}
-	switch missing := limit - count - credit; {
+	switch missing := limit - (count - carried) - credit; {
 	case !f.flow.drainingAt.IsZero():
 		f.awaitDrain(c, now, latest)
 		return true, nil
@@ -56,7 +56,7 @@ func (f *feed) adjustCredit(ctx context.Context, inbox engine.Inbox) (busy bool,
 	case want == 0 && arriving == 0:
 		f.reportStopped(inbox)
 	case f.flow.unanswered:
-	case missing > 0 && missing >= limit/creditSteps:
+	case missing > 0 && (missing >= limit/creditSteps || credit == 0):
 		c.addCredit(missing)
 		c.Grant(missing)
 	}
@@ -65,6 +65,7 @@ func (f *feed) adjustCredit(ctx context.Context, inbox engine.Inbox) (busy bool,
 
 func (f *feed) reportStopped(inbox engine.Inbox) {
 	if f.stopPending.Swap(false) {
+		f.unsettled.onStop()
 		inbox.Stopped()
 	}
 }

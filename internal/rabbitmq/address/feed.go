@@ -146,7 +146,8 @@ func (f *feed) deliver(d engine.Delivery, handle amqp10.Delivery) {
 	var lockedUntil time.Time
 	if s := f.source; s.link.From.Kind == config.AMQP10Address {
 		lockedUntil, _ = d.Message.Header(lockedUntilAnnotation).(time.Time)
-		d.Redelivered, s.inDoubt = d.Redelivered || s.inDoubt > 0, max(0, s.inDoubt-1)
+		sequence, _ := d.Message.Header(sequenceAnnotation).(int64)
+		d.Redelivered = s.doubt.onDelivery(sequence) || d.Redelivered
 	}
 	d.Tag = f.unsettled.add(handle, time.Now(), lockedUntil)
 	(*f.inbox.Load()).Deliver(d)
@@ -172,12 +173,11 @@ func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 		f.closeErr = errors.Join(f.sendSettlements(), f.detach(live))
 	}
 	f.close()
-	// The same messages come first again, whether they were held, or acked in vain.
-	count, _ := f.unsettled.state()
+	count, _, _ := f.unsettled.state()
 	if f.closeErr != nil && time.Since(f.settledAt) < ackDoubt {
 		count = max(count, f.mostHeld)
 	}
-	f.source.inDoubt += count
+	f.source.doubt.onLoss(count)
 	return err
 }
 
@@ -205,7 +205,7 @@ func (f *feed) serve(ctx context.Context, inbox engine.Inbox) error {
 		case <-poll:
 		case <-ctx.Done():
 		case <-leaseLost:
-			return fmt.Errorf("the lease at %s: %w", f.source.link.ControlEnd().Cluster.Name, f.lease.Err())
+			return f.source.atControlEnd(f.lease.Err())
 		case err := <-f.ended:
 			// If the address was deleted, what the link holds is all that is left.
 			if reason, ok := errors.AsType[*amqp10.Error](err); !errors.Is(err, errOverflow) && (!ok || reason.Scope == amqp10.Connection) {
@@ -219,7 +219,7 @@ func (f *feed) serve(ctx context.Context, inbox engine.Inbox) error {
 }
 
 func (f *feed) sendSettlements() (err error) {
-	count, _ := f.unsettled.state()
+	count, _, _ := f.unsettled.state()
 	due, c, now := f.unsettled.takeDue(), f.consumer.Load(), time.Now()
 	if len(due) == 0 {
 		return nil

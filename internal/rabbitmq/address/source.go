@@ -2,6 +2,7 @@ package address
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -27,9 +28,7 @@ type Source struct {
 
 	// Only the one feed that runs at a time uses the rest.
 	locks locks
-	// inDoubt is how many of the next deliveries may have crossed already. Not every broker counts
-	// a delivery that ends with its connection.
-	inDoubt int
+	doubt doubt
 }
 
 // NewSource returns the source of a link.
@@ -57,6 +56,7 @@ func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 	case s.control != nil:
 		f.lease, err = s.control.Open(ctx, nil, func(*amqp091.Conn) error { return nil })
 		s.control.ReportMissingLease(false)
+		err = s.atControlEnd(err)
 	}
 	if err == nil {
 		err = f.attach(ctx)
@@ -69,6 +69,14 @@ func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 	return f, nil
 }
 
+// atControlEnd names the cluster of an error that the engine would otherwise put down to the address's.
+func (s *Source) atControlEnd(err error) error {
+	if err == nil || s.queue != nil {
+		return err
+	}
+	return fmt.Errorf("the link's own queues at %s: %w", s.link.ControlEnd().Cluster.Name, err)
+}
+
 // Watch cannot count what waits at an address: AMQP 1.0 has no call for that.
 func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
 	uncounted := func() engine.Sample {
@@ -78,7 +86,10 @@ func (s *Source) Watch(ctx context.Context, report func(engine.Sample)) {
 	case s.queue != nil:
 		s.queue.Watch(ctx, report)
 	case s.control != nil:
-		s.control.Watch(ctx, func(context.Context, *amqp091.Conn) (engine.Sample, error) { return uncounted(), nil }, nil, report)
+		s.control.Watch(ctx, func(context.Context, *amqp091.Conn) (engine.Sample, error) { return uncounted(), nil }, nil, func(sample engine.Sample) {
+			sample.Err = s.atControlEnd(sample.Err)
+			report(sample)
+		})
 	default:
 		for running := true; running; running = backoff.Sleep(ctx, control.SamplePeriod) {
 			report(uncounted())

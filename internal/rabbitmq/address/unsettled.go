@@ -22,6 +22,9 @@ type unsettled struct {
 	oldest uint64 // no delivery up to this tag is left
 	latest uint64
 	due    []held // settled by the engine
+
+	stoppedAt uint64 // the latest tag when the feed last stopped
+	carried   int    // deliveries up to that one
 }
 
 func (u *unsettled) add(handle amqp10.Delivery, now, lockedUntil time.Time) (tag uint64) {
@@ -47,6 +50,9 @@ func (u *unsettled) settle(tag uint64, how engine.Settlement) {
 			h.reject = how == engine.RejectOne
 			u.due = append(u.due, h)
 			delete(u.byTag, each)
+			if each <= u.stoppedAt {
+				u.carried--
+			}
 		}
 	}
 	for u.oldest < u.latest {
@@ -57,6 +63,13 @@ func (u *unsettled) settle(tag uint64, how engine.Settlement) {
 	}
 }
 
+// onStop starts a new window, as a new consumer does in AMQP 0-9-1. `move` relies on that to take an exact number.
+func (u *unsettled) onStop() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.stoppedAt, u.carried = u.latest, len(u.byTag)
+}
+
 // takeDue returns what is to be sent to the broker.
 func (u *unsettled) takeDue() (due []held) {
 	u.mu.Lock()
@@ -65,9 +78,10 @@ func (u *unsettled) takeDue() (due []held) {
 	return due
 }
 
-// state counts the deliveries, with those that are due, and returns the lock of the oldest that the engine holds.
-func (u *unsettled) state() (count int, oldest lock) {
+// state counts the deliveries, with those that are due, and how many of them are from before the last stop. It
+// returns the lock of the oldest that the engine holds.
+func (u *unsettled) state() (count, carried int, oldest lock) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return len(u.byTag) + len(u.due), u.byTag[u.oldest+1].lock
+	return len(u.byTag) + len(u.due), u.carried, u.byTag[u.oldest+1].lock
 }

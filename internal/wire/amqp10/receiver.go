@@ -82,9 +82,9 @@ func (r *Receiver) Accept(d Delivery) error {
 	return r.explain(r.link.AcceptMessage(context.Background(), d.message))
 }
 
-// Reject has the broker dead-letter or discard a message.
+// Reject has the broker dead-letter or discard a message. Only Service Bus looks at the condition.
 func (r *Receiver) Reject(d Delivery) error {
-	return r.explain(r.link.RejectMessage(context.Background(), d.message, nil))
+	return r.explain(r.link.RejectMessage(context.Background(), d.message, &amqp.Error{Condition: "com.microsoft:dead-letter"}))
 }
 
 // Detach closes the link and the connection. If it returns nil, the broker has had every settlement, and takes the other messages back.
