@@ -24,7 +24,7 @@ type Status struct {
 // LinkStatus is a link at one moment. Counts start with the process.
 type LinkStatus struct {
 	Name string `json:"name"`
-	Kind string `json:"kind"` // of the source: queue, exchange or stream
+	Kind string `json:"kind"` // of the source: queue, exchange, stream or address
 	From Place  `json:"from"`
 	To   Place  `json:"to"`
 

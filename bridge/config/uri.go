@@ -161,10 +161,17 @@ func uriText(parts []yamldoc.Part) string {
 }
 
 // ParseCluster returns the cluster that a file would describe with this uri alone.
-func ParseCluster(name, amqpURI string) (Cluster, error) {
+func ParseCluster(name, amqpURI string) (Cluster, error) { return Protocol("").ParseCluster(name, amqpURI) }
+
+// ParseCluster is for a cluster with this protocol. For AMQP10, a path is taken for a vhost of RabbitMQ.
+func (p Protocol) ParseCluster(name, amqpURI string) (Cluster, error) {
 	u, err := amqpProtocol.parse(amqpURI)
 	if err != nil {
 		return Cluster{}, err
 	}
-	return access{amqp: []uri{u}, vhost: u.vhost, login: u.login, tls: u.tls, heartbeat: u.heartbeat}.cluster(name), nil
+	a := access{protocol: p, amqp: []uri{u}, vhost: u.vhost, login: u.login, tls: u.tls, heartbeat: u.heartbeat}
+	if p == AMQP10 && u.vhost != "" {
+		a.hostname, a.vhost = "vhost:"+u.vhost, ""
+	}
+	return a.cluster(name), nil
 }

@@ -40,6 +40,8 @@ It succeeds only when every message is confirmed and acked, and is safe to inter
 	flags := cmd.Flags()
 	flags.StringVar(&m.job.From.Name, "from-queue", "", "the `queue` to take from")
 	flags.StringVar(&m.job.To.Name, "to-queue", "", "the `queue` to move to, which is declared if missing (default: the same name)")
+	flags.StringVar(&m.job.From.Name, "from-address", "", "the AMQP 1.0 `address` to take from, until it has had nothing for a few seconds")
+	flags.StringVar(&m.job.To.Name, "to-address", "", "the AMQP 1.0 `address` to move to")
 	flags.StringVar(&m.exchange, "to-exchange", "", "the `exchange` to publish to")
 	flags.StringVar(&m.key, "to-routing-key", "", "the routing `key` for --to-exchange (default: each message's own)")
 	flags.IntVar(&m.job.Count, "count", 0, "move at most this `many` (default: all)")
@@ -47,8 +49,9 @@ It succeeds only when every message is confirmed and acked, and is safe to inter
 	flags.IntVar(&m.job.MaxPrefetch, "max-prefetch", 0, "take at most this `many` in one round, as max_prefetch does for a link (default: 10000)")
 	flags.BoolVar(&m.job.TrustUserID, "trust-user-id", false, "keep user ids, which needs the impersonator tag at the destination")
 	allowEmpty(flags, "to-exchange", "to-routing-key")
-	cobra.CheckErr(cmd.MarkFlagRequired("from-queue"))
-	cmd.MarkFlagsMutuallyExclusive("to-queue", "to-exchange")
+	cmd.MarkFlagsOneRequired("from-queue", "from-address")
+	cmd.MarkFlagsMutuallyExclusive("from-queue", "from-address")
+	cmd.MarkFlagsMutuallyExclusive("to-queue", "to-exchange", "to-address")
 	return cmd
 }
 
@@ -73,6 +76,8 @@ func (m *moveCommand) resolve(given func(flag string) bool) (err error) {
 		return errors.New("--max-prefetch must be from 1 to 65535")
 	case m.job.Timeout < time.Second:
 		return errors.New("--timeout must be 1s or more")
+	case given("from-address") && m.job.To.Name == "" && !given("to-exchange"):
+		return errors.New("--from-address needs --to-queue, --to-exchange or --to-address")
 	case given("to-routing-key") && !given("to-exchange"):
 		return errors.New("--to-routing-key needs --to-exchange")
 	case given("to-exchange") && m.exchange == "" && m.key == "":
@@ -87,17 +92,24 @@ func (m *moveCommand) resolve(given func(flag string) bool) (err error) {
 	if given("to-routing-key") {
 		m.job.To.RoutingKey = &m.key
 	}
-	if m.job.From.Cluster, err = m.from.cluster(); err != nil {
+	if given("from-address") {
+		m.job.From.Kind = config.AMQP10Address
+	}
+	if given("to-address") {
+		m.job.To.Kind = config.AMQP10Address
+	}
+	if m.job.From.Cluster, err = m.from.cluster(m.job.From.Kind); err != nil {
 		return err
 	}
 	if _, set := os.LookupEnv(m.to.variable()); set || m.to != (brokerFlags{flag: "to"}) {
-		m.job.To.Cluster, err = m.to.cluster()
+		m.job.To.Cluster, err = m.to.cluster(m.job.To.Kind)
 		return err
 	}
-	if m.job.To.Cluster = m.job.From.Cluster; m.job.To.Kind == config.Queue && m.job.To.Name == m.job.From.Name {
+	if m.job.To.Kind == m.job.From.Kind && m.job.To.Name == m.job.From.Name {
 		return errors.New("the destination is the source; give --to, --to-queue or --to-exchange")
 	}
-	return nil
+	m.job.To.Cluster, err = m.from.cluster(m.job.To.Kind)
+	return err
 }
 
 // brokerFlags describe a cluster in place of a file.
@@ -120,14 +132,19 @@ func (b *brokerFlags) register(cmd *cobra.Command, flag, usage string) {
 func (b *brokerFlags) variable() string { return "WANBRIDGE_" + strings.ToUpper(b.flag) }
 func (b *brokerFlags) address() string  { return cmp.Or(b.uri, os.Getenv(b.variable())) }
 
-func (b *brokerFlags) cluster() (config.Cluster, error) {
+// cluster returns the broker as it is reached for this kind of end.
+func (b *brokerFlags) cluster(end config.Kind) (config.Cluster, error) {
 	if _, set := os.LookupEnv(b.variable()); set && b.address() == "" {
 		return config.Cluster{}, fmt.Errorf("%s is set but empty; set it to a URI, or unset it", b.variable())
 	}
 	if b.address() == "" {
 		return config.Cluster{}, fmt.Errorf("give --%s, or set %s, to a URI such as amqp://user@host/vhost", b.flag, b.variable())
 	}
-	cluster, err := config.ParseCluster("", b.address())
+	var protocol config.Protocol
+	if end == config.AMQP10Address {
+		protocol = config.AMQP10
+	}
+	cluster, err := protocol.ParseCluster("", b.address())
 	if err != nil {
 		return cluster, fmt.Errorf("--%s: %w", b.flag, err)
 	}

@@ -192,6 +192,13 @@ func (q *countedFeed) endRound() {
 	q.update(func() { q.roundEnd = min(q.roundEnd, max(q.taken, 1)) })
 }
 
+// inRound reports whether the feed is asking for more.
+func (q *countedFeed) inRound() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.taken < q.roundEnd
+}
+
 func (q *countedFeed) progress() (taken int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

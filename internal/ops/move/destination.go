@@ -101,7 +101,7 @@ type declarer struct {
 // prepare gives a queue of the source's name the source's arguments, since applications declare it alike at
 // every site. Another name has another role, and gets only the type: a TTL or a length would discard what is moved.
 func (d *declarer) prepare(link config.Link, network amqp091.Network, source probe.QueueInfo) {
-	if plan.For(link).ToExchange {
+	if p := plan.For(link); p.ToExchange || p.ToAddress {
 		return
 	}
 	d.connector, d.queue = network.Connector(link.To.Cluster, link.To.VHost, link.ID, "declare"), link.To.Name

@@ -53,6 +53,9 @@ func (d *Display) Clear() {
 
 func (p Progress) String() string {
 	text := fmt.Sprintf("%d%% %s/%s", 100*p.Moved/p.Total, humanize.Comma(int64(p.Moved)), humanize.Comma(int64(p.Total)))
+	if p.Total == uncounted {
+		text, p.PerSecond = humanize.Comma(int64(p.Moved))+" so far", 0
+	}
 	switch {
 	case p.Trouble != "":
 		text += ", " + terminal.Printable(p.Trouble)
@@ -84,6 +87,9 @@ func describe(e config.Endpoint, key *string) string {
 	object := fmt.Sprintf("%s %q", e.Kind, e.Name)
 	if key != nil {
 		object += fmt.Sprintf(" with key %q", *key)
+	}
+	if e.Kind == config.AMQP10Address {
+		return object + " at " + e.Cluster.Name
 	}
 	return fmt.Sprintf("%s at %s (vhost %q)", object, e.Cluster.Name, e.Cluster.VHost)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/plan"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/address"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/headcopy"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
@@ -28,6 +30,8 @@ const (
 	defaultMaxRound = 10000
 	// startTime covers the logins and declarations that come first. Unless one fails, that time does not count toward the timeout.
 	startTime = 10 * time.Second
+	// uncounted is the depth of an address, which AMQP 1.0 does not tell.
+	uncounted = math.MaxInt32
 )
 
 var errDone = errors.New("there is no more to move")
@@ -79,7 +83,8 @@ type run struct {
 // took is confirmed, routed and acked. However it ends, a message is at the destination or still at the source.
 func (j Job) Run(ctx context.Context, network amqp091.Network, report func(Progress)) (Result, error) {
 	link := j.link()
-	inspector, err := inspect.NewUnguarded(plan.For(link).Inspection())
+	p := plan.For(link)
+	inspector, err := inspect.NewUnguarded(p.Inspection())
 	if err != nil {
 		return Result{}, err
 	}
@@ -89,7 +94,7 @@ func (j Job) Run(ctx context.Context, network amqp091.Network, report func(Progr
 	if r.total = min(r.depth, cmp.Or(j.Count, r.depth)); err != nil || r.total == 0 {
 		return Result{}, err
 	}
-	if control.ReportsLosses(link.From.Name) {
+	if !p.FromAddress && control.ReportsLosses(link.From.Name) {
 		conn, err := r.announceRemoval(ctx)
 		if err != nil {
 			return Result{}, err
@@ -102,6 +107,9 @@ func (j Job) Run(ctx context.Context, network amqp091.Network, report func(Progr
 	progress := Progress{Total: r.total}
 	if err == nil {
 		progress, err = r.move(ctx)
+	}
+	if progress.Total == uncounted {
+		progress.Total = progress.Moved + progress.Expired
 	}
 	if r.inspector.sent != nil {
 		r.note("the destination also has the copy that an earlier move kept, whose original was not among the messages taken")
@@ -141,6 +149,14 @@ func (r *run) announceRemoval(ctx context.Context) (*amqp091.Conn, error) {
 
 // inspectSource looks at the source without taking anything, and returns the copy of its oldest message if there is one.
 func (r *run) inspectSource(ctx context.Context) (*headcopy.Copy, error) {
+	if plan.For(r.link).FromAddress {
+		r.depth = uncounted
+		r.declarer.prepare(r.link, r.network, probe.QueueInfo{})
+		if err := address.TrySource(ctx, r.network, r.link); err != nil {
+			return nil, fmt.Errorf("source: %w", err)
+		}
+		return nil, nil
+	}
 	conn, err := r.network.Source(r.link, "count").Connect(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("source: %w", err)
@@ -181,7 +197,11 @@ func (r *run) move(ctx context.Context) (Progress, error) {
 	var group sync.WaitGroup
 	group.Go(func() { r.saveCopyWhenStuck(watching, from) })
 	progress, err := r.runEngine(ctx, &r.inspector, func(log *engine.Log, fail context.CancelCauseFunc) engine.Source {
-		from.Source, from.fail = queue.NewSource(plan.For(r.link).ControlQueues(r.network, log)), fail
+		if from.fail = fail; plan.For(r.link).FromAddress {
+			from.Source = address.NewUnleased(r.link, r.network, log)
+		} else {
+			from.Source = queue.NewSource(plan.For(r.link).ControlQueues(r.network, log))
+		}
 		return from
 	}, func(settled int, state engine.State) bool {
 		return settled == r.total || settled == from.taken() && from.exhausted.Load() && state == engine.Running

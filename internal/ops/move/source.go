@@ -56,6 +56,13 @@ func (s *source) Watch(ctx context.Context, report func(engine.Sample)) {
 		if idle++; engine.StillMoving(q.Received()-received, time.Since(movedAt)) || q.progress() != taken {
 			idle, movedAt, received, taken = 0, time.Now(), q.Received(), q.progress()
 		}
+		if sample.Uncounted { // only a long silence in the middle of a round shows that there is no more
+			if !q.inRound() {
+				idle = 0
+			}
+			s.exhausted.Store(idle >= 2*idleSamples)
+			return
+		}
 		if s.exhausted.Store(idle >= idleSamples && sample.Ready == 0); idle >= idleSamples && sample.Ready > 0 {
 			idle = 0
 			q.endRound()

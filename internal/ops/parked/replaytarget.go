@@ -35,7 +35,7 @@ func (t *replayTarget) edit(m *parking.Message) (*engine.Edit, error) {
 
 func findTarget(ctx context.Context, link config.Link, network amqp091.Network) (*replayTarget, error) {
 	p := plan.For(link)
-	if p.FromStream {
+	if p.FromStream || p.FromAMQP10 {
 		return destinationTarget(link)
 	}
 	queue := p.SourceQueue
@@ -97,7 +97,8 @@ func (t *replayTarget) useReplayExchange(ctx context.Context, link config.Link, 
 }
 
 // destinationTarget does the link's work itself, and publishes to the destination. Appending to the source
-// would repeat the message for every other reader of the stream.
+// would repeat the message for every other reader of a stream. An AMQP 1.0 source may take no messages from
+// the link, as a subscription takes none, and would not restore their routes.
 func destinationTarget(link config.Link) (*replayTarget, error) {
 	if len(link.To.Cluster.AMQP.Addresses) == 0 {
 		return nil, fault.With(errors.New("a stream link is replayed to its destination, over AMQP"), "Add a uri to the destination's cluster.")
@@ -110,10 +111,9 @@ func destinationTarget(link config.Link) (*replayTarget, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &replayTarget{
-		link:        link,
-		description: fmt.Sprintf("%s %q at %s, and not into the source stream, whose other readers have had them", link.To.Kind, link.To.Name, link.To.Cluster.Name),
-		close:       func() {},
+	t := &replayTarget{link: link, description: fmt.Sprintf("%s %q at %s", link.To.Kind, link.To.Name, link.To.Cluster.Name), close: func() {}}
+	if plan.For(link).FromStream {
+		t.description += ", and not into the source stream, whose other readers have had them"
 	}
 	t.route = func(m *parking.Message) (*engine.Edit, error) {
 		if m.Reason == string(engine.ReasonUndecodable) {

@@ -68,15 +68,15 @@ func (n Need) checkedIf(applies bool) Need {
 	return n
 }
 
-// Source returns the needs at a link's source. Missing has the queues that a check has found not to exist.
+// Source returns the needs at a link's source or, if that is an address, where its own queues are. Missing has the queues that a check has found not to exist.
 func Source(link config.Link, missing map[string]bool) []Need {
-	p, declares := plan.For(link), link.From.Declare != config.DeclareNothing
+	p, declares := plan.For(link), link.ControlEnd().Declare != config.DeclareNothing
 	needs := append(consuming(p, missing), Need{Access: Write | Read, Scope: Own})
 	if declares {
 		needs = append(needs, declareOwn(p.OwnQueues()))
 		needs = append(needs, renaming(p)...)
 	}
-	if declares && !management.Available(link.From.Cluster) {
+	if declares && !management.Available(link.ControlEnd().Cluster) {
 		needs = append(needs, Need{Access: Configure | Read, Name: control.RosterQueue, Optional: true}.
 			described("configure or read permission on queue %q, by which an abandoned buffer is found without `management`", control.RosterQueue).checkedIf(p.Buffered))
 	}
@@ -99,6 +99,8 @@ func consuming(p plan.Plan, missing map[string]bool) (needs []Need) {
 	declaresSource := link.From.Declare == config.DeclareMissing && !p.Expands
 	consume := Need{Access: Read, Scope: Endpoint, Name: queue}.described("read permission on queue %q", queue)
 	switch {
+	case p.FromAddress:
+		return nil
 	case p.FromStream:
 		// Write permission stores the position before RabbitMQ 3.13, and finds a super stream's keys from 4.2.9.
 		return []Need{onStream(declaresSource)}
@@ -113,7 +115,7 @@ func consuming(p plan.Plan, missing map[string]bool) (needs []Need) {
 		needs = append(deadLettering(link.From.Arguments), Need{Access: Configure, Scope: Endpoint, Name: queue}.
 			described("configure permission on queue %q, which is missing", queue).checkedIf(missing[queue]))
 	}
-	if declares && (p.NeedsRoute() || p.KeepsOriginalRoute()) {
+	if declares && !p.FromAMQP10 && (p.NeedsRoute() || p.KeepsOriginalRoute()) {
 		needs = append(needs, Need{Access: Write, Scope: Endpoint}) // to bind it to the replay exchange
 	}
 	return append(needs, consume)

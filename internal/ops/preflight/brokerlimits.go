@@ -40,7 +40,7 @@ func checkCapacity(ctx context.Context, links []config.Link, network amqp091.Net
 	byVHost := map[vhostID]*vhostUsage{}
 	for _, link := range links {
 		for _, end := range slices.CompactFunc([]config.Endpoint{link.From.Endpoint, link.To.Endpoint}, func(a, b config.Endpoint) bool { return vhostOf(a) == vhostOf(b) }) {
-			if ok, tried := reached[vhostOf(end)]; tried && !ok {
+			if ok, tried := reached[vhostOf(end)]; tried && !ok || end.Kind == config.AMQP10Address {
 				continue
 			}
 			if byVHost[vhostOf(end)] == nil {
@@ -71,8 +71,8 @@ func (n *vhostUsage) contains(e config.Endpoint) bool { return vhostOf(e) == vho
 // queues returns the names that a link declares here if they are missing.
 func (n *vhostUsage) queues(link config.Link) (names []string) {
 	p := plan.For(link)
-	if from := link.From; n.contains(from.Endpoint) && from.Declare != config.DeclareNothing {
-		if names = p.OwnQueues(); from.Declare == config.DeclareMissing && !p.Buffered {
+	if from := link.ControlEnd(); n.contains(from) && from.Declare != config.DeclareNothing {
+		if names = p.OwnQueues(); from.Declare == config.DeclareMissing && !p.Buffered && !p.FromAddress {
 			names = append(names, from.Name)
 		}
 	}
@@ -85,8 +85,11 @@ func (n *vhostUsage) queues(link config.Link) (names []string) {
 // connections counts the AMQP connections that links hold here all the time, but for the links that are skipped.
 func (n *vhostUsage) connections(skipped map[string]bool) (count int) {
 	for _, link := range n.links {
-		if !skipped[link.ID] && n.contains(link.From.Endpoint) {
-			count += 2 // one consumes, and one watches
+		if !skipped[link.ID] && n.contains(link.ControlEnd()) {
+			count += 2 // one consumes or only holds the lease, and one watches
+		}
+		if !skipped[link.ID] && n.contains(link.From.Endpoint) && plan.For(link).FromAMQP10 {
+			count++
 		}
 		if !skipped[link.ID] && n.contains(link.To.Endpoint) && !plan.For(link).Mirror {
 			if count += link.Lanes; link.OnDemand {

@@ -32,6 +32,7 @@ func checkEnd(ctx context.Context, r *report, link config.Link, at config.Endpoi
 		return
 	}
 	defer e.conn.Close()
+	e.checkProtocol()
 	check(e, ctx)
 }
 
@@ -42,7 +43,7 @@ func (e *linkEnd) checkSource(ctx context.Context) {
 	case p.Buffered && declares:
 		e.checkExchange(ctx)
 		e.checkDeadLettering(ctx)
-	case p.FromStream, !e.queueMissing(ctx, p.SourceQueue):
+	case p.SourceQueue == "", !e.queueMissing(ctx, p.SourceQueue):
 	case e.at.Declare == config.DeclareMissing:
 		missing[p.SourceQueue] = true
 	default:
@@ -51,7 +52,7 @@ func (e *linkEnd) checkSource(ctx context.Context) {
 	if p.Buffered && !declares {
 		e.checkBindings(ctx, "")
 	}
-	if !p.FromStream {
+	if p.SourceQueue != "" {
 		e.checkQueue(ctx, p.SourceQueue)
 	}
 	for _, own := range []struct{ queue, without string }{

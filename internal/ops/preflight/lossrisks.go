@@ -99,7 +99,7 @@ type vhostPolicies map[vhostID]func() policy.Reading
 func policiesOf(ctx context.Context, links []config.Link, network amqp091.Network) vhostPolicies {
 	all := vhostPolicies{}
 	for _, link := range links {
-		if from := link.From.Endpoint; management.Available(from.Cluster) {
+		if from := link.ControlEnd(); management.Available(from.Cluster) {
 			all[vhostOf(from)] = sync.OnceValue(func() policy.Reading { return policy.Read(ctx, network.Dialer, from) })
 		}
 	}

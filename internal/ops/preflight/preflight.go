@@ -90,6 +90,11 @@ func checkClusters(ctx context.Context, links []config.Link, network amqp091.Net
 			continue
 		}
 		cluster, r := end.Cluster, report{subject: "cluster " + end.Cluster.Name}
+		if cluster.Protocol == config.AMQP10 {
+			r.fail(plan.TryLogin(ctx, network, cluster, "", "check"))
+			reached[vhostOf(end)], findings = r.findings == nil, append(findings, r.findings...)
+			continue
+		}
 		conn, err := network.Connector(cluster, end.VHost, "", "check").Connect(ctx)
 		r.fail(err)
 		if reached[vhostOf(end)] = err == nil; err == nil {
@@ -164,13 +169,14 @@ func checkLink(
 	}
 	for _, member := range members {
 		r := &report{subject: "link " + member.ID}
-		if reached[vhostOf(member.From.Endpoint)] {
-			checkEnd(ctx, r, member, member.From.Endpoint, network, func(e *linkEnd, ctx context.Context) {
+		checkAddress(ctx, r, plan.For(member), network, reached)
+		if reached[vhostOf(member.ControlEnd())] {
+			checkEnd(ctx, r, member, member.ControlEnd(), network, func(e *linkEnd, ctx context.Context) {
 				e.checkSource(ctx)
 				e.checkPolicies(policies)
 			})
 		}
-		if reached[vhostOf(member.To.Endpoint)] && !p.Mirror {
+		if reached[vhostOf(member.To.Endpoint)] && !p.Mirror && !p.ToAddress {
 			checkEnd(ctx, r, member, member.To.Endpoint, network, (*linkEnd).checkDestination)
 		}
 		findings = append(findings, r.findings...)

@@ -72,6 +72,9 @@ func New(path string, opts Options) (*Plan, error) {
 	if !defined {
 		return nil, fmt.Errorf("--site %q names no cluster (defined: %s)", opts.Site, strings.Join(slices.Sorted(maps.Keys(file.Clusters)), ", "))
 	}
+	if broker.Protocol == config.AMQP10 {
+		return nil, fmt.Errorf("%q has protocol: amqp10, and setup is for RabbitMQ; allow the user there to send to, or receive from, each link's address", opts.Site)
+	}
 	if err := checkOptions(file, opts); err != nil {
 		return nil, err
 	}
@@ -134,6 +137,9 @@ func checkOptions(file *config.Config, opts Options) error {
 
 // isThisBroker reports whether a cluster of the file is this broker, which the file may have under several names.
 func (p *planner) isThisBroker(cluster config.Cluster) bool {
+	if cluster.Protocol == config.AMQP10 {
+		return false
+	}
 	return cluster.Name == p.broker.Name || hasAddress(cluster) && config.Endpoint{Cluster: cluster}.Beside(config.Endpoint{Cluster: p.broker})
 }
 
@@ -142,9 +148,9 @@ func hasAddress(cluster config.Cluster) bool {
 }
 
 func (p *planner) addLink(link config.Link) (err error) {
-	if p.isThisBroker(link.From.Cluster) {
-		p.linksByVHost[link.From.VHost] = append(p.linksByVHost[link.From.VHost], link)
-		err = p.addEnd(link, link.From.Endpoint, permission.Source(link, nil), "")
+	if at := link.ControlEnd(); p.isThisBroker(at.Cluster) {
+		p.linksByVHost[at.VHost] = append(p.linksByVHost[at.VHost], link)
+		err = p.addEnd(link, at, permission.Source(link, nil), "")
 	}
 	if p.isThisBroker(link.To.Cluster) {
 		var tag string
