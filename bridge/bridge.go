@@ -16,6 +16,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/health"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/eventexchange"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 	"github.com/wanbridge/wanbridge/internal/transport/relay"
 	"github.com/wanbridge/wanbridge/internal/wake"
@@ -50,6 +51,7 @@ type Bridge struct {
 	relay        *relay.Server
 	names        *inspect.Names
 	reports      *reporting
+	events       *eventexchange.Hub
 	changed      wake.Signal                    // tells Run to reconcile
 	linksChanged wake.Signal                    // tells watchOrphans to look
 	relayConcern atomic.Pointer[health.Concern] // nil while the relay serves, or is not wanted
@@ -80,6 +82,7 @@ func New(opts Options) *Bridge {
 		dialer:         dial.New(opts.Registerer),
 		names:          inspect.NewNames(opts.Log),
 		reports:        newReporting(),
+		events:         eventexchange.NewHub(opts.Log),
 		changed:        wake.New(),
 		linksChanged:   wake.New(),
 		orphans:        map[vhost][]foundOrphan{},
@@ -121,6 +124,7 @@ func (b *Bridge) Reject(err error) {
 func (b *Bridge) Run(ctx context.Context) {
 	defer b.audit.start(b.log)()
 	s := supervisor{bridge: b, credentials: map[string]*credentialCheck{}, removed: map[string]task{}}
+	defer b.events.Wait()
 	defer s.group.Wait()
 	s.group.Go(func() { b.watchOrphans(ctx) })
 	for {
@@ -141,7 +145,13 @@ func (b *Bridge) Run(ctx context.Context) {
 }
 
 func (b *Bridge) network(site string) amqp091.Network {
-	return amqp091.Network{Dialer: b.dialer, Site: site, Sessions: true, Observe: b.names.Observe, AtLimit: b.reports.yield}
+	return amqp091.Network{Dialer: b.dialer, Site: site, Sessions: true, Observe: b.names.Observe, AtLimit: b.yield}
+}
+
+// yield frees what no link depends on, at a cluster where a link has met a limit.
+func (b *Bridge) yield(cluster string) {
+	b.reports.yield(cluster)
+	b.events.Yield(cluster)
 }
 
 func (b *Bridge) lastLoad() time.Time {

@@ -81,7 +81,7 @@ func (r *linkRunner) prepare(t trackedLink, b *Bridge) func(context.Context) {
 // build makes the engine for the takeover's next phase, or returns nil. The bridge's lock is held.
 func (r *linkRunner) build(b *Bridge, takeover *rename.Takeover) *engine.Link {
 	file := func() []config.Link { return b.currentConfig().Links }
-	site := plan.Site{Network: b.network(b.config.Site), Names: b.names, File: file, Known: b.knownLinks, Reluctant: b.reluctant.Load}
+	site := plan.Site{Network: b.network(b.config.Site), Names: b.names, Events: b.events, File: file, Known: b.knownLinks, Reluctant: b.reluctant.Load}
 	spec, err := plan.Spec(site, takeover, r.log)
 	if r.next = nil; err != nil {
 		r.failure = engine.Snapshot{Condition: engine.Condition{State: engine.Down, Reason: err.Error()}, Since: time.Now()}

@@ -36,10 +36,11 @@ func (s series) emit(out chan<- prometheus.Metric, value float64, labels ...stri
 }
 
 var (
-	buildInfo  = newSeries("build_info", "The running version.", "version", "goversion")
-	configInfo = newSeries("config_info", "The SHA-256 of the loaded file.", "hash")
-	reloadOK   = newSeries("config_last_reload_successful", "Whether the file on disk is the one loaded.")
-	reloadTime = newSeries("config_last_reload_success_timestamp_seconds", "When the file was last loaded.")
+	buildInfo   = newSeries("build_info", "The running version.", "version", "goversion")
+	configInfo  = newSeries("config_info", "The SHA-256 of the loaded file.", "hash")
+	reloadOK    = newSeries("config_last_reload_successful", "Whether the file on disk is the one loaded.")
+	reloadTime  = newSeries("config_last_reload_success_timestamp_seconds", "When the file was last loaded.")
+	eventsHeard = newSeries("binding_events_heard", "1 while the events of a cluster whose bindings are followed arrive, and 0 while it is only polled.", "cluster")
 
 	linkHealth    = newSeries("link_health", "1 for the link's present health.", "link", "health")
 	linkAttention = newSeries("link_attention", "1 for each cause for which the link needs a person.", "link", "cause")
@@ -49,6 +50,9 @@ var (
 		"link", "from", "to", "kind", "from_object", "to_object", "site")
 	dropped = newSeries("dropped_messages_total", "Messages acked without being forwarded.", "link", "reason")
 	parked  = newSeries("parked_messages_total", "Messages moved to the parked queue.", "link", "reason")
+
+	replies        = newSeries("replies_total", "Replies that were returned to their callers, and those that were not.", "link", "outcome")
+	replyAddresses = newSeries("reply_addresses", "Reply addresses for which the link keeps a queue at the destination.", "link")
 )
 
 // linkSeries are those with one value for each link.
@@ -146,6 +150,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	collectFleet(out, m.bridge.fleet(status, own))
 	buildInfo.emit(out, 1, build.Version(), runtime.Version())
 	m.bridge.memory.collect(out)
+	for cluster, listening := range m.bridge.events.Listening() {
+		eventsHeard.emit(out, oneIf(listening), cluster)
+	}
 	reloadOK.emit(out, oneIf(status.ConfigError == ""))
 	if loadedAt := m.bridge.lastLoad(); !loadedAt.IsZero() {
 		configInfo.emit(out, 1, status.ConfigHash)
@@ -174,6 +181,12 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		}
 		for reason, n := range l.ParkedMessages {
 			parked.emit(out, float64(n), l.Name, reason)
+		}
+		for outcome, n := range l.Replies {
+			replies.emit(out, float64(n), l.Name, outcome)
+		}
+		if l.Replies != nil {
+			replyAddresses.emit(out, float64(l.ReplyAddresses), l.Name)
 		}
 	}
 }

@@ -169,6 +169,9 @@ func (l reportedLink) bounded() reportedLink {
 	if l.ParkedReasons != nil {
 		l.ParkedReasons = nonZero(l.ParkedReasons)
 	}
+	if l.Replies != nil {
+		l.Replies = nonZero(l.Replies)
+	}
 	if p := l.Pause; p != nil {
 		l.Pause = &Pause{By: clip(p.By, maxName), Reason: clip(p.Reason, maxSentence), Time: plausible(p.Time)}
 	}

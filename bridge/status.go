@@ -75,11 +75,15 @@ type LinkStatus struct {
 	GapMessages       int64            `json:"gap_messages"`             // known to be missing
 	Reconnects        int64            `json:"reconnects"`
 	HandOvers         int64            `json:"handovers"` // times that this replica gave the link up for another
+
+	// Only a link with `replies` has these. An outcome is returned, gone, refused, unconfirmed, expired or evicted.
+	Replies        map[string]int64 `json:"replies,omitempty"` // by outcome
+	ReplyAddresses int              `json:"reply_addresses,omitempty"`
 }
 
 // Attention is one reason why a link needs a person.
 type Attention struct {
-	// Cause is gap, discarding, policy, parked, orphan, bindings, lag, paused, credentials, relay, audit or unprotected.
+	// Cause is gap, discarding, policy, parked, orphan, bindings, replies, lag, paused, credentials, relay, audit or unprotected.
 	Cause  string    `json:"cause"`
 	Reason string    `json:"reason"`
 	Remedy string    `json:"remedy,omitempty"`
@@ -216,6 +220,8 @@ func linkStatus(now time.Time, link config.Link, snap engine.Snapshot, orphans [
 		GapMessages:       snap.GapMessages,
 		Reconnects:        snap.Reconnects,
 		HandOvers:         snap.HandOvers,
+		Replies:           snap.Replies,
+		ReplyAddresses:    snap.ReplyAddresses,
 	}
 	if snap.State == engine.Paused && snap.PauseNote.By != "" {
 		status.Pause = new(Pause(snap.PauseNote))

@@ -33,7 +33,7 @@ const parkingFilter = `filter: 'properties.type != "odd"', on_filtered: park`
 // everyKindOfLink each carry what is published to the queue, exchange or stream of their name, to the queue "<name>.in".
 var everyKindOfLink = []struct{ name, from, to, settings string }{
 	{"queue", "queue: queue, declare: true", "queue: queue.in", "renamed_from: former, max_hops: 1, trust_user_id: true"},
-	{"routed", "queue: routed", "exchange: routed, routing_key: k", "max_hops: 1, ordered: false"},
+	{"routed", "queue: routed", "exchange: routed, routing_key: k", "max_hops: 1, ordered: false, replies: true"},
 	{"listed", "exchange: listed, bindings: ['#']", "queue: listed.in", "buffer: {max_length: 1000, dead_letter_exchange: dlx}, renamed_from: earlier"},
 	{"followed", "exchange: followed, bindings: follow", "exchange: followed", "buffer: {queue_type: classic}, run_at: destination"},
 	{"demand", "queue: demand", "queue: demand.in", "on_demand: true"},
@@ -131,6 +131,11 @@ func runWithSetup(t *testing.T, format string) {
 	if got := us.Take("queue.in", 1)[0].UserId; got != lab.User {
 		t.Errorf("the user id is %q", got)
 	}
+
+	eu.Queue("caller", lab.Classic)
+	eu.Post("", "routed", amqp.Publishing{ReplyTo: "caller"})
+	us.Post("", us.Take("routed.in", 1)[0].ReplyTo, amqp.Publishing{})
+	eu.Take("caller", 1)
 
 	parking := map[string]string{"queue": "queue", "routed": "routed", "theirs": "theirs", "inward": "inward", "onward": "onward", "mirror": "mirror", "jobs": "jobß"}
 	for _, source := range parking {

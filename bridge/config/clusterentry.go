@@ -30,6 +30,7 @@ type clusterEntry struct {
 	public, local access
 	relay         Relay // as written, whatever the site
 	reports       *bool
+	events        Events
 	managed       bool // some site has an address for its management API
 	size          int  // of its keys, which each of its links has a copy of
 }
@@ -58,6 +59,7 @@ func (ld *loader) clusterForm(name string) form.Form {
 		}, nil), "Carries other sites' connections to this cluster, compressed, inside mutual TLS."),
 		form.Key("reports", form.Optional(&c.reports, form.Bool),
 			"Whether sidecars tell each other of their links through this cluster. Default: true, unless every link has declare: false here."),
+		form.Key("events_vhost", eventsVHost(&c.events), "The vhost of the event exchange, by which bindings: follow acts at once. Default /; false only polls."),
 	), clusterHints)
 	return form.Form{Schema: keys.Schema, Read: func(v *yamldoc.Value) {
 		if earlier := ld.clusters[name]; earlier != nil {
@@ -71,6 +73,17 @@ func (ld *loader) clusterForm(name string) form.Form {
 		keys.Read(v)
 		c.size = v.Size()
 	}}
+}
+
+// eventsVHost also takes true, which counts on the events in the default vhost.
+func eventsVHost(to *Events) form.Form {
+	var on bool
+	choice := form.Bool(&on).Then(func(*yamldoc.Value) {
+		if to.Off = !on; on {
+			to.VHost = to.VHostOrDefault()
+		}
+	})
+	return form.Either(func(v *yamldoc.Value) bool { return form.IsBool(v.Text) }, choice, form.Name(&to.VHost))
 }
 
 func (c *clusterEntry) checkResumeTimeout(v *yamldoc.Value) {
@@ -122,7 +135,7 @@ func (ld *loader) resolveCluster(c *clusterEntry) {
 			at.MarkUnneeded()
 		}
 	}
-	if c.Reports = c.reports; !c.at.Failed() {
+	if c.Reports, c.Events = c.reports, c.events; !c.at.Failed() {
 		c.checkCleartext()
 	}
 	at := c.at.Get("relay")

@@ -5,6 +5,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"time"
@@ -66,7 +67,17 @@ type Cluster struct {
 	Proxy      Proxy
 	Relay      Relay
 	Reports    *bool // whether sidecars exchange reports there; nil is yes, unless no link may declare anything there
+	Events     Events
 }
+
+// Events says where links that follow a cluster's bindings find its event exchange.
+type Events struct {
+	VHost string // empty unless the file names it, and so counts on the events
+	Off   bool
+}
+
+// VHostOrDefault returns the vhost in which to look.
+func (e Events) VHostOrDefault() string { return cmp.Or(e.VHost, "/") }
 
 // Service is one protocol of a cluster.
 type Service struct {

@@ -40,9 +40,14 @@ type Link struct {
 	OnDemand         bool
 	Draining         bool
 	ConsumerOffsets  []string // names of stream consumers, or regular expressions that start with ^
+	Replies          bool
+	ReplyTimeout     time.Duration // 0 is DefaultReplyTimeout
 
 	statesDefaultInflight bool // the file sets max_inflight_bytes, and to the value that it would have anyway
 }
+
+// DefaultReplyTimeout outlasts the timeouts of most callers.
+const DefaultReplyTimeout = 5 * time.Minute
 
 // SetsMaxInflightBytes reports whether MaxInflightBytes was chosen, and not left to the default.
 func (l Link) SetsMaxInflightBytes() bool {

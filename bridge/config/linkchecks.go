@@ -80,6 +80,12 @@ func (ld *loader) checkSettings(e *linkEntry) {
 	if e.Buffer.Overflow == "reject-publish-dlx" && e.Buffer.QueueType == "quorum" {
 		ld.setting(e.at, "buffer", "overflow").Errorf("quorum queues do not have reject-publish-dlx; write reject-publish, or queue_type: classic")
 	}
+	if e.Replies && e.SetProperties.ReplyTo != nil {
+		ld.setting(e.at, "replies").Errorf("set_properties replaces the reply_to to which replies would be returned; remove one of the two")
+	}
+	if at := e.at.Get("reply_timeout"); at != nil && !at.Failed() && !e.Replies {
+		at.Warnf("has no effect without replies: true; set that, or remove it")
+	}
 	if at := e.at.Get("lane_header"); at != nil && !at.Failed() && e.Lanes == 1 {
 		at.Warnf("has no effect with one lane; set lanes, or remove it")
 	}

@@ -56,6 +56,7 @@ func (ld *loader) readEntry(v *yamldoc.Value) {
 	}
 	e.Link = ld.defaultsFor(from.Kind, to.Kind)
 	e.From, e.To = from, to
+	e.Replies = e.Replies && e.inapplicable("replies") == "" // the defaults know only the kinds, and not an end's protocol
 	ld.entryForm(e).Read(v)
 	switch from, to := v.Get("from"), v.Get("to"); {
 	case from == nil || from.Invalid() || to.Invalid() || v.Get("between").Invalid():

@@ -15,6 +15,8 @@ import (
 const (
 	maxPrefetch = math.MaxUint16 // AMQP's field is 16 bits
 	maxLanes    = 64
+	// maxReplyTimeout is also how long a crash can leave a reply queue behind.
+	maxReplyTimeout = 7 * 24 * time.Hour
 )
 
 const defaultInflightBytes = 64 << 20
@@ -83,6 +85,9 @@ func (ld *loader) settings(l *Link) form.Fields {
 		form.Key("forwarded_at", form.Bool(&l.ForwardedAt), "Adds the header x-wanbridge-forwarded-at, in milliseconds since 1970."),
 		form.Key("audit", form.Choice(&l.Audit, AuditUndelivered, AuditAll), "Which messages get a line in the audit log. Default undelivered: the dropped and the parked."),
 		form.Key("on_demand", form.Bool(&l.OnDemand), "Moves messages only while the destination queue has idle consumers."),
+		form.Key("replies", form.Bool(&l.Replies), "Carries the answers to messages that have a reply_to back to the source."),
+		form.Key("reply_timeout", form.Duration(&l.ReplyTimeout, time.Second).Then(l.checkReplyTimeout),
+			"How long a reply address is kept after its last request or reply. Default 5m."),
 		form.Key("draining", form.Bool(&l.Draining), "Unbinds an exchange link's buffer and delivers the rest."),
 		form.Key("consumer_offsets", form.OneOrMore(&l.ConsumerOffsets, consumerName),
 			"Stream consumers whose stored offsets are carried to the destination: names, or regular expressions that start with ^."),
@@ -115,11 +120,22 @@ func (l *Link) inapplicable(key string) string {
 		"consumer_offsets": {!mirror, "only a link between streams has offsets at both ends"},
 		"on_refused":       {l.OnRefused == Reject && fromStream, noReject},
 		"on_filtered":      {l.OnFiltered == Reject && fromStream, noReject},
+		"replies":          {l.Replies && !(l.From.carriesCalls() && l.To.carriesCalls()), "replies are returned only between queues and exchanges, over AMQP 0-9-1"},
 	}[key]
 	if !rule.broken {
 		return ""
 	}
 	return rule.reason
+}
+
+func (e Endpoint) carriesCalls() bool {
+	return (e.Kind == Queue || e.Kind == Exchange) && e.Protocol != AMQP10
+}
+
+func (l *Link) checkReplyTimeout(v *yamldoc.Value) {
+	if l.ReplyTimeout > maxReplyTimeout {
+		v.Errorf("%s is too long; write at most 7d", v.Quoted())
+	}
 }
 
 // defaultsFor returns the built-in settings with those of the file's defaults that apply between the two kinds.

@@ -35,6 +35,7 @@ type Spec struct {
 	Auditor     Auditor        // may be nil
 	Memory      *memory.Budget // nil if only max_inflight_bytes bounds the link
 	Demand      Demand         // nil unless the link moves messages only on demand
+	Replies     Replies        // nil unless the link returns them
 
 	// OfferLease is called between a hand-over and the next Source.Open, which then lets other replicas go first.
 	// Only a link that is never handed over may leave it nil.
@@ -92,6 +93,9 @@ func (l *Link) Run(ctx context.Context) {
 	defer die()
 	group.Go(func() { l.spec.Source.Watch(ctx, l.observe) })
 	group.Go(func() { l.runTicker(alive) })
+	if l.spec.Replies != nil {
+		group.Go(func() { l.spec.Replies.Run(alive, l.spec.Memory) })
+	}
 
 	retry := backoff.Backoff{Ceiling: l.spec.Link.ReconnectDelay}
 	for {

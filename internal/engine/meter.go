@@ -16,6 +16,7 @@ type Meter struct {
 	gaps, gapMessages         atomic.Int64
 	handOvers                 atomic.Int64
 	dropped, parked           tally
+	replies                   [len(replyOutcomes)]atomic.Int64
 	stillParked               parkedContents
 	onConfirm                 func(seconds float64)
 }

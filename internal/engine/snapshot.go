@@ -34,6 +34,8 @@ type Snapshot struct {
 	ParkedDepth       int
 	ParkedReasons     map[string]int64 // of the messages in the parked queue
 	PauseNote         health.PauseNote
+	Replies           map[string]int64 // by outcome; nil unless the link returns them
+	ReplyAddresses    int
 }
 
 // Snapshot reads the link and changes nothing. A standby replica reports no lag or backlog, which only
@@ -58,6 +60,9 @@ func (l *Link) Snapshot() (snap Snapshot) {
 		PauseNote:   l.sample.PauseNote,
 	}
 	snap.ParkedReasons = l.spec.Log.meter.stillParked.read(snap.ParkedDepth)
+	if l.spec.Replies != nil {
+		snap.Replies, snap.ReplyAddresses = l.spec.Log.meter.readReplies(), l.spec.Replies.Addresses()
+	}
 	snap.MessagesPerSecond, snap.BytesPerSecond = l.speed.read()
 	if errors.Is(l.sourceError, ErrStandby) {
 		return snap

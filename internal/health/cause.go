@@ -12,6 +12,7 @@ const (
 	Parked      Cause = "parked"      // messages wait in the parked queue
 	Orphan      Cause = "orphan"      // a former link has left a buffer or parked messages
 	Bindings    Cause = "bindings"    // the bindings cannot do what the file says
+	Replies     Cause = "replies"     // replies cannot be returned, or some were lost
 	Lag         Cause = "lag"         // the oldest message is older than max_lag
 	Paused      Cause = "paused"      // an operator has paused the link
 	Credentials Cause = "credentials" // the next connection will be refused
@@ -21,7 +22,7 @@ const (
 )
 
 // Causes lists every cause, the gravest first.
-var Causes = []Cause{Gap, Discarding, Policy, Parked, Orphan, Bindings, Lag, Paused, Credentials, Relay, Audit, Unprotected}
+var Causes = []Cause{Gap, Discarding, Policy, Parked, Orphan, Bindings, Replies, Lag, Paused, Credentials, Relay, Audit, Unprotected}
 
 // Concern is one case of a cause: what is the matter, and what to do.
 type Concern struct {

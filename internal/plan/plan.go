@@ -72,3 +72,8 @@ func (p Plan) DeclaresDestination() bool {
 
 // NeedsRoute reports whether what becomes of a message may depend on the exchange and key that it was published with.
 func (p Plan) NeedsRoute() bool { return p.ToExchange || p.Link.Filter != "" }
+
+// HearsEvents reports whether the link listens to its destination's event exchange, where it may.
+func (p Plan) HearsEvents() bool {
+	return p.Link.From.FollowBindings && !p.Link.Draining && !p.Link.To.Cluster.Events.Off
+}

@@ -7,10 +7,13 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/engine/inspect"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/address"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/bindings"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/eventexchange"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/queue"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/rename"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/reply"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -19,6 +22,7 @@ import (
 type Site struct {
 	Network amqp091.Network
 	Names   *inspect.Names
+	Events  *eventexchange.Hub
 	// File returns the links of the file, as it is now.
 	File func() []config.Link
 	// Known returns those and the running links, which include partitions and know of renames by reload.
@@ -52,14 +56,27 @@ func Spec(site Site, takeover *rename.Takeover, log *engine.Log) (engine.Spec, e
 	case p.FromStream:
 		spec.Source, spec.Destination = stream.NewForwarder(streams, AMQPDestination(link, site.Network, log)).Ends()
 	case p.Buffered:
-		source := queue.NewExchangeSource(queues, func() []string { return returnBuffers(link, site.File()) })
+		source := queue.NewExchangeSource(queues, site.following(p))
 		spec.Source, spec.Destination = takeover.Source(source), AMQPDestination(link, site.Network, log)
 	case p.FromAMQP10:
 		spec.Source, spec.Destination = address.NewSource(queues), AMQPDestination(link, site.Network, log)
 	default:
 		spec.Source, spec.Destination = takeover.Source(queue.NewSource(queues)), AMQPDestination(link, site.Network, log)
 	}
+	if destination, ok := spec.Destination.(*publish.Destination); ok && link.Replies {
+		replies := reply.New(link, site.Network, log)
+		destination.RedirectReplies(replies)
+		spec.Replies = replies
+	}
 	return spec, nil
+}
+
+func (s Site) following(p Plan) bindings.Following {
+	following := bindings.Following{ReturnBuffers: func() []string { return returnBuffers(p.Link, s.File()) }}
+	if p.HearsEvents() {
+		following.Events = s.Events
+	}
+	return following
 }
 
 func (s Site) knownAsStreams() (links []stream.Link) {

@@ -9,6 +9,7 @@ clusters:
     tcp: {send_buffer: 4MiB, receive_buffer: 4194304, congestion: system}
     proxy: {url: "https://proxy.example:3128", username: me, password_file: proxy-password, tls: {ca_file: ca.pem}}
     reports: false
+    events_vhost: false
     stream_uri: rabbitmq-stream+tls://a.example:6551
     management: {url: "https://a.example:15671", token_file: token}
     local: {uri: "amqps://localhost", auth: external}
@@ -17,6 +18,7 @@ clusters:
     username_file: user
     password_file: password
     management: http://us.example:15672
+    events_vhost: /
     relay: {address: "bridge.example:5680", listen: ":5680", allow: [eu], max_connections: 8, resume_timeout: 90s}
   bus: {protocol: amqp10, uri: "amqps://bus.example", hostname: tenant}
 relay_tls: {ca_file: ca.pem, cert_file: site.pem, key_file: site.key}
@@ -73,6 +75,8 @@ links:
     from: {cluster: eu, queue: a, auto_delete: allow, declare: true, arguments: {x-queue-type: quorum}}
     to: {cluster: [us], keep_exchange: true, mandatory: false}
     prefetch: auto
+    replies: true
+    reply_timeout: 1h
   - name: exchanges
     between: [eu, us]
     from: {exchange_pattern: ^a\., except: [b$, c$], bindings: follow}

@@ -85,6 +85,12 @@ func Choice[T ~string](to *T, words ...T) Form {
 
 var booleans = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
 
+// IsBool reports whether Bool would take a text.
+func IsBool(text string) bool {
+	_, known := booleans[strings.ToLower(text)]
+	return known
+}
+
 // Bool reads true or false, also as YAML 1.1 spells them.
 func Bool(to *bool) Form {
 	return parsed(to, func(s string) (bool, bool) {

@@ -47,6 +47,9 @@ func cluster(c config.Cluster) *yaml.Node {
 	if c.Reports != nil {
 		m.Set("reports", Bool(*c.Reports))
 	}
+	if setUnlessDefault(m, "events_vhost", c.Events.VHost, "", Text); c.Events.Off {
+		m.Set("events_vhost", Bool(false))
+	}
 	if len(c.Management.Addresses) > 0 {
 		m.Set("management", service(c.Management, "url", "http", "").Node)
 	}

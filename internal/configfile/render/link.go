@@ -75,6 +75,8 @@ func Link(l config.Link) *yaml.Node {
 	setUnlessDefault(m, "trust_user_id", l.TrustUserID, false, Bool)
 	setUnlessDefault(m, "forwarded_at", l.ForwardedAt, false, Bool)
 	setUnlessDefault(m, "audit", l.Audit, defaults.Audit, word)
+	setUnlessDefault(m, "replies", l.Replies, false, Bool)
+	setUnlessDefault(m, "reply_timeout", l.ReplyTimeout, 0, Duration)
 	setUnlessDefault(m, "draining", l.Draining, false, Bool)
 	m.Set("consumer_offsets", Texts(l.ConsumerOffsets))
 	return m.Node

@@ -9,6 +9,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/eventexchange"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
@@ -33,6 +34,8 @@ const (
 	DemandMarkers              // every demand marker queue
 	ReplicaQueues              // every queue by which replicas count each other
 	Reports                    // the exchange for reports, and every listener's queue
+	ReplyQueues                // the link's queues for replies
+	EventQueues                // every queue that listens to the event exchange
 	AnyExchange                // every exchange but wanbridge's own
 	AnyObject                  // every queue and exchange but wanbridge's own
 )
@@ -83,6 +86,9 @@ func Source(link config.Link, missing map[string]bool) []Need {
 	if marker := control.DemandMarkerQueue(p.SourceQueue); declares && link.OnDemand {
 		needs = append(needs, Need{Access: Configure | Read, Scope: DemandMarkers, Name: marker, Optional: true}.
 			described("configure or read permission on queue %q, without which other links take this one for demand", marker))
+	}
+	if link.Replies {
+		needs = append(needs, Need{Access: Write}.described("write permission on amq.default, for returning replies"))
 	}
 	parked, pause := control.ParkedQueue(link.Name), control.PauseQueue(link.Name)
 	return append(needs,
@@ -191,6 +197,10 @@ func Destination(link config.Link, missing map[string]bool) (needs []Need) {
 	if link.OnDemand {
 		needs = append(needs, Need{Access: Read, Scope: DemandMarkers})
 	}
+	if prefix := control.ReplyQueuePrefix(link.Name); link.Replies {
+		needs = append(needs, Need{Access: Configure | Read, Scope: ReplyQueues, Name: prefix + "CHECK"}.
+			described("configure or read permission on the queues %s*, for replies", prefix))
+	}
 	return append(needs, publish)
 }
 
@@ -207,6 +217,11 @@ func Reporting() []Need {
 
 // Defining returns the needs in a vhost that gets its definitions from another.
 func Defining() []Need { return []Need{{Access: Configure | Write | Read, Scope: AnyObject}} }
+
+// Events returns the needs in a cluster's events_vhost for hearing of its bindings.
+func Events() []Need {
+	return []Need{{Access: Configure | Write | Read, Scope: EventQueues, Optional: true}, {Access: Read, Name: eventexchange.Exchange, Optional: true}}
+}
 
 func declareOwn(queues []string) Need {
 	return Need{Access: Configure, Scope: Own, Queues: queues, Description: "configure permission on"}

@@ -88,11 +88,14 @@ func (n *vhostUsage) connections(skipped map[string]bool) (count int) {
 		if !skipped[link.ID] && n.contains(link.ControlEnd()) {
 			count += 2 // one consumes or only holds the lease, and one watches
 		}
-		if !skipped[link.ID] && n.contains(link.From.Endpoint) && plan.For(link).FromAMQP10 {
+		if !skipped[link.ID] && n.contains(link.From.Endpoint) && (plan.For(link).FromAMQP10 || link.Replies) {
 			count++
 		}
 		if !skipped[link.ID] && n.contains(link.To.Endpoint) && !plan.For(link).Mirror {
 			if count += link.Lanes; link.OnDemand {
+				count++
+			}
+			if link.Replies {
 				count++
 			}
 		}

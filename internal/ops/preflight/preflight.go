@@ -13,6 +13,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/ops/permission"
 	"github.com/wanbridge/wanbridge/internal/plan"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/eventexchange"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
 	"github.com/wanbridge/wanbridge/internal/terminal"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -110,6 +111,9 @@ func checkClusters(ctx context.Context, links []config.Link, network amqp091.Net
 			byReportedName[conn.Name()] = cluster
 			needsAPI := func(l config.Link) bool { return l.To.Cluster.Name == cluster.Name && l.From.FollowBindings }
 			r.add(checkAPI(ctx, cluster, network), !slices.ContainsFunc(links, needsAPI))
+			if slices.ContainsFunc(links, func(l config.Link) bool { return needsAPI(l) && plan.For(l).HearsEvents() }) {
+				r.add(eventexchange.Check(ctx, network, cluster), cluster.Events.VHost == "")
+			}
 		}
 		findings = append(findings, r.findings...)
 	}

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/ops/permission"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/eventexchange"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/report"
 )
 
@@ -141,6 +143,12 @@ func (g *grant) add(link config.Link, at config.Endpoint, needs []permission.Nee
 				set.plain = append(set.plain, quote(control.ReplicasPrefix)+".+")
 			case permission.Reports:
 				set.plain = append(set.plain, quote(report.Exchange)+`(\..+)?`)
+			case permission.ReplyQueues:
+				for _, name := range slices.Compact([]string{link.Name, cmp.Or(link.RenamedFrom, link.Name)}) {
+					set.plain = append(set.plain, quote(control.Prefix)+linkNamePattern(link, name)+`\.reply\..+`)
+				}
+			case permission.EventQueues:
+				set.plain = append(set.plain, quote(eventexchange.QueuePrefix)+".+")
 			case permission.AnyExchange, permission.AnyObject:
 				set.plain = append(set.plain, `(?!wanbridge\.).+`)
 			}

@@ -158,6 +158,9 @@ func (p *planner) addLink(link config.Link) (err error) {
 			tag = "impersonator"
 		}
 		err = cmp.Or(err, p.addEnd(link, link.To.Endpoint, permission.Destination(link, nil), tag))
+		if plan.For(link).HearsEvents() {
+			err = cmp.Or(err, p.addEvents(link))
+		}
 		if link.To.KeepExchange {
 			p.plan.notef("Link %q has keep_exchange, so its user may publish to every exchange of vhost %q.", link.ID, link.To.VHost)
 		}

@@ -9,18 +9,20 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/eventexchange"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // Binder binds and unbinds one link's buffer. Any goroutine may use it, but only one Run may be under way.
 type Binder struct {
-	control       *control.ControlQueues
-	returnBuffers func() []string
-	exchangeType  chan string // from NoteExchangeType to WatchMismatch
+	control      *control.ControlQueues
+	following    Following
+	exchangeType chan string // from NoteExchangeType to WatchMismatch
 
 	wake                                  wake.Signal
 	conn                                  atomic.Pointer[amqp091.Conn]
+	pipeline                              atomic.Pointer[amqp091.BindPipeline] // nil unless an event may bind at once
 	condition                             atomic.Pointer[engine.Condition]
 	bufferIsNew, rewriteDue, hasAlternate atomic.Bool
 
@@ -30,10 +32,16 @@ type Binder struct {
 	recordWarning string            // the last failure of the record that was reported
 }
 
-// NewBinder returns the binder of a link's buffer. For a link that follows, returnBuffers names the queues at the
-// destination that lead only back to this source, whose bindings are therefore not copied.
-func NewBinder(queues *control.ControlQueues, returnBuffers func() []string) *Binder {
-	b := &Binder{control: queues, returnBuffers: returnBuffers, exchangeType: make(chan string, 1), wake: wake.New()}
+// Following is what only a link that follows needs.
+type Following struct {
+	// ReturnBuffers names the queues at the destination that lead only back to this source, whose bindings are therefore not copied.
+	ReturnBuffers func() []string
+	Events        *eventexchange.Hub // nil if the link only polls
+}
+
+// NewBinder returns the binder of a link's buffer.
+func NewBinder(queues *control.ControlQueues, following Following) *Binder {
+	b := &Binder{control: queues, following: following, exchangeType: make(chan string, 1), wake: wake.New()}
 	b.condition.Store(&updating)
 	return b
 }
@@ -54,6 +62,7 @@ func (b *Binder) Run(ctx context.Context, sourceName string) {
 	defer b.condition.Store(&updating)
 	r := newReconciler(b, sourceName)
 	r.run(ctx)
+	r.stopHearing()
 	r.refreshRecordOnStop(ctx)
 	if b.unrecorded = nil; r.dirty {
 		b.unrecorded = r.set.all()

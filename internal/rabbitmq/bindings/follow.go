@@ -9,6 +9,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
@@ -29,17 +30,19 @@ type follower struct {
 	link          config.Link
 	dialer        *dial.Dialer
 	returnBuffers func() []string
-
-	// Only run's goroutine uses these three.
-	copier  bindingCopier
-	namedAt time.Time
-	copied  copiedListing
+	listNow       wake.Signal
+	namedAt       time.Time // only run's goroutine uses it
 
 	mu sync.Mutex
+	// Only run's goroutine changes these two, so it reads them without the lock.
+	copier bindingCopier
+	copied copiedListing
 	// keepUntil has the last known bindings, each with the time until which it is kept even if it is not listed.
 	// The zero time stands for stall_timeout after the next listing. Only a listing ever removes a binding.
 	keepUntil map[amqp091.Binding]time.Time
-	last      []amqp091.Binding // the latest listing
+	last      []amqp091.Binding // the latest listing, and what events have told of since
+	hints     int               // how many those are
+	hinted    []amqp091.Binding // added by events, and not yet in the reconciler's set
 	state     followState
 }
 
@@ -60,7 +63,7 @@ type followState struct {
 
 func newFollower(link config.Link, dialer *dial.Dialer, sourceName string, returnBuffers func() []string) *follower {
 	return &follower{
-		link: link, dialer: dialer, returnBuffers: returnBuffers,
+		link: link, dialer: dialer, returnBuffers: returnBuffers, listNow: wake.New(),
 		copier: bindingCopier{link: link, source: sourceName}, keepUntil: map[amqp091.Binding]time.Time{},
 	}
 }
@@ -83,7 +86,7 @@ func (f *follower) bindings() ([]amqp091.Binding, followState) {
 
 // run lists the destination's bindings until ctx ends, and calls changed when the bindings or their state have changed.
 func (f *follower) run(ctx context.Context, changed func()) {
-	management.New(f.dialer, f.link.To.Cluster).PollBindings(ctx, followPeriod, func(api management.Round) {
+	management.New(f.dialer, f.link.To.Cluster).PollBindings(ctx, followPeriod, f.listNow, func(api management.Round) {
 		listed, err := f.list(ctx, api)
 		if ctx.Err() == nil && f.update(time.Now(), listed, err) {
 			changed()
@@ -117,7 +120,7 @@ func (f *follower) update(now time.Time, listed []amqp091.Binding, err error) (c
 			f.keepUntil[b] = until
 		}
 	}
-	f.last = listed
+	f.last, f.hints = slices.Clip(listed), 0
 	most := len(f.keepUntil)
 	maps.DeleteFunc(f.keepUntil, func(_ amqp091.Binding, until time.Time) bool { return !now.Before(until) })
 	return most > before || len(f.keepUntil) < most || !was.listed || was.err != nil
@@ -126,21 +129,28 @@ func (f *follower) update(now time.Time, listed []amqp091.Binding, err error) (c
 // list returns the bindings that the buffer needs for those that the destination has now.
 func (f *follower) list(ctx context.Context, api management.Round) (copies []amqp091.Binding, err error) {
 	if minute := api.Since().Truncate(namePeriod); !minute.Equal(f.namedAt) { // in the same round for all links
-		if f.copier.destination, err = api.ClusterName(ctx); err != nil {
+		name, err := api.ClusterName(ctx)
+		if err != nil {
 			return nil, err
 		}
-		f.namedAt = minute
+		f.mu.Lock()
+		f.copier.destination, f.namedAt = name, minute
+		f.mu.Unlock()
 	}
 	to := f.link.To
 	bindings, err := api.ExchangeBindings(ctx, to.VHost, to.Name)
 	if err == nil && len(bindings) == 0 {
 		_, err = api.Exchange(ctx, to.VHost, to.Name) // an exchange that is missing lists no bindings either
 	}
-	if err != nil || len(bindings) == 0 {
+	if err != nil {
 		return nil, err
 	}
+	var first *management.Binding
+	if len(bindings) > 0 {
+		first = &bindings[0]
+	}
 	returnBuffers := f.returnBuffers()
-	if c := f.copied; c.first == &bindings[0] && c.destination == f.copier.destination && slices.Equal(c.returnBuffers, returnBuffers) {
+	if c := f.copied; c.first == first && c.destination == f.copier.destination && slices.Equal(c.returnBuffers, returnBuffers) {
 		return c.copies, nil
 	}
 	for _, b := range bindings {
@@ -151,6 +161,8 @@ func (f *follower) list(ctx context.Context, api management.Round) (copies []amq
 			copies = append(copies, copied)
 		}
 	}
-	f.copied = copiedListing{&bindings[0], f.copier.destination, returnBuffers, copies}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.copied = copiedListing{first, f.copier.destination, returnBuffers, copies}
 	return copies, nil
 }

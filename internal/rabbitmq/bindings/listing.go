@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -28,7 +29,7 @@ func (r *reconciler) canList() bool {
 
 // pollListing lists the buffer's bindings until ctx ends.
 func (r *reconciler) pollListing(ctx context.Context) {
-	management.New(r.control.Network.Dialer, r.link.From.Cluster).PollBindings(ctx, rebindPeriod, func(api management.Round) {
+	management.New(r.control.Network.Dialer, r.link.From.Cluster).PollBindings(ctx, rebindPeriod, nil, func(api management.Round) {
 		l := listing{at: api.Since(), bindings: map[amqp091.Binding]bool{}}
 		var listed []management.Binding
 		listed, l.err = api.QueueBindings(ctx, r.link.From.VHost, r.buffer)
@@ -62,5 +63,15 @@ func (r *reconciler) replaceLostRecord() {
 	if l := r.listing.Load(); r.recordLost && l != nil && l.err == nil {
 		r.inherit(slices.DeleteFunc(slices.Collect(maps.Keys(l.bindings)), func(b amqp091.Binding) bool { return b.Exchange != r.link.From.Name }))
 		r.recordLost = false
+	}
+}
+
+// adoptUnrecorded finds the bindings that an earlier replica made on an event, and did not live to record.
+func (r *reconciler) adoptUnrecorded() {
+	if l := r.listing.Load(); !r.adopted && r.events != nil && l != nil && l.err == nil {
+		r.adopted = true
+		r.inherit(slices.DeleteFunc(slices.Collect(maps.Keys(l.bindings)), func(b amqp091.Binding) bool {
+			return b.Exchange != r.link.From.Name || !strings.Contains(b.Arguments, siteKey)
+		}))
 	}
 }

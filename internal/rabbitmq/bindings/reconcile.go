@@ -12,6 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/eventexchange"
 	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -37,8 +38,9 @@ type reconciler struct {
 	link    config.Link
 	buffer  string
 
-	listed   []amqp091.Binding // in the file
-	follower *follower         // nil unless the link follows the destination
+	listed   []amqp091.Binding           // in the file
+	follower *follower                   // nil unless the link follows the destination
+	events   *eventexchange.Subscription // nil unless it also listens to that cluster's events
 
 	listing atomic.Pointer[listing] // nil until the source's management API has been asked
 
@@ -52,6 +54,7 @@ type reconciler struct {
 	dirty      bool      // the record differs from the set
 	unread     bool      // the record has yet to be read
 	recordLost bool      // the record vanished while no replica ran, and no listing has replaced it yet
+	adopted    bool      // a listing has been searched for bindings that the record lacks
 	recordDue  time.Time // of the next read, or of the next attempt if recordErr is set
 	recordErr  error
 
@@ -73,7 +76,7 @@ func newReconciler(b *Binder, sourceName string) *reconciler {
 		r.set.want(r.listed) // to be unbound even if the record does not have them
 		r.listed = nil
 	} else if link.From.FollowBindings {
-		r.follower = newFollower(link, b.control.Network.Dialer, sourceName, b.returnBuffers)
+		r.follower = newFollower(link, b.control.Network.Dialer, sourceName, b.following.ReturnBuffers)
 	}
 	r.inherit(b.unrecorded)
 	return r
@@ -82,6 +85,10 @@ func newReconciler(b *Binder, sourceName string) *reconciler {
 func (r *reconciler) run(ctx context.Context) {
 	var group sync.WaitGroup
 	defer group.Wait()
+	if hub := r.binder.following.Events; hub != nil && r.follower != nil {
+		r.events = hub.Subscribe(r.control.Network, r.link.To.Endpoint, r.binder.wake)
+		group.Go(func() { r.hear(ctx) })
+	}
 	if r.follower != nil {
 		group.Go(func() { r.follower.run(ctx, func() { r.binder.wake.Send() }) })
 	}
@@ -97,6 +104,9 @@ func (r *reconciler) run(ctx context.Context) {
 				pause = 0
 			case amqp091.Code(err) != 0, r.exchange.unsafe != nil:
 				pause, woken = rebindPeriod, nil // each attempt is an error in the broker's log
+			}
+			if r.events != nil && ctx.Err() == nil {
+				r.prepareForEvents(ctx, conn, err)
 			}
 			r.updateCondition(err)
 		}
@@ -120,8 +130,10 @@ func (r *reconciler) round(ctx context.Context, conn *amqp091.Conn) (more bool, 
 		return false, err
 	}
 	r.replaceLostRecord()
+	r.adoptUnrecorded()
 	wanted := r.listed
 	if r.follower != nil {
+		r.adoptHinted()
 		wanted, r.following = r.follower.bindings()
 	}
 	if added := r.set.want(wanted); added {

@@ -48,6 +48,14 @@ func BindingsQueue(link string) string { return Prefix + link + ".bindings" }
 // ReplayExchange leads to a link's source queue while parked messages are replayed.
 func ReplayExchange(link string) string { return Prefix + link + ".replay" }
 
+// ReplyQueuePrefix and a random word name the queue at a link's destination that stands for one reply address.
+func ReplyQueuePrefix(link string) string { return Prefix + link + ".reply." }
+
+// IsReplyQueue reports whether a name could be that of some link's reply queue.
+func IsReplyQueue(name string) bool { return replyQueue.MatchString(name) }
+
+var replyQueue = regexp.MustCompile(`^wanbridge\.[^.]+\.reply\.[A-Z2-7]+$`)
+
 // OriginQueue stays empty. It records which stream a link to a queue or an exchange is reading.
 func OriginQueue(link string) string { return Prefix + link + ".origin" }
 

@@ -27,6 +27,9 @@ var ErrNotImpersonator = errors.New("the user lacks the impersonator tag")
 func (p *publisher) blame(err error) error {
 	reason := amqp091.Reason(err)
 	_, words, _ := strings.Cut(reason, " - ")
+	if own := p.blameReplyQueue(err, words); own != nil {
+		return own
+	}
 	switch amqp091.Code(err) {
 	case amqp.PreconditionFailed, amqp.ContentTooLarge:
 		if own := p.destination.composer.settingsError(words, err); own != nil {

@@ -39,6 +39,7 @@ type Destination struct {
 	declare    DeclareFunc
 	template   *template // nil unless the file leaves a missing queue's settings to the link
 	reporter   engine.Reporter
+	replies    ReplyQueues // nil unless the link returns replies
 
 	existed     atomic.Bool // at the last look, so that to find it missing is a gap
 	lookRefused atomic.Bool // the user may not look at the queue
@@ -81,11 +82,22 @@ func (d *Destination) Ensure(ctx context.Context, lane int) (wire.Version, error
 }
 
 func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, error) {
+	p, err := d.open(ctx, lane)
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (d *Destination) open(ctx context.Context, lane int) (*publisher, error) {
 	conn, err := d.connectors[lane].Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	p := newPublisher(d, d.connectors[lane], conn)
+	if d.replies != nil {
+		context.AfterFunc(p.ctx, d.replies.Attach())
+	}
 	if err = d.ensure(ctx, conn); err == nil {
 		err = conn.Guard(ctx, p.openChannel)
 	}

@@ -31,7 +31,8 @@ type publisher struct {
 	ch          *amqp.Channel
 	returns     <-chan amqp.Return
 	closed      <-chan *amqp.Error
-	scratch     composed // Publish's, reused for each message
+	scratch     composed        // Publish's, reused for each message
+	declared    map[string]bool // Publish's: the reply queues that this channel has declared
 
 	mu            sync.Mutex
 	pending       fifo.Queue[*pendingPublish]
@@ -46,6 +47,7 @@ type pendingPublish struct {
 	// The library's channel of confirms can report a nack as an ack; only these can be trusted.
 	confirm  atomic.Pointer[amqp.DeferredConfirmation]
 	refusal  atomic.Pointer[string] // set instead, if the message is invalid and was not sent
+	replyTo  atomic.Pointer[string] // the reply queue that stands for its reply_to, if any
 	returned *amqp.Return
 	inDoubt  bool // the return may be another message's
 }
@@ -73,6 +75,7 @@ func (p *publisher) openChannel() (err error) {
 	if p.ch, p.returns, err = p.conn.PublishingChannel(); err != nil {
 		return fmt.Errorf("open a channel: %w", err)
 	}
+	p.declared = nil
 	p.closed = p.ch.NotifyClose(make(chan *amqp.Error, 1))
 	return p.ch.Confirm(false)
 }
@@ -120,6 +123,12 @@ func (p *publisher) send(next *pendingPublish) bool {
 	d := &p.scratch
 	defer d.reset()
 	invalid := p.compose(d, next.Outgoing)
+	if invalid == nil && p.destination.replies != nil && d.ReplyTo != "" {
+		if p.redirectReply(d, next) != nil {
+			return false
+		}
+		invalid = d.validate(p.frameSize)
+	}
 	if invalid == nil {
 		confirm, err := p.conn.Publish(p.ch, d.route.Exchange, d.route.Key, p.mandatory(d), d.Publishing, d.zeroPriority)
 		if err == nil {

@@ -85,6 +85,9 @@ func (p *publisher) equals(candidate *pendingPublish, r *amqp.Return) bool {
 		return false
 	}
 	sent.Body = nil
+	if queue := candidate.replyTo.Load(); queue != nil {
+		sent.ReplyTo = *queue
+	}
 	return reflect.DeepEqual(sent.Publishing, amqp.Publishing{
 		Headers: r.Headers, ContentType: r.ContentType, ContentEncoding: r.ContentEncoding,
 		DeliveryMode: r.DeliveryMode, Priority: r.Priority, CorrelationId: r.CorrelationId, ReplyTo: r.ReplyTo,

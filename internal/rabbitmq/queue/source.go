@@ -55,11 +55,11 @@ func NewSource(queues *control.ControlQueues) *Source {
 	return &Source{control: queues, link: link, network: queues.Network, reporter: queues.Reporter, queue: link.From.Name, replayLink: link.Name}
 }
 
-// NewExchangeSource returns the source of an exchange link. Only a link that follows needs returnBuffers: see bindings.NewBinder.
-func NewExchangeSource(queues *control.ControlQueues, returnBuffers func() []string) *Source {
+// NewExchangeSource returns the source of an exchange link.
+func NewExchangeSource(queues *control.ControlQueues, following bindings.Following) *Source {
 	s := NewSource(queues)
 	s.queue, s.loss = control.BufferQueue(s.link.Name), &bufferLoss{}
-	s.buffer = &buffer{control: queues, name: s.queue, binder: bindings.NewBinder(queues, returnBuffers)}
+	s.buffer = &buffer{control: queues, name: s.queue, binder: bindings.NewBinder(queues, following)}
 	return s
 }
 

@@ -106,6 +106,9 @@ func (c *Conn) Received() int64 { return c.socket.conn.Received() }
 // Batch gathers all that write sends into few writes to the network.
 func (c *Conn) Batch(write func()) { c.socket.batch(write) }
 
+// Flush sends what the Batch under way has gathered.
+func (c *Conn) Flush() { c.socket.flush() }
+
 // Done is closed when the connection has ended.
 func (c *Conn) Done() <-chan struct{} { return c.done }
 

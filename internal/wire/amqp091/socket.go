@@ -140,6 +140,14 @@ func (s *socket) batch(write func()) {
 	s.buffer = nil
 }
 
+func (s *socket) flush() {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if s.buffer != nil {
+		_ = s.buffer.Flush() // as in batch
+	}
+}
+
 // fail closes the socket, which releases whoever is stuck on it. The first cause is the one kept.
 func (s *socket) fail(cause error) {
 	if s.life.Err() == nil {

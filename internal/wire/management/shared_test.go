@@ -189,7 +189,7 @@ func TestAListThatStaysTheSameIsDecodedOnce(t *testing.T) {
 	})
 	ctx, stop := context.WithCancel(t.Context())
 	var got []*Binding
-	New(api.dialer, api.cluster).PollBindings(ctx, time.Millisecond, func(r Round) {
+	New(api.dialer, api.cluster).PollBindings(ctx, time.Millisecond, nil, func(r Round) {
 		listed, err := r.ExchangeBindings(ctx, "v", "x")
 		if err != nil {
 			t.Fatal(err)

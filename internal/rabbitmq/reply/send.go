@@ -1,0 +1,189 @@
+package reply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/fault"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
+)
+
+// maxBatch is how many replies go in one write.
+const maxBatch = 64
+
+// unsafeHeaders would let the far side choose further queues, or claim a user id. The publisher renames CC.
+var unsafeHeaders = []engine.Header{{Name: "BCC"}, {Name: engine.UserIDHeader}}
+
+// reply is a delivery from a reply queue.
+type reply struct {
+	publish.Message
+	to          *address
+	tag         uint64
+	redelivered bool
+}
+
+// consume passes on the replies to one address, in order.
+func (s *session) consume(ctx context.Context, a *address, deliveries <-chan amqp.Delivery) {
+	// Asking takes a round trip to the source, for which a reply should not cross the WAN twice more.
+	asks, askedAt := s.link.RunAt == config.AtSource, time.Time{}
+	var gone bool
+	for d := range deliveries {
+		r := &reply{publish.Message{Content: publish.FromDelivery(&d), Info: s.infoOf(d.DeliveryTag)}, a, d.DeliveryTag, d.Redelivered}
+		if r.Info.Overflow {
+			s.limiter.EndOverflow()
+			_ = s.ch.Nack(r.tag, false, true) // a failure ends the session
+			continue
+		}
+		if asks && !gone && time.Since(askedAt) > tick {
+			gone, askedAt = s.path.CallerGone(ctx, a.name), time.Now()
+		}
+		switch {
+		case !gone && r.Info.Undecodable == nil:
+			select {
+			case s.arrived <- r:
+			case <-ctx.Done():
+			}
+		case !s.take(r):
+		case gone:
+			s.settle(r, engine.Outcome{Result: engine.Returned})
+		default:
+			s.settle(r, engine.Outcome{Result: engine.Refused, Detail: r.Info.Undecodable.Error()})
+		}
+	}
+	select {
+	case s.cancelled <- a:
+	case <-ctx.Done():
+	}
+}
+
+// infoOf returns the limiter's account of a delivery. The limiter has those in the order of the
+// connection's one channel, whose tags count from 1, whereas each consumer takes its own as it comes to them.
+func (s *session) infoOf(tag uint64) amqp091.DeliveryInfo {
+	s.infoMu.Lock()
+	defer s.infoMu.Unlock()
+	for ; s.infoRead < tag; s.infoRead++ {
+		s.infos[s.infoRead+1] = s.limiter.Next()
+	}
+	defer delete(s.infos, tag)
+	return s.infos[tag]
+}
+
+// take reports whether a reply is new. One that has only lost its ack in a cut is acked again.
+func (s *session) take(r *reply) (isNew bool) {
+	s.locked(func(t *addresses) {
+		isNew = !t.reply(time.Now(), r.to, r.Content.CorrelationId, r.Content.Body, r.redelivered)
+	})
+	if !isNew {
+		s.ack(r)
+	}
+	return isNew
+}
+
+func (s *session) ack(r *reply) {
+	_ = s.ch.Ack(r.tag, false) // a failure ends the session
+	s.limiter.Release(r.Info.Cost)
+}
+
+// returnReplies publishes replies and settles them, until the source's connection fails or is closed.
+func (s *session) returnReplies(ctx context.Context) error {
+	for {
+		err := s.sendAndAwait(ctx)
+		_, refused := errors.AsType[*engine.Refusal](err)
+		if amqp091.IsAccessRefused(err) {
+			err = fault.With(err, "Grant the user write permission on amq.default.")
+		}
+		// The broker does not say which reply it refused, and has discarded those behind it. None is sent twice.
+		outcome := engine.ReplyUnconfirmed
+		if s.sent.Len() == 1 && (refused || amqp091.IsChannelError(err)) {
+			outcome = engine.ReplyRefused
+		}
+		if n := s.sent.Len(); n > 0 {
+			s.lose(outcome, n, "replies may not have reached their callers: "+err.Error(), cmp.Or(fault.Remedy(err), callAgain))
+		}
+		for s.sent.Len() > 0 {
+			s.ack(s.sent.Pop())
+		}
+		if refused {
+			err = s.path.Resume()
+		}
+		if err != nil {
+			return s.atSource(err)
+		}
+	}
+}
+
+const callAgain = "Replies are sent at most once. Check that the callers time out and call again."
+
+// sendAndAwait returns when the publisher fails, and nothing is being sent any more.
+func (s *session) sendAndAwait(ctx context.Context) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var sender sync.WaitGroup
+	sender.Go(func() { s.send(ctx) })
+	defer sender.Wait()
+	defer cancel()
+	for outcomes := []engine.Outcome(nil); err == nil; {
+		outcomes, err = s.path.Await(outcomes[:0])
+		for _, outcome := range outcomes {
+			s.sentMu.Lock()
+			r := s.sent.Pop()
+			s.sentMu.Unlock()
+			s.settle(r, outcome)
+		}
+	}
+	return err
+}
+
+func (s *session) send(ctx context.Context) {
+	for {
+		var batch []engine.Outgoing
+		add := func(r *reply) {
+			if s.take(r) {
+				s.sentMu.Lock()
+				s.sent.Push(r)
+				s.sentMu.Unlock()
+				batch = append(batch, engine.Outgoing{Message: &r.Message, Edit: &engine.Edit{Route: engine.Route{Key: r.to.name}, Headers: unsafeHeaders}})
+			}
+		}
+		select {
+		case r := <-s.arrived:
+			add(r)
+		case <-ctx.Done():
+			return
+		}
+		for more := true; more && len(batch) < maxBatch; {
+			select {
+			case r := <-s.arrived:
+				add(r)
+			default:
+				more = false
+			}
+		}
+		s.path.Publish(batch)
+	}
+}
+
+// settle counts a reply's outcome. The address of a caller that has gone is kept only for the replies that are still to be counted.
+func (s *session) settle(r *reply, outcome engine.Outcome) {
+	s.ack(r)
+	switch outcome.Result {
+	case engine.Confirmed:
+		s.log.CountReplies(engine.ReplyReturned, 1)
+	case engine.Returned:
+		s.log.CountReplies(engine.ReplyGone, 1)
+		s.locked(func(t *addresses) {
+			if len(r.to.awaited) == 0 {
+				t.remove(r.to)
+			}
+		})
+	default:
+		s.lose(engine.ReplyRefused, 1, "a reply was refused: "+cmp.Or(outcome.Detail, "the caller's queue is full or failing"), callAgain)
+	}
+}
