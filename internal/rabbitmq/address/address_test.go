@@ -1,6 +1,7 @@
 package address
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -70,5 +71,24 @@ func TestMessagesAreInDoubtOnlyAfterALoss(t *testing.T) {
 				t.Errorf("%s: delivery %d is in doubt: %t", name, i, got)
 			}
 		}
+	}
+}
+
+func TestRejectionParksOnlyAMessageThatIsToBlame(t *testing.T) {
+	d := &Destination{reporter: engine.DiscardLog()}
+	rejected := func(condition string) (engine.Outcome, error) {
+		return d.outcome(amqp10.Rejected, &amqp10.Error{Scope: amqp10.Transfer, Condition: condition}, nil)
+	}
+	for condition, want := range map[string]engine.Result{
+		"amqp:decode-error": engine.Refused, "failed": engine.Refused,
+		"amqp:resource-limit-exceeded": engine.Nacked, "amqp:unauthorized-access": engine.Nacked, "vendor:unknown": engine.Nacked,
+	} {
+		if got, err := rejected(condition); got.Result != want || err != nil {
+			t.Errorf("%s gives %+v, %v", condition, got, err)
+		}
+	}
+	_, err := rejected("amqp:not-allowed")
+	if suspicion, ok := errors.AsType[*engine.SuspectedPoison](blame(err)); !ok || suspicion.Corroborated {
+		t.Errorf("a condition that may be the broker's own fault gives %#v, want a suspicion that needs proof", blame(err))
 	}
 }

@@ -198,6 +198,8 @@ func (d *Destination) outcome(settled amqp10.Outcome, reason *amqp10.Error, err 
 	case reason == nil:
 	case reason.BlamesMessage():
 		return engine.Outcome{Result: engine.Refused, Detail: reason.Error()}, nil
+	case reason.MayBlameMessage(): // as a nack, one such message would hold the link up for ever
+		return engine.Outcome{}, reason.Explained()
 	default:
 		d.reporter.Notice(fault.Explain(reason.Explained())) // a nack has no words of its own
 	}

@@ -38,7 +38,8 @@ func (e *Error) Error() string {
 
 // BlamesMessage reports whether the same message would be refused again, and another might not.
 func (e *Error) BlamesMessage() bool {
-	return slices.Contains([]string{
+	const activeMQCannotConvert = "failed" // it has standard conditions for a full queue and for a missing permission
+	return e.Scope == Transfer && e.Condition == activeMQCannotConvert || slices.Contains([]string{
 		"amqp:link:message-size-exceeded", "amqp:decode-error", "amqp:invalid-field",
 		"com.microsoft:argument-error", "com.microsoft:argument-out-of-range",
 	}, e.Condition)
