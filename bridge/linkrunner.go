@@ -54,7 +54,7 @@ func (r *linkRunner) prepare(t trackedLink, b *Bridge) func(context.Context) {
 	taken := func(name string) bool { // by another link in this one's vhost
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		return name != t.link.Name && b.hasLink(name, t.link.From.Endpoint)
+		return name != t.link.Name && b.hasLink(name, t.link.ControlEnd())
 	}
 	p := plan.For(t.link)
 	takeover := rename.New(t.link, rename.Options{
@@ -81,7 +81,7 @@ func (r *linkRunner) prepare(t trackedLink, b *Bridge) func(context.Context) {
 // build makes the engine for the takeover's next phase, or returns nil. The bridge's lock is held.
 func (r *linkRunner) build(b *Bridge, takeover *rename.Takeover) *engine.Link {
 	file := func() []config.Link { return b.currentConfig().Links }
-	site := plan.Site{Network: b.network(b.config.Site), Names: b.names, File: file, Known: b.knownLinks, Reluctant: b.reluctant.Load}
+	site := plan.Site{Network: b.network(b.config.Site), Names: b.names, Events: b.events, File: file, Known: b.knownLinks, Reluctant: b.reluctant.Load}
 	spec, err := plan.Spec(site, takeover, r.log)
 	if r.next = nil; err != nil {
 		r.failure = engine.Snapshot{Condition: engine.Condition{State: engine.Down, Reason: err.Error()}, Since: time.Now()}

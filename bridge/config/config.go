@@ -5,6 +5,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"time"
@@ -18,6 +19,8 @@ type Config struct {
 	Clusters map[string]Cluster
 	Links    []Link // every link in the file, wherever it runs
 	Warnings []Problem
+
+	Definitions []Definitions
 
 	loaded string // the digest of what Parse returned
 }
@@ -50,9 +53,11 @@ func (c *Config) Runs() []Link {
 
 func (c *Config) runs(l Link) bool { return c.Site == "" || l.Site() == c.Site }
 
-// Cluster says how to reach a RabbitMQ cluster from the configured site.
+// Cluster says how to reach a cluster from the configured site.
 type Cluster struct {
 	Name       string
+	Protocol   Protocol
+	Hostname   string // what an AMQP 1.0 connection asks for; empty is the host dialled
 	AMQP       Service
 	Stream     Service
 	Management Service // has no addresses unless the file gives them
@@ -62,7 +67,17 @@ type Cluster struct {
 	Proxy      Proxy
 	Relay      Relay
 	Reports    *bool // whether sidecars exchange reports there; nil is yes, unless no link may declare anything there
+	Events     Events
 }
+
+// Events says where links that follow a cluster's bindings find its event exchange.
+type Events struct {
+	VHost string // empty unless the file names it, and so counts on the events
+	Off   bool
+}
+
+// VHostOrDefault returns the vhost in which to look.
+func (e Events) VHostOrDefault() string { return cmp.Or(e.VHost, "/") }
 
 // Service is one protocol of a cluster.
 type Service struct {
@@ -78,7 +93,7 @@ type Address struct {
 	Path     string // prefix of a management API
 }
 
-// Login holds credentials, or the files to read them from at each dial.
+// Login holds credentials, or the files to read them from at each dial. The zero value is anonymous.
 type Login struct {
 	Username     string
 	UsernameFile string

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/wanbridge/wanbridge/internal/configfile/form"
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
@@ -23,6 +24,9 @@ func (ld *loader) endpointFields(e *Endpoint, clusters *[]string) form.Fields {
 		object(Exchange, form.ShortText(&e.Name).Then(checkDefaultExchange), "The name of an exchange."),
 		object(Stream, form.Name(&e.Name), "The name of a stream, reached by the stream protocol."),
 		object(SuperStream, form.Name(&e.Name), "The name of a super stream, mirrored partition to partition."),
+		object(AMQP10Address, form.Name(&e.Name), "An address at a cluster with protocol: amqp10."),
+		form.Key("capabilities", form.OneOrMore(&e.Capabilities, form.Name), "What to ask of an address, such as queue or topic."),
+		form.Key("protocol", form.Choice(&e.Protocol, AMQP10), "amqp10 reads or writes RabbitMQ over AMQP 1.0, so that such messages are not converted."),
 		form.Key("declare", form.Bool(&declare).Then(func(*yamldoc.Value) {
 			if e.Declare = DeclareNothing; declare {
 				e.Declare = DeclareMissing
@@ -62,6 +66,7 @@ func (ld *loader) sourceForm(s *Source, clusters *[]string) form.Form {
 		form.Key("auto_delete", form.Choice(&autoDelete, "refuse", "allow").Then(func(*yamldoc.Value) { s.AllowAutoDelete = autoDelete == "allow" }),
 			"allow consumes an auto-delete queue, which goes with its messages whenever the link stops. Default refuse."),
 		form.Key("start", start(&s.Start), "Where in a stream to begin when there is no position yet: first, next, an offset or a time."),
+		form.Key("end", offsetOrTime(&s.End.Offset, 1, &s.End.Time, "an offset"), "Where in a stream to stop: before this offset, or before what was written from this time on."),
 		form.Key("accept_recreated", form.OneOrMore(&s.AcceptRecreated, form.Name),
 			"Marks of source streams that were deleted and created again, and that the link may carry on with. A link that is down for this reason names the mark."),
 	), endpointHints)
@@ -111,17 +116,24 @@ func binding(b *Binding) form.Form {
 }
 
 func start(s *Start) form.Form {
-	offset, instant := form.Int(&s.Offset, 0, math.MaxInt64), form.Time(&s.Time)
-	place := form.Either(func(v *yamldoc.Value) bool { return strings.Trim(v.Text, "0123456789_") == "" }, offset, form.Form{
-		Schema: instant.Schema,
-		Read: func(v *yamldoc.Value) {
-			var ok bool
-			if s.Time, ok = form.ParseTime(v.Text); !ok {
-				v.Errorf("cannot use %s; write first, next, an offset, or a time with its zone, such as 2026-01-31T08:00:00Z", v.Quoted())
-			}
-		},
-	})
+	place := offsetOrTime(&s.Offset, 0, &s.Time, "first, next, an offset")
 	return form.Word("first", func() {}, form.Word("next", func() { s.Next = true }, place))
 }
 
+// offsetOrTime reads a place in a stream. Its error lists the choices before the time.
+func offsetOrTime(offset *uint64, least int64, instant *time.Time, choices string) form.Form {
+	return form.Either(func(v *yamldoc.Value) bool { return strings.Trim(v.Text, "0123456789_") == "" }, form.Int(offset, least, math.MaxInt64), form.Form{
+		Schema: form.Time(instant).Schema,
+		Read: func(v *yamldoc.Value) {
+			var ok bool
+			if *instant, ok = form.ParseTime(v.Text); !ok {
+				v.Errorf("cannot use %s; write %s, or a time with its zone, such as 2026-01-31T08:00:00Z", v.Quoted(), choices)
+			}
+		},
+	})
+}
+
 func (k Kind) isStream() bool { return k == Stream || k == SuperStream }
+
+// keepsNoCopy reports whether a message that is taken from such a source is gone from it.
+func (k Kind) keepsNoCopy() bool { return k == Queue || k == AMQP10Address }

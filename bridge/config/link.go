@@ -39,9 +39,15 @@ type Link struct {
 	Audit            Audit
 	OnDemand         bool
 	Draining         bool
+	ConsumerOffsets  []string // names of stream consumers, or regular expressions that start with ^
+	Replies          bool
+	ReplyTimeout     time.Duration // 0 is DefaultReplyTimeout
 
 	statesDefaultInflight bool // the file sets max_inflight_bytes, and to the value that it would have anyway
 }
+
+// DefaultReplyTimeout outlasts the timeouts of most callers.
+const DefaultReplyTimeout = 5 * time.Minute
 
 // SetsMaxInflightBytes reports whether MaxInflightBytes was chosen, and not left to the default.
 func (l Link) SetsMaxInflightBytes() bool {
@@ -56,7 +62,7 @@ func (l Link) Site() string {
 	return l.From.Cluster.Name
 }
 
-// Endpoint is a queue, exchange or stream in a vhost of a cluster.
+// Endpoint is a queue, exchange or stream in a vhost of a cluster, or an AMQP 1.0 address.
 type Endpoint struct {
 	Cluster   Cluster
 	VHost     string
@@ -64,10 +70,16 @@ type Endpoint struct {
 	Name      string // empty while the link is a pattern
 	Declare   Declare
 	Arguments Table // for a queue that the link declares
+
+	Protocol     Protocol
+	Capabilities []string // what to ask of an AMQP 1.0 address, such as "queue"
 }
 
 // TakesReports reports whether this end of a link lets sidecars exchange reports at its cluster.
 func (e Endpoint) TakesReports() bool {
+	if e.Kind == AMQP10Address {
+		return false
+	}
 	if e.Cluster.Reports != nil {
 		return *e.Cluster.Reports
 	}
@@ -84,6 +96,7 @@ type Source struct {
 	ConsumerArguments Table
 	AllowAutoDelete   bool // consume a queue that the broker deletes when its last consumer goes
 	Start             Start
+	End               End
 	AcceptRecreated   []string // marks of recreated source streams with which the link may carry on
 }
 
@@ -145,6 +158,12 @@ type Start struct {
 	Time   time.Time
 }
 
+// End is where a stream link stops: before an offset, or before what was written from a time on. The zero value is never.
+type End struct {
+	Offset uint64
+	Time   time.Time
+}
+
 // Retention limits a stream that the link creates; zero means no limit.
 type Retention struct {
 	MaxAge          time.Duration
@@ -161,6 +180,8 @@ const (
 	Exchange    Kind = "exchange"
 	Stream      Kind = "stream"
 	SuperStream Kind = "super_stream"
+
+	AMQP10Address Kind = "address" // whatever a cluster with the protocol AMQP10 knows by that name
 )
 
 // Declare says what a link may create at an endpoint.
@@ -168,9 +189,10 @@ type Declare int
 
 // The values of an endpoint's declare key.
 const (
-	DeclareDefault Declare = iota // the link's own queues and a missing destination, but no source
-	DeclareMissing                // `declare: true`: a missing source queue too
-	DeclareNothing                // `declare: false`: the broker belongs to someone else
+	DeclareDefault       Declare = iota // the link's own queues and a missing destination, but no source
+	DeclareMissing                      // `declare: true`: a missing source queue too
+	DeclareNothing                      // `declare: false`: the broker belongs to someone else
+	DeclareByDefinitions                // no `declare`, at a destination that the file's definitions are to create
 )
 
 // Placement is the end of a link at which it runs.

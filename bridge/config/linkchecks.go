@@ -18,6 +18,7 @@ func (e *linkEntry) checkKeys() {
 	only(from.Get("bindings"), e.From.Kind == Exchange, "an exchange")
 	only(from.Get("auto_delete"), e.From.Kind == Queue, "a queue")
 	only(from.Get("start"), e.From.Kind.isStream(), "a stream")
+	only(from.Get("end"), e.From.Kind.isStream(), "a stream")
 	only(from.Get("accept_recreated"), e.From.Kind.isStream(), "a stream")
 	only(to.Get("filter_value"), e.From.Kind.isStream() && e.To.Kind.isStream(), "a link between streams")
 	only(from.Get("except"), e.From.Pattern != "", "queue_pattern and exchange_pattern")
@@ -46,6 +47,9 @@ func (e *linkEntry) checkEnds() {
 	if e.To.Kind.isStream() && (e.From.Kind == SuperStream) != (e.To.Kind == SuperStream) {
 		to.Errorf("super streams are mirrored partition to partition; make both ends a super_stream, or link each partition as a stream")
 	}
+	if start, end := e.From.Start, e.From.End; end.Offset > 0 && end.Offset <= start.Offset || !end.Time.IsZero() && !end.Time.After(start.Time) {
+		from.Get("end").Errorf("the link stops before end, so it would send nothing; give an end after start")
+	}
 	if e.From.Pattern != "" && to.Get("exchange") != nil && e.To.Name == "" {
 		to.Get("exchange").Errorf("a pattern cannot lead to the default exchange; leave the name out, or name a queue")
 	}
@@ -70,11 +74,17 @@ func (ld *loader) checkSettings(e *linkEntry) {
 			v.Errorf("%s; remove it", reason)
 		}
 	}
-	if e.Filter != "" && e.From.Kind == Queue && ld.setting(e.at, "on_filtered") == nil {
+	if e.Filter != "" && e.From.Kind.keepsNoCopy() && ld.setting(e.at, "on_filtered") == nil {
 		e.at.Nearest("filter").Errorf("the messages that the filter leaves out are taken from the queue too; say what becomes of them with on_filtered: park, reject or drop")
 	}
 	if e.Buffer.Overflow == "reject-publish-dlx" && e.Buffer.QueueType == "quorum" {
 		ld.setting(e.at, "buffer", "overflow").Errorf("quorum queues do not have reject-publish-dlx; write reject-publish, or queue_type: classic")
+	}
+	if e.Replies && e.SetProperties.ReplyTo != nil {
+		ld.setting(e.at, "replies").Errorf("set_properties replaces the reply_to to which replies would be returned; remove one of the two")
+	}
+	if at := e.at.Get("reply_timeout"); at != nil && !at.Failed() && !e.Replies {
+		at.Warnf("has no effect without replies: true; set that, or remove it")
 	}
 	if at := e.at.Get("lane_header"); at != nil && !at.Failed() && e.Lanes == 1 {
 		at.Warnf("has no effect with one lane; set lanes, or remove it")
@@ -90,6 +100,7 @@ func (ld *loader) checkClusters(l *parsedLink) {
 		}
 		at.Errorf("%s through the management API; add management: http://host:15672 to the cluster %s", purpose, name)
 	}
+	l.checkProtocols()
 	from := l.at.Get("from")
 	if l.From.FollowBindings {
 		need(from.Get("bindings"), l.To.Cluster.Name, "the destination's bindings are read")

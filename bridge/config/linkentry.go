@@ -56,6 +56,7 @@ func (ld *loader) readEntry(v *yamldoc.Value) {
 	}
 	e.Link = ld.defaultsFor(from.Kind, to.Kind)
 	e.From, e.To = from, to
+	e.Replies = e.Replies && e.inapplicable("replies") == "" // the defaults know only the kinds, and not an end's protocol
 	ld.entryForm(e).Read(v)
 	switch from, to := v.Get("from"), v.Get("to"); {
 	case from == nil || from.Invalid() || to.Invalid() || v.Get("between").Invalid():
@@ -63,9 +64,10 @@ func (ld *loader) readEntry(v *yamldoc.Value) {
 		ld.unresolvedEnds = true
 		v.Warnf("not checked, since an unset variable hides its ends; set the variable")
 	case e.From.Kind == "":
-		from.Errorf("nothing to take messages from; add one of queue, exchange, stream, super_stream, queue_pattern and exchange_pattern")
+		from.Errorf("nothing to take messages from; add one of queue, exchange, stream, super_stream, address, queue_pattern and exchange_pattern")
 	default:
 		e.checkKeys()
+		e.checkAMQP10Keys()
 		e.checkEnds()
 		ld.checkSettings(e)
 		ld.expand(e)
@@ -144,5 +146,6 @@ func reportRepeats(at *yamldoc.Value, clusters []string) bool {
 // onCluster returns the endpoint placed on a cluster.
 func (e Endpoint) onCluster(c Cluster) Endpoint {
 	e.Cluster, e.VHost = c, cmp.Or(e.VHost, c.VHost)
+	e.Protocol = cmp.Or(e.Protocol, c.Protocol)
 	return e
 }

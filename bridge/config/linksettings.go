@@ -15,6 +15,8 @@ import (
 const (
 	maxPrefetch = math.MaxUint16 // AMQP's field is 16 bits
 	maxLanes    = 64
+	// maxReplyTimeout is also how long a crash can leave a reply queue behind.
+	maxReplyTimeout = 7 * 24 * time.Hour
 )
 
 const defaultInflightBytes = 64 << 20
@@ -39,6 +41,8 @@ func builtInDefaults(source Kind) Link {
 		l.MaxHops, l.OnUnroutable, l.Buffer.QueueType = 1, Auto, "quorum"
 	case Queue:
 		l.OnFiltered = Park // a file must state it; for any other caller, this loses nothing
+	case AMQP10Address:
+		l.OnFiltered, l.RunAt = Park, AtDestination
 	}
 	return l
 }
@@ -46,7 +50,7 @@ func builtInDefaults(source Kind) Link {
 // settings are the keys that a link and defaults share.
 func (ld *loader) settings(l *Link) form.Fields {
 	return form.Fields{
-		form.Key("run_at", form.Choice(&l.RunAt, AtSource, AtDestination), "Which site's sidecar runs the link. Default source."),
+		form.Key("run_at", form.Choice(&l.RunAt, AtSource, AtDestination), "Which site's sidecar runs the link. Default source, but destination from an address."),
 		form.Key("ack_mode", form.Choice(&l.AckMode, OnConfirm, OnPublish, NoAck), "When the source is acked. Only on-confirm, the default, never loses a message."),
 		form.Key("prefetch", form.Word("auto", func() { l.Prefetch = 0 }, form.Int(&l.Prefetch, 1, maxPrefetch)),
 			"Messages in flight: auto, the default, follows the line's rate and round trip."),
@@ -81,7 +85,12 @@ func (ld *loader) settings(l *Link) form.Fields {
 		form.Key("forwarded_at", form.Bool(&l.ForwardedAt), "Adds the header x-wanbridge-forwarded-at, in milliseconds since 1970."),
 		form.Key("audit", form.Choice(&l.Audit, AuditUndelivered, AuditAll), "Which messages get a line in the audit log. Default undelivered: the dropped and the parked."),
 		form.Key("on_demand", form.Bool(&l.OnDemand), "Moves messages only while the destination queue has idle consumers."),
+		form.Key("replies", form.Bool(&l.Replies), "Carries the answers to messages that have a reply_to back to the source."),
+		form.Key("reply_timeout", form.Duration(&l.ReplyTimeout, time.Second).Then(l.checkReplyTimeout),
+			"How long a reply address is kept after its last request or reply. Default 5m."),
 		form.Key("draining", form.Bool(&l.Draining), "Unbinds an exchange link's buffer and delivers the rest."),
+		form.Key("consumer_offsets", form.OneOrMore(&l.ConsumerOffsets, consumerName),
+			"Stream consumers whose stored offsets are carried to the destination: names, or regular expressions that start with ^."),
 	}
 }
 
@@ -98,23 +107,35 @@ func (l *Link) inapplicable(key string) string {
 		broken bool
 		reason string
 	}{
-		"buffer":        {!fromExchange, noBuffer},
-		"draining":      {l.Draining && !fromExchange, noBuffer},
-		"on_unroutable": {l.OnUnroutable == Auto && !fromExchange, "auto may drop, and only a link from an exchange leaves a copy behind"},
-		"on_retry":      {!fromExchange, "only a link from an exchange sees a message again when it is retried"},
-		"expiration":    {fromStream, "messages do not expire in a stream"},
-		"on_demand":     {l.OnDemand && (l.From.Kind != Queue || l.To.Kind != Queue), "demand is known only from a queue to a queue"},
-		"ack_mode":      {l.AckMode != OnConfirm && mirror, "a link between streams delivers exactly once, which takes confirms"},
-		"lanes":         {l.Lanes > 1 && mirror, oneLane},
-		"lane_header":   {mirror, oneLane},
-		"ordered":       {!l.Ordered && fromStream, "without a lease every replica would copy the whole stream"},
-		"on_refused":    {l.OnRefused == Reject && fromStream, noReject},
-		"on_filtered":   {l.OnFiltered == Reject && fromStream, noReject},
+		"buffer":           {!fromExchange, noBuffer},
+		"draining":         {l.Draining && !fromExchange, noBuffer},
+		"on_unroutable":    {l.OnUnroutable == Auto && !fromExchange, "auto may drop, and only a link from an exchange leaves a copy behind"},
+		"on_retry":         {!fromExchange, "only a link from an exchange sees a message again when it is retried"},
+		"expiration":       {fromStream, "messages do not expire in a stream"},
+		"on_demand":        {l.OnDemand && (l.From.Kind != Queue || l.To.Kind != Queue), "demand is known only from a queue to a queue"},
+		"ack_mode":         {l.AckMode != OnConfirm && mirror, "a link between streams delivers exactly once, which takes confirms"},
+		"lanes":            {l.Lanes > 1 && mirror, oneLane},
+		"lane_header":      {mirror, oneLane},
+		"ordered":          {!l.Ordered && fromStream, "without a lease every replica would copy the whole stream"},
+		"consumer_offsets": {!mirror, "only a link between streams has offsets at both ends"},
+		"on_refused":       {l.OnRefused == Reject && fromStream, noReject},
+		"on_filtered":      {l.OnFiltered == Reject && fromStream, noReject},
+		"replies":          {l.Replies && !(l.From.carriesCalls() && l.To.carriesCalls()), "replies are returned only between queues and exchanges, over AMQP 0-9-1"},
 	}[key]
 	if !rule.broken {
 		return ""
 	}
 	return rule.reason
+}
+
+func (e Endpoint) carriesCalls() bool {
+	return (e.Kind == Queue || e.Kind == Exchange) && e.Protocol != AMQP10
+}
+
+func (l *Link) checkReplyTimeout(v *yamldoc.Value) {
+	if l.ReplyTimeout > maxReplyTimeout {
+		v.Errorf("%s is too long; write at most 7d", v.Quoted())
+	}
 }
 
 // defaultsFor returns the built-in settings with those of the file's defaults that apply between the two kinds.
@@ -132,6 +153,9 @@ func (ld *loader) defaultsFor(from, to Kind) Link {
 				l = before
 			}
 		}
+	}
+	if from == AMQP10Address || to == AMQP10Address {
+		l.RunAt = builtInDefaults(from).RunAt // beside RabbitMQ: the other broker seldom has a sidecar
 	}
 	ld.defaultsByKinds[[2]Kind{from, to}] = l
 	return l

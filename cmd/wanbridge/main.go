@@ -51,9 +51,13 @@ func newRoot() *cobra.Command {
 		newStatus(),
 		newPause(),
 		newResume(),
+		newOffsets(),
+		newPromote(),
 		newParked(),
 		newMove(),
 		newPrune(),
+		newDefinitions(),
+		newCutover(),
 		newVersion(),
 	)
 	return root

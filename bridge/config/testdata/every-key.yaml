@@ -9,6 +9,7 @@ clusters:
     tcp: {send_buffer: 4MiB, receive_buffer: 4194304, congestion: system}
     proxy: {url: "https://proxy.example:3128", username: me, password_file: proxy-password, tls: {ca_file: ca.pem}}
     reports: false
+    events_vhost: false
     stream_uri: rabbitmq-stream+tls://a.example:6551
     management: {url: "https://a.example:15671", token_file: token}
     local: {uri: "amqps://localhost", auth: external}
@@ -17,7 +18,9 @@ clusters:
     username_file: user
     password_file: password
     management: http://us.example:15672
+    events_vhost: /
     relay: {address: "bridge.example:5680", listen: ":5680", allow: [eu], max_connections: 8, resume_timeout: 90s}
+  bus: {protocol: amqp10, uri: "amqps://bus.example", hostname: tenant}
 relay_tls: {ca_file: ca.pem, cert_file: site.pem, key_file: site.key}
 defaults:
   reconnect_delay: 1500ms
@@ -72,6 +75,8 @@ links:
     from: {cluster: eu, queue: a, auto_delete: allow, declare: true, arguments: {x-queue-type: quorum}}
     to: {cluster: [us], keep_exchange: true, mandatory: false}
     prefetch: auto
+    replies: true
+    reply_timeout: 1h
   - name: exchanges
     between: [eu, us]
     from: {exchange_pattern: ^a\., except: [b$, c$], bindings: follow}
@@ -81,8 +86,19 @@ links:
     on_demand: true
   - name: stream
     renamed_from: log
-    from: {cluster: eu, stream: s, start: "2026-01-31T08:00:00Z", accept_recreated: [a1b2]}
+    consumer_offsets: [billing, ^audit-]
+    from: {cluster: eu, stream: s, start: "2026-01-31T08:00:00Z", end: "2026-01-31T09:00:00Z", accept_recreated: [a1b2]}
     to: {cluster: us, retention: {max_age: 30d, max_bytes: 20GB, max_segment_bytes: 100MB}, filter_value: region}
   - name: super
-    from: {cluster: eu, super_stream: t, start: 1500}
+    from: {cluster: eu, super_stream: t, start: 1500, end: 2000}
     to: {cluster: us}
+  - name: address
+    from: {cluster: bus, address: receipts, capabilities: [queue]}
+    to: {cluster: eu, queue: receipts, protocol: amqp10}
+definitions:
+  - name: shop
+    from: {cluster: eu, vhost: shop}
+    to: {cluster: us, vhost: copy}
+    kinds: [exchanges, queues, bindings, policies, vhosts]
+    except: ['^tmp\.']
+    queue_type: quorum

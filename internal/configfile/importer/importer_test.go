@@ -68,6 +68,15 @@ func convert(t *testing.T, opts importer.Options, inputs ...importer.Input) stri
 	return output + fmt.Sprintf("%d links\n", result.Links)
 }
 
+func fixture(t testing.TB, name string) string {
+	t.Helper()
+	data, err := os.ReadFile("testdata/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
 func wantLoads(t *testing.T, result importer.Result) {
 	t.Helper()
 	cfg, err := config.Parse("w.yaml", result.YAML, config.Options{LookupEnv: func(name string) (string, bool) {
@@ -122,16 +131,16 @@ func TestShovels(t *testing.T) {
 			"prefetch of 7", "x-shovelled is", "x-shovelled-timestamp", "app_id: old", "!is unknown"},
 		"current keys win": {shovel(queues + `"prefetch-count": 7, "src-prefetch-count": 8, "publish-properties": {"app_id": "old"}, "dest-publish-properties": {"type": "1", "timestamp": 86400, "cluster_id": "c"}`),
 			"prefetch of 8", `set_properties: {timestamp: "1970-01-02T00:00:00Z", type: "1"}`, "cluster_id"},
-		"delivery":      {shovel(queues + `"ack-mode": "no-ack", "reconnect-delay": 120.0`), "ack_mode: no-ack", "reconnect_delay: 2m"},
-		"no reconnect":  {shovel(queues + `"reconnect-delay": 0`), "always reconnects", "!reconnect_delay"},
-		"local":         {shovel(queues + `"src-protocol": "local"`), "1 links", "src-protocol is local"},
-		"unknown keys":  {shovel(queues + `"colour": "canary", "reconnect-delay": "soon"`), `the key "colour" is unknown`, "reconnect-delay is not a whole number"},
-		"AMQP 1.0":      {shovel(queues + `"src-protocol": "amqp10"`), "0 links", `not converted: shovel "s" in vhost "v" of eu: src-protocol is AMQP 1.0`},
-		"delete-after":  {shovel(queues + `"src-delete-after": 100`), "0 links", "wanbridge move"},
-		"internal":      {shovel(queues + `"internal": true`), "0 links", "another plugin"},
-		"no source":     {shovel(`"dest-queue": "b"`), "0 links", "exactly one of"},
-		"onto itself":   {shovel(`"src-queue": "a", "dest-queue": "a", "dest-uri": "amqp://"`), "0 links", "would not be valid: link.to: the link leads onto itself"},
-		"from a stream": {shovel(queues + `"src-consumer-args": {"x-stream-offset": 40}`), "stream: a, start: 40}", "queue: b"},
+		"delivery":         {shovel(queues + `"ack-mode": "no-ack", "reconnect-delay": 120.0`), "ack_mode: no-ack", "reconnect_delay: 2m"},
+		"no reconnect":     {shovel(queues + `"reconnect-delay": 0`), "always reconnects", "!reconnect_delay"},
+		"local":            {shovel(queues + `"src-protocol": "local"`), "1 links", "src-protocol is local"},
+		"unknown keys":     {shovel(queues + `"colour": "canary", "reconnect-delay": "soon"`), `the key "colour" is unknown`, "reconnect-delay is not a whole number"},
+		"another protocol": {shovel(queues + `"src-protocol": "mqtt"`), "0 links", `not converted: shovel "s" in vhost "v" of eu: src-protocol is unknown`},
+		"delete-after":     {shovel(queues + `"src-delete-after": 100`), "0 links", "wanbridge move"},
+		"internal":         {shovel(queues + `"internal": true`), "0 links", "another plugin"},
+		"no source":        {shovel(`"dest-queue": "b"`), "0 links", "exactly one of"},
+		"onto itself":      {shovel(`"src-queue": "a", "dest-queue": "a", "dest-uri": "amqp://"`), "0 links", "would not be valid: link.to: the link leads onto itself"},
+		"from a stream":    {shovel(queues + `"src-consumer-args": {"x-stream-offset": 40}`), "stream: a, start: 40}", "queue: b"},
 		"two streams": {shovel(queues + `"src-queue-args": {"x-queue-type": "stream"}, "dest-queue-args": {"x-queue-type": "stream"}, "ack-mode": "on-publish"`),
 			"stream: a, start: next}", "stream: b}", "!\n    ack_mode"},
 		"awkward names": {export(parameter("shovel", "日本\n語", `{"src-uri": "amqp://", "dest-uri": "amqp://", "src-queue": "a: #b", "dest-queue": "$SYS"}`)+","+
@@ -263,7 +272,7 @@ func TestBadInputIsRefused(t *testing.T) {
 		"eu.json:2: the file is cut short": {inputs: []importer.Input{eu("{\n\"password\": \"canary")}},
 		"eu.json:1: not valid JSON":        {inputs: []importer.Input{eu(`{"queues": [],}`)}}, // wrong in its last byte, and not cut short
 		"which are Markdown":               {inputs: []importer.Input{eu("```json\n[]\n```\n")}},
-		"eu.json: not a definitions":       {inputs: []importer.Input{eu(`{"clusters": {}}`)}},
+		"eu.json: this is in no format":    {inputs: []importer.Input{eu(`{"clusters": {}}`)}},
 		"parameters has a value of the":    {inputs: []importer.Input{eu(`{"parameters": "canary"}`)}},
 		"would both be the cluster":        {inputs: []importer.Input{good, twin}},
 		"must say which cluster":           {[]importer.Input{good, eu("[]")}, map[string][]string{"": {"amqp://h"}}},
@@ -275,11 +284,9 @@ func TestBadInputIsRefused(t *testing.T) {
 }
 
 func FuzzImport(f *testing.F) {
-	estate, err := os.ReadFile("testdata/eu.json")
-	if err != nil {
-		f.Fatal(err)
+	for _, name := range []string{"eu.json", "advanced.config", "manifests.yaml", "listing.txt"} {
+		f.Add(fixture(f, name))
 	}
-	f.Add(string(estate))
 	f.Add(shovelTo(`"amqps://{{u}}:p@${H}:1/v?certfile=c&auth_mechanism=external"`))
 	f.Add(federated("", policy("p", `^(?!a|b)x`, "all", 0, `"federation-upstream-set": "both"`), policy("q", "^(a|b)$", "quorum_queues", 1, toUS)))
 	f.Fuzz(func(t *testing.T, data string) {

@@ -8,6 +8,8 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 )
 
+const shovelComponent = "shovel"
+
 // A shovel has no hop limit, so one from an exchange gets a queue link's, not Federation's 1.
 const shovelHops = 8
 
@@ -17,10 +19,8 @@ func (c *conversion) convertShovels(v *vhost) {
 			return
 		}
 		switch p.Component {
-		case "shovel":
-			if s, ok := c.settingsOf(v, p); ok {
-				c.convertShovel(v, p.Name, s)
-			}
+		case shovelComponent:
+			c.convertShovel(v, p)
 		case upstreamComponent, upstreamSetComponent:
 		default:
 			c.note(NotConverted, v.exporter.subject(), "parameters of the component %q belong to neither plugin", p.Component)
@@ -30,25 +30,40 @@ func (c *conversion) convertShovels(v *vhost) {
 
 func (c *conversion) settingsOf(v *vhost, p object) (s settings, ok bool) {
 	s.subject = c.subject(v, p.Component, p.Name)
-	if json.Unmarshal(p.Value, &s.fields) != nil {
+	if json.Unmarshal(p.Value, &s.fields) != nil || s.fields == nil {
 		s.note(NotConverted, "its value is not an object")
 		return s, false
+	}
+	if p.secret != nil {
+		s.addURIs(p)
 	}
 	return s, true
 }
 
-func (c *conversion) convertShovel(v *vhost, name string, s settings) {
-	if !s.convertible() {
-		return
+func (c *conversion) convertShovel(v *vhost, p object) {
+	if s, ok := c.settingsOf(v, p); ok {
+		if l, ok := s.shovelLink(v); ok {
+			c.addShovel(p.Name, l)
+		}
 	}
-	source, from, ok := s.resolveEndpoint("src-uri", v, "/")
-	dest, to, alsoOK := s.resolveEndpoint("dest-uri", v, "/")
+}
+
+func (s settings) shovelLink(v *vhost) (converted link, ok bool) {
+	if !s.convertible() {
+		return converted, false
+	}
+	source, from, ok := s.shovelEnd("src", v)
+	dest, to, alsoOK := s.shovelEnd("dest", v)
 	if !ok || !alsoOK {
-		return
+		return converted, false
+	}
+	if from.Kind == config.AMQP10Address && to.Kind == config.AMQP10Address {
+		s.note(NotConverted, "neither end is known to be RabbitMQ, which a link needs at one; if an end is %s, pass its address as --uri %[1]s=URI, or else keep this shovel", v.exporter.name)
+		return converted, false
 	}
 	src, ok := s.shovelSource(from, source)
 	if !ok {
-		return
+		return converted, false
 	}
 	dst := s.shovelDestination(to)
 	mirror := src.Kind == config.Stream && (dest.queues[[2]string{dst.VHost, dst.Name}].queueType() == "stream" || dst.Arguments["x-queue-type"] == "stream") && dst.Kind == config.Queue
@@ -64,17 +79,20 @@ func (c *conversion) convertShovel(v *vhost, name string, s settings) {
 		l.AckMode = config.OnConfirm
 		s.note(Changed, "between two streams, each message is confirmed and arrives exactly once, whatever ack-mode was")
 	}
-	switch v.exporter {
-	case source:
-	case dest:
+	switch {
+	case v.exporter == source:
+	case v.exporter == dest:
 		l.RunAt = config.AtDestination
+	case source.isVariable() || dest.isVariable():
+		s.note(ToDo, "it ran on %s, and a variable hides which end that is; the link runs beside its %s, unless you set run_at", v.exporter.name, l.RunAt)
 	default:
-		s.note(Changed, "it ran on %s, which is neither of its ends; the link runs beside its source", v.exporter.name)
+		s.note(Changed, "it ran on %s, which is neither of its ends; the link runs beside its %s", v.exporter.name, l.RunAt)
 	}
 	if src.Kind == config.Exchange {
 		l.MaxHops = shovelHops
 	}
 	l.SetProperties = s.object("dest-publish-properties", "publish-properties").properties()
+	s.finishAMQP10(&l, v)
 	if s.flag("dest-add-forward-headers", "add-forward-headers") {
 		s.note(Changed, "x-shovelled is no longer written; every message carries its hops in x-wanbridge-hops")
 	}
@@ -85,25 +103,46 @@ func (c *conversion) convertShovel(v *vhost, name string, s settings) {
 		s.note(Changed, "src-consumer-name is dropped; a link names its own consumer")
 	}
 	s.reportUnknownKeys()
-	c.add(name, link{l, s.subject, source, dest})
-	c.noteShovel(l)
+	return link{l, s.subject, source, dest}, true
+}
+
+// shovelEnd returns the cluster and vhost at the end whose keys start with prefix.
+func (s settings) shovelEnd(prefix string, v *vhost) (k *cluster, e config.Endpoint, ok bool) {
+	key := prefix + "-uri"
+	protocol, _ := s.text(prefix + "-protocol")
+	uris, ok := s.readURIs(key)
+	if !ok {
+		return nil, e, false
+	}
+	switch cmp.Or(protocol, "amqp091") {
+	case "amqp091":
+	case "local":
+		s.note(Changed, "%s-protocol is local, and the sidecar connects with AMQP 0-9-1 instead", prefix)
+		uris = []uri{s.localURI(key, uris[0], v)}
+	case "amqp10":
+		return s.amqp10End(prefix, uris, v)
+	default:
+		s.note(NotConverted, "%s-protocol is unknown; keep this shovel", prefix)
+		return nil, e, false
+	}
+	k, e = s.resolveEndpoint(key, uris, v.exporter, "/")
+	return k, e, true
+}
+
+// localURI returns what a local shovel makes of its first URI: a vhost of its own broker.
+func (s settings) localURI(key string, u uri, v *vhost) uri {
+	if u.whole != "" {
+		s.note(ToDo, "%s is a placeholder, of which a local shovel uses only the vhost; %q is assumed", key, v.name)
+		return uri{vhost: s.c.templated(v.name)}
+	}
+	if !u.isOwnBroker() {
+		s.note(Changed, "%s names %s, but a local shovel ignores the host, so the link uses %s", key, u.host, v.exporter.name)
+	}
+	return uri{vhost: u.vhost, hasPath: u.hasPath}
 }
 
 // convertible reports whether a link can do the shovel's job at all.
 func (s settings) convertible() bool {
-	for _, key := range []string{"src-protocol", "dest-protocol"} {
-		switch protocol, _ := s.text(key); cmp.Or(protocol, "amqp091") {
-		case "amqp091":
-		case "local":
-			s.note(Changed, "%s is local, and the sidecar connects with AMQP 0-9-1 instead", key)
-		case "amqp10":
-			s.note(NotConverted, "%s is AMQP 1.0, which wanbridge does not speak; keep this shovel", key)
-			return false
-		default:
-			s.note(NotConverted, "%s is unknown; keep this shovel", key)
-			return false
-		}
-	}
 	s.take("internal_owner")
 	if s.flag("internal") {
 		s.note(NotConverted, "another plugin owns it; keep this shovel")
@@ -119,6 +158,9 @@ func (s settings) convertible() bool {
 
 func (s settings) shovelSource(e config.Endpoint, k *cluster) (src config.Source, ok bool) {
 	src = config.Source{Endpoint: e, ConsumerArguments: s.table("src-consumer-args")}
+	if e.Kind == config.AMQP10Address {
+		return src, true
+	}
 	queue, isQueue := s.name("src-queue")
 	exchange, isExchange := s.name("src-exchange")
 	key, _ := s.name("src-exchange-key")
@@ -171,6 +213,9 @@ func (s settings) streamStart(src *config.Source) {
 
 func (s settings) shovelDestination(e config.Endpoint) config.Destination {
 	dst := config.Destination{Endpoint: e}
+	if e.Kind == config.AMQP10Address {
+		return dst
+	}
 	queue, isQueue := s.name("dest-queue")
 	exchange, isExchange := s.name("dest-exchange")
 	key, hasKey := s.name("dest-exchange-key")
@@ -218,18 +263,22 @@ func (s settings) properties() (p config.Properties) {
 	return p
 }
 
-// noteShovel says once what changes for all shovels of l's kind.
-func (c *conversion) noteShovel(l config.Link) {
-	c.noteDefaults(l)
+// addShovel keeps a link, and says once what changes for all shovels of its kind.
+func (c *conversion) addShovel(name string, l link) {
+	c.add(name, l)
+	c.noteDefaults(l.Link)
 	if l.From.Kind == config.Queue && l.To.Kind == config.Queue && l.To.Arguments == nil && l.To.Declare != config.DeclareNothing {
 		c.note(Changed, "shovels to a queue", "a missing destination is declared like the source, where management shows that; the plugin gave it no arguments")
 	}
 	c.note(Changed, "all shovels", "a message that comes back to where it has been, or has made %d hops, is stopped; the plugin let it loop", shovelHops)
 	c.note(Changed, "all shovels", "user_id moves to a header, unless the link has trust_user_id: true; CC moves too, so that it does not route again")
-	if l.From.Kind == config.Exchange {
+	switch l.From.Kind {
+	case config.AMQP10Address:
+		c.note(Changed, "shovels from an address", "the link keeps its own queues in RabbitMQ, so a message that cannot be delivered is parked at the destination")
+	case config.Exchange:
 		c.note(Changed, "shovels from an exchange", "messages wait in a durable quorum queue at the source, with no limit; the plugin lost what was published while it was down")
 		c.note(Changed, "shovels from an exchange", "they write x-received-from, which uses up one of the max-hops of a Federation link further on")
-	} else {
+	default:
 		c.note(Changed, "shovels from a queue", "a message that the destination cannot route, or refuses, is parked at the source; the plugin lost it, or retried for ever")
 	}
 }

@@ -33,13 +33,22 @@ func cluster(c config.Cluster) *yaml.Node {
 	if len(c.AMQP.Addresses) == 0 && len(c.Relay.Addresses) > 0 {
 		c.AMQP.Addresses = []config.Address{{HostPort: c.Relay.Addresses[0]}}
 	}
-	m := service(c.AMQP, "uri", "amqp", "/"+c.VHost)
+	path := "/" + c.VHost
+	if c.Protocol == config.AMQP10 {
+		path = ""
+	}
+	m := service(c.AMQP, "uri", "amqp", path)
+	setUnlessDefault(m, "protocol", c.Protocol, "", word)
+	setUnlessDefault(m, "hostname", c.Hostname, "", Text)
 	if c.AMQP.Login.External {
 		m.Set("auth", Text("external"))
 	}
 	m.Set("heartbeat", Duration(c.Heartbeat))
 	if c.Reports != nil {
 		m.Set("reports", Bool(*c.Reports))
+	}
+	if setUnlessDefault(m, "events_vhost", c.Events.VHost, "", Text); c.Events.Off {
+		m.Set("events_vhost", Bool(false))
 	}
 	if len(c.Management.Addresses) > 0 {
 		m.Set("management", service(c.Management, "url", "http", "").Node)

@@ -75,7 +75,10 @@ func Link(l config.Link) *yaml.Node {
 	setUnlessDefault(m, "trust_user_id", l.TrustUserID, false, Bool)
 	setUnlessDefault(m, "forwarded_at", l.ForwardedAt, false, Bool)
 	setUnlessDefault(m, "audit", l.Audit, defaults.Audit, word)
+	setUnlessDefault(m, "replies", l.Replies, false, Bool)
+	setUnlessDefault(m, "reply_timeout", l.ReplyTimeout, 0, Duration)
 	setUnlessDefault(m, "draining", l.Draining, false, Bool)
+	m.Set("consumer_offsets", Texts(l.ConsumerOffsets))
 	return m.Node
 }
 
@@ -87,7 +90,9 @@ func endpoint(e config.Endpoint) Mapping {
 }
 
 func declaration(m Mapping, e config.Endpoint) {
-	if e.Declare != config.DeclareDefault {
+	setUnlessDefault(m, "protocol", e.Protocol, e.Cluster.Protocol, word)
+	m.Set("capabilities", Texts(e.Capabilities))
+	if e.Declare == config.DeclareMissing || e.Declare == config.DeclareNothing {
 		m.Set("declare", Bool(e.Declare == config.DeclareMissing))
 	}
 	m.Set("arguments", table(e.Arguments))
@@ -111,6 +116,8 @@ func source(s config.Source) *yaml.Node {
 	}
 	setUnlessDefault(m, "start", s.Start.Offset, 0, integer)
 	setUnlessDefault(m, "start", s.Start.Time, time.Time{}, instant)
+	setUnlessDefault(m, "end", s.End.Offset, 0, integer)
+	setUnlessDefault(m, "end", s.End.Time, time.Time{}, instant)
 	m.Set("accept_recreated", Texts(s.AcceptRecreated))
 	if s.AllowAutoDelete {
 		m.Set("auto_delete", Text("allow"))

@@ -9,6 +9,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/eventexchange"
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
@@ -33,7 +34,10 @@ const (
 	DemandMarkers              // every demand marker queue
 	ReplicaQueues              // every queue by which replicas count each other
 	Reports                    // the exchange for reports, and every listener's queue
+	ReplyQueues                // the link's queues for replies
+	EventQueues                // every queue that listens to the event exchange
 	AnyExchange                // every exchange but wanbridge's own
+	AnyObject                  // every queue and exchange but wanbridge's own
 )
 
 // Need is a permission that a link uses.
@@ -67,21 +71,24 @@ func (n Need) checkedIf(applies bool) Need {
 	return n
 }
 
-// Source returns the needs at a link's source. Missing has the queues that a check has found not to exist.
+// Source returns the needs at a link's source or, if that is an address, where its own queues are. Missing has the queues that a check has found not to exist.
 func Source(link config.Link, missing map[string]bool) []Need {
-	p, declares := plan.For(link), link.From.Declare != config.DeclareNothing
+	p, declares := plan.For(link), link.ControlEnd().Declare != config.DeclareNothing
 	needs := append(consuming(p, missing), Need{Access: Write | Read, Scope: Own})
 	if declares {
 		needs = append(needs, declareOwn(p.OwnQueues()))
 		needs = append(needs, renaming(p)...)
 	}
-	if declares && !management.Available(link.From.Cluster) {
+	if declares && !management.Available(link.ControlEnd().Cluster) {
 		needs = append(needs, Need{Access: Configure | Read, Name: control.RosterQueue, Optional: true}.
 			described("configure or read permission on queue %q, by which an abandoned buffer is found without `management`", control.RosterQueue).checkedIf(p.Buffered))
 	}
 	if marker := control.DemandMarkerQueue(p.SourceQueue); declares && link.OnDemand {
 		needs = append(needs, Need{Access: Configure | Read, Scope: DemandMarkers, Name: marker, Optional: true}.
 			described("configure or read permission on queue %q, without which other links take this one for demand", marker))
+	}
+	if link.Replies {
+		needs = append(needs, Need{Access: Write}.described("write permission on amq.default, for returning replies"))
 	}
 	parked, pause := control.ParkedQueue(link.Name), control.PauseQueue(link.Name)
 	return append(needs,
@@ -98,6 +105,8 @@ func consuming(p plan.Plan, missing map[string]bool) (needs []Need) {
 	declaresSource := link.From.Declare == config.DeclareMissing && !p.Expands
 	consume := Need{Access: Read, Scope: Endpoint, Name: queue}.described("read permission on queue %q", queue)
 	switch {
+	case p.FromAddress:
+		return nil
 	case p.FromStream:
 		// Write permission stores the position before RabbitMQ 3.13, and finds a super stream's keys from 4.2.9.
 		return []Need{onStream(declaresSource)}
@@ -112,7 +121,7 @@ func consuming(p plan.Plan, missing map[string]bool) (needs []Need) {
 		needs = append(deadLettering(link.From.Arguments), Need{Access: Configure, Scope: Endpoint, Name: queue}.
 			described("configure permission on queue %q, which is missing", queue).checkedIf(missing[queue]))
 	}
-	if declares && (p.NeedsRoute() || p.KeepsOriginalRoute()) {
+	if declares && !p.FromAMQP10 && (p.NeedsRoute() || p.KeepsOriginalRoute()) {
 		needs = append(needs, Need{Access: Write, Scope: Endpoint}) // to bind it to the replay exchange
 	}
 	return append(needs, consume)
@@ -188,6 +197,10 @@ func Destination(link config.Link, missing map[string]bool) (needs []Need) {
 	if link.OnDemand {
 		needs = append(needs, Need{Access: Read, Scope: DemandMarkers})
 	}
+	if prefix := control.ReplyQueuePrefix(link.Name); link.Replies {
+		needs = append(needs, Need{Access: Configure | Read, Scope: ReplyQueues, Name: prefix + "CHECK"}.
+			described("configure or read permission on the queues %s*, for replies", prefix))
+	}
 	return append(needs, publish)
 }
 
@@ -200,6 +213,14 @@ func Replicas(group plan.ReplicaGroup) []Need {
 // Reporting returns the needs in a cluster's default vhost for sending reports there, and for listening to them.
 func Reporting() []Need {
 	return []Need{{Access: Configure | Write | Read, Scope: Reports, Optional: true}}
+}
+
+// Defining returns the needs in a vhost that gets its definitions from another.
+func Defining() []Need { return []Need{{Access: Configure | Write | Read, Scope: AnyObject}} }
+
+// Events returns the needs in a cluster's events_vhost for hearing of its bindings.
+func Events() []Need {
+	return []Need{{Access: Configure | Write | Read, Scope: EventQueues, Optional: true}, {Access: Read, Name: eventexchange.Exchange, Optional: true}}
 }
 
 func declareOwn(queues []string) Need {

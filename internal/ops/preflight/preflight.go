@@ -13,6 +13,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/ops/permission"
 	"github.com/wanbridge/wanbridge/internal/plan"
+	"github.com/wanbridge/wanbridge/internal/rabbitmq/eventexchange"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
 	"github.com/wanbridge/wanbridge/internal/terminal"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -67,6 +68,7 @@ func Check(ctx context.Context, file *config.Config, network amqp091.Network) []
 	policies := policiesOf(ctx, links, network)
 	reached, findings := checkClusters(ctx, links, network)
 	findings = append(findings, checkReplicas(ctx, file, network, reached)...)
+	findings = append(findings, checkDefinitions(ctx, file, network)...)
 	reports, members := make([][]Finding, len(links)), make([][]config.Link, len(links))
 	var group errgroup.Group
 	group.SetLimit(parallelChecks)
@@ -89,6 +91,11 @@ func checkClusters(ctx context.Context, links []config.Link, network amqp091.Net
 			continue
 		}
 		cluster, r := end.Cluster, report{subject: "cluster " + end.Cluster.Name}
+		if cluster.Protocol == config.AMQP10 {
+			r.fail(plan.TryLogin(ctx, network, cluster, "", "check"))
+			reached[vhostOf(end)], findings = r.findings == nil, append(findings, r.findings...)
+			continue
+		}
 		conn, err := network.Connector(cluster, end.VHost, "", "check").Connect(ctx)
 		r.fail(err)
 		if reached[vhostOf(end)] = err == nil; err == nil {
@@ -104,6 +111,9 @@ func checkClusters(ctx context.Context, links []config.Link, network amqp091.Net
 			byReportedName[conn.Name()] = cluster
 			needsAPI := func(l config.Link) bool { return l.To.Cluster.Name == cluster.Name && l.From.FollowBindings }
 			r.add(checkAPI(ctx, cluster, network), !slices.ContainsFunc(links, needsAPI))
+			if slices.ContainsFunc(links, func(l config.Link) bool { return needsAPI(l) && plan.For(l).HearsEvents() }) {
+				r.add(eventexchange.Check(ctx, network, cluster), cluster.Events.VHost == "")
+			}
 		}
 		findings = append(findings, r.findings...)
 	}
@@ -163,13 +173,14 @@ func checkLink(
 	}
 	for _, member := range members {
 		r := &report{subject: "link " + member.ID}
-		if reached[vhostOf(member.From.Endpoint)] {
-			checkEnd(ctx, r, member, member.From.Endpoint, network, func(e *linkEnd, ctx context.Context) {
+		checkAddress(ctx, r, plan.For(member), network, reached)
+		if reached[vhostOf(member.ControlEnd())] {
+			checkEnd(ctx, r, member, member.ControlEnd(), network, func(e *linkEnd, ctx context.Context) {
 				e.checkSource(ctx)
 				e.checkPolicies(policies)
 			})
 		}
-		if reached[vhostOf(member.To.Endpoint)] && !p.Mirror {
+		if reached[vhostOf(member.To.Endpoint)] && !p.Mirror && !p.ToAddress {
 			checkEnd(ctx, r, member, member.To.Endpoint, network, (*linkEnd).checkDestination)
 		}
 		findings = append(findings, r.findings...)

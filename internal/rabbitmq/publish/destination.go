@@ -14,6 +14,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
+	"github.com/wanbridge/wanbridge/internal/wire"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -38,6 +39,7 @@ type Destination struct {
 	declare    DeclareFunc
 	template   *template // nil unless the file leaves a missing queue's settings to the link
 	reporter   engine.Reporter
+	replies    ReplyQueues // nil unless the link returns replies
 
 	existed     atomic.Bool // at the last look, so that to find it missing is a gap
 	lookRefused atomic.Bool // the user may not look at the queue
@@ -56,21 +58,46 @@ func NewDestination(link config.Link, options Options, network amqp091.Network, 
 		d.template = &template{from: link.From.Endpoint, isQueue: options.FromQueue, link: link.ID, network: network}
 	}
 	for lane := range link.Lanes {
-		role := "publish"
-		if link.Lanes > 1 {
-			role = fmt.Sprintf("publish-%d", lane+1)
-		}
-		d.connectors = append(d.connectors, network.Connector(link.To.Cluster, link.To.VHost, link.ID, role).Resuming(dial.ResumeOutages))
+		d.connectors = append(d.connectors, network.Connector(link.To.Cluster, link.To.VHost, link.ID, Role(link, lane)).Resuming(dial.ResumeOutages))
 	}
 	return d
 }
 
+// Role names a lane's connection.
+func Role(link config.Link, lane int) string {
+	if link.Lanes > 1 {
+		return fmt.Sprintf("publish-%d", lane+1)
+	}
+	return "publish"
+}
+
+// Ensure does what Open does about a missing queue, for a publisher of another protocol. It returns the broker's version.
+func (d *Destination) Ensure(ctx context.Context, lane int) (wire.Version, error) {
+	conn, err := d.connectors[lane].Connect(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	return conn.Version(), d.ensure(ctx, conn)
+}
+
 func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, error) {
+	p, err := d.open(ctx, lane)
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (d *Destination) open(ctx context.Context, lane int) (*publisher, error) {
 	conn, err := d.connectors[lane].Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	p := newPublisher(d, d.connectors[lane], conn)
+	if d.replies != nil {
+		context.AfterFunc(p.ctx, d.replies.Attach())
+	}
 	if err = d.ensure(ctx, conn); err == nil {
 		err = conn.Guard(ctx, p.openChannel)
 	}
@@ -79,7 +106,7 @@ func (d *Destination) Open(ctx context.Context, lane int) (engine.Publisher, err
 		return nil, err
 	}
 	if d.template != nil {
-		p.workers.Go(func() { d.warnUntilConsumed(p.ctx) })
+		p.workers.Go(func() { d.WarnUntilConsumed(p.ctx) })
 	}
 	return p, nil
 }
@@ -105,9 +132,12 @@ func (d *Destination) ensure(ctx context.Context, conn *amqp091.Conn) (err error
 		// Its consumers will declare it. If this link did, two on-demand links that face each other would bring a deleted queue back.
 		d.existed.Store(false)
 		return nil
-	case d.to.Declare == config.DeclareNothing:
+	case d.to.Declare == config.DeclareNothing, d.to.Declare == config.DeclareByDefinitions:
 		if amqp091.IsQueueAbsent(err) {
 			d.reportDeleted("what it held is gone")
+		}
+		if d.to.Declare == config.DeclareByDefinitions {
+			return fault.With(err, "Run `wanbridge definitions apply`, or set `declare: true` under `to`; messages wait until then.")
 		}
 		return fault.With(err, "Ask the broker's owner to create the queue; messages wait until then.")
 	}

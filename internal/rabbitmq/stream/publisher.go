@@ -12,10 +12,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
 	"github.com/wanbridge/wanbridge/internal/transport/tcp"
 	"github.com/wanbridge/wanbridge/internal/wake"
-	"github.com/wanbridge/wanbridge/internal/wire"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp10"
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
-	"github.com/wanbridge/wanbridge/loopguard"
 )
 
 const (
@@ -42,6 +40,8 @@ type publisher struct {
 	wake     wake.Signal
 	ticks    <-chan time.Time
 	alarm    atomic.Bool
+	sent     *sentIDs       // nil unless the link carries consumers' offsets
+	workers  sync.WaitGroup // end with the connection
 
 	// Only Publish uses these.
 	copies  *copyIndex                     // nil unless the destination's confirms need checking
@@ -69,8 +69,12 @@ func newPublisher(to *endpoint, conn *streamwire.Conn, filter string, stored fun
 
 func (p *publisher) Broker() string { return p.conn.Broker.Cluster }
 func (p *publisher) Sent() int64    { return p.conn.Sent() }
-func (p *publisher) Close()         { p.conn.CloseNoWait() }
 func (p *publisher) Resume() error  { return errors.New("a stream publisher cannot be resumed") }
+
+func (p *publisher) Close() {
+	p.conn.CloseNoWait()
+	p.workers.Wait()
+}
 
 // LineStats implements engine.LineReader.
 func (p *publisher) LineStats() tcp.Stats { return p.conn.LineStats() }
@@ -87,6 +91,13 @@ func (p *publisher) quiet() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return len(p.unanswered) > 0 && p.conn.Heartbeats()-p.beats >= quietBeats
+}
+
+// progress returns the highest confirmed id, and whether a confirm is awaited.
+func (p *publisher) progress() (confirmed uint64, waiting bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.confirmed, len(p.unanswered) > 0
 }
 
 // hasDiskAlarm asks for a new publisher, since refusing one is a stream listener's only sign of a disk
@@ -115,6 +126,8 @@ func (p *publisher) Publish(batch []engine.Outgoing) {
 		p.mu.Unlock()
 		if refusal != nil {
 			p.wake.Send()
+		} else if p.sent != nil {
+			p.sent.add(m.id)
 		}
 		if (p.out.Full() || i == len(batch)-1) && p.out.Flush() != nil {
 			return // Await reports why
@@ -129,7 +142,7 @@ func (p *publisher) add(m *streamMessage, edit *engine.Edit) error {
 	patch := p.patches[edit]
 	if patch == nil {
 		var err error
-		if patch, err = newPatch(edit, p.conn.Broker.Version); err != nil {
+		if patch, err = publish.NewPatch(edit, p.conn.Broker.Version); err != nil {
 			return err
 		}
 		if len(p.patches) == maxPatches {
@@ -150,30 +163,6 @@ func (p *publisher) filterValue(m *streamMessage, edit *engine.Edit) string {
 		}
 	}
 	return m.content.Text(p.filter)
-}
-
-func newPatch(edit *engine.Edit, to wire.Version) (*amqp10.Patch, error) {
-	patch := &amqp10.Patch{}
-	for _, header := range edit.Headers {
-		var err error
-		if trail, ok := header.Value.(string); ok && header.Name == loopguard.Header && edit.Checksum {
-			err = patch.SetTrail(trail)
-		} else {
-			err = patch.SetHeader(header.Name, header.Value)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	if edit.Resent {
-		if err := patch.SetHeader(publish.ResentHeader, true); err != nil {
-			return nil, err
-		}
-	}
-	if edit.Properties == nil {
-		return patch, nil
-	}
-	return patch, patch.SetProperties(*edit.Properties, to)
 }
 
 func (p *publisher) onConfirm(id uint64) {
