@@ -193,6 +193,7 @@ func TestUpgradeStopsTheEchoesThatTheReleaseLeft(t *testing.T) {
 
 	upgradeSidecar(running)
 	for _, link := range []string{"events_us_eu", "audit_us_eu"} {
+		running.WaitState(link, "paused")
 		wantSuccess(t, running.Run("resume", link))
 		running.WaitMetric(100, "wanbridge_dropped_messages_total", "link="+link, "reason=cycle")
 	}

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/health"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
@@ -21,6 +22,9 @@ const restoredType = "wanbridge.pause.restored"
 
 // nudgeTimeout gives up on a lease whose node is down.
 const nudgeTimeout = 3 * time.Second
+
+// takeOrderTime is far longer than a replica needs to set the marker for an order.
+const takeOrderTime = time.Second
 
 // PauseSwitch is where a link's pause is stored.
 //
@@ -83,13 +87,27 @@ func (s PauseSwitch) nudge(ctx context.Context) {
 	}
 }
 
-// Resume ends the pause, and reports whether there was one. The purge comes first, or a replica would take
-// the message for a new order.
+// Resume ends the pause, and reports whether there was one.
 func (s PauseSwitch) Resume(ctx context.Context) (changed bool, err error) {
 	was, err := s.read(ctx)
 	if err != nil {
 		return false, err
 	}
+	if changed, err = s.end(ctx, was); err != nil || !s.mayDeclare() || was.marked == (was.orders > 0) {
+		return changed, err
+	}
+	// A replica may be setting the marker for an order, which it holds meanwhile out of the purge's reach.
+	if !backoff.Sleep(ctx, takeOrderTime) {
+		return false, ctx.Err()
+	}
+	if was, err = s.read(ctx); err == nil && was.paused() {
+		_, err = s.end(ctx, was)
+	}
+	return err == nil, err
+}
+
+// end removes what stores a pause. The purge comes first, or a replica would take the message for a new order.
+func (s PauseSwitch) end(ctx context.Context, was pauseState) (changed bool, err error) {
 	purged, err := Purge(ctx, s.conn, s.queue())
 	if err != nil || !s.mayDeclare() {
 		return purged > 0, err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"testing"
+
+	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 )
 
 func (r *replica) flip(how func(PauseSwitch, context.Context) (bool, error), wantChanged bool) {
@@ -97,6 +99,24 @@ func TestRestoredMessageDoesNotUndoAResume(t *testing.T) {
 	if len(r.broker.Look(PauseQueue("l")).Ready) > 0 || r.broker.Look(WitnessQueue("l")).Exists {
 		t.Error("what was restored is left")
 	}
+}
+
+func TestReplicaThatHoldsTheOrderDoesNotUndoAResume(t *testing.T) {
+	r := newReplica(t, newBroker(t), queueLink)
+	r.wantPaused(false, 3)
+	r.broker.Send(PauseQueue("l"), 1)
+	conn := r.connect()
+	holder, err := conn.OpenChannel(t.Context())
+	must(t, err)
+	_, _, err = holder.Get(PauseQueue("l"), false)
+	must(t, err)
+	must(t, NewPauseSwitch(r.Link, r.Network, conn).mark(t.Context()))
+	r.broker.On("exchange.delete", func(scripted.Call) scripted.Answer {
+		_ = holder.Close() // just after the purge
+		return nil
+	})
+	r.flip(PauseSwitch.Resume, true)
+	r.wantPaused(false, 3)
 }
 
 func TestPauseWithoutAMarkerIsRenewedAndEndsAtTheSecondEmptyLook(t *testing.T) {
