@@ -36,10 +36,12 @@ type Options struct {
 	// MaxMemory is the resident size, in bytes, that the bridge plans to stay within. 0 means 512 MiB, or less under a
 	// cgroup limit or GOMEMLIMIT; a link that sets MaxInflightBytes then has that much to itself.
 	MaxMemory int64
-	// LimitHeap, unless it is nil, is told what memory limit Go's runtime should have, each time that changes.
-	// A program that does little else passes it on to debug.SetMemoryLimit.
-	LimitHeap func(bytes int64)
+	// Heap is told what memory limit Go's runtime should have, each time that changes.
+	Heap HeapLimiter
 }
+
+// HeapLimiter sets the memory limit of Go's runtime. A program that does little but run a bridge calls debug.SetMemoryLimit.
+type HeapLimiter interface{ LimitHeap(bytes int64) }
 
 // Bridge supervises a site's links and its relay. Its methods may be called from any goroutine.
 type Bridge struct {

@@ -20,18 +20,18 @@ var (
 
 // memoryPlanner divides the process's bound anew whenever its links change.
 type memoryPlanner struct {
-	bound     memory.Bound
-	asked     bool // the bound was given, and so goes before any link's max_inflight_bytes
-	budget    *memory.Budget
-	limitHeap func(bytes int64)
-	log       *slog.Logger
-	plan      atomic.Pointer[memory.Plan] // nil before the first configuration
+	bound  memory.Bound
+	asked  bool // the bound was given, and so goes before any link's max_inflight_bytes
+	budget *memory.Budget
+	heap   HeapLimiter // may be nil
+	log    *slog.Logger
+	plan   atomic.Pointer[memory.Plan] // nil before the first configuration
 }
 
 func newMemoryPlanner(opts Options) *memoryPlanner {
 	return &memoryPlanner{
 		bound: memory.FindBound(opts.MaxMemory), asked: opts.MaxMemory > 0,
-		budget: memory.NewBudget(0), limitHeap: opts.LimitHeap, log: opts.Log,
+		budget: memory.NewBudget(0), heap: opts.Heap, log: opts.Log,
 	}
 }
 
@@ -59,8 +59,8 @@ func (m *memoryPlanner) planFor(links []trackedLink) {
 		return
 	}
 	m.budget.Resize(plan.Messages)
-	if m.limitHeap != nil {
-		m.limitHeap(plan.GoLimit())
+	if m.heap != nil {
+		m.heap.LimitHeap(plan.GoLimit())
 	}
 	limit, needed := humanize.IBytes(uint64(m.bound.Bytes)), humanize.IBytes(uint64(plan.Bound))
 	switch {

@@ -8,6 +8,10 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 )
 
+type heapLimit int64
+
+func (h *heapLimit) LimitHeap(bytes int64) { *h = heapLimit(bytes) }
+
 func TestLinkThatSetsItsBoundKeepsItUnlessTheProcessIsGivenOne(t *testing.T) {
 	const ends = "from: {cluster: eu, queue: %s}, to: {cluster: eu, queue: in}"
 	cfg, err := config.Parse("links.yaml", fmt.Appendf(nil, "clusters: {eu: {uri: 'amqp://localhost'}}\nlinks:\n"+
@@ -18,7 +22,7 @@ func TestLinkThatSetsItsBoundKeepsItUnlessTheProcessIsGivenOne(t *testing.T) {
 	}
 	for _, asked := range []int64{0, 256 << 20} {
 		var heap int64
-		m := newMemoryPlanner(Options{Log: slog.New(slog.DiscardHandler), MaxMemory: asked, LimitHeap: func(bytes int64) { heap = bytes }})
+		m := newMemoryPlanner(Options{Log: slog.New(slog.DiscardHandler), MaxMemory: asked, Heap: (*heapLimit)(&heap)})
 		var links []trackedLink
 		for _, link := range cfg.Links {
 			links = append(links, trackedLink{link: link})

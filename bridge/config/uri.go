@@ -161,7 +161,9 @@ func uriText(parts []yamldoc.Part) string {
 }
 
 // ParseCluster returns the cluster that a file would describe with this uri alone.
-func ParseCluster(name, amqpURI string) (Cluster, error) { return Protocol("").ParseCluster(name, amqpURI) }
+func ParseCluster(name, amqpURI string) (Cluster, error) {
+	return Protocol("").ParseCluster(name, amqpURI)
+}
 
 // ParseCluster is for a cluster with this protocol. For AMQP10, a path is taken for a vhost of RabbitMQ.
 func (p Protocol) ParseCluster(name, amqpURI string) (Cluster, error) {

@@ -52,6 +52,7 @@ func tuneGC(flagGiven bool) *gcTuning {
 	return t
 }
 
-func (t *gcTuning) limitHeap(bytes int64) {
+// LimitHeap implements bridge.HeapLimiter.
+func (t *gcTuning) LimitHeap(bytes int64) {
 	debug.SetMemoryLimit(min(bytes+int64(len(t.ballast)), t.ceiling))
 }

@@ -87,7 +87,7 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger, logMetrics prometh
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(logMetrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	links := bridge.New(bridge.Options{Log: log, Registerer: registry, AuditLog: auditLog, NoBalance: f.noBalance, MaxMemory: int64(f.maxMemory), LimitHeap: gc.limitHeap})
+	links := bridge.New(bridge.Options{Log: log, Registerer: registry, AuditLog: auditLog, NoBalance: f.noBalance, MaxMemory: int64(f.maxMemory), Heap: gc})
 	reloader := reload.Reloader{Path: f.file.path, Options: f.file.Options, Target: links, Log: log}
 	if err := reloader.Load(); err != nil && !f.waitForConfig {
 		return err
