@@ -68,3 +68,20 @@ func TestSlowMigrateFromALocalShovelStaysAtItsCluster(t *testing.T) {
 	m.eu.Post("", "out", amqp.Publishing{})
 	m.eu.Take("work", 1)
 }
+
+func TestSlowMigrateFromAnAMQP10ShovelLosesNothing(t *testing.T) {
+	t.Parallel()
+	if !euNode.Version(t).AtLeast(4) {
+		t.Skip("RabbitMQ speaks AMQP 1.0 by itself from 4.0")
+	}
+	m := newMigration(t)
+	over10 := func(v *lab.VHost) string {
+		return fmt.Sprintf("amqp://%s:%s@%s?hostname=vhost:%s", lab.User, lab.Password, v.Node.AMQP, v.Name)
+	}
+	m.fromQueue(func() {
+		m.eu.Put("parameters/shovel", "pull", lab.Object{"value": lab.Object{
+			"src-protocol": "amqp10", "src-uri": over10(m.us), "src-address": "/queues/work",
+			"dest-protocol": "amqp10", "dest-uri": over10(m.eu), "dest-address": "/exchanges/orders/order.new",
+		}})
+	}, func() { m.eu.Delete("parameters/shovel", "pull") })
+}

@@ -23,7 +23,7 @@ func spell(t erlang.Term) string {
 	case erlang.String:
 		return `"` + escape(t.Text) + `"`
 	case erlang.Binary:
-		return "<<" + strings.ReplaceAll(strings.Trim(fmt.Sprint([]byte(t.Text)), "[]"), " ", ",") + ">>"
+		return "<<" + strings.ReplaceAll(strings.Trim(fmt.Sprintf("%d", []byte(t.Text)), "[]"), " ", ",") + ">>"
 	case erlang.List:
 		return "[" + strings.Join(parts, ",") + "]"
 	case erlang.Tuple:

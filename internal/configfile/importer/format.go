@@ -15,8 +15,9 @@ import (
 // file is what an input holds.
 type file struct {
 	Input
-	parts   []definitions // one for each cluster that it describes
-	secrets []secret
+	parts    []definitions // one for each cluster that it describes
+	secrets  []secret
+	embedded int // bytes of advanced.config in its manifests, which aliases can multiply
 }
 
 // stem is the file's name without its directory and extension.
@@ -37,7 +38,7 @@ var formats = []struct {
 	{regexp.MustCompile(`\A\s*\z`), refuse(":1: the file is empty; " + exportRemedy)},
 	{regexp.MustCompile("\\A\\s*```"), refuse(":1: remove the lines of ``` around it, which are Markdown")},
 	{regexp.MustCompile(`\x1b\[[\d;]*m`), refuse(": it has a terminal's colour codes; print it again without colour")},
-	{regexp.MustCompile(`(?m)^ *apiVersion:|\A\s*\{(?s:.*)"apiVersion"\s*:`), (*file).readManifests},
+	{regexp.MustCompile(`(?m)^ *apiVersion:|\A\s*\{\s*"(?:apiVersion|kind)"`), (*file).readManifests},
 	{regexp.MustCompile(`\A\s*(?:%|\[\s*(?:%|\]\s*\.)|\[?\s*\{\s*(?:%|(?:[a-z]\w*|'\w*')\s*,))`), (*file).readErlang},
 	{regexp.MustCompile(`\A\s*\{\s*"(?:format_)?version"\s*:[^,]*,\s*"terraform_version"`), unreadable("Terraform's state or plan")},
 	{regexp.MustCompile(`\A\s*(?:\{|\[\s*(?:[\[{\]"/]|\z)|/[/*].*\s*[\[{])`), (*file).readJSON},

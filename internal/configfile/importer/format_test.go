@@ -34,6 +34,7 @@ func TestAnyPartOfAnExportIsRead(t *testing.T) {
 	run(t, map[string][]string{
 		"one parameter":       {one, "name: s\n"},
 		"the body of a PUT":   {`{"value": ` + value + `}`, "name: eu\n"},
+		"a key of Kubernetes": {`{"global_parameters": [{"name": "g", "value": {"apiVersion": 1}}], "parameters": [` + one + `]}`, "1 links"},
 		"a bare value":        {value, "name: eu\n"},
 		"a page":              {`{"page": 1, "items": [` + one + `]}`, "1 links"},
 		"several in a row":    {one + "\n[" + parameter("shovel", "t", value) + "]\n[]", "2 links"},

@@ -87,10 +87,12 @@ func TestTenTimesThePoliciesTakeTenTimesTheSteps(t *testing.T) {
 func TestOtherFormatsPastALimitAreRefusedCheaply(t *testing.T) {
 	const manifest = "---\napiVersion: rabbitmq.com/v1beta1\nkind: Queue\nspec: {rabbitmqClusterReference: {name: c#}}\n"
 	for text, want := range map[string]string{
-		"[{a, " + strings.Repeat("[", 1<<20):                            "more than 64 levels",
-		"% " + strings.Repeat("a", 9<<20):                               "larger than 8 MiB",
-		"apiVersion: v1\nitems: [" + strings.Repeat("a,", 1<<20) + "]":  "more than 100000 items; split it",
-		"apiVersion: &a [*a]":                                           "aliases",
+		"[{a, " + strings.Repeat("[", 1<<20):                           "more than 64 levels",
+		"% " + strings.Repeat("a", 9<<20):                              "larger than 8 MiB",
+		"apiVersion: v1\nitems: [" + strings.Repeat("a,", 1<<20) + "]": "more than 100000 items; split it",
+		"apiVersion: v1\nkind: List\nitems: [&a {apiVersion: rabbitmq.com/v1, kind: RabbitmqCluster, spec: {rabbitmq: {advancedConfig: '[]. %" +
+			strings.Repeat("a", 1<<20) + "'}}}" + strings.Repeat(", *a", 10) + "]": "larger than 8 MiB together",
+		"apiVersion: &a [*a]": "aliases",
 		strings.ReplaceAll(items(maxClusters+1, manifest), "\n,", "\n"): "more than 1000 clusters",
 		"name\ttype" + strings.Repeat("\n", maxObjects) + "a\tb":        "more than 250000 items",
 		"name\t" + strings.Repeat("a\t", 1<<20):                         "larger than 1 MiB",

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wanbridge/wanbridge/internal/configfile/erlang"
 	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
@@ -128,6 +129,9 @@ func (f *file) readManifest(m *yamldoc.Value, kind string) error {
 func (f *file) readAdvancedConfig(d *definitions, config *yamldoc.Value) error {
 	if d.Static = []staticShovel{}; strings.TrimSpace(textAt(config)) == "" {
 		return nil
+	}
+	if f.embedded += len(config.Text); f.embedded > erlang.MaxBytes {
+		return excessf("its advancedConfig texts are larger than %d MiB together; split it", erlang.MaxBytes>>20)
 	}
 	return d.readErlang(f.Path, config.Text, config.Line())
 }

@@ -50,10 +50,11 @@ func (c *conversion) secretValue(use *secretUse, key string) (value string) {
 			if !c.spend(1) || !near(s.in) || !s.mayBe(use.reference) {
 				continue
 			}
-			if found && s.value(key) != value {
+			its := s.value(key)
+			if c.spend(len(its)); found && its != value { // many manifests can share one long Secret
 				return ""
 			}
-			value, found = s.value(key), true
+			value, found = its, true
 		}
 		if found {
 			break

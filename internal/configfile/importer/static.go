@@ -10,7 +10,6 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/configfile/erlang"
-	"github.com/wanbridge/wanbridge/internal/configfile/yamldoc"
 )
 
 // staticShovel is an entry of shovels in advanced.config.
@@ -56,48 +55,6 @@ var staticSpelling = strings.NewReplacer(
 	"src-address", "source_address", "dest-address", "target_address", "src-consumer-args", "consumer_args", "dest-queue-args", "the queue's arguments",
 	"src-prefetch-count", "prefetch_count", "ack-mode", "ack_mode", "reconnect-delay", "reconnect_delay",
 )
-
-// proplist is a list of a static shovel's settings. Like settings, it reports those that were not taken.
-type proplist struct {
-	*subject
-	path   string
-	values map[string]erlang.Term
-	keys   []string
-}
-
-func (s *subject) proplist(path string, list erlang.Term) proplist {
-	p := proplist{subject: s, path: path, values: map[string]erlang.Term{}}
-	if list.Exists() && list.Kind != erlang.List {
-		s.note(NotConverted, "%s is not a list", strings.TrimSuffix(path, "."))
-		return p
-	}
-	for _, item := range list.Items {
-		switch key, value, ok := item.Property(); {
-		case !ok:
-			s.note(NotConverted, "an item on line %d is not {key, value}", item.Line)
-		case p.values[key].Exists():
-			s.note(NotConverted, "the key %s is given twice; the first is used", yamldoc.Quote(path+key))
-		default:
-			p.values[key], p.keys = value, append(p.keys, key)
-		}
-	}
-	return p
-}
-
-func (p proplist) take(key string) erlang.Term {
-	defer delete(p.values, key)
-	return p.values[key]
-}
-
-func (p proplist) list(key string) proplist { return p.proplist(p.path+key+".", p.take(key)) }
-
-func (p proplist) reportUnknownKeys() {
-	for _, key := range p.keys {
-		if p.values[key].Exists() {
-			p.note(NotConverted, "the key %s is unknown, or in a place where the plugin does not read it", yamldoc.Quote(p.path+key))
-		}
-	}
-}
 
 // translation turns a static shovel into the settings of a dynamic one, and keeps what those cannot say.
 type translation struct {
