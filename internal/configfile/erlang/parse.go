@@ -106,7 +106,7 @@ var (
 // term reads a value, or passes over an expression.
 func (p *parser) term(depth int) Term {
 	t := p.operand(depth)
-	for p.sees("(") || p.match(operator) != "" {
+	for !p.sees(",") && (p.sees("(") || p.match(operator) != "") {
 		p.operand(depth)
 		t = Term{Kind: Expression, Line: t.Line}
 	}

@@ -67,7 +67,7 @@ var groupOrEscape = regexp.MustCompile(`\\.|\[[^\]]*\]|\([^()]*\)`)
 
 // hasTopLevelAlternation reports whether a | may stand outside all groups, where a look-ahead before it would not reach.
 func hasTopLevelAlternation(pattern string) bool {
-	return strings.Contains(groupOrEscape.ReplaceAllString(pattern, ""), "|")
+	return strings.Contains(pattern, "|") && strings.Contains(groupOrEscape.ReplaceAllString(pattern, ""), "|")
 }
 
 // disjoint reports whether no name can match both.
