@@ -64,6 +64,9 @@ func (m *Encoded) Publishing() (amqp.Publishing, error) {
 		return amqp.Publishing{}, m.unreadable
 	}
 	p := m.content.Publishing()
+	if p.DeliveryMode == amqp.Transient {
+		p.DeliveryMode = 0 // which means the same, and is what a queue delivers
+	}
 	delete(p.Headers, "BCC") // it routed nothing at the source, and would let a publisher choose queues at the destination
 	for _, name := range lockAnnotations {
 		delete(p.Headers, name)

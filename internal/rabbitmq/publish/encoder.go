@@ -84,6 +84,9 @@ func (e *Encoder) patch(o engine.Outgoing, m *amqp10.Message) (*amqp10.Patch, er
 	patch := &amqp10.Patch{NewDelivery: true, NeedsBody: e.rabbitMQ != ""}
 	patch.Remove(deliveryHeaders...)
 	patch.Remove(lockAnnotations...)
+	if e.rabbitMQ != "" { // 4.2 accepts a null annotation, and then ends the session of each consumer that is to get it
+		patch.Remove(m.NullAnnotations()...)
+	}
 	edit := *o.Edit
 	edit.Resent = edit.Resent || o.Resent
 	if cc := m.Header(amqp10.CCAnnotation); cc != nil && !e.keepCC {

@@ -122,9 +122,9 @@ func TestPublisherCannotClaimAUserIDOrARoute(t *testing.T) {
 	}
 }
 
-func TestRabbitMQGetsABodyWhereThereWasNone(t *testing.T) {
-	m := encodedFrom(t, "005373 45 005378 c10100")
-	for broker, want := range map[wire.Version]*Encoded{"": m, "4.2.5": encodedFrom(t, "005373 45 005375 a000 005378 c10100")} {
+func TestRabbitMQGetsABodyAndNoNullAnnotation(t *testing.T) {
+	m := encodedFrom(t, "005372 c107 02 a303782d61 40 005373 45 005378 c10100")
+	for broker, want := range map[wire.Version]*Encoded{"": m, "4.2.5": encodedFrom(t, "005372 d1 00000004 00000000 005373 45 005375 a000 005378 c10100")} {
 		if got := encodeFor(t, config.Link{}, broker, engine.Outgoing{Message: m}); !bytes.Equal(got.raw, want.raw) {
 			t.Errorf("%q got %x", broker, got.raw)
 		}

@@ -26,6 +26,8 @@ type (
 	symbol string
 	text   string // a string, whatever it holds
 	uuid   [16]byte
+
+	preencoded []byte // any other value, in its encoding
 )
 
 // appendValue appends a field of an AMQP 0-9-1 table with the type that RabbitMQ gives it.
@@ -36,6 +38,8 @@ func appendValue(dst []byte, v any) ([]byte, error) {
 			return appendSized(dst, codeBinary8, v), nil
 		}
 		return appendSized(dst, codeString8, v), nil
+	case preencoded:
+		return append(dst, v...), nil
 	case text:
 		return appendSized(dst, codeString8, v), nil
 	case symbol:
@@ -80,6 +84,8 @@ func appendScalar(dst []byte, v any) ([]byte, error) {
 		return appendScalar(dst, int64(v))
 	case int64:
 		return be.AppendUint64(append(dst, codeLong), uint64(v)), nil
+	case uint64:
+		return be.AppendUint64(append(dst, codeUlong), v), nil
 	case float32:
 		return be.AppendUint32(append(dst, codeFloat), math.Float32bits(v)), nil
 	case float64:

@@ -29,24 +29,9 @@ func AppendPublishing(dst []byte, p *amqp.Publishing, zeroPriority bool) (_ []by
 	if p.Priority != 0 || zeroPriority {
 		priority = p.Priority
 	}
-	ttl := asTTL(p.Expiration)
-	dst, _ = appendList(appendDescriptor(dst, header), []any{p.DeliveryMode == amqp.Persistent, priority, ttl})
+	dst, _ = appendList(appendDescriptor(dst, header), []any{p.DeliveryMode == amqp.Persistent, priority, asTTL(p.Expiration)})
 
-	headers := p.Headers
-	_, hasCC := headers["CC"].([]any)
-	if outlasts := ttl == nil && p.Expiration != ""; hasCC || outlasts || p.Type != "" {
-		headers = amqp.Table{}
-		maps.Copy(headers, p.Headers)
-		if hasCC {
-			headers[CCAnnotation] = headers["CC"]
-		}
-		if outlasts { // the header's field ends at 49 days, and a shorter time would lose the message
-			headers[basicPrefix+"expiration"] = p.Expiration
-		}
-		if p.Type != "" {
-			headers[basicPrefix+"type"] = p.Type
-		}
-	}
+	headers := storedHeaders(p)
 	names := slices.Sorted(maps.Keys(headers))
 	if dst, err = appendHeaders(dst, annotations, headers, names); err != nil {
 		return dst, err
@@ -58,6 +43,32 @@ func AppendPublishing(dst []byte, p *amqp.Publishing, zeroPriority bool) (_ []by
 		return dst, err
 	}
 	return appendBody(dst, p)
+}
+
+// storedHeaders returns the headers under their names in AMQP 1.0, with the properties that have no field there.
+func storedHeaders(p *amqp.Publishing) amqp.Table {
+	cc, hasCC := p.Headers["CC"].([]any)
+	deaths, hasDied := optDeaths(p.Headers[deathHeader])
+	outlasts := p.Expiration != "" && asTTL(p.Expiration) == nil // the header's field ends at 49 days, and a shorter time would lose the message
+	if !hasCC && !hasDied && !outlasts && p.Type == "" {
+		return p.Headers
+	}
+	headers := amqp.Table{}
+	maps.Copy(headers, p.Headers)
+	if hasCC {
+		headers[CCAnnotation] = cc
+	}
+	if hasDied {
+		headers[deathsAnnotation] = deaths
+		delete(headers, deathHeader)
+	}
+	if outlasts {
+		headers[basicPrefix+"expiration"] = p.Expiration
+	}
+	if p.Type != "" {
+		headers[basicPrefix+"type"] = text(p.Type)
+	}
+	return headers
 }
 
 // appendHeaders appends a section with the headers that belong in it, unless there are none.

@@ -175,6 +175,16 @@ func (m *Message) Text(place string) string {
 	return m.lookup(place).text()
 }
 
+// NullAnnotations returns the names of the annotations that have no value.
+func (m *Message) NullAnnotations() (names []string) {
+	for key, v := range m.members(annotations).pairs {
+		if v.isNull() {
+			names = append(names, key.text())
+		}
+	}
+	return names
+}
+
 // UserID returns the user id, or "".
 func (m *Message) UserID() string {
 	if user := m.members(properties).at(fieldUserID); user.isBinary() {

@@ -56,33 +56,14 @@ func (m *Message) headers() amqp.Table {
 			setField(table, "CC", v, 0)
 		case name == "x-opt-rabbitmq-received-time" && v.code == codeTimestamp:
 			table["timestamp_in_ms"] = int64(v.unsigned())
-		case name == "x-opt-deaths":
-			table["x-death"] = xDeath(v)
-		case name == "x-exchange", name == "x-routing-key", name == "x-death", strings.HasPrefix(name, basicPrefix):
+		case name == deathsAnnotation:
+			table[deathHeader] = xDeath(v)
+		case name == "x-exchange", name == "x-routing-key", name == deathHeader, strings.HasPrefix(name, basicPrefix):
 		case strings.HasPrefix(name, "x-"):
 			setField(table, name, v, 0)
 		}
 	}
 	return table
-}
-
-// xDeath gives a dead letter's history the field names that it has in AMQP 0-9-1.
-func xDeath(v value) []any {
-	list, _ := fieldAs[[]any](v)
-	for _, entry := range list {
-		death, ok := entry.(amqp.Table)
-		if !ok {
-			continue
-		}
-		death["time"] = death["first-time"]
-		if ttl, ok := death["ttl"].(uint32); ok {
-			death["original-expiration"] = strconv.FormatUint(uint64(ttl), 10)
-		}
-		delete(death, "first-time")
-		delete(death, "last-time")
-		delete(death, "ttl")
-	}
-	return list
 }
 
 // setDelivery reads the header section, or the annotations that brokers before 3.13 write in its place.
