@@ -9,11 +9,11 @@ CHECKS        ?= 20000
 export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 
 MODULES := $(dir $(wildcard go.mod */go.mod))
-TAGS    := slow,browser,versions,deploy,dist,upgrade,line
+TAGS    := slow,browser,versions,deploy,dist,upgrade,line,amqp10
 UNIT     = $(shell go list ./... | grep -v '/test$$')
 SEEDED   = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/pgregory.net\/rapid/ {print $$1}')
 
-.PHONY: build dist test-dist test test-unit test-search test-browser test-deploy test-upgrade test-line test-slow test-chaos test-blue-green test-policies test-versions lint demo chaos bench lab help
+.PHONY: build dist test-dist test test-unit test-search test-browser test-deploy test-upgrade test-line test-amqp10 test-slow test-chaos test-blue-green test-policies test-versions lint demo chaos bench lab help
 
 build: ## build bin/wanbridge
 	CGO_ENABLED=0 go build -trimpath -o bin/wanbridge ./cmd/wanbridge
@@ -50,6 +50,9 @@ test-line: ## real TCP with packet loss, and real proxies; needs root, iproute2,
 
 test-blue-green: ## the recipe of docs/moving.md under traffic, from RabbitMQ 3.13 to 4.2
 	go test -count=1 -tags versions ./test/bluegreen
+
+test-amqp10: ## AMQP 1.0 against RabbitMQ's conversion and a scripted Service Bus; needs Qpid Proton; takes WANBRIDGE_ACTIVEMQ
+	go test -count=1 -tags amqp10 ./test/amqp10 $(if $(WANBRIDGE_ACTIVEMQ),,-skip /ActiveMQ)
 
 test-slow: ## faults that take minutes or a cluster, then all faults through the relay; needs HAProxy
 	go test -count=1 -timeout 40m -tags slow -run '^TestSlow' ./test
