@@ -11,9 +11,13 @@ export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 MODULES := $(dir $(wildcard go.mod */go.mod))
 TAGS    := slow,browser,versions,deploy,dist,upgrade,line,amqp10
 UNIT     = $(shell go list ./... | grep -v '/test$$')
+# These packages start no goroutine, so the race detector would only make their tests ten times slower.
+PURE     = $(shell go list ./bridge/config ./internal/configfile/... ./internal/balance ./internal/filter ./loopguard ./qos ./test/docs)
+# Most tests wait, so more of them run at once than there are cores. `make lint` runs go vet.
+GO_TEST := go test -vet=off -p 3 -parallel 8
 SEEDED   = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/pgregory.net\/rapid/ {print $$1}')
 
-.PHONY: build dist test-dist test test-unit test-search test-browser test-deploy test-upgrade test-line test-amqp10 test-slow test-chaos test-blue-green test-policies test-versions lint demo chaos bench lab help
+.PHONY: build dist test-dist test test-race test-unit test-search test-browser test-deploy test-upgrade test-line test-amqp10 test-slow test-chaos test-blue-green test-policies test-versions lint demo chaos bench lab help
 
 build: ## build bin/wanbridge
 	CGO_ENABLED=0 go build -trimpath -o bin/wanbridge ./cmd/wanbridge
@@ -22,12 +26,16 @@ dist: ## tarballs, .deb, .rpm and checksums in dist/; takes VERSION and PLATFORM
 	deploy/package/dist.sh
 
 # The broker tests run alone, and never from the cache, which knows nothing of the binary that they build.
-test: ## unit tests, then the real binary between real brokers, all with the race detector
-	go test -race $(UNIT)
-	go test -race -count=1 -timeout 20m ./test
+test: ## unit tests with the race detector, then the real binary between real brokers
+	@$(GO_TEST) -race $(filter-out $(PURE),$(UNIT))
+	@$(GO_TEST) $(PURE)
+	$(GO_TEST) -count=1 -timeout 20m ./test
+
+test-race: ## the broker tests, with the race detector in the binary too
+	$(GO_TEST) -race -count=1 -timeout 40m ./test
 
 test-unit: ## the tests that need no broker
-	go test $(UNIT)
+	@$(GO_TEST) $(UNIT)
 
 test-search: ## the property tests on CHECKS new cases each; a failure prints its seed
 	RAPID_SEED=0 RAPID_CHECKS=$(CHECKS) go test -count=1 -timeout 0 $(SEEDED)

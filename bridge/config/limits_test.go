@@ -1,3 +1,7 @@
+// These tests count what is allocated, which the race detector multiplies.
+
+//go:build !race
+
 package config_test
 
 import (
