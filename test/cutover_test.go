@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"net/http"
 	"regexp"
 	"testing"
 
@@ -9,11 +10,22 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
+	"github.com/wanbridge/wanbridge/internal/lab/streams"
 )
+
+// blueAndGreen returns two vhosts, once the first one's node has the statistics that it lacks for its first seconds.
+func blueAndGreen(t *testing.T) (blue, green *lab.VHost) {
+	t.Helper()
+	lab.Eventually(t, "the node's statistics", func() bool {
+		var nodes []struct{ Applications []lab.Object }
+		return euNode.Call(http.MethodGet, "nodes", nil, &nodes) == nil && len(nodes) > 0 && len(nodes[0].Applications) > 0
+	})
+	return euNode.VHost(t), usNode.VHost(t)
+}
 
 func TestCutoverListsWhatARealBrokerStillHas(t *testing.T) {
 	t.Parallel()
-	blue, green := euNode.VHost(t), usNode.VHost(t)
+	blue, green := blueAndGreen(t)
 	for _, queue := range []string{"dead", "busy", "shovelled", "wanbridge.old.parked"} {
 		blue.Queue(queue, lab.Classic)
 		blue.Send(lab.NewLedger(), queue, 5)
@@ -57,7 +69,7 @@ definitions green lacks the held-back policy "ttl"…`)
 // A quorum queue shows a message only at its next tick, and a user with no tag but management is shown no other user's connection.
 func TestCutoverIsNotFooledByLateOrPartialFigures(t *testing.T) {
 	t.Parallel()
-	blue, green := euNode.VHost(t), usNode.VHost(t)
+	blue, green := blueAndGreen(t)
 	// Over HTTP, so that the test has no connection to the vhost.
 	for _, v := range []*lab.VHost{blue, green} {
 		v.Put("queues", "orders", lab.Object{"durable": true, "arguments": lab.Quorum})
@@ -74,5 +86,32 @@ func TestCutoverIsNotFooledByLateOrPartialFigures(t *testing.T) {
 	// On a slow machine the publisher's connection may be listed still, and stop the first survey.
 	if output := wantRun(t, file, cutover, 1, `"safe":false`); !regexp.MustCompile(`"name":"orders","messages":1,|"name":"lab"`).MatchString(output) {
 		t.Error(output)
+	}
+}
+
+func TestCutoverWaitsForAStreamsClientsAndOffsets(t *testing.T) {
+	t.Parallel()
+	blue, green := blueAndGreen(t)
+	client := streams.Connect(t, blue)
+	client.Create("log")
+	client.Send(lab.NewLedger(), "log", 100, 0)
+	lab.Must(t, client.StoreOffset("billing", "log", 40))
+	yaml := func(keys string) string {
+		return fmt.Sprintf(`
+clusters: {blue: %s, green: %s}
+definitions: [{name: shop, from: {cluster: blue}, to: {cluster: green}}]
+links: [{name: log, from: {cluster: blue, stream: log}, to: {cluster: green}%s}]`,
+			managedCluster(euNode, administrator, blue.Name), managedCluster(usNode, administrator, green.Name), keys)
+	}
+	wantRun(t, sidecar.WriteConfig(t, yaml("")), "definitions apply", 0, "1 queue created")
+	running, cutover := sidecar.Start(t, yaml("")), "cutover blue --vhost "+blue.Name
+	waitForwarded(running, "log", 100)
+	wantRun(t, running.Config, cutover, 1, "application ", `offset of consumer "billing" in stream "log"`, "`consumer_offsets`")
+
+	lab.Must(t, client.Close())
+	running.Reload(yaml(", consumer_offsets: [billing]"))
+	wantRun(t, running.Config, cutover+" --wait", 0, "is safe to switch off")
+	if _, err := streams.Connect(t, green).QueryOffset("billing", "log"); err != nil {
+		t.Errorf("the consumer has no offset at green: %v", err)
 	}
 }

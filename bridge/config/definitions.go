@@ -116,6 +116,17 @@ func (ld *loader) checkDefinitions(e *definitionsEntry) {
 	}
 }
 
+// dialForDefinitions adds the clusters of the definitions to those that are dialled, except for a site's sidecar.
+func (ld *loader) dialForDefinitions(dialled map[string]bool) {
+	if ld.Site != "" && !ld.ForDefinitions && len(ld.links) > 0 {
+		ld.root.Get("definitions").MarkUnneeded()
+		return
+	}
+	for _, e := range ld.definitions {
+		dialled[e.From.Cluster.Name], dialled[e.To.Cluster.Name] = true, true
+	}
+}
+
 // leaveDestinationsTo keeps links from declaring the queues that d copies. A link would declare one before its
 // bindings exist and with the source's type, and a queue is never replaced.
 func (ld *loader) leaveDestinationsTo(d Definitions) {

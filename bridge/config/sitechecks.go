@@ -42,13 +42,7 @@ func (ld *loader) checkSite() {
 	if own != nil && own.Relay.Listen != "" {
 		dialled[ld.Site] = true
 	}
-	if own == nil || ld.ForDefinitions || len(ld.links) == 0 {
-		for _, e := range ld.definitions {
-			dialled[e.From.Cluster.Name], dialled[e.To.Cluster.Name] = true, true
-		}
-	} else {
-		ld.root.Get("definitions").MarkUnneeded()
-	}
+	ld.dialForDefinitions(dialled)
 	if len(dialled) == 0 && !ld.root.Invalid() && !ld.unresolvedEnds {
 		ld.reportNoLinks()
 	}

@@ -3,6 +3,7 @@ package reload
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"time"
@@ -40,6 +41,9 @@ type Reloader struct {
 func (r *Reloader) Load() error {
 	r.loaded = r.stat()
 	cfg, err := config.Load(r.Path, r.Options)
+	if err == nil && len(cfg.Links) == 0 && len(cfg.Definitions) > 0 {
+		err = fmt.Errorf("%s has definitions, but no link to run; add one, or use wanbridge definitions", r.Path)
+	}
 	if err != nil {
 		r.failedAt = time.Now()
 		r.Target.Reject(err)
