@@ -38,7 +38,7 @@ func workloads() []workload {
 		farLine(), noDelay(), thinLine(), randomBytes(), largeMessages(), changingLine(), jumpInSize(),
 		manyBindings(), manyFollowers(),
 		lightTraffic(), cappedConnections(), rateLimit(), streamMirror(), deepBacklog(), manyLinks(), recoveries(), sharing(),
-		accounting(),
+		accounting(), consumerOffsets(),
 		lossyLine(), lossyLineWithoutBBR(), cuts(), sharedLine(), sharedPacketLine(),
 		idleQueueLinks(), idleExchangeLinks(),
 		outage(), heavyHeaders(), stuckLinks(),
