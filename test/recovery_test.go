@@ -11,6 +11,9 @@ import (
 	"testing"
 	"time"
 
+	streamamqp "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
+	client "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
+
 	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/sidecar"
@@ -89,11 +92,11 @@ func (r *recoverySite) run(script string) (output string) {
 
 // publish keeps publishing at a site until the result is called.
 func (r *recoverySite) publish(at *lab.VHost) (stop func()) {
-	traffic := []lab.Traffic{{Key: "payments", Rate: 200}}
+	traffic := []lab.Traffic{{Key: "payments", Rate: 40}}
 	if r.partitions != nil {
 		traffic = nil
 		for _, key := range r.partitions {
-			traffic = append(traffic, lab.Traffic{Exchange: "payments", Key: key, Rate: 100})
+			traffic = append(traffic, lab.Traffic{Exchange: "payments", Key: key, Rate: 25})
 		}
 	}
 	var stops []func()
@@ -111,7 +114,7 @@ func (r *recoverySite) publish(at *lab.VHost) (stop func()) {
 
 func (r *recoverySite) awaitMore(ledger *lab.Ledger) {
 	before := ledger.Sent()
-	lab.Eventually(r.t, "more traffic", func() bool { return ledger.Sent() >= before+30 })
+	lab.Eventually(r.t, "more traffic", func() bool { return ledger.Sent() >= before+15 })
 }
 
 // consume runs the application at a site. Stopping it returns the messages that it handled there.
@@ -151,7 +154,7 @@ func (r *recoverySite) awaitHandled(from int) {
 // awaitCarried waits until a link has carried the offsets that the application has stored at a site by now.
 func (r *recoverySite) awaitCarried(link string, from *lab.VHost) {
 	r.t.Helper()
-	client, stored := streams.Connect(r.t, from), map[string]uint64{}
+	source, stored := streams.Connect(r.t, from), map[string]uint64{}
 	lab.Until(r.t, "the offsets are carried by "+link, func() error {
 		result := r.car.Run("offsets", link, "--json")
 		if result.Code != 0 || strings.Count(result.Stdout, "\n") != max(len(r.partitions), 1) {
@@ -161,7 +164,7 @@ func (r *recoverySite) awaitCarried(link string, from *lab.VHost) {
 			var state stream.CopyState
 			lab.Must(r.t, json.Unmarshal([]byte(line), &state))
 			if _, known := stored[state.Stream]; !known {
-				offset, err := client.QueryOffset("billing", state.Stream)
+				offset, err := source.QueryOffset("billing", state.Stream)
 				if err != nil {
 					return err
 				}
@@ -279,4 +282,46 @@ func TestRecoveryRangeOfTimeIsSentAgain(t *testing.T) {
 	wantText(t, sidecar.Run(t, "status", r.car.URL()).Stdout, "finished: the link has reached from.end")
 	r.us.Receive("payments-again", wanted)
 	wanted.WantExactlyOnce(t)
+}
+
+// The stream is long enough for the link to leap over most of it.
+func TestRecoveryOffsetsAreExactAndStopAtAnotherWritersMessage(t *testing.T) {
+	t.Parallel()
+	s, first, second := newStreamSites(t), lab.NewLedger(), lab.NewLedger()
+	car := sidecar.Start(t, s.mirror("", "", "consumer_offsets: '^app-'"))
+	s.atEU.Send(first, "audit", 3000, 1000)
+	streamWaitForwarded(car, "audit", 3000)
+	s.atUS.Post("audit", nil, streamamqp.NewMessage([]byte("local")))
+	s.atEU.Send(second, "audit", 3000, 1000)
+	streamWaitForwarded(car, "audit", 6000)
+
+	// Each consumer has read so many messages, and should get the message with this index next.
+	want := map[int]int{1: 1, 700: 700, 701: 701, 2999: 2999, 3000: 3000, 5500: 3000}
+	var read int
+	var stored sync.WaitGroup
+	stored.Add(len(want))
+	reader, err := s.atEU.NewConsumer("audit", func(at client.ConsumerContext, _ *streamamqp.Message) {
+		if read++; want[read] > 0 {
+			defer stored.Done()
+			if err := s.atEU.StoreOffset(fmt.Sprint("app-", read), "audit", at.Consumer.GetOffset()); err != nil {
+				t.Error(err)
+			}
+		}
+	}, client.NewConsumerOptions().SetOffset(client.OffsetSpecification{}.First()))
+	lab.Must(t, err)
+	stored.Wait()
+	lab.Must(t, reader.Close())
+
+	all := s.atUS.Take("audit", nil, 3001)
+	for read, next := range want {
+		var offset int64
+		lab.Until(t, "a carried offset", func() (err error) {
+			offset, err = s.atUS.QueryOffset(fmt.Sprint("app-", read), "audit")
+			return err
+		})
+		got := s.atUS.Take("audit", client.NewConsumerOptions().SetOffset(client.OffsetSpecification{}.Offset(offset+1)), 1)[0]
+		if !slices.Equal(got.GetData(), all[next].GetData()) {
+			t.Errorf("having read %d messages, a consumer resumes with %.30q, want %.30q", read, got.GetData(), all[next].GetData())
+		}
+	}
 }

@@ -180,6 +180,9 @@ func checkLink(
 				e.checkPolicies(policies)
 			})
 		}
+		for _, err := range stream.CheckConsumers(ctx, plan.For(member).Stream(), network) {
+			r.warn(err)
+		}
 		if reached[vhostOf(member.To.Endpoint)] && !p.Mirror && !p.ToAddress {
 			checkEnd(ctx, r, member, member.To.Endpoint, network, (*linkEnd).checkDestination)
 		}

@@ -10,14 +10,10 @@ import (
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/backoff"
-	"github.com/wanbridge/wanbridge/internal/fault"
 )
 
 // carryPeriod spaces out the stores at the destination, each of which can take up an offset there. Only tests change it.
 var carryPeriod = 5 * time.Second
-
-// heldRounds is how often in a row a consumer moves on at the source, and not at the destination, before that is worth a notice.
-const heldRounds = 3
 
 // carrier stores, at a Mirror's destination, where the consumers in consumer_offsets have got to at the source.
 // It lasts as long as one publisher, and has connections of its own, so that it never holds a message up.
@@ -25,7 +21,8 @@ type carrier struct {
 	mirror *Mirror
 	feed   *feed
 	places offsetMap
-	held   map[string]int // see heldRounds
+	held   []heldConsumer // in the latest round
+	stale  staleOffsets
 
 	from        searcher
 	*copyLog           // of the destination
@@ -33,18 +30,19 @@ type carrier struct {
 }
 
 func newCarrier(m *Mirror, f *feed, sent *sentIDs) *carrier {
-	c := &carrier{mirror: m, feed: f, held: map[string]int{}}
+	c := &carrier{mirror: m, feed: f, stale: staleOffsets{link: m.link, reporter: m.reporter}}
 	c.places = offsetMap{log: c, sent: sent, walks: map[string]walk{}}
 	return c
 }
 
 func (c *carrier) run(ctx context.Context) {
+	defer c.stale.clear()
 	for {
 		err := c.connectAndCarry(ctx)
 		if !backoff.Sleep(ctx, carryPeriod) { // a failure of the whole line has ended ctx by now, and is the link's to report
 			return
 		}
-		c.mirror.reporter.Notice("consumers' offsets were not carried, and the link tries again: " + fault.Explain(err))
+		c.stale.onFailure(time.Now(), err)
 	}
 }
 
@@ -71,6 +69,7 @@ func (c *carrier) connectAndCarry(ctx context.Context) error {
 		if err := c.carry(ctx); err != nil {
 			return err
 		}
+		c.stale.onRound(time.Now(), c.held)
 		if !backoff.Sleep(ctx, time.Until(next)) {
 			return ctx.Err()
 		}
@@ -79,6 +78,7 @@ func (c *carrier) connectAndCarry(ctx context.Context) error {
 
 // carry is one round.
 func (c *carrier) carry(ctx context.Context) error {
+	c.held = nil
 	consumers, err := c.sourceOffsets(ctx)
 	if err != nil || len(consumers) == 0 {
 		return c.mirror.from.explain(readOffsets, err)
@@ -125,12 +125,13 @@ func (c *carrier) findPlaces(ctx context.Context, consumers []consumer) (changed
 		if each.moved() {
 			continue
 		}
-		before := c.places.walks[each.name]
 		w, err := c.places.find(ctx, each.name, each.source, each.destination, tail)
 		if err != nil {
 			return nil, err
 		}
-		c.noteHeld(each.name, before, w)
+		if w.obstacle == foreignWrite {
+			c.held = append(c.held, heldConsumer{name: each.name, at: w.next, source: each.source})
+		}
 		read := each.read
 		if w.obstacle == unreadCopy || w.next >= tail && w.obstacle == noObstacle && scan >= each.source {
 			read = each.source
@@ -164,18 +165,6 @@ func (c *carrier) store(ctx context.Context, consumers []consumer) error {
 		}
 		return destination.store(ctx, c.key.entry(entryRead+each.name), each.read)
 	})
-}
-
-func (c *carrier) noteHeld(name string, before, now walk) {
-	switch {
-	case now.obstacle != foreignWrite || now.next != before.next:
-		delete(c.held, name)
-	case now.limit > before.limit:
-		if c.held[name]++; c.held[name] == heldRounds {
-			c.mirror.reporter.Notice(fmt.Sprintf("consumer %q is carried no further than offset %d of %s, where another writer has put a message that it has not read. "+
-				"After a fail-over it would repeat all from there on", name, now.next, c.mirror.to))
-		}
-	}
 }
 
 // readBelow implements destinationLog. All that lies before a message in the destination was in the source before that

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 	"github.com/wanbridge/wanbridge/internal/plan"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/stream"
@@ -163,16 +164,49 @@ func TestCrashBetweenTheStoresOfAnOffsetDoesNotLookLikeAMove(t *testing.T) {
 func TestCarryingStopsAtAnotherWritersMessageAndSaysSo(t *testing.T) {
 	s := newSites(t)
 	s.send(5)
-	car := s.run(carrying)
+	car := s.run(with(carrying, "max_lag: 10ms"))
 	s.wantStream(s.us, "in", s.sent)
 	s.sendAtUS("local")
-	for range 5 {
+	for range 2 {
 		s.send(1)
 		s.eu.StoreOffset("out", "app", len(s.sent))
 		s.awaitRounds(s.eu, "app")
 	}
-	car.says("another writer")
+	car.needsAttention("another writer")
 	s.wantPassed(s.us, "in", "app", 5)
+
+	// The operator moves the consumer past the message.
+	s.us.StoreOffset("in", "app", 6)
+	s.read(carrying, everyone)
+	s.wantPassed(s.us, "in", "app", 8)
+	car.await("healthy again", func(l bridge.LinkStatus) bool { return l.Health == "ok" })
+}
+
+func (c sidecar) needsAttention(text string) {
+	c.t.Helper()
+	c.await("attention for "+text, func(l bridge.LinkStatus) bool { return strings.Contains(fmt.Sprint(l.Attention), text) })
+}
+
+func TestFailureToCarryAsksForAttentionAndHoldsNoMessageUp(t *testing.T) {
+	s := newSites(t)
+	s.eu.On("stream.query-offset", func(c scripted.Call) scripted.Answer {
+		if c.Key == "app" {
+			return scripted.StreamCode(codeInternalError)
+		}
+		return nil
+	})
+	s.run(with(carrying, "max_lag: 10ms")).needsAttention("offsets were not carried")
+	s.wantStream(s.us, "in", s.send(5))
+}
+
+func TestCheckWarnsOfAListedConsumerWithNoOffset(t *testing.T) {
+	s := newSites(t)
+	s.send(1)
+	s.eu.StoreOffset("out", "app", 1)
+	link := plan.For(s.load(with(mirror, "consumer_offsets: [app, bililng, '^audit-']")).Links[0]).Stream()
+	if warnings := stream.CheckConsumers(t.Context(), link, network()); len(warnings) != 1 || !strings.Contains(warnings[0].Error(), `"bililng"`) {
+		t.Errorf("the warnings are %v, want one of the misspelt name", warnings)
+	}
 }
 
 func TestCopiesOfAnotherLinkFromTheSameSourceArePassedOnceRead(t *testing.T) {

@@ -3,6 +3,7 @@ package stream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/wanbridge/wanbridge/internal/fault"
@@ -52,6 +53,25 @@ func Check(ctx context.Context, l Link, network amqp091.Network) (problems []err
 		problems = append(problems, recreatedError(source, from.sourceID, keepApartRemedy))
 	}
 	return problems
+}
+
+// CheckConsumers warns of the names in a mirror's consumer_offsets that have no offset at the source, as a misspelt one has not.
+func CheckConsumers(ctx context.Context, l Link, network amqp091.Network) (warnings []error) {
+	names, from := newConsumerList(l.Config.ConsumerOffsets).names, newEndpoint(l.Config, network, l.Config.From.Endpoint)
+	if len(names) == 0 {
+		return nil
+	}
+	_ = from.search(ctx, readOffsets, func(s searcher) error { // Check reports a source that cannot be read
+		found, err := consumersAt(ctx, s.offsets(), names)
+		for _, name := range names {
+			if err == nil && !slices.ContainsFunc(found, func(c consumer) bool { return c.name == name }) {
+				warnings = append(warnings, fault.With(fmt.Errorf("consumer %q has stored no offset in %s, so there is nothing to carry yet", name, from),
+					"If the consumer has run there, check its name in consumer_offsets, and that it stores its offset in the broker."))
+			}
+		}
+		return err
+	})
+	return warnings
 }
 
 // inspection is what Check finds at one end of a link. It is empty where the link has yet to create that end.

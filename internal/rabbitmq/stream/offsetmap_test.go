@@ -62,8 +62,8 @@ func (s *modelStream) messages(yield func(uint64, modelMessage) bool) {
 	}
 }
 
-// copyIn lets the link look at up to n messages, and write chunks of a size. With a sibling, that copies what the filter leaves out.
-func (s *modelStream) copyIn(n, chunkSize int, sibling bool) {
+// copyIn lets the link look at up to n messages, and write chunks of a size.
+func (s *modelStream) copyIn(n, chunkSize int) {
 	for offset, m := range s.other.messages {
 		if offset < s.scan || n == 0 {
 			continue
@@ -74,8 +74,6 @@ func (s *modelStream) copyIn(n, chunkSize int, sibling bool) {
 		case s.keeps == nil || s.keeps(m.body):
 			s.open, s.lastID = append(s.open, modelMessage{body: m.body, id: offset + 1}), offset+1
 			s.sent.add(offset + 1)
-		case sibling:
-			s.open = append(s.open, modelMessage{m.body, offset + 1, true})
 		}
 		if len(s.open) >= chunkSize {
 			s.endChunk()
@@ -150,7 +148,8 @@ type world struct {
 	largestChunk        int
 	alone               bool // the link is the destination's only writer
 	forgot              bool // it has reconnected, and so does not know all the ids that it sent
-	sibling             bool
+	sibling             bool // a second link copies the source too, at its own pace
+	siblingScan         uint64
 }
 
 func (w *world) write(s *modelStream, n, chunkSize int) {
@@ -158,6 +157,15 @@ func (w *world) write(s *modelStream, n, chunkSize int) {
 		w.bodies++
 		if s.open = append(s.open, modelMessage{body: w.bodies}); len(s.open) >= chunkSize {
 			s.endChunk()
+		}
+	}
+}
+
+func (w *world) copyBySibling(skip uint64) {
+	for offset, m := range w.source.messages {
+		if offset >= w.siblingScan+skip && m.id == 0 {
+			w.destination.open, w.siblingScan = append(w.destination.open, modelMessage{m.body, offset + 1, true}), offset+1
+			return
 		}
 	}
 }
@@ -194,7 +202,7 @@ func (w *world) carry(t *rapid.T) {
 // allowedRepeats is negative where nothing is promised.
 func (w *world) allowedRepeats() int {
 	switch {
-	case !w.alone || w.sibling:
+	case !w.alone:
 		return -1
 	case w.forgot:
 		return w.largestChunk
@@ -209,8 +217,9 @@ func TestCarriedConsumerSkipsNothingAndWithOneWriterRepeatsAtMostAChunk(t *testi
 		w.source, w.destination = newModelStreams(rapid.SampledFrom([]int{100, leapBytes / 8, leapBytes}).Draw(t, "message size"))
 		w.places, w.consumers = w.destination.newMap(), []*modelConsumer{{name: "a"}}
 		if every := rapid.IntRange(1, 4).Draw(t, "filter"); every > 1 {
-			w.destination.keeps, w.sibling = func(body int) bool { return body%every == 0 }, rapid.Bool().Draw(t, "sibling")
+			w.destination.keeps = func(body int) bool { return body%every == 0 }
 		}
+		w.sibling = !w.alone && rapid.Bool().Draw(t, "sibling")
 		back := !w.alone && rapid.Bool().Draw(t, "link back")
 		either := func(t *rapid.T) *modelStream {
 			if rapid.Bool().Draw(t, "at the source") {
@@ -221,7 +230,7 @@ func TestCarriedConsumerSkipsNothingAndWithOneWriterRepeatsAtMostAChunk(t *testi
 		count, chunk := rapid.IntRange(1, 150), rapid.IntRange(1, w.largestChunk)
 		step := func(t *rapid.T) {
 			w.write(w.source, count.Draw(t, "published"), chunk.Draw(t, "chunk"))
-			w.destination.copyIn(2*count.Draw(t, "copied"), chunk.Draw(t, "chunk"), w.sibling)
+			w.destination.copyIn(2*count.Draw(t, "copied"), chunk.Draw(t, "chunk"))
 		}
 		consume := func(t *rapid.T) {
 			c := rapid.SampledFrom(w.consumers).Draw(t, "consumer")
@@ -237,14 +246,16 @@ func TestCarriedConsumerSkipsNothingAndWithOneWriterRepeatsAtMostAChunk(t *testi
 				s.first += rapid.IntRange(0, (len(s.chunks)-s.first)/3).Draw(t, "chunks")
 			},
 			"another writer": func(t *rapid.T) {
-				if !w.alone {
+				if w.sibling && rapid.IntRange(0, 5).Draw(t, "by the sibling") > 0 {
+					w.copyBySibling(rapid.Uint64Range(0, 200).Draw(t, "passed over"))
+				} else if !w.alone {
 					w.write(w.destination, rapid.IntRange(1, 3).Draw(t, "written"), w.largestChunk)
 				}
 			},
 			"copy back": func(t *rapid.T) {
 				// What retention takes before it is copied is a gap, which the link reports.
 				if back && (w.destination.first == 0 || w.destination.chunks[w.destination.first].first <= w.source.scan) {
-					w.source.copyIn(3*count.Draw(t, "copied"), chunk.Draw(t, "chunk"), false)
+					w.source.copyIn(3*count.Draw(t, "copied"), chunk.Draw(t, "chunk"))
 				}
 			},
 			"new consumer": func(*rapid.T) {
@@ -275,9 +286,9 @@ func TestCarryingReadsBackLittleOfWhatTheLinkHasSent(t *testing.T) {
 			w.write(source, perRound/20, 100)
 			source.storeOffset()
 		}
-		destination.copyIn(perRound/2, 128, false)
+		destination.copyIn(perRound/2, 128)
 		destination.storeOffset()
-		destination.copyIn(perRound/2, 128, false)
+		destination.copyIn(perRound/2, 128)
 		destination.endChunk()
 		found, _ := places.find(t.Context(), "a", source.next, place, destination.next)
 		if place = found.resume; place != destination.next {
@@ -294,15 +305,15 @@ func TestFailBackPassesWhatTheOppositeLinkCopied(t *testing.T) {
 	primary, spare := newModelStreams(100)
 	w := &world{}
 	w.write(primary, 100, 10)
-	spare.copyIn(80, 10, false) // the last 20 never cross
+	spare.copyIn(80, 10) // the last 20 never cross
 	w.write(spare, 50, 10)
-	primary.copyIn(1000, 10, false)
+	primary.copyIn(1000, 10)
 	for limit, want := range map[uint64]uint64{35: 35, 80: 80, 130: 80} {
 		if found, _ := primary.newMap().find(t.Context(), "a", limit, 0, primary.next); found.resume != want {
 			t.Errorf("having read the spare below %d, the consumer resumes at %d, want %d", limit, found.resume, want)
 		}
 	}
-	spare.copyIn(1000, 10, false)
+	spare.copyIn(1000, 10)
 	if found, _ := primary.newMap().find(t.Context(), "a", spare.next, 0, primary.next); found.resume != primary.next {
 		t.Errorf("having read everything, the consumer resumes at %d, want %d", found.resume, primary.next)
 	}

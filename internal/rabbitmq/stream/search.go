@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	streamwire "github.com/wanbridge/wanbridge/internal/wire/stream"
 )
@@ -17,6 +18,9 @@ const (
 	firstStretch = 64
 	// searchCredit keeps a slow line busy where every chunk is one message.
 	searchCredit = 1024
+	// searchBurst bounds the credit by time too. A broker reads neither a command nor a heartbeat until it
+	// has spent all credit, and a busy one can take many seconds over a thousand chunks.
+	searchBurst = 2 * time.Second
 )
 
 // searcher reads chunks of a stream for what no command of the protocol tells. Its connection has no other subscription.
@@ -128,7 +132,8 @@ func (s searcher) readWhile(ctx context.Context, from, end uint64, visit func(st
 		close(done)
 		err = cmp.Or(err, s.conn.Unsubscribe(ctx))
 	}()
-	for granted, wanted := 0, 1; ; granted-- {
+	began := time.Now()
+	for granted, wanted, seen := 0, 1, 1; ; granted, seen = granted-1, seen+1 {
 		if granted <= wanted/2 {
 			if err := s.conn.Credit(wanted - granted); err != nil {
 				return err
@@ -144,5 +149,6 @@ func (s searcher) readWhile(ctx context.Context, from, end uint64, visit func(st
 		}
 		// Ask for about as many chunks as are left, so that little is read twice.
 		wanted = int(min((end-chunk.End)/max(chunk.End-chunk.First, 1)+1, uint64(2*wanted), searchCredit))
+		wanted = min(wanted, minCredit+int(searchBurst*time.Duration(seen)/max(time.Since(began), time.Millisecond)))
 	}
 }
