@@ -67,6 +67,7 @@ The exit status is 1 if there are errors, and 0 if there are only warnings.`,
 
 func checkOnline(cmd *cobra.Command, cfg *config.Config) error {
 	findings := preflight.Check(cmd.Context(), cfg, networkAt(cfg.Site))
+	findings = append(findings, preflight.CheckReports(cmd.Context(), cfg, networkAt(cfg.Site), findings)...)
 	if cmd.Context().Err() != nil {
 		return errors.New("interrupted")
 	}
