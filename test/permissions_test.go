@@ -48,7 +48,8 @@ func TestDocumentedPermissionsSufficeForEveryCommand(t *testing.T) {
 			d.useDocumented(c.from, c.to)
 			path := d.write(c.link)
 			checked := sidecar.Run(t, "check", "--online", "--config", path)
-			if wantSuccess(t, checked, "the brokers are ready"); strings.Contains(checked.Stderr, "lacks") {
+			const forReports = `lacks permission on "wanbridge.@status"` // which a link's own patterns leave out
+			if wantSuccess(t, checked, "the brokers are ready", forReports); strings.Contains(strings.ReplaceAll(checked.Stderr, forReports, ""), "lacks") {
 				t.Errorf("check wants more:\n%s", checked.Stderr)
 			}
 
