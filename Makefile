@@ -9,7 +9,7 @@ CHECKS        ?= 20000
 export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 
 MODULES := $(dir $(wildcard go.mod */go.mod))
-TAGS    := slow,browser,versions,deploy,dist,upgrade,line,amqp10
+TAGS    := slow,browser,versions,deploy,dist,upgrade,line,amqp10,clients
 UNIT     = $(shell go list ./... | grep -v '/test$$')
 # These packages start no goroutine, so the race detector would only make their tests ten times slower.
 PURE     = $(shell go list ./bridge/config ./internal/configfile/... ./internal/balance ./internal/filter ./loopguard ./qos ./test/docs)
@@ -17,7 +17,7 @@ PURE     = $(shell go list ./bridge/config ./internal/configfile/... ./internal/
 GO_TEST := go test -vet=off -p 3 -parallel 8
 SEEDED   = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/pgregory.net\/rapid/ {print $$1}')
 
-.PHONY: build dist test-dist test test-race test-unit test-search test-browser test-deploy test-upgrade test-line test-amqp10 test-slow test-chaos test-blue-green test-policies test-versions lint demo chaos bench lab help
+.PHONY: build dist test-dist test test-race test-unit test-search test-browser test-deploy test-upgrade test-line test-clients test-amqp10 test-slow test-chaos test-blue-green test-policies test-versions lint demo chaos bench lab help
 
 build: ## build bin/wanbridge
 	CGO_ENABLED=0 go build -trimpath -o bin/wanbridge ./cmd/wanbridge
@@ -55,6 +55,9 @@ test-upgrade: ## this checkout after and beside the released commit, and its Go 
 
 test-line: ## real TCP with packet loss, and real proxies; needs root, iproute2, Tinyproxy and MicroSocks
 	go test -count=1 -tags line ./test/line
+
+test-clients: ## applications that use pika and Celery, across links; needs Debian's python3-pika and python3-celery
+	go test -count=1 -tags clients ./test/clients
 
 test-blue-green: ## the recipe of docs/moving.md under traffic, from RabbitMQ 3.13 to 4.2
 	go test -count=1 -tags versions ./test/bluegreen
