@@ -267,6 +267,8 @@ func (c *conversion) noteFederation(l config.Link) {
 	c.noteDefaults(l)
 	if l.From.Kind == config.Exchange {
 		c.note(ToDo, "federated exchanges", "removing a policy deletes the plugin's queue at the upstream, backlog included; start the link first, and let that queue drain")
+		c.note(ToDo, "federated exchanges", "follow misses what is published in a new binding's first seconds, such as the reply to a new queue, unless the destination "+
+			"has the event exchange; run rabbitmq-plugins enable rabbitmq_event_exchange there, and give that cluster events_vhost: /")
 		c.note(Changed, "federated exchanges", "the buffer outlives its link, until wanbridge prune deletes it; a missing upstream exchange is not declared")
 	} else {
 		c.note(Changed, "federated queues", "demand is polled, so a link starts and stops a little later than the plugin did")
