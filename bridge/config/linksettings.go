@@ -120,7 +120,7 @@ func (l *Link) inapplicable(key string) string {
 		"consumer_offsets": {!mirror, "only a link between streams has offsets at both ends"},
 		"on_refused":       {l.OnRefused == Reject && fromStream, noReject},
 		"on_filtered":      {l.OnFiltered == Reject && fromStream, noReject},
-		"replies":          {l.Replies && !(l.From.carriesCalls() && l.To.carriesCalls()), "replies are returned only between queues and exchanges, over AMQP 0-9-1"},
+		"replies":          {l.Replies && (!l.From.carriesCalls() || !l.To.carriesCalls()), "replies are returned only between queues and exchanges, over AMQP 0-9-1"},
 	}[key]
 	if !rule.broken {
 		return ""

@@ -26,18 +26,18 @@ func event(kind, key string, arguments ...any) scripted.Message {
 }
 
 // runHearing runs followLink until it hears the destination's events, and returns the queue for those.
-func runHearing(t *testing.T, eu, us *scripted.Broker) (s sidecar, queue string) {
+func runHearing(t *testing.T, eu, us *scripted.Broker) (queue string) {
 	us.Exchange(eventExchange, "fanout")
-	s = runBound(t, eu.Cluster("app"), us.ManagedCluster("app"), followLink)
+	runBound(t, eu.Cluster("app"), us.ManagedCluster("app"), followLink)
 	eventually(t, "a consumer of events", func() bool { return len(us.Calls("basic.consume")) > 0 })
-	return s, us.Calls("basic.consume")[0].Name
+	return us.Calls("basic.consume")[0].Name
 }
 
 func TestForgedEventUnbindsNothingAndWhatItBindsGoesAgain(t *testing.T) {
 	t.Parallel()
 	eu, us := exchangeSites(t)
 	us.Bind("in", "x", "real")
-	_, queue := runHearing(t, eu, us)
+	queue := runHearing(t, eu, us)
 	direct := event("created", "sent to the queue")
 	direct.Exchange, direct.Key = "", queue
 	us.Publish(event("deleted", "real"), event("created", "real"), event("created", "with arguments", "{<<\"a\">>,long,1}"),
