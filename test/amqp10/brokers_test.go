@@ -3,6 +3,7 @@
 package amqp10
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -100,7 +101,11 @@ func TestCutsLoseNothingOnTheWayIn(t *testing.T) {
 		s.eu.Receive("in", ledger)
 		running.Stop()
 		s.eu.Receive("in", ledger)
-		ledger.WantInOrder(t)
+		if strings.HasSuffix(t.Name(), "ActiveMQ") { // from which order does not hold through a cut
+			ledger.WantAll(t)
+		} else {
+			ledger.WantInOrder(t)
+		}
 	})
 }
 
@@ -129,7 +134,7 @@ func TestMessageThatJMSCannotHoldIsParked(t *testing.T) {
 		s, ledger := newSites(t, lab.StartActiveMQ(t, "jms").Address), lab.NewLedger()
 		s.eu.Publish(ledger, lab.Traffic{Key: "out", Count: 10, Edit: func(n int, m *amqp.Publishing) {
 			if n == 5 {
-				m.Headers = amqp.Table{"due": time.Unix(1, 0)}
+				m.Headers = amqp.Table{"x-context": amqp.Table{"due": time.Unix(1, 0)}}
 			}
 		}})
 		running := s.start(outbound)

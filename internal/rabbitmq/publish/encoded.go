@@ -78,7 +78,7 @@ func (m *Encoded) Publishing() (amqp.Publishing, error) {
 func (m *Encoded) With(headers amqp.Table, keepUserID bool) *Encoded {
 	var patch amqp10.Patch
 	before, _ := m.Publishing()
-	for _, name := range []string{loopguard.Header, "x-received-from", engine.UserIDHeader, ResentHeader} {
+	for _, name := range []string{loopguard.Header, receivedFromHeader, engine.UserIDHeader, ResentHeader} {
 		if !reflect.DeepEqual(before.Headers[name], headers[name]) {
 			_ = patch.SetHeader(name, headers[name]) // none is ever a decimal
 		}

@@ -14,6 +14,9 @@ import (
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
+// receivedFromHeader is the Federation plugin's list of hops.
+const receivedFromHeader = "x-received-from"
+
 // lockAnnotations describe one delivery from Service Bus, as deliveryHeaders do one from RabbitMQ.
 var lockAnnotations = []string{"x-opt-lock-token", "x-opt-locked-until"}
 
@@ -95,6 +98,9 @@ func (e *Encoder) patch(o engine.Outgoing, m *amqp10.Message) (*amqp10.Patch, er
 	if cc, set := lastValue(edit.Headers, "CC"); set {
 		edit.Headers = withHeader(edit.Headers, amqp10.CCAnnotation, cc)
 	}
+	if hops, ok := editedHeader(m, &edit, receivedFromHeader).([]any); ok && e.rabbitMQ == "" {
+		edit.Headers = withHeader(edit.Headers, receivedFromHeader, withStringKeys(hops))
+	}
 	if user := m.UserID(); user != "" && !e.trustUserID {
 		patch.RemoveUserID()
 		edit.Headers = withHeader(edit.Headers, engine.UserIDHeader, user)
@@ -123,6 +129,17 @@ func (e *Encoder) patch(o engine.Outgoing, m *amqp10.Message) (*amqp10.Patch, er
 		broker = e.rabbitMQ
 	}
 	return patch, applyEdit(patch, &edit, broker)
+}
+
+// withStringKeys is for the tables that links add to every message from an exchange. ActiveMQ refuses a map of symbols.
+func withStringKeys(list []any) []any {
+	list = slices.Clone(list)
+	for i, member := range list {
+		if table, ok := member.(amqp.Table); ok {
+			list[i] = amqp10.StringMap(table)
+		}
+	}
+	return list
 }
 
 func withHeader(headers []engine.Header, name string, value any) []engine.Header {

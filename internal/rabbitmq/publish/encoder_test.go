@@ -131,6 +131,16 @@ func TestRabbitMQGetsABodyAndNoNullAnnotation(t *testing.T) {
 	}
 }
 
+func TestFederationHopsHaveStringKeysAtOtherBrokers(t *testing.T) {
+	hops := []any{amqp.Table{"vhost": "v"}}
+	o := engine.Outgoing{Message: &Message{}, Edit: &engine.Edit{Headers: []engine.Header{{Name: receivedFromHeader, Value: hops}}}}
+	for broker, key := range map[wire.Version]string{"": "\xa1\x05vhost", "4.2.5": "\xa3\x05vhost"} {
+		if got := encodeFor(t, config.Link{}, broker, o); !bytes.Contains(got.raw, []byte(key)) || !reflect.DeepEqual(got.Header(receivedFromHeader), hops) {
+			t.Errorf("%q got %q", broker, got.raw)
+		}
+	}
+}
+
 func TestAMQP10MessageIsParkedWhole(t *testing.T) {
 	unreadable, err := NewEncoded([]byte("{}"), "in", false)
 	if err == nil {

@@ -30,6 +30,9 @@ type (
 	preencoded []byte // any other value, in its encoding
 )
 
+// StringMap is a table whose keys are to be strings. RabbitMQ makes them symbols.
+type StringMap map[string]any
+
 // appendValue appends a field of an AMQP 0-9-1 table with the type that RabbitMQ gives it.
 func appendValue(dst []byte, v any) ([]byte, error) {
 	switch v := v.(type) {
@@ -47,9 +50,11 @@ func appendValue(dst []byte, v any) ([]byte, error) {
 	case []byte:
 		return appendSized(dst, codeBinary8, v), nil
 	case config.Table:
-		return appendTable(dst, v)
+		return appendTable(dst, v, codeSymbol8)
 	case amqp.Table:
-		return appendTable(dst, v)
+		return appendTable(dst, v, codeSymbol8)
+	case StringMap:
+		return appendTable(dst, v, codeString8)
 	case []any:
 		return appendList(dst, v)
 	}
@@ -118,10 +123,10 @@ func appendList(dst []byte, list []any) (_ []byte, err error) {
 	return closeCompound(dst, start, len(list)), nil
 }
 
-func appendTable(dst []byte, table map[string]any) (_ []byte, err error) {
+func appendTable(dst []byte, table map[string]any, keyCode byte) (_ []byte, err error) {
 	dst, start := openCompound(dst, codeMap32)
 	for _, name := range slices.Sorted(maps.Keys(table)) {
-		if dst, err = appendValue(appendSized(dst, codeSymbol8, name), table[name]); err != nil {
+		if dst, err = appendValue(appendSized(dst, keyCode, name), table[name]); err != nil {
 			return dst, err
 		}
 	}
@@ -148,7 +153,7 @@ func sectionOf(name string, v any) (k sectionKind, kept bool) {
 		return annotations, true
 	}
 	switch v.(type) {
-	case []any, amqp.Table, config.Table:
+	case []any, amqp.Table, config.Table, StringMap:
 		return applicationProperties, false
 	}
 	return applicationProperties, true
