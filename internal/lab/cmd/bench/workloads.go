@@ -43,6 +43,7 @@ func workloads() []workload {
 		idleQueueLinks(), idleExchangeLinks(),
 		outage(), heavyHeaders(), stuckLinks(),
 		hubOfSpokes(),
+		farAMQP10(), nearAMQP10(),
 	}
 }
 
