@@ -141,7 +141,10 @@ func TestRequestsThatHangBlockNoOther(t *testing.T) {
 	hanging := make(chan struct{})
 	api := countingServer(t, func(w http.ResponseWriter, r *http.Request) {
 		if !strings.Contains(r.URL.Path, "healthy") {
-			hanging <- struct{}{}
+			select {
+			case hanging <- struct{}{}:
+			case <-t.Context().Done(): // a request that comes late has nobody to tell
+			}
 			<-r.Context().Done()
 		}
 		_, _ = io.WriteString(w, "[]")
