@@ -31,12 +31,12 @@ func (s *sites) wantPassed(b *scripted.Broker, stream, consumer string, n int) {
 	}
 }
 
-// awaitRounds waits until the link has had a whole round in which to carry a consumer from a broker.
-func (s *sites) awaitRounds(from *scripted.Broker, consumer string) {
+// awaitRounds waits until the link has had a whole round in which to carry the consumer "app" from a broker.
+func (s *sites) awaitRounds(from *scripted.Broker) {
 	s.t.Helper()
 	var asked atomic.Int64
 	from.On("stream.query-offset", func(c scripted.Call) scripted.Answer {
-		if c.Key == consumer {
+		if c.Key == "app" {
 			asked.Add(1)
 		}
 		return nil
@@ -104,9 +104,9 @@ func TestCarryingGoesOnlyForwardAndStoresNothingWhileNothingChanges(t *testing.T
 	s.run(carrying)
 	s.wantPassed(s.us, "in", "app", 8)
 	s.eu.StoreOffset("out", "app", 2)
-	s.awaitRounds(s.eu, "app")
+	s.awaitRounds(s.eu)
 	before := len(s.us.Calls("stream.store-offset"))
-	s.awaitRounds(s.eu, "app")
+	s.awaitRounds(s.eu)
 	if n := len(s.us.Calls("stream.store-offset")) - before; n > 0 {
 		t.Errorf("an idle link stored %d offsets", n)
 	}
@@ -122,10 +122,10 @@ func TestConsumerThatIsLiveAtTheDestinationIsNeverMoved(t *testing.T) {
 	s.wantStream(s.us, "in", s.sent)
 	s.us.StoreOffset("in", "app", 5)
 	s.eu.StoreOffset("out", "app", 9)
-	s.awaitRounds(s.eu, "app")
+	s.awaitRounds(s.eu)
 	car.stop()
 	s.run(carrying)
-	s.awaitRounds(s.eu, "app")
+	s.awaitRounds(s.eu)
 	s.wantPassed(s.us, "in", "app", 5)
 	if got := s.read(carrying, nil).Consumers[0]; got.State != stream.Moved {
 		t.Errorf("the consumer is shown as %+v", got)
@@ -145,7 +145,7 @@ func TestCrashBetweenTheStoresOfAnOffsetDoesNotLookLikeAMove(t *testing.T) {
 			s.eu.StoreOffset("out", "app", 3)
 			s.run(carrying)
 			s.wantPassed(s.us, "in", "app", 3)
-			s.awaitRounds(s.eu, "app")
+			s.awaitRounds(s.eu)
 			crash := once(scripted.HangUp)
 			s.us.On("stream.store-offset", func(c scripted.Call) scripted.Answer {
 				if c.Key == lost || lost != "app" && strings.HasSuffix(c.Key, lost) {
@@ -170,7 +170,7 @@ func TestCarryingStopsAtAnotherWritersMessageAndSaysSo(t *testing.T) {
 	for range 2 {
 		s.send(1)
 		s.eu.StoreOffset("out", "app", len(s.sent))
-		s.awaitRounds(s.eu, "app")
+		s.awaitRounds(s.eu)
 	}
 	car.needsAttention("another writer")
 	s.wantPassed(s.us, "in", "app", 5)
@@ -230,13 +230,13 @@ func TestFailBackSkipsNothingThatNeverCrossed(t *testing.T) {
 	s.sendAtUS("a", "b")
 	s.us.StoreOffset("in", "app", 12)
 
-	car = s.run(home)
+	s.run(home)
 	s.wantStream(s.eu, "out", append(slices.Clone(s.sent), "a", "b"))
-	s.awaitRounds(s.us, "app")
+	s.awaitRounds(s.us)
 	s.wantPassed(s.eu, "out", "app", 4)
 	s.read(home, everyone)
 	s.wantPassed(s.eu, "out", "app", 10)
-	s.awaitRounds(s.us, "app")
+	s.awaitRounds(s.us)
 	s.wantPassed(s.eu, "out", "app", 10)
 
 	s.run(carrying)
@@ -252,7 +252,7 @@ func TestFailBackTrustsNoOppositeLinkWithAFilter(t *testing.T) {
 	s.run(with(mirror, `filter: 'routing_key != "private"'`) + "," + home)
 	eventually(t, "all cross", func() bool { return len(s.us.Stored("in")) == 11 })
 	s.us.StoreOffset("in", "app", 11)
-	s.awaitRounds(s.us, "app")
+	s.awaitRounds(s.us)
 	if n := s.eu.Passed("out", "app"); n > 0 {
 		t.Errorf("the consumer has passed %d messages that the filter may have kept from it", n)
 	}
@@ -266,7 +266,7 @@ func TestCopyIsReadWithoutItsSourceAfterARename(t *testing.T) {
 	link := with(renamed(carrying), "renamed_from: l")
 	car := s.run(link)
 	s.wantPassed(s.us, "in", "app", 4)
-	s.awaitRounds(s.eu, "app")
+	s.awaitRounds(s.eu)
 	car.stop()
 	before := len(s.eu.Calls("stream.open"))
 	state := s.read(link, nil)
@@ -307,7 +307,7 @@ func TestProgressListsWhatIsNotCarriedAndChangesNothing(t *testing.T) {
 	}
 	car := s.run(carrying)
 	s.wantStream(s.us, "in", s.sent)
-	s.awaitRounds(s.eu, "app")
+	s.awaitRounds(s.eu)
 	car.stopAfter(10)
 	s.send(2)
 	s.eu.StoreOffset("out", "audit-1", 7)
