@@ -42,6 +42,7 @@ func (f *file) String() string {
 type link struct {
 	queue       string // where its messages end up at us; also its first name
 	keys        string // its entry, but for the names
+	amqp10      bool   // it needs RabbitMQ 4, and more than the release
 	renames     int
 	renamedFrom string
 

@@ -39,6 +39,9 @@ func newWorld(t lab.T, random *rand.Rand, build sidecar.Build) *world {
 	w := &world{t: t, random: random, eu: nodes[0].VHost(t), us: nodes[1].VHost(t), line: wan.New(t, usualLine), unfit: lab.NewLedger()}
 	eu, us := w.line.Cluster(w.eu), w.line.Cluster(w.us)
 	w.shared = &file{eu: eu, us: us, links: sharedLinks(), relayed: true}
+	if build == sidecar.Released || !w.eu.Node.Version(t).AtLeast(4) {
+		w.shared.links = slices.DeleteFunc(w.shared.links, func(l *link) bool { return l.amqp10 })
+	}
 	w.startRelays(build)
 	w.loneFile = &file{eu: eu, us: us, links: loneLinks()}
 	w.links = slices.Concat(w.shared.links, w.loneFile.links)
@@ -60,7 +63,7 @@ func newWorld(t lab.T, random *rand.Rand, build sidecar.Build) *world {
 func sharedLinks() []*link {
 	return []*link{{
 		queue: "payments", keys: "from: {cluster: eu, queue: payments}, to: {cluster: us, queue: payments}",
-		percent: 30, traffic: lab.Traffic{Key: "payments"}, promise: (*lab.Ledger).WantInOrder,
+		percent: 20, traffic: lab.Traffic{Key: "payments"}, promise: (*lab.Ledger).WantInOrder,
 	}, {
 		queue: "orders", keys: `from: {cluster: eu, exchange: orders, bindings: ["#"]}, to: {cluster: us, queue: orders}, run_at: destination`,
 		percent: 25, traffic: lab.Traffic{Exchange: "orders", Key: "order"}, promise: (*lab.Ledger).WantInOrder,
@@ -70,6 +73,9 @@ func sharedLinks() []*link {
 	}, {
 		queue: "audit", keys: "from: {cluster: eu, stream: audit}, to: {cluster: us, stream: audit}",
 		percent: 20, traffic: lab.Traffic{Key: "audit"}, promise: (*lab.Ledger).WantExactlyOnce,
+	}, {
+		queue: "invoices", keys: "from: {cluster: eu, queue: invoices, protocol: amqp10}, to: {cluster: us, queue: invoices, protocol: amqp10}",
+		percent: 10, traffic: lab.Traffic{Key: "invoices"}, promise: (*lab.Ledger).WantInOrder, amqp10: true,
 	}}
 }
 
@@ -85,13 +91,13 @@ func loneLinks() []*link {
 
 // declare makes what the applications own. The quorum queues keep the broker's default delivery limit.
 func (w *world) declare() {
-	for _, queue := range []string{"payments", "jobs", "refunds"} {
+	for _, queue := range []string{"payments", "jobs", "refunds", "invoices"} {
 		w.eu.Queue(queue, lab.Quorum)
 	}
 	w.eu.Queue("audit", lab.Stream)
 	w.eu.Exchange("orders", "topic")
 	w.eu.Exchange("events", "topic")
-	for _, queue := range []string{"payments", "orders", "jobs", "refunds", "events"} {
+	for _, queue := range []string{"payments", "orders", "jobs", "refunds", "events", "invoices"} {
 		w.us.Queue(queue, lab.Quorum)
 	}
 	w.subscribe()
