@@ -15,7 +15,7 @@ func farAMQP10() workload {
 	x := transfer{shape: wan.Shape{RTT: 300 * ms}, stock: stock{size: kib}, warmUp: 4000 * ms, span: 3500 * ms}
 	fixed := x
 	fixed.warmUp = 1500 * ms
-	return workload{name: "amqp10-far", title: "1 KiB, AMQP 1.0 at both ends, 300 ms", entries: []entry{
+	return workload{name: "amqp10-wan", title: "1 KiB, AMQP 1.0 at both ends, 300 ms", entries: []entry{
 		x.by(pulling, wanbridge10{wanbridge{pull: true}}, 100_000),
 		fixed.by(ours, wanbridge10{}, 20_000),
 		fixed.by(defaultShovel, shovel10{}, 20_000),
@@ -27,7 +27,7 @@ func farAMQP10() workload {
 
 func nearAMQP10() workload {
 	x := transfer{stock: stock{size: kib}, warmUp: 1000 * ms, span: 3000 * ms}
-	return workload{name: "amqp10-near", title: "1 KiB, AMQP 1.0 at both ends, no delay", entries: []entry{
+	return workload{name: "amqp10-lan", title: "1 KiB, AMQP 1.0 at both ends, no delay", entries: []entry{
 		x.by(ours, wanbridge10{}, 70_000),
 		x.by(defaultShovel, shovel10{}, 70_000),
 	}, targets: []target{atLeast(1, "rate, × Shovel", of(ours, ratio))}}
