@@ -15,6 +15,9 @@ import (
 // carryPeriod spaces out the stores at the destination, each of which can take up an offset there. Only tests change it.
 var carryPeriod = 5 * time.Second
 
+// usualMaxHops is a stream link's default. With fewer, as in a full mesh, a link leaves out what third sites have sent.
+const usualMaxHops = 8
+
 // carrier stores, at a Mirror's destination, where the consumers in consumer_offsets have got to at the source.
 // It lasts as long as one publisher, and has connections of its own, so that it never holds a message up.
 type carrier struct {
@@ -182,7 +185,7 @@ func (c *carrier) readBelow(ctx context.Context, limit, held uint64) (below uint
 			continue
 		}
 		var id uint64
-		whole, err := c.copiesAllBack(ctx, key)
+		whole, err := c.copiesAllBack(ctx, key, held)
 		if whole {
 			id, err = newCopyLog(c.from, c.searcher, key).idBelow(ctx, limit)
 		}
@@ -193,13 +196,27 @@ func (c *carrier) readBelow(ctx context.Context, limit, held uint64) (below uint
 	return below, nil
 }
 
-// copiesAllBack reports whether a writer of the source is a link from the destination as it is now, and one that the file does not limit to some messages.
-func (c *carrier) copiesAllBack(ctx context.Context, key positionKey) (bool, error) {
+// copiesAllBack reports whether a writer of the source is a link from the destination as it is now, and one that
+// the file lets copy every message from an offset on.
+func (c *carrier) copiesAllBack(ctx context.Context, key positionKey, from uint64) (bool, error) {
 	if current, err := c.offsets().isCurrent(ctx, key); err != nil || !current {
 		return false, err
 	}
 	owner, err := c.offsets().owner(ctx, key)
-	return err == nil && !slices.ContainsFunc(c.mirror.source.links(), func(l Link) bool {
-		return l.isCalled(owner) && l.reads(c.mirror.link.To.Endpoint) && (l.Config.Filter != "" || l.Config.From.End != config.End{})
-	}), err
+	if err != nil {
+		return false, err
+	}
+	for _, l := range c.mirror.source.links() {
+		switch link := l.Config; {
+		case !l.isCalled(owner) || !l.reads(c.mirror.link.To.Endpoint):
+		case link.Filter != "" || link.From.End != config.End{} || link.MaxHops < usualMaxHops:
+			return false, nil
+		case link.From.Start != config.Start{}:
+			stored := positionStore{offsets: c.offsets(), key: key, link: link}
+			if start, known, err := stored.knownStart(ctx); err != nil || !known || start > from {
+				return false, err
+			}
+		}
+	}
+	return true, nil
 }

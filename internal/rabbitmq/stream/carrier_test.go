@@ -258,6 +258,70 @@ func TestFailBackTrustsNoOppositeLinkWithAFilter(t *testing.T) {
 	}
 }
 
+func TestFailBackPassesNoThirdSitesMessageThatTheHopLimitKeptBack(t *testing.T) {
+	s := newSites(t)
+	s.us.Queue("third", streamType)
+	s.us.Publish(scripted.Message{Key: "third", Body: []byte("far")})
+	s.run("{name: third, from: {cluster: us, stream: third}, to: {cluster: eu, stream: out}}").stopAfter(1)
+	near := s.send(1)
+	s.run(with(mirror, "max_hops: 1") + "," + home)
+	s.wantStream(s.us, "in", near)
+	s.us.StoreOffset("in", "app", 1)
+	s.awaitRounds(s.us)
+	if n := s.eu.Passed("out", "app"); n > 0 {
+		t.Errorf("the consumer has passed %d messages, of which the first never reached it", n)
+	}
+}
+
+func TestFailBackPassesNothingFromBeforeTheOppositeLinksStart(t *testing.T) {
+	for _, form := range []string{"offset", "time"} {
+		t.Run(form, func(t *testing.T) {
+			s := newSites(t)
+			s.send(6)
+			start := map[string]string{"offset": "6", "time": betweenWrites()}[form]
+			copied := s.send(4)
+			s.eu.StoreOffset("out", "app", 2)
+			s.run(withFrom(mirror, "start: "+start) + "," + home)
+			s.wantStream(s.us, "in", copied)
+			s.us.StoreOffset("in", "app", 4)
+			s.awaitRounds(s.us)
+			s.read(home, everyone)
+			s.awaitRounds(s.us)
+			s.wantPassed(s.eu, "out", "app", 2)
+
+			s.eu.StoreOffset("out", "app", 6)
+			s.read(home, everyone)
+			s.wantPassed(s.eu, "out", "app", 10)
+		})
+	}
+}
+
+func TestProgressCountsWhatCameFromADestinationThatHasLostIt(t *testing.T) {
+	s := newSites(t)
+	s.send(5)
+	s.run(mirror).stopAfter(5)
+	s.recreateSource()
+	if n := s.waiting(home); n != 5 {
+		t.Errorf("%d messages are waiting, want the 5 that only us has", n)
+	}
+}
+
+func TestProgressCountsNoEchoThatTheLinkHasPassed(t *testing.T) {
+	s := newSites(t)
+	s.run(mirror + "," + home)
+	s.wantStream(s.us, "in", s.send(5))
+	eventually(t, "nothing is waiting", func() bool { return s.waiting(home) == 0 })
+}
+
+func (s *sites) waiting(link string) int64 {
+	s.t.Helper()
+	p, err := stream.ReadProgress(s.t.Context(), plan.For(s.load(link).Links[0]).Stream(), network())
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return p.Waiting
+}
+
 func TestCopyIsReadWithoutItsSourceAfterARename(t *testing.T) {
 	s := newSites(t)
 	s.send(10)

@@ -88,7 +88,7 @@ func (r *fenceReport) update(ctx context.Context, s searcher, f *feed) error {
 		return nil
 	}
 	if from := max(found.lastID, f.position().scan); r.note.By == "" || r.key != f.stored.key || r.waiting.from != from {
-		r.key, r.waiting = f.stored.key, waitingCount{from: from, next: from, echoes: departuresFrom(to, found.cluster)}
+		r.key, r.waiting = f.stored.key, waitingCount{from: from, next: from, echoes: new(departuresFrom(to, found.cluster))}
 	}
 	err := r.waiting.extend(ctx, s, sampleBudget)
 	r.note = health.PauseNote{By: "wanbridge promote", Time: found.promoted, Reason: fmt.Sprintf("%s has taken over, and %s never crossed", to.Cluster.Name, r.waiting)}

@@ -41,8 +41,8 @@ func (c chunkSummary) copies(from, end uint64) (n uint64) {
 type destinationLog interface {
 	chunkAt(ctx context.Context, offset uint64) (c chunkSummary, found bool, err error)
 	readWhile(ctx context.Context, from, end uint64, visit func(chunkSummary) (more bool)) error
-	// readBelow returns an offset below which the consumer has read everything, having read the source's ids up to
-	// limit. It goes by the link in the opposite direction, and need not look for an answer that is not above held.
+	// readBelow returns an offset below which the consumer has read everything from held on, having read the source's ids
+	// up to limit. It goes by the link in the opposite direction, and need not look for an answer that is not above held.
 	readBelow(ctx context.Context, limit, held uint64) (uint64, error)
 }
 
@@ -97,7 +97,7 @@ func (m *offsetMap) find(ctx context.Context, consumer string, limit, from, end 
 	if err = m.advance(ctx, &w, end); err == nil && w.obstacle == foreignWrite {
 		var below uint64
 		if below, err = m.log.readBelow(ctx, limit, w.next); err == nil && below > w.next {
-			w = walk{limit: limit, from: 0, next: below, resume: below, cleanFrom: below}
+			w = walk{limit: limit, from: w.from, next: below, resume: below, cleanFrom: below}
 			err = m.advance(ctx, &w, end)
 		}
 	}
@@ -166,7 +166,7 @@ func (m *offsetMap) unread(c chunkSummary, limit uint64) uint64 {
 	case c.siblingID > 0:
 		return c.end // the links' ids are mixed, so any may be
 	}
-	if n, known := m.sent.between(limit, c.lastID); known {
+	if n, known := m.sent.between(limit, c.lastID); known && m.sent.reaches(c.lastID) {
 		return n
 	}
 	return c.lastID - limit

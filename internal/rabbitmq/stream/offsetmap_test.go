@@ -319,6 +319,16 @@ func TestFailBackPassesWhatTheOppositeLinkCopied(t *testing.T) {
 	}
 }
 
+func TestCopiesThatAnEarlierConnectionDeliveredLateAreNotPassedUnread(t *testing.T) {
+	source, destination := newModelStreams(100)
+	(&world{}).write(source, 10, 10)
+	destination.copyIn(10, 10)
+	destination.sent = &sentIDs{} // the new connection asked for the last id before they arrived
+	if found, _ := destination.newMap().find(t.Context(), "a", 4, 0, destination.next); found.resume != 4 {
+		t.Errorf("having read 4 messages, the consumer resumes at %d", found.resume)
+	}
+}
+
 func TestSentIDsForgetOnlyTheOldest(t *testing.T) {
 	var sent sentIDs
 	for id := uint64(2); id <= 2*(maxRuns+10); id += 2 {

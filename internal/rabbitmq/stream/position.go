@@ -109,25 +109,37 @@ func (p *positionStore) setTarget(ctx context.Context, target uint64) error {
 	return p.store(ctx, entryStarted, started)
 }
 
+// startEntry returns the entry that keeps from.start as an offset, and how a broker finds that place.
+func (p *positionStore) startEntry() (entry string, from streamwire.OffsetSpec) {
+	switch start := p.link.From.Start; {
+	case start.Next:
+		return entryStart + "next", streamwire.Next
+	case !start.Time.IsZero():
+		return entryStart + fmt.Sprint(start.Time.UnixMilli()), streamwire.AtTime(start.Time)
+	}
+	return entryStart + "first", streamwire.First
+}
+
+// knownStart returns from.start as an offset, unless the link has yet to resolve it.
+func (p *positionStore) knownStart(ctx context.Context) (offset uint64, known bool, err error) {
+	if offset = p.link.From.Start.Offset; offset > 0 {
+		return min(offset, maxStored), true, nil
+	}
+	entry, _ := p.startEntry()
+	return p.load(ctx, entry)
+}
+
 // start resolves from.start once and keeps the result, so that "next" does not move on with each restart.
 func (p *positionStore) start(ctx context.Context) (uint64, error) {
-	setting, from := "first", streamwire.First
-	switch start := p.link.From.Start; {
-	case start.Offset > 0:
-		return min(start.Offset, maxStored), nil
-	case start.Next:
-		setting, from = "next", streamwire.Next
-	case !start.Time.IsZero():
-		setting, from = fmt.Sprint(start.Time.UnixMilli()), streamwire.AtTime(start.Time)
-	}
-	offset, found, err := p.load(ctx, entryStart+setting)
-	if err != nil || found {
+	offset, known, err := p.knownStart(ctx)
+	if err != nil || known {
 		return offset, err
 	}
+	entry, from := p.startEntry()
 	if offset, err = p.offsets.locate(ctx, from, p.link.StallTimeout); err != nil {
 		return 0, err
 	}
-	return offset, p.store(ctx, entryStart+setting, offset)
+	return offset, p.store(ctx, entry, offset)
 }
 
 // read returns where the link stood when it last stored its position.

@@ -14,7 +14,7 @@ const countBudget = 64 << 20
 
 // Progress is what a link has yet to bring from its source stream.
 type Progress struct {
-	Waiting   int64              // messages that the link has not settled, whatever from.end says, and without echoes
+	Waiting   int64              // messages that the link has not settled, whatever from.end says
 	AtLeast   bool               // there were too many to count
 	Promoted  time.Time          // zero unless a fence stands at the destination
 	Consumers []ConsumerProgress // all that have stored an offset at the source of a mirror, by name
@@ -52,7 +52,8 @@ func ReadProgress(ctx context.Context, l Link, network amqp091.Network) (p Progr
 				return err
 			}
 		}
-		count := waitingCount{next: r.at.scan, echoes: departuresFrom(link.To.Endpoint, r.destinationCluster)}
+		// What came from the destination counts too, since only the link finds out whether that has been rebuilt and lacks it.
+		count := waitingCount{next: r.at.scan}
 		err := count.extend(ctx, from, countBudget)
 		p = Progress{Waiting: count.messages, AtLeast: count.partial, Promoted: r.promoted, Consumers: r.states()}
 		return err
@@ -68,9 +69,7 @@ type progressReader struct {
 	at        position
 	target    uint64
 	consumers []consumer
-
-	destinationCluster string
-	promoted           time.Time
+	promoted  time.Time
 }
 
 func (r *progressReader) readSource(ctx context.Context) error {
@@ -107,7 +106,6 @@ func (r *progressReader) readDestination(ctx context.Context, to *endpoint) erro
 	var state destinationState
 	err := to.search(ctx, "compare it with", func(s searcher) (err error) {
 		destination := s.offsets()
-		r.destinationCluster = s.conn.Broker.Cluster
 		if r.promoted, err = destination.promoted(ctx, r.link.Config.From); err != nil {
 			return err
 		}

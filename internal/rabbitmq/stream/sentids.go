@@ -58,6 +58,14 @@ func (s *sentIDs) between(above, upTo uint64) (n uint64, known bool) {
 	return s.rank(upTo) - s.rank(above), true
 }
 
+// reaches reports whether the connection has got as far as an id. If the destination has one that it has not, another
+// connection wrote that, such as an earlier one whose last messages arrived late.
+func (s *sentIDs) reaches(id uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return id <= s.last
+}
+
 // rank counts the ids up to one.
 func (s *sentIDs) rank(id uint64) uint64 {
 	i := sort.Search(len(s.runs), func(i int) bool { return s.runs[i].first > id })

@@ -10,11 +10,10 @@ import (
 // sampleBudget is how many bytes one sample of a source reads to count messages. The next sample goes on from there.
 const sampleBudget = 16 << 20
 
-// waitingCount counts a source's messages from an offset on. It has to read them, since stored offsets take up
-// offsets too, and what came from the destination does not wait to go there.
+// waitingCount counts a source's messages from an offset on. It has to read them, since stored offsets take up offsets too.
 type waitingCount struct {
-	from, next uint64 // the offsets that are counted
-	echoes     departures
+	from, next uint64      // the offsets that are counted
+	echoes     *departures // from the destination, to leave out what came from there; nil to count all
 	messages   int64
 	partial    bool // the stream goes on beyond next
 }
@@ -25,7 +24,7 @@ func (c *waitingCount) extend(ctx context.Context, s searcher, budget int) error
 	if err == nil && c.next < last.End {
 		err = s.readWhile(ctx, c.next, last.End, func(chunk streamwire.Chunk) bool {
 			for record := range chunk.Records(c.next, s.endpoint.chunkLimit) {
-				if _, echo := c.echoes.last(record); !echo {
+				if !c.isEcho(record) {
 					c.messages += int64(record.End - record.Offset)
 				}
 			}
@@ -35,6 +34,13 @@ func (c *waitingCount) extend(ctx context.Context, s searcher, budget int) error
 	}
 	c.partial = err != nil || c.next < last.End
 	return err
+}
+
+func (c *waitingCount) isEcho(record streamwire.Record) (echo bool) {
+	if c.echoes != nil {
+		_, echo = c.echoes.last(record)
+	}
+	return echo
 }
 
 func (c waitingCount) String() string {
