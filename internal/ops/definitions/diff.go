@@ -205,6 +205,8 @@ func describeBinding(b management.Binding) string {
 
 func (c *comparison) bindings() {
 	existing := index(c.destination.bindings, identify)
+	name := func(x management.Exchange) string { return x.Name }
+	ours, theirs := index(c.source.exchanges, name), index(c.destination.exchanges, name)
 	for _, b := range c.source.bindings {
 		id := identify(b)
 		if _, exists := existing[id]; exists {
@@ -217,6 +219,9 @@ func (c *comparison) bindings() {
 			if !c.present[end] && (end.kind == "queue" || !builtIn(end.name)) {
 				change.Action, change.Notes = Drift, append(change.Notes, fmt.Sprintf("the %s is missing, and kinds leaves %[1]ss out", end.kind))
 			}
+		}
+		if want, have := ours[b.Source].Type, theirs[b.Source].Type; want != "" && have != "" && have != want {
+			change.Action, change.Notes = Drift, append(change.Notes, "it would route other messages, since the exchange has another type")
 		}
 		c.add(change)
 	}

@@ -157,6 +157,55 @@ func TestQueueThatComesUnderAnotherPolicyIsNamed(t *testing.T) {
 	}
 }
 
+func streamNamed(name string) management.Queue {
+	return management.Queue{Name: name, Type: "stream", Durable: true}
+}
+
+func TestStreamThatComesUnderAQueuesLimitIsNamed(t *testing.T) {
+	from := blue()
+	from.queues = []management.Queue{streamNamed("log")}
+	from.policies = []management.Policy{forAll("ha", 0, table{"ha-mode": "all", "max-length-bytes": int64(5)})}
+	want := `1 queue, such as "log", will have policy "ha", and at the source no policy`
+	if d := compare(toQuorum, Options{}, from, green()); !slices.Contains(d.Warnings, want) {
+		t.Errorf("the warnings are %q, want %q", d.Warnings, want)
+	}
+}
+
+func TestRetentionThatWouldCutTheDestinationsOwnStreamIsHeldBack(t *testing.T) {
+	for _, retention := range []management.Policy{
+		forAll("p", 0, table{"max-age": "1D"}), {Name: "p", Pattern: ".", ApplyTo: "streams", Definition: table{"max-length-bytes": int64(5)}},
+	} {
+		from, to := blue(), green()
+		from.policies, from.queues, to.queues = []management.Policy{retention}, []management.Queue{streamNamed("both")}, []management.Queue{streamNamed("both")}
+		wantChanges(t, compare(asTheyAre, Options{}, from, to), `create policy "p"`)
+		to.queues = append(to.queues, streamNamed("archive"))
+		wantChanges(t, compare(asTheyAre, Options{}, from, to), `hold policy "p": it would discard from stream "archive"`, "extra")
+		wantChanges(t, compare(asTheyAre, Options{DiscardingPolicies: true}, from, to), `create policy "p"`, "extra")
+		to.policies = []management.Policy{forAll("keep", 1, table{"max-age": "9Y"})}
+		wantChanges(t, compare(asTheyAre, Options{}, from, to), `create policy "p"`, "extra", "extra")
+	}
+}
+
+func TestHeldPolicyStillKeepsOneThatDiscardsOffItsQueues(t *testing.T) {
+	from, to := blue(), green()
+	short := forAll("short", 0, table{"message-ttl": int64(5)})
+	from.policies, to.policies = []management.Policy{short, forAll("long", 1, table{"message-ttl": int64(5000)})}, []management.Policy{short}
+	d := compare(asTheyAre, Options{}, from, to)
+	wantChanges(t, d, `create policy "long": with a length that no queue reaches`, `hold policy "long"`)
+	wantTable(t, d.Changes[0].policy.Definition, table{"max-length": int64(1<<53 - 1)})
+	to.policies = append(to.policies, *d.Changes[0].policy)
+	wantChanges(t, compare(asTheyAre, Options{}, from, to), `hold policy "long"`)
+	wantChanges(t, compare(asTheyAre, Options{DiscardingPolicies: true}, from, to), `update policy "long"`)
+}
+
+func TestNothingIsBoundToAnExchangeOfAnotherType(t *testing.T) {
+	from, to := blue(), green()
+	from.queues, from.bindings = []management.Queue{classic("q", nil)}, []management.Binding{bound("q", "x")}
+	from.exchanges, to.exchanges = []management.Exchange{topic("x")}, []management.Exchange{{Name: "x", Type: "fanout", Durable: true}}
+	wantChanges(t, compare(asTheyAre, Options{}, from, to), `drift exchange "x"`, `create queue "q"`,
+		`drift binding of queue "q" to exchange "x" with key "#": it would route other messages`)
+}
+
 func TestWhatExistsIsNeverReplacedOrDeleted(t *testing.T) {
 	from, to := blue(), green()
 	from.queues = []management.Queue{classic("same", nil), classic("other", table{"x-max-length": int64(5)})}

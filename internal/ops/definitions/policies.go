@@ -15,6 +15,8 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/management"
 )
 
+const shieldNote = "with a length that no queue reaches, to keep other policies off its queues"
+
 // discardingKeys returns the keys by which a policy would empty or delete queues that have no consumers yet.
 // A stream's retention is not among them: it takes no account of consumers, and without it the disk fills.
 func discardingKeys(p management.Policy) []string {
@@ -41,7 +43,7 @@ func (c *comparison) policies() {
 	for shift := range c.policyShifts(wanted) {
 		if p, known := wanted[shift.from]; known && len(p.Definition) == 0 && shift.to != "" {
 			p.Definition[policy.MaxLengthBytes] = int64(policy.NoByteLimit)
-			notes[p.Name] = append(notes[p.Name], "with a length that no queue reaches, to keep other policies off its queues")
+			notes[p.Name] = append(notes[p.Name], shieldNote)
 		}
 	}
 	var warnings []string
@@ -92,20 +94,47 @@ func (c *comparison) policy(want, have management.Policy, notes []string) {
 			c.add(Change{Action: Update, Kind: config.Policies, Object: object, Notes: slices.Concat(changed, notes), policy: &p})
 		}
 	}
-	switch {
+	switch cut := c.streamCutBy(want); {
+	case !c.DiscardingPolicies && len(held) == 0 && cut != "":
+		c.add(Change{Action: Hold, Kind: config.Policies, Object: object, Notes: append(notes, "it would discard from "+named("stream", cut)+", which only the destination has")})
 	case c.DiscardingPolicies || len(held) == 0:
 		put(want)
 	case len(discardingKeys(have)) > 0: // it has been let in before, and must not lose its limits now
 		c.add(Change{Action: Hold, Kind: config.Policies, Object: object, Notes: differs(want)})
 	default:
 		harmless := newEdit(want.Definition)
-		harmless.drop("", held)
+		if harmless.drop("", held); len(harmless.table) == 0 && c.outranksDiscarding(want) {
+			harmless.table[policy.MaxLength] = int64(policy.NoByteLimit) // a key that streams lack, so they keep their retention
+			notes = append(notes, shieldNote)
+		}
 		if want.Definition = harmless.table; len(want.Definition) > 0 {
 			put(want)
 			notes = nil
 		}
 		c.add(Change{Action: Hold, Kind: config.Policies, Object: object, Notes: append(notes, "it would discard by "+strings.Join(held, ", "))})
 	}
+}
+
+// outranksDiscarding reports whether a policy may be all that keeps its queues from one that already discards at the destination.
+func (c *comparison) outranksDiscarding(p management.Policy) bool {
+	return slices.ContainsFunc(c.destination.policies, func(other management.Policy) bool {
+		return other.Name != p.Name && other.Priority <= p.Priority && len(discardingKeys(other)) > 0
+	})
+}
+
+// streamCutBy names a stream that is not copied from the source, and to which a policy would give its retention.
+func (c *comparison) streamCutBy(p management.Policy) string {
+	if limit := p.Definition[policy.MaxLengthBytes]; p.Definition["max-age"] == nil && (limit == nil || limit == int64(policy.NoByteLimit)) {
+		return ""
+	}
+	others := filter(c.destination.policies, func(other management.Policy) bool { return other.Name != p.Name })
+	after, copied := policy.NewSet(append(others, p), nil, nil), index(c.source.queues, func(q management.Queue) string { return q.Name })
+	for _, q := range c.destination.queues {
+		if q.Type == amqp091.StreamQueue && copied[q.Name].Type != q.Type && slices.Contains(after.Applying(q.Name, q.Type, c.destination.version), p.Name) {
+			return q.Name
+		}
+	}
+	return ""
 }
 
 // policyShift is a queue's policy at the source and at the destination.
@@ -122,9 +151,6 @@ func (c *comparison) policyShifts(wanted map[string]management.Policy) map[polic
 	before, after := policy.NewSet(c.source.policies, nil, nil), policy.NewSet(slices.Collect(maps.Values(final)), nil, nil)
 	shifts := map[policyShift][]string{}
 	for _, q := range c.source.queues {
-		if q.Type == amqp091.StreamQueue {
-			continue
-		}
 		converted, _ := c.convert.queue(q)
 		from, to := before.Applying(q.Name, q.Type, c.source.version), after.Applying(q.Name, converted.Type, c.destination.version)
 		slices.Sort(from)

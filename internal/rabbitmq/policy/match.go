@@ -87,7 +87,7 @@ func selectPolicies(policies []Policy, name, queueType string, version wire.Vers
 	return chosen
 }
 
-// Applying names the policies, other than the operator's, of which one applies to a classic or a quorum queue.
+// Applying names the policies, other than the operator's, of which one applies to a queue or a stream.
 func (s *Set) Applying(queue, queueType string, version wire.Version) (names []string) {
 	for _, p := range selectPolicies(s.ordinary, queue, queueType, version) {
 		names = append(names, p.Name)
