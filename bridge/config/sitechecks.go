@@ -46,10 +46,15 @@ func (ld *loader) checkSite() {
 	if len(dialled) == 0 && !ld.root.Invalid() && !ld.unresolvedEnds {
 		ld.reportNoLinks()
 	}
+	ld.checkDialled(dialled)
+}
+
+// checkDialled checks the files of the clusters that the site dials. With no site, that is all of them.
+func (ld *loader) checkDialled(dialled map[string]bool) {
 	relayed := false
 	for _, name := range ld.names {
 		c := ld.clusters[name]
-		if own != nil && !dialled[name] {
+		if ld.Site != "" && !dialled[name] {
 			c.at.MarkUnneeded()
 			continue
 		}

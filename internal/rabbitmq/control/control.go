@@ -117,7 +117,9 @@ func (c *ControlQueues) TakesLease() bool { return c.Link.Ordered && c.MayDeclar
 func (c *ControlQueues) consumesActiveQueue() bool { return c.Layout.Active && c.MayDeclare() }
 
 // MayDeclare reports whether the file lets the link declare anything at its source.
-func (c *ControlQueues) MayDeclare() bool { return c.Link.ControlEnd().Declare != config.DeclareNothing }
+func (c *ControlQueues) MayDeclare() bool {
+	return c.Link.ControlEnd().Declare != config.DeclareNothing
+}
 
 // Store puts messages in a queue at the source, and waits for their confirms.
 func (c *ControlQueues) Store(ctx context.Context, queue string, messages ...amqp.Publishing) error {
