@@ -58,14 +58,20 @@ func (m *Encoded) ZeroPriority() bool {
 	return set && priority == 0
 }
 
+// alwaysStored reports whether the message is from Service Bus, whose publishers need not ask for it to be kept on disk.
+func (m *Encoded) alwaysStored() bool { return m.Header(amqp10.SequenceAnnotation) != nil }
+
 // Publishing converts the message anew at each call.
 func (m *Encoded) Publishing() (amqp.Publishing, error) {
 	if m.unreadable != nil {
 		return amqp.Publishing{}, m.unreadable
 	}
 	p := m.content.Publishing()
-	if p.DeliveryMode == amqp.Transient {
+	switch {
+	case p.DeliveryMode == amqp.Transient:
 		p.DeliveryMode = 0 // which means the same, and is what a queue delivers
+	case m.alwaysStored():
+		p.DeliveryMode = amqp.Persistent
 	}
 	delete(p.Headers, "BCC") // it routed nothing at the source, and would let a publisher choose queues at the destination
 	for _, name := range lockAnnotations {

@@ -117,8 +117,7 @@ func (e *Encoder) patch(o engine.Outgoing, m *amqp10.Message) (*amqp10.Patch, er
 	if o.TTL > 0 {
 		set.Expiration = new(strconv.FormatInt(o.TTL.Milliseconds(), 10))
 	}
-	_, fromQueue := o.Message.(*Encoded)
-	if _, said := m.Durable(); !said && !fromQueue { // a stream had it on disk, and a broker's restart must not lose it
+	if _, said := m.Durable(); !said && wasOnDisk(o.Message) { // a broker's restart must not lose it
 		set.DeliveryMode = cmp.Or(set.DeliveryMode, new(amqp.Persistent))
 	}
 	if set != (config.Properties{}) {
@@ -140,6 +139,12 @@ func withStringKeys(list []any) []any {
 		}
 	}
 	return list
+}
+
+// wasOnDisk is for a message that does not say whether it is durable: one from a stream, or from an AMQP 1.0 source.
+func wasOnDisk(m engine.Message) bool {
+	encoded, ok := m.(*Encoded)
+	return !ok || encoded.alwaysStored()
 }
 
 func withHeader(headers []engine.Header, name string, value any) []engine.Header {

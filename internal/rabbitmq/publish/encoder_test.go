@@ -156,3 +156,15 @@ func TestAMQP10MessageIsParkedWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestMessageFromServiceBusIsPersistentUnlessItSaysOtherwise(t *testing.T) {
+	stored := "005372 c11a 02 a315" + hex.EncodeToString([]byte(amqp10.SequenceAnnotation)) + "5501" + bareMessage
+	for raw, want := range map[string]uint8{stored: amqp.Persistent, "005370 c002 01 42" + stored: 0, bareMessage: 0} {
+		m := encodedFrom(t, raw)
+		converted, _ := m.Publishing()
+		durable, _ := encodeFor(t, config.Link{}, "4.2.5", engine.Outgoing{Message: m}).content.Durable()
+		if converted.DeliveryMode != want || durable != (want == amqp.Persistent) {
+			t.Errorf("%.20s has delivery mode %d and durable %t, want %d", raw, converted.DeliveryMode, durable, want)
+		}
+	}
+}

@@ -14,6 +14,9 @@ import (
 // CCAnnotation is the CC header in AMQP 1.0: further routing keys, on which RabbitMQ acts.
 const CCAnnotation = "x-cc"
 
+// SequenceAnnotation rises with each message that Service Bus stores. Its top 16 bits are the partition.
+const SequenceAnnotation = "x-opt-sequence-number"
+
 // RabbitMQ 3 keeps these sections of an AMQP 1.0 message in headers, as it does the properties.
 const (
 	applicationPropertiesHeader = "x-amqp-1.0-app-properties"
