@@ -7,10 +7,13 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/bridge"
 	"github.com/wanbridge/wanbridge/internal/lab"
 )
 
-func TestAMQP10IsBlockedWhileTheBrokerGrantsNoCredit(t *testing.T) {
+func TestSlowAMQP10IsBlockedWhileTheBrokerGrantsNoCredit(t *testing.T) {
 	t.Parallel()
 	needAMQP10(t)
 	node := spares.Take(t, 1)[0]
@@ -25,7 +28,7 @@ func TestAMQP10IsBlockedWhileTheBrokerGrantsNoCredit(t *testing.T) {
 	ledger.WantExactlyOnce(t)
 }
 
-func TestAMQP10LogsInAnonymouslyWhereTheBrokerAllowsIt(t *testing.T) {
+func TestSlowAMQP10LogsInAnonymouslyWhereTheBrokerAllowsIt(t *testing.T) {
 	t.Parallel()
 	needAMQP10(t)
 	node := spares.Take(t, 1)[0]
@@ -43,7 +46,7 @@ func TestAMQP10LogsInAnonymouslyWhereTheBrokerAllowsIt(t *testing.T) {
 }
 
 // The link gives back what it has no room for only after a long wait.
-func TestAMQP10LeavesToTheBrokerWhatItHasNoMemoryFor(t *testing.T) {
+func TestSlowAMQP10LeavesToTheBrokerWhatItHasNoMemoryFor(t *testing.T) {
 	t.Parallel()
 	s, ledger := amqp10Sites(t, atSource), lab.NewLedger()
 	s.eu.Queue("out", lab.Quorum)
@@ -61,4 +64,24 @@ func TestAMQP10LeavesToTheBrokerWhatItHasNoMemoryFor(t *testing.T) {
 	s.line.Heal()
 	s.drain(running, "move", ledger)
 	ledger.WantInOrder(t)
+}
+
+// Before 4.3, each clean stop counts against the delivery limit, though not in the header's delivery-count.
+func TestSlowAMQP10CleanStopsDoNotUseUpADeliveryLimit(t *testing.T) {
+	t.Parallel()
+	s := amqp10Sites(t, atSource)
+	const limit = 2
+	s.eu.Queue("out", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": limit})
+	s.us.Queue("in", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
+	s.eu.Post("", "out", amqp.Publishing{Body: []byte("kept")})
+	for stops, parked := 0, false; stops <= limit && !parked; stops++ {
+		running := s.start(amqp10Link)
+		running.WaitLink("move", "blocked, or done", func(l bridge.LinkStatus) bool {
+			return l.ParkedMessages["delivery_limit"] > 0 || l.State == "blocked"
+		})
+		running.Stop()
+		if parked = s.eu.Depth("wanbridge.move.parked") > 0; !parked {
+			s.eu.WaitDepth("out", 1)
+		}
+	}
 }

@@ -77,6 +77,10 @@ func (f *feed) newDelivery(raw []byte) engine.Delivery {
 	fromRabbitMQ := link.From.Kind == config.Queue
 	m, err := publish.NewEncoded(raw, link.From.Name, fromRabbitMQ)
 	count, first := m.Deliveries()
+	if fromRabbitMQ && !first { // before 4.3, the delivery limit also counts a clean detach, and the header's field does not
+		returns, _ := m.Header("x-delivery-count").(int64)
+		count = max(count, int(returns))
+	}
 	d := engine.Delivery{
 		Message: m, Overhead: m.Overhead() + perDelivery, Undecodable: err,
 		Count: count, MaxDeliveries: f.maxDeliveries, Redelivered: count > 0 || fromRabbitMQ && !first,

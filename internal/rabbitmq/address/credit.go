@@ -2,6 +2,7 @@ package address
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
@@ -16,6 +17,8 @@ const (
 	detachAfter = 5 * time.Second
 )
 
+var errLate = errors.New("a message came long after the link had asked for no more, and has gone back")
+
 // flow is the state of one consumer's credit.
 type flow struct {
 	wantedAt   time.Time // when the link last wanted or held messages
@@ -27,7 +30,7 @@ type flow struct {
 // adjustCredit attaches, grants, drains or detaches, so that about as many messages are unsettled as the engine wants.
 // It reports whether it needs to be called again soon.
 func (f *feed) adjustCredit(ctx context.Context, inbox engine.Inbox) (busy bool, err error) {
-	now, want, c := time.Now(), int(f.want.Load()), f.consumer.Load()
+	now, want, c := time.Now(), f.wanted(), f.consumer.Load()
 	if c == nil {
 		if want > 0 {
 			f.wake.Send()
@@ -50,17 +53,43 @@ func (f *feed) adjustCredit(ctx context.Context, inbox engine.Inbox) (busy bool,
 	case limit == 0 && credit > 0:
 		f.drain(c, now)
 		return true, nil
-	case count == 0 && (f.flow.unanswered && want > 0 || now.Sub(f.flow.wantedAt) > detachAfter):
+	case count == 0 && (f.flow.unanswered && want > 0 || f.idle(now)):
 		f.wake.Send()
-		return false, f.detach(ctx)
+		return false, f.detachEmpty(ctx, c, latest)
 	case want == 0 && arriving == 0:
 		f.reportStopped(inbox)
 	case f.flow.unanswered:
 	case missing > 0 && (missing >= limit/creditSteps || credit == 0):
+		f.acks.window = max(f.acks.window, count+credit+missing)
 		c.addCredit(missing)
 		c.Grant(missing)
 	}
 	return want == 0 || oldest != lock{}, nil
+}
+
+// wanted is what the engine asks for. From a queue with a delivery limit the first message comes alone, since its count shows
+// whether the others can bear another delivery.
+func (f *feed) wanted() int {
+	if f.maxDeliveries > 0 && !f.delivered.Load() { // read before the want, which that first delivery may lower
+		return min(1, int(f.want.Load()))
+	}
+	return int(f.want.Load())
+}
+
+// idle never holds at an auto-delete queue, which would go with its consumer while the link only waits for its destination.
+func (f *feed) idle(now time.Time) bool {
+	return now.Sub(f.flow.wantedAt) > detachAfter && !f.source.link.From.AllowAutoDelete
+}
+
+// detachEmpty ends a consumer that holds nothing. It fails if a message has come since the latest, which no other consumer can settle.
+func (f *feed) detachEmpty(ctx context.Context, c *consumer, latest time.Time) error {
+	if err := f.detach(ctx); err != nil {
+		return err
+	}
+	if _, _, last := c.expected(); last.After(latest) {
+		return errLate
+	}
+	return nil
 }
 
 func (f *feed) reportStopped(inbox engine.Inbox) {

@@ -1,9 +1,9 @@
 package address
 
-import "maps"
-
-// sequenceAnnotation rises with each message that Service Bus stores. Its top 16 bits are the partition.
-const sequenceAnnotation = "x-opt-sequence-number"
+import (
+	"maps"
+	"time"
+)
 
 // doubt tells which messages from an address may have crossed already. Not every broker counts a delivery that ends with its connection.
 type doubt struct {
@@ -31,4 +31,29 @@ func (d *doubt) onDelivery(sequence int64) bool {
 	partition := sequence >> 48
 	d.seen[partition] = max(d.seen[partition], sequence)
 	return sequence <= d.lost[partition]
+}
+
+// recentAcks counts the acks that a lost connection may take along. On a long line those are far more than the link ever holds.
+type recentAcks struct {
+	window int           // the most deliveries that the credit has let the broker wait for
+	span   time.Duration // every ack of this age is counted, and some of up to three times that
+
+	since           time.Time
+	latest, earlier int // since then, and in the span before
+}
+
+func (r *recentAcks) add(now time.Time, acks int) {
+	switch age := now.Sub(r.since); {
+	case age > 2*r.span:
+		r.since, r.latest, r.earlier = now, 0, 0
+	case age > r.span:
+		r.since, r.latest, r.earlier = now, 0, r.latest
+	}
+	r.latest += acks
+}
+
+// unconfirmed returns how many deliveries the broker may take for unsettled, while the link holds so many.
+func (r *recentAcks) unconfirmed(now time.Time, held int) int {
+	r.add(now, 0)
+	return max(held, min(held+r.latest+r.earlier, r.window))
 }

@@ -22,7 +22,7 @@ const (
 	busyPoll = 100 * time.Millisecond
 	// shutdownTimeout covers the last acks, and the detach that shows that they arrived.
 	shutdownTimeout = 5 * time.Second
-	// ackDoubt is how long after an ack a lost connection may have taken it along.
+	// ackDoubt is how long before a connection fell silent an ack may have been sent, and yet be lost with it.
 	ackDoubt = 30 * time.Second
 )
 
@@ -43,13 +43,14 @@ type feed struct {
 	want        atomic.Int64
 	stopPending atomic.Bool  // the engine waits for Inbox.Stopped
 	received    atomic.Int64 // by earlier consumers
+	delivered   atomic.Bool  // the engine has had a message
 
 	// Only Run's goroutine uses the rest.
-	ended     chan error // says why the consumer delivers no more; nil without one
-	flow      flow
-	mostHeld  int
-	settledAt time.Time
-	closeErr  error
+	ended    chan error // says why the consumer delivers no more; nil without one
+	flow     flow
+	acks     recentAcks
+	inDoubt  int // deliveries that the broker may offer again, if the consumer has failed
+	closeErr error
 }
 
 func newFeed(s *Source) *feed { return &feed{source: s, wake: wake.New()} }
@@ -113,6 +114,7 @@ func (f *feed) attach(ctx context.Context) (err error) {
 		return err
 	}
 	f.source.roundTrip.Store(int64(c.RoundTrip))
+	f.acks.span = ackDoubt + c.Silence()
 	f.consumer.Store(c)
 	ended := make(chan error, 1)
 	f.ended, f.flow = ended, flow{wantedAt: time.Now()}
@@ -146,11 +148,12 @@ func (f *feed) deliver(d engine.Delivery, handle amqp10.Delivery) {
 	var lockedUntil time.Time
 	if s := f.source; s.link.From.Kind == config.AMQP10Address {
 		lockedUntil, _ = d.Message.Header(lockedUntilAnnotation).(time.Time)
-		sequence, _ := d.Message.Header(sequenceAnnotation).(int64)
+		sequence, _ := d.Message.Header(amqp10.SequenceAnnotation).(int64)
 		d.Redelivered = s.doubt.onDelivery(sequence) || d.Redelivered
 	}
 	d.Tag = f.unsettled.add(handle, time.Now(), lockedUntil)
 	(*f.inbox.Load()).Deliver(d)
+	f.delivered.Store(true)
 	if !lockedUntil.IsZero() {
 		f.wake.Send()
 	}
@@ -174,11 +177,17 @@ func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 	}
 	f.close()
 	count, _, _ := f.unsettled.state()
-	if f.closeErr != nil && time.Since(f.settledAt) < ackDoubt {
-		count = max(count, f.mostHeld)
+	if f.closeErr != nil {
+		f.noteFailure()
+		count = f.inDoubt
 	}
 	f.source.doubt.onLoss(count)
 	return err
+}
+
+func (f *feed) noteFailure() {
+	count, _, _ := f.unsettled.state()
+	f.inDoubt = max(f.inDoubt, f.acks.unconfirmed(time.Now(), count))
 }
 
 // serve returns nil when ctx ends.
@@ -212,6 +221,7 @@ func (f *feed) serve(ctx context.Context, inbox engine.Inbox) error {
 				return err
 			}
 			revoked = true
+			f.noteFailure() // now, since what is held may take long to cross
 			inbox.Revoked(err)
 		}
 	}
@@ -219,12 +229,13 @@ func (f *feed) serve(ctx context.Context, inbox engine.Inbox) error {
 }
 
 func (f *feed) sendSettlements() (err error) {
-	count, _, _ := f.unsettled.state()
 	due, c, now := f.unsettled.takeDue(), f.consumer.Load(), time.Now()
 	if len(due) == 0 {
 		return nil
 	}
-	f.mostHeld, f.settledAt = max(f.mostHeld, count), now
+	if f.acks.add(now, len(due)); c == nil {
+		return errLate
+	}
 	var late bool
 	for _, h := range due {
 		late = f.source.locks.onSettle(now, h.lock) || late

@@ -161,6 +161,9 @@ func (c *Conn) Close() {
 func (c *Conn) Life() context.Context { return c.socket.life }
 func (c *Conn) Err() error            { return c.socket.cause() }
 
+// Silence is how long a dead line may go unnoticed.
+func (c *Conn) Silence() time.Duration { return c.socket.silence }
+
 // Name is the cluster name that RabbitMQ reports. Other brokers have none.
 func (c *Conn) Name() string { return c.property("cluster_name") }
 
