@@ -18,6 +18,8 @@ import (
 const (
 	bufferHandover = 15 * time.Second
 	queueHandover  = 2 * time.Second
+	// An AMQP 1.0 connection cannot ask for a short timeout. RabbitMQ gives it up to three of its own heartbeats, of 60 s by default.
+	amqp10Handover = 3*time.Minute + queueHandover
 )
 
 const (
@@ -46,7 +48,10 @@ func (s *Source) awaitHandover(ctx context.Context, conn *amqp091.Conn) error {
 		backoff.Sleep(ctx, queueHandover)
 		return ctx.Err()
 	}
-	if err := s.awaitOldConsumer(ctx, conn); err != nil || !conn.Version().AtLeast(4, 3) {
+	if err := s.awaitOldConsumer(ctx, conn); err != nil {
+		return err
+	}
+	if err := s.awaitSilentConsumer(ctx, conn); err != nil || !conn.Version().AtLeast(4, 3) {
 		return err
 	}
 	if queue.Consumers > s.stranded.count {
@@ -72,6 +77,27 @@ func (s *Source) awaitOldConsumer(ctx context.Context, conn *amqp091.Conn) error
 			return err
 		}
 		if !backoff.Sleep(ctx, handoverPoll) {
+			return ctx.Err()
+		}
+	}
+}
+
+// awaitSilentConsumer waits for an AMQP 1.0 consumer that has outlived its lease, which is on another connection. That is taken to be
+// the one consumer of a queue that the link has lately had to itself. A single active consumer keeps order without a wait.
+func (s *Source) awaitSilentConsumer(ctx context.Context, conn *amqp091.Conn) error {
+	if !s.leasedOut || s.settings.singleActive || time.Since(time.Unix(s.sharedAt.Load(), 0)) < amqp10Handover {
+		return nil
+	}
+	for began, told := time.Now(), false; ; told = true {
+		queue, err := conn.Queue(ctx, s.queue)
+		if err != nil || queue.Consumers != 1 || time.Since(began) > amqp10Handover {
+			return err
+		}
+		if !told {
+			s.reporter.Notice(fmt.Sprintf("queue %q still has a consumer, which may be the link's last AMQP 1.0 connection; "+
+				"to keep order, the link waits up to %v for the broker to take back what that held", s.queue, amqp10Handover))
+		}
+		if !backoff.Sleep(ctx, control.SamplePeriod/4) {
 			return ctx.Err()
 		}
 	}

@@ -57,7 +57,9 @@ func (s *Source) sample(ctx context.Context, conn *amqp091.Conn) (engine.Sample,
 	if err != nil {
 		return engine.Sample{}, err
 	}
-	s.control.NoteConsumers(queue.Consumers)
+	if s.control.NoteConsumers(queue.Consumers); queue.Consumers > 1 {
+		s.sharedAt.Store(began.Unix())
+	}
 	s.idle.served = queue.Consumers == 1 || queue.Consumers > 1 && s.binds()
 	if queue.Messages == 0 && queue.Consumers == 0 && consuming && f.consuming() {
 		return engine.Sample{}, errLeaderless

@@ -40,6 +40,7 @@ type Source struct {
 	declareMu     sync.Mutex           // Open and Watch both declare
 	uncounted     atomic.Bool          // the user may consume the queue, but not declare it passively
 	bufferMissing atomic.Bool          // at the last sample
+	sharedAt      atomic.Int64         // when a sample last showed several consumers, in Unix seconds
 
 	idle idleFeed // only Watch uses it
 
@@ -47,6 +48,7 @@ type Source struct {
 	settings   sourceSettings // copied to each feed
 	stranded   strandedConsumers
 	openFailed bool // the last time
+	leasedOut  bool // this replica or another has been seen to hold the lease for a consumer of another protocol
 }
 
 // NewSource returns the source of a queue link.
@@ -76,6 +78,7 @@ func (s *Source) Open(ctx context.Context) (engine.Feed, error) {
 // delivery limit, and the consumer's engine.Pinner.
 func (s *Source) Lease(ctx context.Context) (lease *amqp091.Conn, maxDeliveries int, pinned func() bool, err error) {
 	lease, err = s.open(ctx, nil)
+	s.leasedOut = s.leasedOut || !s.openFailed
 	settings := s.settings
 	return lease, settings.maxDeliveries, func() bool { return s.pinned(settings) }, err
 }
