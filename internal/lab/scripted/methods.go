@@ -174,7 +174,7 @@ func (ch *channel) declareExchange(name, kind string, arguments Table) {
 
 // declareQueue compares no settings. It refuses the two invalid arguments by which a client may ask without declaring.
 func (ch *channel) declareQueue(name string, flags int, arguments Table) {
-	const exclusive = 1 << 2
+	const exclusive, noWait = 1 << 2, 1 << 4
 	name = cmp.Or(name, "amq.gen-"+rand.Text())
 	_, badTTL := arguments["x-message-ttl"].(string)
 	locator, _ := arguments["x-queue-leader-locator"].(string)
@@ -189,22 +189,31 @@ func (ch *channel) declareQueue(name string, flags int, arguments Table) {
 			q.owner = ch.conn
 		}
 	}
-	ch.withQueue(name, ch.describe)
+	ch.withQueue(name, func(q *queue) {
+		if flags&noWait == 0 {
+			ch.describe(q)
+		}
+	})
 }
 
 func (ch *channel) deleteQueue(name string, flags int) {
-	const ifUnused, ifEmpty = 1, 2
+	const ifUnused, ifEmpty, noWait = 1, 2, 4
+	ok := func(messages int) {
+		if flags&noWait == 0 {
+			ch.send(queueDelete+1, uint32(messages))
+		}
+	}
 	switch {
 	case !ch.permits("configure", "queue", name):
 	case ch.broker.queues[name] == nil:
-		ch.send(queueDelete+1, uint32(0))
+		ok(0)
 	default:
 		ch.withQueue(name, func(q *queue) {
 			if flags&ifUnused != 0 && len(q.consumers) > 0 || flags&ifEmpty != 0 && len(q.ready) > 0 {
 				ch.fail(406, fmt.Sprintf("PRECONDITION_FAILED - queue '%s' in vhost '/' in use or not empty", name))
 				return
 			}
-			ch.send(queueDelete+1, uint32(len(q.ready)))
+			ok(len(q.ready))
 			q.delete()
 		})
 	}
@@ -225,7 +234,7 @@ func (ch *channel) bind(m method, from string, to binding, noWait bool) {
 
 // consume refuses arguments as check_consume_arguments does, in rabbit_amqqueue.erl at v4.2.5.
 func (ch *channel) consume(q *queue, tag string, flags int, arguments Table) {
-	const noAck, exclusive = 1 << 1, 1 << 2
+	const noAck, exclusive, noWait = 1 << 1, 1 << 2, 1 << 3
 	_, badPriority := arguments["x-priority"].(string)
 	switch {
 	case badPriority && q.kind != "stream":
@@ -237,7 +246,9 @@ func (ch *channel) consume(q *queue, tag string, flags int, arguments Table) {
 	default:
 		c := &consumer{channel: ch, queue: q, tag: tag, arguments: arguments, prefetch: ch.prefetch, noAck: flags&noAck != 0, exclusive: flags&exclusive != 0}
 		ch.consumers[tag], q.consumers = c, append(q.consumers, c)
-		ch.send(basicConsume+1, text8(tag))
+		if flags&noWait == 0 {
+			ch.send(basicConsume+1, text8(tag))
+		}
 		q.dispatch()
 	}
 }

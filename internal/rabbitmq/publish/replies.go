@@ -3,6 +3,7 @@ package publish
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -50,13 +51,16 @@ func (p *publisher) redirectReply(d *composed, request *pendingPublish) error {
 	return p.destination.replies.Declare(p.ch, queue)
 }
 
-// blameReplyQueue returns an error if the broker closed the channel over a reply queue, which is no message's fault.
+// declareFailed is how a broker's internal errors over a declaration start, such as a timeout of its metadata store.
+var declareFailed = regexp.MustCompile(`^(?i:could not|cannot|failed to) declare (?:a )?queue`)
+
+// blameReplyQueue returns an error if the broker closed the channel or the connection over a reply queue, which is no message's fault.
 func (p *publisher) blameReplyQueue(err error, words string) error {
 	if p.destination.replies == nil {
 		return nil
 	}
 	switch explained := p.conn.Explain(err); {
-	case amqp091.Limited(explained) == amqp091.Queues:
+	case amqp091.Limited(explained) == amqp091.Queues, declareFailed.MatchString(words):
 		return fmt.Errorf("declare a reply queue: %w", explained)
 	case amqp091.IsNotFound(err) && !strings.HasPrefix(words, "no exchange"):
 		p.destination.replies.Abandon()

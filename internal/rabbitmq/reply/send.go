@@ -16,8 +16,12 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-// maxBatch is how many replies go in one write.
-const maxBatch = 64
+const (
+	// maxBatch is how many replies go in one write.
+	maxBatch = 64
+	// slowestLine is the bytes a second at which a large reply is still not taken for a stall.
+	slowestLine = 16 << 10
+)
 
 // unsafeHeaders would let the far side choose further queues, or claim a user id. The publisher renames CC.
 var unsafeHeaders = []engine.Header{{Name: "BCC"}, {Name: engine.UserIDHeader}}
@@ -108,8 +112,8 @@ func (s *session) returnReplies(ctx context.Context) error {
 		if n := s.sent.Len(); n > 0 {
 			s.lose(outcome, n, "replies may not have reached their callers: "+err.Error(), cmp.Or(fault.Remedy(err), callAgain))
 		}
-		for s.sent.Len() > 0 {
-			s.ack(s.sent.Pop())
+		for r := s.popSent(); r != nil; r = s.popSent() {
+			s.ack(r)
 		}
 		if refused {
 			err = s.path.Resume()
@@ -132,13 +136,36 @@ func (s *session) sendAndAwait(ctx context.Context) (err error) {
 	for outcomes := []engine.Outcome(nil); err == nil; {
 		outcomes, err = s.path.Await(outcomes[:0])
 		for _, outcome := range outcomes {
-			s.sentMu.Lock()
-			r := s.sent.Pop()
-			s.sentMu.Unlock()
-			s.settle(r, outcome)
+			s.settle(s.popSent(), outcome)
 		}
 	}
 	return err
+}
+
+// popSent removes the oldest reply that has no outcome, if there is one.
+func (s *session) popSent() *reply {
+	s.sentMu.Lock()
+	defer s.sentMu.Unlock()
+	if s.sent.Len() == 0 {
+		return nil
+	}
+	return s.sent.Pop()
+}
+
+// stalled reports whether the source, with no alarm or cut to excuse it, has left the oldest reply without an
+// outcome for too long. Outcomes come in order, so one caller's queue that has lost its quorum holds up all the others.
+func (s *session) stalled(now time.Time) bool {
+	var oldest *reply
+	s.sentMu.Lock()
+	if s.sent.Len() > 0 {
+		oldest = s.sent.At(0)
+	}
+	s.sentMu.Unlock()
+	if oldest == nil || oldest != s.oldest || s.path.Blocked() != "" || s.path.Cut() != nil {
+		s.oldest, s.oldestSince = oldest, now
+		return false
+	}
+	return now.Sub(s.oldestSince) > s.link.StallTimeout+time.Duration(oldest.Info.Size/slowestLine)*time.Second
 }
 
 func (s *session) send(ctx context.Context) {

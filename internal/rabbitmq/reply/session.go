@@ -30,7 +30,10 @@ const (
 	cleanUpTimeout = 3 * time.Second
 )
 
-var errUnneeded = errors.New("the link has no use for the connections")
+var (
+	errUnneeded = errors.New("the link has no use for the connections")
+	errStalled  = fault.With(errors.New("the broker does not confirm a reply"), "Look for a caller's queue that has lost its quorum.")
+)
 
 // session is a connection at each end. The one at the destination consumes all the reply queues, and never publishes.
 type session struct {
@@ -46,7 +49,10 @@ type session struct {
 	cancelled chan *address // whose consumer has ended
 	workers   sync.WaitGroup
 
-	consumed map[*address]bool // only subscribe's goroutine uses it
+	// Only subscribe's goroutine uses these three.
+	consumed    map[*address]bool
+	oldest      *reply // in sent, at the last look
+	oldestSince time.Time
 
 	infoMu   sync.Mutex
 	infos    map[uint64]amqp091.DeliveryInfo // by tag, of deliveries that a later one has overtaken
@@ -131,6 +137,10 @@ func (s *session) subscribe(ctx, live context.Context) error {
 			return s.atDestination(err)
 		} else if !needed {
 			return errUnneeded
+		}
+		if s.stalled(time.Now()) {
+			s.trouble(s.atSource(errStalled))
+			return s.atSource(errStalled)
 		}
 		var due <-chan time.Time
 		young := time.Since(s.opened) < provenAfter
