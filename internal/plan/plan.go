@@ -73,7 +73,9 @@ func (p Plan) DeclaresDestination() bool {
 // NeedsRoute reports whether what becomes of a message may depend on the exchange and key that it was published with.
 func (p Plan) NeedsRoute() bool { return p.ToExchange || p.Link.Filter != "" }
 
-// HearsEvents reports whether the link listens to its destination's event exchange, where it may.
+// HearsEvents reports whether the link listens to its destination's event exchange, where it may. That
+// takes a queue, so a link that is to declare nothing there listens only if the file asks for the events.
 func (p Plan) HearsEvents() bool {
-	return p.Link.From.FollowBindings && !p.Link.Draining && !p.Link.To.Cluster.Events.Off
+	to, events := p.Link.To, p.Link.To.Cluster.Events
+	return p.Link.From.FollowBindings && !p.Link.Draining && !events.Off && (events.VHost != "" || to.Declare != config.DeclareNothing)
 }

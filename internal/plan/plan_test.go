@@ -59,3 +59,16 @@ func TestALinkDeclaresOnlyTheQueuesThatItsKindNeeds(t *testing.T) {
 		}
 	}
 }
+
+func TestLinkThatIsToDeclareNothingHearsEventsOnlyIfAsked(t *testing.T) {
+	link := config.NewLink("l", config.Source{FollowBindings: true}, config.Destination{})
+	if !For(link).HearsEvents() {
+		t.Error("it does not listen by default")
+	}
+	if link.To.Declare = config.DeclareNothing; For(link).HearsEvents() {
+		t.Error("it would declare a queue for events")
+	}
+	if link.To.Cluster.Events.VHost = "/"; !For(link).HearsEvents() {
+		t.Error("it does not listen in the vhost that the file names")
+	}
+}

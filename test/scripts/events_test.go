@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -83,6 +84,30 @@ func TestEventWaitsForNeitherTheAPINorTheRecord(t *testing.T) {
 	}
 }
 
+// awaitPipeline announces bindings until the link has bound one at once, and waited for the broker to deal with that.
+func awaitPipeline(t *testing.T, eu, us *scripted.Broker) {
+	n := 0
+	eventually(t, "the link to wait for what an event has bound", func() bool {
+		n++
+		us.Publish(event("created", "early"+strconv.Itoa(n)))
+		binds := eu.Calls("queue.bind")
+		return len(binds) > 0 && slices.ContainsFunc(eu.Calls("basic.qos"), func(c scripted.Call) bool { return c.Connection == binds[0].Connection })
+	})
+}
+
+func TestWhatAnEventBindsJustBeforeAStopIsUnboundLater(t *testing.T) {
+	t.Parallel()
+	eu, us := exchangeSites(t)
+	us.Exchange(eventExchange, "fanout")
+	s := runBound(t, eu.Cluster("app"), us.ManagedCluster("app"), followLink)
+	awaitPipeline(t, eu, us)
+	us.Publish(event("created", "last"))
+	eventually(t, "the binding", func() bool { return slices.Contains(eu.Bindings("wanbridge.l"), "x last") })
+	s.stop()
+	run(t, eu.Cluster("app"), us.Cluster("app"), exchangeLink("l", "[listed]"))
+	wantBound(t, eu, "l", "listed")
+}
+
 func TestMissingEventExchangeNeedsAttentionOnlyIfTheFileCountsOnIt(t *testing.T) {
 	t.Parallel()
 	for keys, want := range map[string]struct{ finding, health string }{
@@ -105,7 +130,7 @@ func TestMissingEventExchangeNeedsAttentionOnlyIfTheFileCountsOnIt(t *testing.T)
 		us.Bind("in", "x", "polled")
 		wantBound(t, eu, "l", "polled")
 		s.await("the health "+want.health, func(l bridge.LinkStatus) bool { return l.Health == want.health })
-		tries := slices.DeleteFunc(us.Calls("queue.bind"), func(c scripted.Call) bool { return c.Key != "binding.*" })
+		tries := slices.DeleteFunc(us.Calls("queue.bind"), func(c scripted.Call) bool { return c.Key != "binding.created" })
 		if len(tries) > 1 || len(tries) > 0 && want.finding == "^$" {
 			t.Errorf("with %q, the sidecar tried %d times", keys, len(tries))
 		}

@@ -62,8 +62,9 @@ func (b *Binder) Run(ctx context.Context, sourceName string) {
 	defer b.condition.Store(&updating)
 	r := newReconciler(b, sourceName)
 	r.run(ctx)
-	r.stopHearing()
-	r.refreshRecordOnStop(ctx)
+	if r.stopHearing() || r.control.RecordDiscarded.Load() {
+		r.writeRecordOnStop(ctx)
+	}
 	if b.unrecorded = nil; r.dirty {
 		b.unrecorded = r.set.all()
 	}

@@ -42,7 +42,7 @@ type follower struct {
 	keepUntil map[amqp091.Binding]time.Time
 	last      []amqp091.Binding // the latest listing, and what events have told of since
 	hints     int               // how many those are
-	hinted    []amqp091.Binding // added by events, and not yet in the reconciler's set
+	hinted    []amqp091.Binding // sent on events, and not yet in the reconciler's set
 	state     followState
 }
 

@@ -18,6 +18,8 @@ const (
 	eventsTopic = "events"
 	// maxHints bounds the bindings that rest on events alone, which add up while the management API fails.
 	maxHints = 2000
+	// maxPipelined bounds the bindings that events make between two rounds, one at a time. A round makes any more side by side.
+	maxPipelined = 256
 	// recordDelay is how long a binding that an event made stays unrecorded, so that one write serves many.
 	recordDelay = 250 * time.Millisecond
 )
@@ -34,7 +36,7 @@ func (r *reconciler) hear(ctx context.Context) {
 			b, isNew := r.follower.hint(time.Now(), *event)
 			switch pipeline := r.binder.pipeline.Load(); {
 			case !isNew:
-			case pipeline == nil || pipeline.Bind(r.buffer, b) != nil:
+			case pipeline == nil || !r.follower.notePipelined(b) || pipeline.Bind(r.buffer, b) != nil:
 				r.binder.wake.Send()
 			case roundDue == nil:
 				roundDue = time.After(recordDelay)
@@ -63,13 +65,24 @@ func (f *follower) hint(now time.Time, event eventexchange.Event) (b amqp091.Bin
 	if _, known := f.keepUntil[b]; known {
 		return b, false
 	}
-	f.keepUntil[b], f.hinted = now.Add(linger), append(f.hinted, b)
+	f.keepUntil[b] = now.Add(linger)
 	return b, true
 }
 
+// notePipelined reports whether hear may send a binding, and if so keeps it for adoptHinted.
+func (f *follower) notePipelined(b amqp091.Binding) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.hinted) >= maxPipelined {
+		return false
+	}
+	f.hinted = append(f.hinted, b)
+	return true
+}
+
 // adoptHinted puts in the set what hear may have bound. It is then recorded and removed like any binding,
-// even if the destination has lost it again by now.
-func (r *reconciler) adoptHinted() {
+// even if the destination has lost it again by now. It reports whether there was any.
+func (r *reconciler) adoptHinted() bool {
 	f := r.follower
 	f.mu.Lock()
 	hinted := f.hinted
@@ -77,9 +90,11 @@ func (r *reconciler) adoptHinted() {
 	f.mu.Unlock()
 	for _, b := range hinted {
 		if r.set[b] == nil {
-			r.set[b], r.dirty = &bindingState{}, true
+			r.set[b], r.dirty = &bindingState{neverBound: true}, true // a broker that refuses to unbind it has refused to bind it
 		}
 	}
+	r.pipelined = r.pipelined || len(hinted) > 0
+	return len(hinted) > 0
 }
 
 // prepareForEvents follows a round that ended with err. It lets hear bind only while rounds can.
@@ -96,11 +111,13 @@ func (r *reconciler) prepareForEvents(ctx context.Context, conn *amqp091.Conn, e
 	}
 }
 
-// stopHearing follows run. It waits for no broker, since a link that has lost its lease must stop at once.
-func (r *reconciler) stopHearing() {
-	if r.events != nil {
-		r.events.Close()
-		r.control.SetConcern(eventsTopic, health.Bindings, nil)
-		r.adoptHinted()
+// stopHearing follows run, and reports whether events may have made bindings that can still be recorded.
+func (r *reconciler) stopHearing() (unrecorded bool) {
+	if r.events == nil {
+		return false
 	}
+	r.events.Close()
+	r.control.SetConcern(eventsTopic, health.Bindings, nil)
+	r.adoptHinted()
+	return r.pipelined && r.dirty && r.recordErr == nil
 }

@@ -55,6 +55,7 @@ type reconciler struct {
 	unread     bool      // the record has yet to be read
 	recordLost bool      // the record vanished while no replica ran, and no listing has replaced it yet
 	adopted    bool      // a listing has been searched for bindings that the record lacks
+	pipelined  bool      // an event has made a binding ahead of the record
 	recordDue  time.Time // of the next read, or of the next attempt if recordErr is set
 	recordErr  error
 
@@ -133,7 +134,9 @@ func (r *reconciler) round(ctx context.Context, conn *amqp091.Conn) (more bool, 
 	r.adoptUnrecorded()
 	wanted := r.listed
 	if r.follower != nil {
-		r.adoptHinted()
+		if r.adoptHinted() {
+			r.binder.pipeline.Load().Await(ctx) // or an unbinding could overtake its binding, which would then stay for ever
+		}
 		wanted, r.following = r.follower.bindings()
 	}
 	if added := r.set.want(wanted); added {

@@ -247,9 +247,9 @@ func (r *reconciler) writeRecord(ctx context.Context, conn *amqp091.Conn) {
 	}
 }
 
-// refreshRecordOnStop writes a record that a policy discards once more, so that the next run has as long as possible to read it.
-func (r *reconciler) refreshRecordOnStop(ctx context.Context) {
-	if !r.control.RecordDiscarded.Load() || r.unread {
+// writeRecordOnStop is for a record that is behind the events, or that a policy discards: the next run then has as long as possible to read it.
+func (r *reconciler) writeRecordOnStop(ctx context.Context) {
+	if r.unread {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)

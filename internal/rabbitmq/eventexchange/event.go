@@ -1,4 +1,4 @@
-// Package eventexchange hears of changed bindings from RabbitMQ's event exchange plugin.
+// Package eventexchange hears of new bindings from RabbitMQ's event exchange plugin.
 //
 // An event is only a hint. The plugin may lose it, and whoever may publish to a listener's queue can forge one.
 package eventexchange
@@ -25,12 +25,13 @@ const (
 	// QueuePrefix and a random word name a listener's queue.
 	QueuePrefix = control.Prefix + "@events."
 
-	bindingEvents, bindingCreated = "binding.*", "binding.created"
+	// A removal is in no hurry, and to list the bindings for each would multiply the management API's load.
+	bindingCreated = "binding.created"
 	// maxQueueLength bounds what waits for a listener behind a slow line. The broker refuses further events.
 	maxQueueLength = 4096
 )
 
-// Event says that a binding from an exchange has been made or removed.
+// Event says that a binding from an exchange has been made.
 type Event struct {
 	Queue string // that it leads to; empty if it leads to an exchange
 	Key   string
@@ -68,7 +69,7 @@ func subscribe(ch *amqp.Channel) (<-chan amqp.Delivery, error) {
 		amqp.QueueTypeArg: amqp091.ClassicQueue, amqp.QueueOverflowArg: amqp.QueueOverflowRejectPublish, amqp.QueueMaxLenArg: maxQueueLength,
 	})
 	if err == nil {
-		err = ch.QueueBind(queue, bindingEvents, Exchange, false, nil)
+		err = ch.QueueBind(queue, bindingCreated, Exchange, false, nil)
 	}
 	if err != nil {
 		return nil, err
@@ -85,7 +86,7 @@ func Check(ctx context.Context, network amqp091.Network, cluster config.Cluster)
 	}
 	queue := QueuePrefix + rand.Text()
 	if err == nil {
-		err = errors.Join(probe.CheckConfigure(ctx, conn, queue), probe.CheckBind(ctx, conn, queue, Exchange, bindingEvents), probe.CheckRead(ctx, conn, queue))
+		err = errors.Join(probe.CheckConfigure(ctx, conn, queue), probe.CheckBind(ctx, conn, queue, Exchange, bindingCreated), probe.CheckRead(ctx, conn, queue))
 	}
 	if lasting := refusal(cluster, err); lasting != nil {
 		return lasting

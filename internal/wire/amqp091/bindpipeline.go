@@ -31,6 +31,13 @@ func (p *BindPipeline) Bind(queue string, b Binding) error {
 	return p.ch.QueueBind(queue, b.Key, b.Exchange, true, b.wrapped())
 }
 
+// Await returns when the broker has dealt with all that was sent. The pipeline may be nil.
+func (p *BindPipeline) Await(ctx context.Context) {
+	if p != nil {
+		_ = p.conn.Guard(ctx, func() error { return p.ch.Qos(0, 0, false) }) // a failure closes the pipeline
+	}
+}
+
 // OpenOn reports whether the pipeline, which may be nil, is open on a connection.
 func (p *BindPipeline) OpenOn(conn *Conn) bool { return p != nil && p.conn == conn && !p.ch.IsClosed() }
 
