@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/fault"
@@ -37,6 +38,24 @@ func TestPurgeDoesNotJudgeAMessageThatItCannotRestore(t *testing.T) {
 		t.Fatalf("%d were purged and %d undecided: %v", purged, undecided, err)
 	}
 	eventually(t, "all are parked again", func() bool { return slices.Equal(eu.Look(parkedQueue).Bodies(), sent) })
+}
+
+// This follows stat in rabbit_quorum_queue.erl at v4.2.5.
+func TestBusyParkedQueueIsNotTakenForAnEmptyOne(t *testing.T) {
+	t.Parallel()
+	eu, link, sent := parkForeign(t, 3)
+	var asked atomic.Int32
+	eu.On("queue.declare-passive", func(scripted.Call) scripted.Answer {
+		if asked.Add(1) > 2 {
+			return nil
+		}
+		time.Sleep(250 * time.Millisecond)
+		return scripted.Method(50, 11, 1, 'q', 0, 0, 0, 0, 0, 0, 0, 0)
+	})
+	listed, err := parked.List(t.Context(), link, network(), parked.Selection{}, parked.FirstPage, func(*parking.Message) error { return nil })
+	if listed.Shown != len(sent) || err != nil {
+		t.Errorf("%d of %d were shown: %v", listed.Shown, len(sent), err)
+	}
 }
 
 func TestReplayAdvisesNoPurgeOfUnsavedMessages(t *testing.T) {

@@ -35,6 +35,8 @@ const (
 	StallTimeout = 30 * time.Second
 	// consumerExitTimeout is how long the last command's consumer may take to go.
 	consumerExitTimeout = 3 * time.Second
+	// countTimeout is how long a broker waits for a quorum queue's counts. After that it answers 0, so a slow 0 is asked for again.
+	countTimeout = 250 * time.Millisecond
 )
 
 // BatchSize messages share the wait for their confirms, and bound what a crash can repeat.
@@ -109,9 +111,11 @@ func Open(ctx context.Context, link config.Link, network amqp091.Network, purpos
 // depth counts the parked messages once nobody holds any. A missing queue has none.
 func depth(ctx context.Context, conn *amqp091.Conn, name string) (int, error) {
 	for deadline := time.Now().Add(consumerExitTimeout); ; {
+		asked := time.Now()
 		switch queue, err := conn.Queue(ctx, name); {
 		case amqp091.IsNotFound(err):
 			return 0, nil
+		case err == nil && queue.Messages == 0 && time.Since(asked) >= countTimeout && time.Now().Before(deadline):
 		case err != nil || queue.Consumers == 0:
 			return queue.Messages, err
 		case time.Now().After(deadline):
