@@ -99,7 +99,8 @@ func TestSearchThatIsCutShortOrOvertakenKeepsEveryMessageInOrder(t *testing.T) {
 	d, s := newParkingDesk(t, shallowLink)
 	want := d.parkNumbered(0, deepQueue)
 	d.eu.WaitDepth(parkedOfA, deepQueue)
-	d.euAccess = fmt.Sprintf("uri: %q", wan.New(t, wan.Shape{RTT: 10 * time.Millisecond, Bandwidth: 4 * wan.Mbit}).URI(d.eu))
+	line := wan.New(t, wan.Shape{RTT: 10 * time.Millisecond, Bandwidth: 4 * wan.Mbit})
+	d.euAccess = fmt.Sprintf("uri: %q", line.URI(d.eu))
 	slow := d.write(shallowLink)
 	halfWay := func() *lab.Process {
 		command := sidecar.Command(t, "parked", "list", "a", "--all", "--json", "--config", slow)
@@ -129,7 +130,11 @@ func TestSearchThatIsCutShortOrOvertakenKeepsEveryMessageInOrder(t *testing.T) {
 	search = halfWay()
 	search.Signal(syscall.SIGKILL)
 	_ = search.Wait()
-	lab.Eventually(t, "the broker to notice", func() bool { q, _ := d.eu.Inspect(parkedOfA); return q.Consumers == 0 })
+	// Copies that are still on the line would arrive after the next command has counted the queue.
+	lab.Eventually(t, "the broker to notice", func() bool {
+		q, _ := d.eu.Inspect(parkedOfA)
+		return line.Connections() == 0 && q.Consumers == 0
+	})
 	seen := map[int]bool{}
 	wantNumbers(t, slices.DeleteFunc(parked(), func(n int) (repeat bool) { repeat, seen[n] = seen[n], true; return repeat }), want)
 }
