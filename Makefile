@@ -97,7 +97,7 @@ test-chaos: bin/chaos ## MESSAGES through random faults, replayable with SEED
 chaos: test-chaos ## test-chaos, then test-slow
 	$(MAKE) test-slow
 
-bench: ## wanbridge beside Shovel and Federation, over 20 minutes; BENCH='-rows far -runs 1' for less
+bench: ## wanbridge beside Shovel and Federation, over an hour; BENCH='-rows far -runs 1' for less
 	@go build -o bin/bench ./internal/lab/cmd/bench
 	@bin/bench $(BENCH)
 
