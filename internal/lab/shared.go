@@ -14,13 +14,21 @@ const AttachVariable = "WANBRIDGE_LAB"
 // own vhosts. They are those of a running `make lab` if AttachVariable is set, and new otherwise.
 func Sites(t T) (eu, us *Node) {
 	t.Helper()
+	return SitesLike(t, Spec{})
+}
+
+// SitesLike is Sites with a spec for the nodes that it starts.
+func SitesLike(t T, spec Spec) (eu, us *Node) {
+	t.Helper()
 	var nodes []*Node
 	if path := os.Getenv(AttachVariable); path != "" {
 		text, err := os.ReadFile(path)
 		Must(t, err)
 		Must(t, json.Unmarshal(text, &nodes))
 	} else {
-		nodes = Start(t, Spec{Name: "eu"}, Spec{Name: "us"})
+		specs := []Spec{spec, spec}
+		specs[0].Name, specs[1].Name = "eu", "us"
+		nodes = Start(t, specs...)
 	}
 	return nodes[0], nodes[1]
 }

@@ -31,6 +31,8 @@ type Spec struct {
 	Plugins  []string
 	Config   string // more lines of rabbitmq.conf
 	Advanced string // all of advanced.config
+	// SlowStatistics keeps RabbitMQ's default interval. Tests wait less with a tenth of it, but each connection then costs the node far more.
+	SlowStatistics bool
 }
 
 // Start starts clusters in parallel and returns all their nodes, in order. Each node costs about
@@ -87,6 +89,9 @@ func prepare(t, owner T, spec Spec) []*Node {
 		})
 		nodes[i] = node
 	}
+	if !spec.SlowStatistics {
+		spec.Config = "collect_statistics_interval = 500\n" + spec.Config
+	}
 	cookie := rand.Text()
 	for _, node := range nodes {
 		Must(t, os.Mkdir(node.Dir, 0o700))
@@ -132,7 +137,6 @@ ssl_cert_login_from = common_name
 auth_mechanisms.1 = PLAIN
 auth_mechanisms.2 = EXTERNAL
 max_message_size = %d
-collect_statistics_interval = 500
 `, n.Name, n.AMQP, n.AMQPS, n.Stream, n.StreamTLS, portOf(n.Management),
 		n.PKI.CAFile, certificate.CertFile, certificate.KeyFile, MaxMessageSize)
 }

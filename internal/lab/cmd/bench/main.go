@@ -49,7 +49,7 @@ func main() {
 	}
 	os.Exit(lab.Run("bench", func(t lab.T) {
 		b := &bench{t: t, profiles: *profiles, kept: map[stock]*lab.VHost{}}
-		b.eu, b.us = lab.Sites(t)
+		b.eu, b.us = lab.SitesLike(t, lab.Spec{SlowStatistics: true})
 		r := report{version: b.eu.Version(t), runs: *runs}
 		for _, w := range chosen {
 			if *baseline != "" {
