@@ -37,6 +37,8 @@ type transport interface {
 	Outlasts() time.Duration
 	// Cut returns why a connection through a relay waits to resume, or nil if it does not.
 	Cut() error
+	// ExpectHeartbeats lets a direct connection read the peer's heartbeats, which have this size, only once in a period.
+	ExpectHeartbeats(size int, period time.Duration)
 	// Stats returns the kernel's figures.
 	Stats() tcp.Stats
 	// unsent is the number of bytes that the kernel has yet to get across, or 0 where it does not say.
@@ -67,8 +69,17 @@ func (c *countingConn) Write(p []byte) (int, error) {
 // directConn is a socket, and TLS over it if the address asks for that.
 type directConn struct {
 	net.Conn
-	socket  tcp.Socket
-	address string
+	socket   tcp.Socket
+	dozer    *tcp.Dozer // beneath any TLS
+	overhead int        // the bytes that TLS adds to a short write
+	address  string
+}
+
+// recordOverhead is that of TLS 1.3. With an earlier version, heartbeats are not recognised and so are read at once.
+const recordOverhead = 22
+
+func (c *directConn) ExpectHeartbeats(size int, period time.Duration) {
+	c.dozer.Expect(size+c.overhead, period)
 }
 
 func (c *directConn) Read(p []byte) (int, error) {

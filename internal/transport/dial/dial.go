@@ -158,7 +158,8 @@ func (d *Dialer) openSocket(ctx context.Context, address string, options config.
 		_ = socket.Close()
 		return nil, err
 	}
-	return &directConn{Conn: conn, socket: socket, address: address}, nil
+	dozer := &tcp.Dozer{Socket: socket}
+	return &directConn{Conn: dozer, socket: socket, dozer: dozer, address: address}, nil
 }
 
 // handshake puts TLS over a connection, or closes it.
@@ -170,7 +171,7 @@ func (d *Dialer) handshake(ctx context.Context, conn *directConn, secure *tls.Co
 		_ = conn.Close()
 		return explainHandshake(conn.address, err)
 	}
-	conn.Conn = encrypted
+	conn.Conn, conn.overhead = encrypted, conn.overhead+recordOverhead
 	return nil
 }
 

@@ -72,6 +72,8 @@ func (c relayConn) Cut() error              { return c.line.Cut() }
 func (c relayConn) Stats() tcp.Stats        { return c.line.Stats() }
 func (c relayConn) unsent() int             { return c.line.unsent() }
 
+func (relayConn) ExpectHeartbeats(int, time.Duration) {}
+
 var errNoVersion = errors.New("no protocol was agreed")
 
 // askRelay connects to a relay and has it accept a request. With a hello it offers a session, which a

@@ -1,5 +1,5 @@
 // Package tcp sets the options of the sidecar's sockets, and reads what the kernel knows of their line.
-// Congestion control and the figures need Linux: elsewhere the first is left alone, and the others are zero.
+// Congestion control, dozing and the figures need Linux: elsewhere the first two do nothing, and the figures are zero.
 package tcp
 
 import (

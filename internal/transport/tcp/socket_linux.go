@@ -52,3 +52,19 @@ func (s Socket) Stats() (stats Stats) {
 	})
 	return stats
 }
+
+// wakeFrom has a read wait until so many bytes have arrived, and reports whether the kernel does that.
+func (s Socket) wakeFrom(bytes int) (done bool) {
+	s.control(func(fd int) { done = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, bytes) == nil })
+	return done
+}
+
+// silence returns the time since bytes last arrived.
+func (s Socket) silence() (d time.Duration) {
+	s.control(func(fd int) {
+		if info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+			d = time.Duration(info.Last_data_recv) * time.Millisecond
+		}
+	})
+	return d
+}

@@ -2,7 +2,10 @@
 
 package tcp
 
-import "errors"
+import (
+	"errors"
+	"time"
+)
 
 func (Socket) setCongestion(string) error { return errors.ErrUnsupported }
 
@@ -11,3 +14,7 @@ func (Socket) LimitUnsent(bool) {}
 func (Socket) Unsent() int { return 0 }
 
 func (Socket) Stats() Stats { return Stats{} }
+
+func (Socket) wakeFrom(int) bool { return false }
+
+func (Socket) silence() time.Duration { return 0 }

@@ -131,10 +131,13 @@ func (c *Conn) inBatches(ctx context.Context, bindings []Binding, channels int, 
 		outcomes = Outcomes{}
 		group    errgroup.Group
 	)
-	channels = max(1, min(channels, c.spareChannels()))
+	if channels = max(1, min(channels, c.spareChannels())); channels == 1 {
+		w := bindWorker{conn: c, call: call, alone: true, outcomes: outcomes, refusalsLeft: maxRefusals}
+		return outcomes, w.run(ctx, bindings)
+	}
 	for share := range slices.Chunk(bindings, len(bindings)/channels+1) {
 		group.Go(func() error {
-			w := bindWorker{conn: c, call: call, alone: channels == 1, outcomes: Outcomes{}, refusalsLeft: max(1, maxRefusals/channels)}
+			w := bindWorker{conn: c, call: call, outcomes: Outcomes{}, refusalsLeft: max(1, maxRefusals/channels)}
 			err := w.run(ctx, share)
 			mu.Lock()
 			defer mu.Unlock()

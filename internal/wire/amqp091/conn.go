@@ -38,6 +38,7 @@ type Conn struct {
 	connector *Connector
 	client    *amqp.Connection
 	socket    *socket
+	pinger    *pinger // nil unless the heartbeats are slow
 	blocked   atomic.Pointer[string]
 	nudged    atomic.Pointer[func()]
 
@@ -131,6 +132,8 @@ func (c *Conn) Guard(ctx context.Context, calls func() error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, errNoAnswer)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { c.Abort(context.Cause(ctx)) })()
+	c.pinger.add(1)
+	defer c.pinger.add(-1)
 	return c.Explain(calls())
 }
 

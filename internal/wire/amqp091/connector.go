@@ -37,6 +37,7 @@ type Connector struct {
 	vhost   string
 	name    string
 	resume  dial.Resume
+	calling bool
 	turn    atomic.Int64 // selects the next address to try
 	spare   atomic.Int64 // the channels that a limit has left room for; 0 until one is met
 }
@@ -71,6 +72,13 @@ func (c *Connector) Resuming(allowed dial.Resume) *Connector {
 	return c
 }
 
+// OnlyCalling marks a new connector as one whose connections only make calls, and returns it. They must hold nothing
+// that others wait for, since a broker takes slowBeats times as long to find one dead.
+func (c *Connector) OnlyCalling() *Connector {
+	c.calling = true
+	return c
+}
+
 // Connect tries each of the cluster's addresses once. The context bounds only the attempt.
 func (c *Connector) Connect(ctx context.Context) (*Conn, error) { return c.ConnectWithin(ctx, nil) }
 
@@ -96,8 +104,11 @@ func (c *Connector) open(ctx context.Context, turn int, limiter *InflightLimiter
 
 	// A short heartbeat would have the broker give up during a cut. The session has pings of its own.
 	heartbeat := c.cluster.Heartbeat
+	pinged := c.calling && c.spare.Load() == 0 // a ping needs a spare channel
 	if raw.Outlasts() > 0 {
 		heartbeat = 0 // the broker's
+	} else if pinged {
+		heartbeat *= slowBeats
 	}
 	conn := &Conn{connector: c, side: Redialer{Connector: c}, socket: newSocket(raw, c.cluster.Heartbeat, limiter), done: make(chan struct{})}
 	conn.socket.heartbeats.wanted = heartbeat
@@ -117,6 +128,8 @@ func (c *Connector) open(ctx context.Context, turn int, limiter *InflightLimiter
 	raw.Compress()
 	if heartbeat == 0 {
 		conn.socket.allowSilence(silenceFor(conn.client.Config.Heartbeat) + raw.Outlasts())
+	} else if pinged {
+		conn.pinger = newPinger(conn, c.cluster.Heartbeat)
 	}
 	conn.socket.frameSize.Store(int64(conn.FrameSize()))
 

@@ -40,7 +40,8 @@ func delivery(table []byte, body string) []byte {
 
 type closable struct{ dial.Conn }
 
-func (closable) Close() error { return net.ErrClosed }
+func (closable) Close() error                        { return net.ErrClosed }
+func (closable) ExpectHeartbeats(int, time.Duration) {}
 
 // filtered returns what the client library would read in place of the frames.
 func filtered(limiter *InflightLimiter, frames []byte) []byte {

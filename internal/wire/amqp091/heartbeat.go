@@ -44,7 +44,8 @@ func (h *heartbeats) note(p []byte) (send []byte, tuned bool) {
 		}
 		binary.BigEndian.PutUint16(p[tuneOKHeartbeatAt:], seconds)
 		// A broker waits for two intervals at the least, so a heartbeat may be over one interval late.
-		h.period = time.Duration(seconds) * time.Second * 2 / 3
+		// It sends its own twice in each.
+		h.period = time.Duration(seconds) * time.Second * 5 / 6
 	}
 	h.frames.advance(p)
 	h.sentAt = time.Now()

@@ -59,7 +59,7 @@ func TestHeartbeatsFillSilenceAtSharedMomentsUntilTheSocketFails(t *testing.T) {
 		time.Sleep(time.Minute)
 		s.writeMu.Lock()
 		defer s.writeMu.Unlock()
-		if got := fmt.Sprint(w.beats); got != "[2s 4s 7s 9s]" {
+		if got := fmt.Sprint(w.beats); got != "[2.5s 5s 7.5s 10s]" {
 			t.Errorf("heartbeats at %s", got)
 		}
 	})

@@ -52,6 +52,6 @@ func (c *Conn) mayFailOnName(name string) bool {
 
 // failsOutsideLatin1 reports whether a name is outside Latin-1, on a version that may fail on every such name.
 func (c *Conn) failsOutsideLatin1(name string) bool {
-	return c.client != nil && (c.Version().Is(3) || c.Version().Is(4, 0)) &&
-		strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxLatin1 })
+	return strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxLatin1 }) &&
+		c.client != nil && (c.Version().Is(3) || c.Version().Is(4, 0))
 }

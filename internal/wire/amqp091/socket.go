@@ -88,6 +88,7 @@ func (s *socket) Write(p []byte) (int, error) {
 	p, tuned := s.heartbeats.note(p)
 	if tuned {
 		time.AfterFunc(time.Until(s.heartbeats.due()), s.beat)
+		s.conn.ExpectHeartbeats(len(heartbeatFrame), s.heartbeats.period)
 	}
 	if s.zeroing != nil {
 		s.write(s.zeroing.pass(p))
