@@ -55,7 +55,15 @@ func (l *Lag) OnSample(now time.Time, ready int) {
 
 // OnUnseen reports that a sample failed or cannot be believed, as when a quorum queue has no leader
 // and reports neither messages nor consumers.
-func (l *Lag) OnUnseen(time.Time) { l.unseen, l.missing = true, 0 }
+func (l *Lag) OnUnseen(now time.Time) {
+	if l.unseen, l.missing = true, 0; l.seenAt.After(now) {
+		l.seenAt = now
+	}
+}
+
+// OnEmptyUntil follows a sample of an empty source that would deliver any message at once. The source then counts as
+// seen until the next sample is due.
+func (l *Lag) OnEmptyUntil(due time.Time) { l.seenAt = due }
 
 // OnDelivery reports a message from the source.
 func (l *Lag) OnDelivery(now time.Time) {

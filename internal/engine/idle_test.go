@@ -11,21 +11,17 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 )
 
-// idleSource is asked once, is inferred to be empty for five seconds, and then fails every sample.
+// idleSource has one sample, which holds for six seconds, and then fails every sample.
 type idleSource struct{ fakeSource }
 
 func (idleSource) Watch(ctx context.Context, report func(Sample)) {
-	for i := 0; ctx.Err() == nil; i++ {
-		if i <= 5 {
-			report(Sample{Inferred: i > 0})
-		} else {
-			report(Sample{Err: errors.New("no leader")})
-		}
-		time.Sleep(time.Second)
+	report(Sample{Holds: 6 * time.Second})
+	for time.Sleep(6 * time.Second); ctx.Err() == nil; time.Sleep(time.Second) {
+		report(Sample{Err: errors.New("no leader")})
 	}
 }
 
-func TestInferredSamplesKeepTheLagKnownAndDoNotPutOffAStall(t *testing.T) {
+func TestSampleThatHoldsKeepsTheLagKnownAndDoesNotPutOffAStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := &ends{}
 		l := New(Spec{
@@ -39,7 +35,24 @@ func TestInferredSamplesKeepTheLagKnownAndDoNotPutOffAStall(t *testing.T) {
 		if snap := l.Snapshot(); !snap.LagKnown || snap.Lag != 0 {
 			t.Errorf("the lag is %v, and known: %v", snap.Lag, snap.LagKnown)
 		}
-		r.after(24*time.Second, Running, "")
+		r.after(time.Second, Running, "")
+		if snap := l.Snapshot(); snap.LagKnown || snap.Lag != 500*time.Millisecond {
+			t.Errorf("after a failed sample the lag is %v, and known: %v", snap.Lag, snap.LagKnown)
+		}
+		r.after(23*time.Second, Running, "")
 		r.after(time.Second, Stalled, "no leader")
 	})
+}
+
+func TestRateAfterALongRestCountsOnlyTheLastSecond(t *testing.T) {
+	s, meter, now := speedometer{}, NewMeter(nil), time.Now()
+	for range 10 {
+		now = now.Add(6 * time.Second)
+		s.record(now, meter)
+	}
+	meter.forwarded.Add(100)
+	s.record(now.Add(5*time.Second), meter)
+	if rate, _ := s.read(); rate != 100 {
+		t.Errorf("the rate is %v", rate)
+	}
 }

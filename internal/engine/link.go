@@ -61,7 +61,7 @@ type Link struct {
 	parkingRestarts int           // see maxParkingRestarts
 	sample          Sample        // the last good one
 	sampleError     error
-	sampledAt       time.Time // of the last good one for which the source was asked
+	sampledAt       time.Time // of the last good one
 	stopped         bool
 	condition       Condition
 	since           time.Time
@@ -149,10 +149,8 @@ func (l *Link) observe(sample Sample) {
 		l.sample = sample
 		l.spec.Log.meter.stillParked.onSample(sample.Parked)
 		l.losses.onSample(now, sample.Ready, l.traffic.meanSize)
-		if !sample.Inferred { // which is no sign that the source still answers
-			l.sampledAt = now
-			l.traffic.window.OnSourceCall(now, sample.CallTime)
-		}
+		l.sampledAt = now
+		l.traffic.window.OnSourceCall(now, sample.CallTime)
 		if errors.Is(l.sourceError, ErrStandby) {
 			l.traffic.lag = qos.NewLag(now) // another replica's acks are invisible from here
 		}
@@ -161,11 +159,14 @@ func (l *Link) observe(sample Sample) {
 		}
 		if l.traffic.lag.OnSample(now, sample.Ready); sample.Uncounted {
 			l.traffic.lag.OnUnseen(now)
+		} else if sample.Holds > 0 {
+			l.traffic.lag.OnEmptyUntil(now.Add(sample.Holds))
 		}
 	})
 }
 
-// runTicker does the periodic work: every busyTick while messages move, and otherwise every idleTick.
+// runTicker does the periodic work: every busyTick while messages move, and otherwise every idleTick,
+// or as seldom as the source is sampled.
 func (l *Link) runTicker(ctx context.Context) {
 	timer := time.NewTimer(idleTick)
 	defer timer.Stop()
@@ -188,7 +189,7 @@ func (l *Link) runTicker(ctx context.Context) {
 				timer.Reset(busyTick)
 			} else {
 				busy = l.busy
-				timer.Reset(wake.Aligned(idleTick))
+				timer.Reset(wake.Aligned(max(idleTick, l.sample.Holds)))
 			}
 		})
 	}

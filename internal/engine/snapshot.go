@@ -101,6 +101,10 @@ func (s *speedometer) record(now time.Time, m *Meter) {
 	if n > 0 && now.Sub(s.readings[n-1].at) < idleTick-busyTick/2 {
 		return
 	}
+	if n > 0 && s.readings[0].messages == s.readings[n-1].messages {
+		s.readings[n-1].at = now.Add(-idleTick) // an idle link's last reading may be long ago
+		s.readings, n = s.readings[n-1:], 1
+	}
 	s.readings = append(s.readings[max(0, n-span):], reading{now, m.forwarded.Load(), m.forwardedBytes.Load()})
 }
 

@@ -91,7 +91,8 @@ type Sample struct {
 	Uncounted bool          // the source does not say how many those are
 	Oldest    time.Time     // when the oldest unsettled message arrived, if the source keeps times
 	CallTime  time.Duration // the round trip to the source
-	Inferred  bool          // the source was not asked, since its consumer shows that it is still empty
+	// Holds is for an empty source that would deliver any message at once. No further sample is due for so long, unless it does.
+	Holds     time.Duration
 	Parked    int
 	Paused    bool
 	PauseNote health.PauseNote

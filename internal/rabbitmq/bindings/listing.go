@@ -41,6 +41,11 @@ func (r *reconciler) pollListing(ctx context.Context) {
 	})
 }
 
+func (r *reconciler) hasListing() bool {
+	l := r.listing.Load()
+	return l != nil && l.err == nil
+}
+
 // compareListing finds deleted bindings in the latest listing, and reports whether the API gave one.
 func (r *reconciler) compareListing() (listed bool) {
 	l := r.listing.Load()
@@ -50,7 +55,8 @@ func (r *reconciler) compareListing() (listed bool) {
 	if l.at.After(r.comparedAt) {
 		r.comparedAt = l.at
 		if restored := r.set.compare(l.at, l.bindings); len(restored) > 0 {
-			r.exchange.mayBeNew = true // deleting the exchange and declaring it again is one way to lose them
+			defer r.control.SampleNow() // which records the gap at the source
+			r.exchange.mayBeNew = true  // deleting the exchange and declaring it again is one way to lose them
 			r.control.Reporter.Gap(fmt.Sprintf("%d of the buffer's bindings had been deleted, such as that for key %q, and are bound again; "+
 				"what was published for them in between is not forwarded", len(restored), restored[0].Key), 0)
 		}

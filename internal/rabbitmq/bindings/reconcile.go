@@ -48,6 +48,7 @@ type reconciler struct {
 	set       bindingSet
 	following followState
 	exchange  exchangeState
+	inLine    bool // the last round left nothing to do, and nothing has woken the reconciler since
 	settled   bool // all the wanted bindings, and no others, have once been in place
 
 	record     *record
@@ -105,6 +106,8 @@ func (r *reconciler) run(ctx context.Context) {
 				pause = 0
 			case amqp091.Code(err) != 0, r.exchange.unsafe != nil:
 				pause, woken = rebindPeriod, nil // each attempt is an error in the broker's log
+			case err == nil && r.control.Idle():
+				pause = rebindPeriod - time.Since(r.reboundAt)%rebindPeriod
 			}
 			if r.events != nil && ctx.Err() == nil {
 				r.prepareForEvents(ctx, conn, err)
@@ -114,6 +117,7 @@ func (r *reconciler) run(ctx context.Context) {
 		select {
 		case <-time.After(wake.Aligned(pause)):
 		case <-woken:
+			r.inLine = false
 		case <-ctx.Done():
 		}
 	}
@@ -126,9 +130,15 @@ func (r *reconciler) round(ctx context.Context, conn *amqp091.Conn) (more bool, 
 	}
 	if r.binder.bufferIsNew.Swap(false) {
 		r.set.markAllUnbound()
+		r.inLine = false
 	}
+	known := len(r.set)
 	if err := r.readRecord(ctx, conn); err != nil {
 		return false, err
+	}
+	// Going through thousands of bindings is costly, and a listing would show one that has gone.
+	if r.inLine = r.inLine && len(r.set) == known && !r.dirty && r.hasListing(); r.inLine {
+		return false, r.checkExchange(ctx, conn)
 	}
 	r.replaceLostRecord()
 	r.adoptUnrecorded()
@@ -215,17 +225,20 @@ var updating = engine.Condition{State: engine.Connecting, Reason: "updating the 
 
 // updateCondition follows a round that ended with err. A change has the source sampled at once, so that it shows.
 func (r *reconciler) updateCondition(err error) {
-	if errors.Is(err, context.Canceled) {
+	if r.inLine = r.inLine && err == nil; r.inLine || errors.Is(err, context.Canceled) {
 		return
 	}
-	if c := r.conditionAfter(err); c != *r.binder.condition.Load() {
+	count := r.set.count()
+	c := r.conditionAfter(count, err)
+	r.inLine = err == nil && c == engine.Condition{} && count.bound == len(r.set)
+	if c != *r.binder.condition.Load() {
 		r.binder.condition.Store(&c)
 		r.control.SampleNow()
 	}
 }
 
-func (r *reconciler) conditionAfter(err error) engine.Condition {
-	count, api := r.set.count(), r.following
+func (r *reconciler) conditionAfter(count counts, err error) engine.Condition {
+	api := r.following
 	r.binder.wasBound = r.binder.wasBound || count.bound > 0
 	trouble := func(state engine.State, what string, err error) engine.Condition {
 		return engine.Condition{State: state, Reason: fmt.Sprintf("%s: %v", what, err), Remedy: fault.Remedy(err)}

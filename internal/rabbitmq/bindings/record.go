@@ -174,13 +174,19 @@ func decodeRecord(kind string, body []byte) ([]amqp091.Binding, error) {
 const (
 	// recordRetry spaces out the attempts at a record that is refused, or discarded as soon as it is written.
 	recordRetry = 15 * time.Second
+	// idleRecordPeriod is the time between an idle link's reads. They only find a record that has gone, and it has the bindings in memory.
+	idleRecordPeriod = 30 * time.Second
 	// stopTimeout bounds how long a stop waits to write the record for the next run.
 	stopTimeout = 3 * time.Second
 )
 
 // readRecord adds to the set what other replicas and earlier runs have recorded. It fails only if the connection does.
 func (r *reconciler) readRecord(ctx context.Context, conn *amqp091.Conn) error {
-	if time.Now().Before(r.recordDue) {
+	due := r.recordDue
+	if r.control.Idle() && r.recordErr == nil && !r.control.RecordDiscarded.Load() {
+		due = due.Add(idleRecordPeriod - rebindPeriod)
+	}
+	if time.Now().Before(due) {
 		return nil
 	}
 	recorded, err := r.record.read(ctx, conn)

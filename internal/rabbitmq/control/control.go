@@ -42,7 +42,8 @@ type ControlQueues struct { //nolint:revive // "Queues" alone reads as the link'
 	connector   *amqp091.Connector
 	now         func() time.Time // the clock of the pause's and the parked queue's watches
 	sampleNow   wake.Signal
-	sampleAsked atomic.Bool // the next look is to be a full one
+	sampleAsked atomic.Bool // the next look is to be a thorough one
+	idle        atomic.Bool
 	lease       leaseTiming
 	standby     atomic.Bool                   // another replica had the lease at the last try
 	threats     atomic.Pointer[PolicyThreats] // empty until `management` has shown the policies
@@ -130,6 +131,16 @@ func (c *ControlQueues) Store(ctx context.Context, queue string, messages ...amq
 func (c *ControlQueues) SampleNow() {
 	c.sampleAsked.Store(true)
 	c.sampleNow.Send()
+}
+
+// Idle reports whether Watch has seen nothing happen for some time.
+func (c *ControlQueues) Idle() bool { return c.idle.Load() }
+
+// Stir ends an idle link's rest, because its feed has something to do. It costs a busy link nothing.
+func (c *ControlQueues) Stir() {
+	if c.idle.Load() && c.idle.CompareAndSwap(true, false) {
+		c.SampleNow()
+	}
 }
 
 // NoteConsumers takes the source queue's count of consumers, in which a standby sees the active replica go.

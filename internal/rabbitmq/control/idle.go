@@ -8,8 +8,10 @@ import (
 const (
 	// idleAfter outlasts all that takes several looks to conclude, such as the proof of a loss and its report.
 	idleAfter = 10 * time.Second
-	// idlePeriod is the longest time between an idle link's full looks, and so bounds how late it notices what no broker pushes.
+	// idlePeriod is the longest time between an idle link's routine looks, and so bounds how late it notices what no broker pushes.
 	idlePeriod = 6 * time.Second
+	// thoroughEvery of those looks is a thorough one.
+	thoroughEvery = 5
 )
 
 // FeedState is what a source's consumer shows without a call to the broker.
@@ -22,32 +24,48 @@ const (
 	FeedStarved                  // and it would have been sent any, so the source is still empty
 )
 
-// idleSchedule decides which of a link's looks are full ones. Any other asks the broker only for what
-// the link would not otherwise hear of, which for most idle links is nothing.
+// lookDepth is how much a look asks the broker.
+type lookDepth int
+
+const (
+	glance   lookDepth = iota // only what the link would not otherwise hear of, and cannot wait to know
+	routine                   // also whether the link has been paused without a nudge
+	thorough                  // also whether its empty queues and its markers are still there
+)
+
+// idleSchedule decides how deep each of a link's looks goes. All are thorough until the link is idle.
 type idleSchedule struct {
-	period time.Duration
-	phase  time.Duration // spreads the full looks of links that fell idle together
-	due    time.Time     // of the next full look, once the link is idle
-	idleAt time.Time     // when the link is idle, if nothing happens until then
+	period   time.Duration
+	phase    time.Duration // spreads the looks of links that fell idle together
+	due      time.Time     // of the next routine look, once the link is idle
+	routines int           // since the last thorough look
+	idleAt   time.Time     // when the link is idle, if nothing happens until then
 }
 
-// newIdleSchedule keeps the period well within stall_timeout, which runs from the last full look that succeeded.
+// newIdleSchedule keeps the period well within stall_timeout, which runs from the last look that succeeded.
 func newIdleSchedule(stallTimeout time.Duration) idleSchedule {
 	period := max(SamplePeriod, min(idlePeriod, stallTimeout/3).Truncate(SamplePeriod))
 	return idleSchedule{period: period, phase: rand.N(period)} //nolint:gosec // no secret
 }
 
-// full is called for each look, and takes whether nothing at all has happened since the one before.
-func (s *idleSchedule) full(now time.Time, quiet bool) bool {
+// next is called for each look, and takes whether nothing at all has happened since the one before.
+func (s *idleSchedule) next(now time.Time, quiet bool) lookDepth {
 	switch {
 	case !quiet || s.idleAt.IsZero():
-		s.idleAt = now.Add(idleAfter)
+		s.idleAt, s.routines = now.Add(idleAfter), 0
 		s.due = s.idleAt.Add(s.phase - SamplePeriod)
-	case now.Before(s.idleAt):
+	case !s.isIdle(now):
 	case now.Before(s.due):
-		return false
+		return glance
 	default:
 		s.due = now.Add(s.period - SamplePeriod/2) // a look may be a little early
+		if s.routines = (s.routines + 1) % thoroughEvery; s.routines > 0 {
+			return routine
+		}
 	}
-	return true
+	return thorough
 }
+
+func (s *idleSchedule) isIdle(now time.Time) bool { return !now.Before(s.idleAt) }
+
+func (s *idleSchedule) nextRoutine() time.Time { return s.due.Add(SamplePeriod / 2) }

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"testing"
 	"time"
@@ -10,23 +11,23 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
-func TestFullLooksThinOutOnlyAfterQuietAndNeverBeyondThePeriod(t *testing.T) {
+func TestLooksThinOutOnlyAfterQuietAndNeverBeyondThePeriod(t *testing.T) {
 	for stallTimeout, period := range map[time.Duration]int{time.Hour: 6, 30 * time.Second: 6, 10 * time.Second: 3, time.Second: 1} {
 		s := newIdleSchedule(stallTimeout)
 		for s.phase = 0; s.phase < s.period; s.phase += 100 * time.Millisecond {
 			last, late := 0, 0
 			for i := range 100 {
 				jitter := time.Duration(i%3) * 50 * time.Millisecond
-				if s.full(time.Unix(int64(i), 0).Add(jitter), i > 0) {
+				if s.next(time.Unix(int64(i), 0).Add(jitter), i > 0) > glance {
 					if last = i; i >= 40 {
 						late++
 					}
 				} else if i < 10 || i-last >= period {
-					t.Fatalf("stall_timeout %v, phase %v: look %d is not full, and the last full one was %d", stallTimeout, s.phase, i, last)
+					t.Fatalf("stall_timeout %v, phase %v: look %d is a glance, and the last that was more was %d", stallTimeout, s.phase, i, last)
 				}
 			}
 			if late != 60/period {
-				t.Fatalf("stall_timeout %v, phase %v: %d full looks in a minute", stallTimeout, s.phase, late)
+				t.Fatalf("stall_timeout %v, phase %v: %d looks that are more than a glance in a minute", stallTimeout, s.phase, late)
 			}
 		}
 	}
@@ -58,12 +59,14 @@ func (r *idler) look(n int) (sample engine.Sample) {
 			r.NoteConsumers(r.consumers)
 			return r.source, nil
 		})
-		must(r.t, err)
+		if !errors.Is(err, errStillHolds) {
+			must(r.t, err)
+		}
 	}
 	return sample
 }
 
-// rest looks until the link is idle, and has just made a full look.
+// rest looks until the link is idle, and has just made a look that is more than a glance.
 func (r *idler) rest() {
 	r.t.Helper()
 	r.look(30)
@@ -90,32 +93,36 @@ func (r *idler) callsInAMinute() map[string]int {
 
 func TestLinkAsksEachSecondOnlyForWhatItWouldNotHearOf(t *testing.T) {
 	for name, c := range map[string]struct {
-		keys                  string
-		prepare               func(*idler)
-		source, parked, pause int
+		keys                          string
+		prepare                       func(*idler)
+		source, parked, pause, marker int
+		rests                         bool // it is not even woken between those looks
 	}{
-		"idle":               {"", func(*idler) {}, 10, 10, 10},
-		"moving messages":    {"", func(r *idler) { r.feed = FeedActive }, 60, 30, 60},
-		"with a backlog":     {"", func(r *idler) { r.source.Ready = 1 }, 60, 30, 60},
-		"sharing its source": {"", func(r *idler) { r.feed = FeedQuiet }, 60, 10, 10},
-		"with one parked":    {"", func(r *idler) { r.broker.Send(ParkedQueue("l"), 1) }, 10, 60, 10},
-		"having just parked": {"", func(r *idler) { r.rest(); r.parked.pending.Add(1) }, 10, 30, 10},
-		"under expires":      {"", func(r *idler) { r.broker.Delete(ParkedQueue("l")); r.broker.Delete(PauseQueue("l")) }, 10, 30, 60},
-		"with no lease":      {", ordered: false", func(*idler) {}, 10, 10, 60},
-		"standby":            {"", func(r *idler) { r.feed = FeedActive; r.standby.Store(true) }, 60, 10, 10},
-		"standby of nobody":  {"", func(r *idler) { r.feed, r.consumers = FeedActive, 0; r.standby.Store(true) }, 60, 30, 60},
+		"idle":               {"", func(*idler) {}, 10, 2, 10, 2, true},
+		"moving messages":    {"", func(r *idler) { r.feed = FeedActive }, 60, 30, 60, 60, false},
+		"with a backlog":     {"", func(r *idler) { r.source.Ready = 1 }, 60, 30, 60, 60, false},
+		"sharing its source": {"", func(r *idler) { r.feed = FeedQuiet }, 60, 2, 10, 2, false},
+		"with one parked":    {"", func(r *idler) { r.broker.Send(ParkedQueue("l"), 1) }, 10, 60, 10, 2, false},
+		"having just parked": {"", func(r *idler) { r.rest(); r.parked.pending.Add(1) }, 10, 30, 10, 2, false},
+		"under expires":      {"", func(r *idler) { r.broker.Delete(ParkedQueue("l")); r.broker.Delete(PauseQueue("l")) }, 10, 30, 60, 60, false},
+		"with no lease":      {", ordered: false", func(*idler) {}, 10, 2, 60, 60, false},
+		"standby":            {"", func(r *idler) { r.feed = FeedActive; r.standby.Store(true) }, 60, 10, 10, 10, false},
+		"standby of nobody":  {"", func(r *idler) { r.feed, r.consumers = FeedActive, 0; r.standby.Store(true) }, 60, 30, 60, 60, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newIdler(t, queueLink+c.keys)
 			r.look(3)
 			c.prepare(r)
 			r.rest()
-			want := map[string]int{"source": c.source, ParkedQueue("l"): c.parked, PauseQueue("l"): c.pause, UnpausedMarker("l"): c.pause}
+			want := map[string]int{"source": c.source, ParkedQueue("l"): c.parked, PauseQueue("l"): c.pause, UnpausedMarker("l"): c.marker}
 			if r.Layout.Active {
 				want[ActiveQueue("l")] = 10
 			}
 			if got := r.callsInAMinute(); !maps.Equal(got, want) {
 				t.Errorf("calls in a minute: %v, want %v", got, want)
+			}
+			if rests := r.watcher.rests(); rests != c.rests {
+				t.Errorf("the link rests: %v", rests)
 			}
 			r.wantSaid()
 		})
@@ -137,11 +144,11 @@ func TestIdleLinkFindsAnUnannouncedPauseInTime(t *testing.T) {
 			r.rest()
 			r.broker.Send(PauseQueue("l"), 1)
 			c.happen(r)
-			if sample := r.look(c.looks - 1); c.looks > 1 && !sample.Inferred {
+			if sample := r.look(c.looks - 1); c.looks > 1 && sample.Holds == 0 {
 				t.Errorf("the link was not idle: %+v", sample)
 			}
 			for range 20 {
-				if sample := r.look(1); !sample.Paused || sample.Inferred {
+				if sample := r.look(1); !sample.Paused || sample.Holds > 0 {
 					t.Fatalf("got %+v, want a paused link that measures its source", sample)
 				}
 			}
@@ -184,4 +191,41 @@ func TestIdleLinkStillReportsWhatItsParkedQueueLoses(t *testing.T) {
 	r.purge(ParkedQueue("l"))
 	r.look(looksToProveLoss)
 	r.wantSaid("gap of 2")
+}
+
+func TestRestEndsAtOnceForNews(t *testing.T) {
+	for name, happen := range map[string]func(*idler){
+		"the feed stirs":         func(r *idler) { r.Stir() },
+		"the connection is lost": func(r *idler) { r.watcher.lastConn.Close() },
+		"the policies change": func(r *idler) {
+			outdated := make(chan struct{})
+			r.watcher.policies.outdated = outdated
+			close(outdated)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newIdler(t, queueLink)
+			r.clock = r.clock.Add(time.Hour) // so that nothing else ends the rest
+			r.rest()
+			happen(r)
+			ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+			defer cancel()
+			if r.watcher.await(ctx, time.Now()); ctx.Err() != nil || !r.watcher.rests() {
+				t.Errorf("the wait ended with %v, and the link rested: %v", ctx.Err(), r.watcher.rests())
+			}
+		})
+	}
+}
+
+func TestMessageThatArrivesDuringALookKeepsTheLinkFromResting(t *testing.T) {
+	r := newIdler(t, queueLink)
+	r.rest()
+	r.clock = r.clock.Add(idlePeriod)
+	sample, err := r.watcher.look(t.Context(), func(context.Context, *amqp091.Conn) (engine.Sample, error) {
+		r.feed = FeedActive
+		return engine.Sample{}, nil
+	})
+	if err != nil || sample.Holds > 0 || r.Idle() {
+		t.Errorf("got %+v and %v from a link that is idle: %v", sample, err, r.Idle())
+	}
 }

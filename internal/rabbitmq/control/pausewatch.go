@@ -28,15 +28,16 @@ type pauseWatch struct {
 	note       noteWatch
 }
 
-func (w *pauseWatch) look(ctx context.Context, conn *amqp091.Conn) error {
+// look follows the switch. A brief look takes an empty pause queue to mean that a running link is not paused.
+func (w *pauseWatch) look(ctx context.Context, conn *amqp091.Conn, brief bool) error {
 	s := NewPauseSwitch(w.queues.Link, w.queues.Network, conn)
-	if err := w.follow(ctx, s); err != nil {
+	if err := w.follow(ctx, s, brief); err != nil {
 		return err
 	}
 	return w.note.look(ctx, s, w.queues.now(), w.paused && !w.messageOnly)
 }
 
-func (w *pauseWatch) follow(ctx context.Context, s PauseSwitch) error {
+func (w *pauseWatch) follow(ctx context.Context, s PauseSwitch, brief bool) error {
 	if w.paused && !w.messageOnly {
 		return w.whilePaused(ctx, s)
 	}
@@ -46,12 +47,15 @@ func (w *pauseWatch) follow(ctx context.Context, s PauseSwitch) error {
 	if w.messageOnly {
 		return w.followMessage(ctx, s)
 	}
-	return w.whileRunning(ctx, s)
+	return w.whileRunning(ctx, s, brief)
 }
 
-func (w *pauseWatch) whileRunning(ctx context.Context, s PauseSwitch) (err error) {
+func (w *pauseWatch) whileRunning(ctx context.Context, s PauseSwitch, brief bool) (err error) {
 	unpaused := UnpausedMarker(s.link.Name)
 	if w.queue.depth == 0 && w.queue.looks > 1 && !w.queue.wasMissing {
+		if brief {
+			return nil
+		}
 		if undisturbed, err := HasMarker(ctx, s.conn, unpaused); undisturbed || err != nil {
 			return err
 		}
@@ -115,7 +119,7 @@ func (w *pauseWatch) whilePaused(ctx context.Context, s PauseSwitch) error {
 	}
 	if !marked {
 		w.paused, w.queue.looks = false, 0
-		return w.follow(ctx, s)
+		return w.follow(ctx, s, false)
 	}
 	queue, err := s.conn.Queue(ctx, s.queue())
 	if amqp091.IgnoreChannelError(err) != nil {

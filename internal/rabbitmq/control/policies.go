@@ -110,8 +110,9 @@ type policyWatch struct {
 	watcher      *policy.Watcher
 	deadline     time.Time // for the first reading
 	assessed     *policy.Set
-	failingSince time.Time // since when the policies cannot be read
-	told         bool      // the operator has been told of that
+	outdated     <-chan struct{} // closed once there is a reading with another set
+	failingSince time.Time       // since when the policies cannot be read
+	told         bool            // the operator has been told of that
 }
 
 func (c *ControlQueues) watchPolicies() *policyWatch {
@@ -136,6 +137,7 @@ func (w *policyWatch) update(ctx context.Context, version wire.Version) {
 	ctx, cancel := context.WithDeadline(ctx, w.deadline)
 	defer cancel()
 	c, reading := w.queues, w.watcher.Latest(ctx)
+	w.outdated = reading.Outdated
 	switch {
 	case reading.Err == nil:
 		w.failingSince, w.told = time.Time{}, false

@@ -2,9 +2,8 @@ package control
 
 import (
 	"context"
+	"errors"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
@@ -30,33 +29,27 @@ func (c *ControlQueues) Watch(ctx context.Context, probe Probe, feed func() Feed
 		w.feed = feed
 	}
 	defer w.close(ctx)
-	sampleLoop(ctx, c.sampleNow, c.Link.ReconnectDelay, func() (engine.Sample, error) { return w.look(ctx, probe) }, report)
+	sampleLoop(ctx, c.Link.ReconnectDelay, func() (engine.Sample, error) { return w.look(ctx, probe) }, report, w.await)
 }
 
-// sampleLoop reports a look in each SamplePeriod, and at once on a signal. After a failure it backs off, up to maxDelay.
-func sampleLoop(ctx context.Context, now wake.Signal, maxDelay time.Duration, look func() (engine.Sample, error), report func(engine.Sample)) {
+// errStillHolds is the result of a look that has nothing to add to the last sample.
+var errStillHolds = errors.New("the last sample still holds")
+
+// sampleLoop makes a look in each SamplePeriod, unless await has it otherwise. After a failure it backs off, up to maxDelay.
+func sampleLoop(ctx context.Context, maxDelay time.Duration, look func() (engine.Sample, error), report func(engine.Sample), await func(context.Context, time.Time)) {
 	retry := backoff.Backoff{Ceiling: max(maxDelay, SamplePeriod)}
-	for {
+	for ctx.Err() == nil {
 		next := time.Now().Add(SamplePeriod)
-		sample, err := look()
-		if ctx.Err() != nil {
-			return
-		}
-		if sample.Inferred {
-			next = wake.Align(next)
-		}
-		if err == nil {
+		switch sample, err := look(); {
+		case ctx.Err() != nil, errors.Is(err, errStillHolds):
+		case err != nil:
+			next = time.Now().Add(retry.Next())
+			report(engine.Sample{Err: err})
+		default:
 			retry.Reset()
-		} else {
-			sample, next = engine.Sample{Err: err}, time.Now().Add(retry.Next())
+			report(sample)
 		}
-		report(sample)
-		select {
-		case <-time.After(time.Until(next)):
-		case <-now:
-		case <-ctx.Done():
-			return
-		}
+		await(ctx, next)
 	}
 }
 
@@ -77,10 +70,13 @@ type watcher struct {
 }
 
 func newWatcher(c *ControlQueues) *watcher {
-	arguments := QueueArguments(c.Link)
+	arguments, connector := QueueArguments(c.Link), c.Connector("watch")
+	if c.TakesLease() { // otherwise the connection may hold the lease on the bindings
+		connector.OnlyCalling()
+	}
 	return &watcher{
 		queues:       c,
-		redialer:     amqp091.Redialer{Connector: c.Connector("watch")},
+		redialer:     amqp091.Redialer{Connector: connector},
 		feed:         func() FeedState { return FeedActive },
 		idle:         newIdleSchedule(c.Link.StallTimeout),
 		policies:     c.watchPolicies(),
@@ -99,28 +95,37 @@ func (w *watcher) close(ctx context.Context) {
 	w.policies.close()
 }
 
-// watchedQueue is the last look at one of the link's own queues.
-type watchedQueue struct {
-	name             string
-	arguments        amqp.Table
-	looks            int
-	depth, consumers int
-	wasMissing       bool
-	expires          bool // it has vanished before, as under a policy's `expires`, which only frequent looks hold off
-	due              time.Time
+// await returns at the time of the next look, or when there is news that cannot wait for it.
+func (w *watcher) await(ctx context.Context, next time.Time) {
+	var lost, newPolicies <-chan struct{}
+	if w.lastConn != nil && w.queues.Idle() {
+		if w.rests() {
+			next = w.idle.nextRoutine()
+		}
+		next, lost, newPolicies = wake.Align(next), w.lastConn.Done(), w.policies.outdated
+	}
+	select {
+	case <-time.After(time.Until(next)):
+	case <-w.queues.sampleNow:
+	case <-lost:
+	case <-newPolicies:
+	case <-ctx.Done():
+	}
 }
 
 // look takes one sample. While the link is idle, most looks leave out what the link would hear of anyway.
 func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, err error) {
+	c, lastConn := w.queues, w.lastConn
+	w.lastConn = nil
 	conn, err := w.redialer.Conn(ctx)
 	if err != nil {
 		return sample, err
 	}
-	c, feed := w.queues, w.feed()
-	standby, consumers := c.standby.Load(), c.lease.consumers.Load()
-	undisturbed := !c.sampleAsked.Swap(false) && conn == w.lastConn && !w.last.Paused
-	full := w.idle.full(c.now(), undisturbed && (standby && consumers > 0 || feed >= FeedQuiet && w.last.Ready == 0))
-	w.lastConn = nil
+	feed, standby, consumers := w.feed(), c.standby.Load(), c.lease.consumers.Load()
+	undisturbed := !c.sampleAsked.Swap(false) && conn == lastConn && !w.last.Paused
+	began := c.now()
+	depth := w.idle.next(began, undisturbed && (standby && consumers > 0 || feed >= FeedQuiet && w.last.Ready == 0))
+	c.idle.Store(w.idle.isIdle(began))
 
 	w.policies.update(ctx, conn.Version())
 	// The link's own queues come first, so that the depth is fresh when it is reported, but they are
@@ -130,42 +135,59 @@ func (w *watcher) look(ctx context.Context, probe Probe) (sample engine.Sample, 
 			return sample, err
 		}
 	}
-	if err = w.lookAtOwnQueues(ctx, conn, full, standby); err != nil {
+	if err = w.lookAtOwnQueues(ctx, conn, depth, standby); err != nil {
 		return sample, err
 	}
-	if !full && feed == FeedStarved {
-		sample = w.last
-		sample.Inferred = true
-	} else if sample, err = probe(ctx, conn); err != nil {
+	if depth == glance && w.last.Holds > 0 && w.last.Parked == w.parked.queue.depth && !w.pause.paused {
+		w.lastConn = conn
+		return w.last, errStillHolds
+	}
+	if sample, err = probe(ctx, conn); err != nil {
 		return sample, err
 	}
 	w.policies.checkDepth(sample.Ready)
-	if !full && standby && c.lease.consumers.Load() != consumers {
+	if depth == glance && standby && c.lease.consumers.Load() != consumers {
 		c.SampleNow() // the link may have been paused, which this replica must know before it takes over
 	}
 	sample.Parked, sample.Paused, sample.PauseNote = w.parked.queue.depth, w.pause.paused, w.pause.note.note
+	switch {
+	case !c.Idle() || feed != FeedStarved || sample.Ready > 0 || sample.Paused:
+	case w.feed() == FeedStarved: // and whatever it does from now on stirs the link
+		sample.Holds = max(w.idle.nextRoutine().Sub(began), SamplePeriod)
+	default:
+		c.Stir()
+	}
 	w.last, w.lastConn = sample, conn
 	return sample, nil
 }
 
-func (w *watcher) lookAtOwnQueues(ctx context.Context, conn *amqp091.Conn, full, standby bool) error {
+// rests reports whether a glance would have nothing to look at.
+func (w *watcher) rests() bool {
+	return w.last.Holds > 0 && !w.watchesParked() && !w.watchesPause() && !w.queues.Link.OnDemand && len(w.events.stored) == 0
+}
+
+func (w *watcher) watchesParked() bool { return w.parked.mayLose() || w.parked.queue.expires }
+
+// A pause nudges the holder of the lease, and a standby has nothing to stop. Without a lease, there is nobody to nudge.
+func (w *watcher) watchesPause() bool { return !w.queues.TakesLease() || w.pause.queue.expires }
+
+func (w *watcher) lookAtOwnQueues(ctx context.Context, conn *amqp091.Conn, depth lookDepth, standby bool) error {
 	c := w.queues
 	if err := w.events.sync(ctx, conn); err != nil {
 		return err
 	}
-	if full || w.parked.mayLose() || w.parked.queue.expires {
+	if depth == thorough || depth == routine && standby || w.watchesParked() { // a standby sees only here what the other replica parks
 		if err := w.parked.look(ctx, conn); err != nil {
 			return err
 		}
 	}
-	// A pause nudges the holder of the lease, and a standby has nothing to stop. Without a lease, there is nobody to nudge.
-	if full || !c.TakesLease() || w.pause.queue.expires {
-		if err := w.pause.look(ctx, conn); err != nil {
+	if depth >= routine || w.watchesPause() {
+		if err := w.pause.look(ctx, conn, depth == routine && !standby && !w.watchesPause()); err != nil {
 			return err
 		}
 	}
 	c.lease.paused.Store(w.pause.paused)
-	if c.consumesActiveQueue() && (full || standby) {
+	if c.consumesActiveQueue() && (depth >= routine || standby) {
 		if _, err := c.measure(ctx, conn, &w.active, 0); err != nil {
 			return err
 		}
@@ -178,33 +200,4 @@ func (w *watcher) lookAtOwnQueues(ctx context.Context, conn *amqp091.Conn, full,
 		}
 	}
 	return nil
-}
-
-// measure looks at one of the link's own queues if that is due, and declares it if it is missing.
-func (c *ControlQueues) measure(ctx context.Context, conn *amqp091.Conn, q *watchedQueue, period time.Duration) (measured bool, err error) {
-	if c.now().Before(q.due) {
-		return false, nil
-	}
-	state, err := conn.Queue(ctx, q.name)
-	missing := amqp091.IsQueueAbsent(err)
-	if missing && c.MayDeclare() {
-		if err = Declare(ctx, conn, q.name, q.arguments); amqp091.Code(err) != 0 {
-			c.Reporter.Notice(err.Error())
-		}
-	}
-	if err != nil && amqp091.Code(err) == 0 {
-		return false, err
-	}
-	if err != nil {
-		period = MissingQueuePeriod // the link can move messages without it
-	}
-	q.due = c.now().Add(period - SamplePeriod/2)
-	if err != nil && !missing && !amqp091.IsAccessRefused(err) {
-		q.consumers, q.due = 0, c.now().Add(SamplePeriod) // the queue is unavailable, which says nothing of its depth
-		return false, nil
-	}
-	q.expires = q.expires || missing && q.looks > 0 && c.MayDeclare()
-	q.looks++
-	q.depth, q.consumers, q.wasMissing = state.Messages, state.Consumers, missing
-	return true, nil
 }

@@ -23,15 +23,15 @@ func TestWatchLooksEachSecondAndAtOnceWhenAsked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
 		defer cancel()
-		began, now := time.Now(), wake.New()
-		time.AfterFunc(2500*time.Millisecond, func() { now.Send() })
+		began, w := time.Now(), &watcher{queues: &ControlQueues{sampleNow: wake.New()}}
+		time.AfterFunc(2500*time.Millisecond, w.queues.SampleNow)
 		var looks []time.Duration
 		reports := 0
-		sampleLoop(ctx, now, time.Minute, func() (engine.Sample, error) {
+		sampleLoop(ctx, time.Minute, func() (engine.Sample, error) {
 			looks = append(looks, time.Since(began))
 			time.Sleep(300 * time.Millisecond) // a slow look does not stretch the period
 			return engine.Sample{}, nil
-		}, func(engine.Sample) { reports++ })
+		}, func(engine.Sample) { reports++ }, w.await)
 		if got := fmt.Sprint(looks); got != "[0s 1s 2s 2.5s 3.5s]" || reports != len(looks) {
 			t.Errorf("looked at %s, and made %d reports", got, reports)
 		}
@@ -49,7 +49,8 @@ func TestWatchReportsFailuresAndRetriesWithinTheReconnectDelay(t *testing.T) {
 			}
 			last = time.Now()
 		}
-		sampleLoop(ctx, wake.New(), 5*time.Second, func() (engine.Sample, error) { return engine.Sample{}, amqp.ErrClosed }, check)
+		w := &watcher{queues: &ControlQueues{}}
+		sampleLoop(ctx, 5*time.Second, func() (engine.Sample, error) { return engine.Sample{}, amqp.ErrClosed }, check, w.await)
 		check(engine.Sample{Err: amqp.ErrClosed})
 	})
 }

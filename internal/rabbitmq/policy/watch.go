@@ -30,6 +30,8 @@ type Reading struct {
 	Err error // why it is out of date
 	// Hidden is why the operator policies cannot be listed. Set then has those that existing queues show.
 	Hidden error
+	// Outdated is closed once a Watcher has a reading with another Set.
+	Outdated <-chan struct{}
 }
 
 // Read looks at a vhost's policies once.
@@ -147,10 +149,16 @@ func Watch(dialer *dial.Dialer, at config.Endpoint) *Watcher {
 
 func (w *Watcher) run(ctx context.Context) {
 	defer close(w.done)
-	r := reader{vhost: w.at.VHost}
+	r, outdated := reader{vhost: w.at.VHost}, make(chan struct{})
 	management.New(w.dialer, w.at.Cluster).Poll(ctx, pollPeriod, func(round management.Round) {
 		r.api = round.Client
-		if w.latest.Swap(new(r.read(ctx))) == nil {
+		before := r.set
+		reading := r.read(ctx)
+		if reading.Set != before {
+			defer close(outdated)
+			outdated = make(chan struct{})
+		}
+		if reading.Outdated = outdated; w.latest.Swap(&reading) == nil {
 			close(w.first)
 		}
 	})

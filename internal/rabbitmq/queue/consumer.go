@@ -126,6 +126,7 @@ func (f *feed) pass(d *amqp.Delivery) {
 	f.passMu.Lock()
 	defer f.passMu.Unlock()
 	tag, info, err := f.acks.deliver(d.DeliveryTag, f.limiter)
+	f.source.control.Stir()
 	switch {
 	case err != nil:
 		f.conn.Abort(err)

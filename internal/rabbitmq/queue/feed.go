@@ -100,6 +100,7 @@ func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 		return engine.DeliveryBudget{Used: deliveries, Max: f.settings.maxDeliveries}.HalfUsed()
 	})
 	f.source.active.Store(f)
+	defer f.source.control.Stir()
 	defer f.source.active.Store(nil)
 	defer f.workers.Wait()
 	defer f.conn.Close()
@@ -113,7 +114,7 @@ func (f *feed) Run(ctx context.Context, inbox engine.Inbox) error {
 	err := f.call(f.openChannel)
 	// Once the broker has taken the consumer away, the feed only sends acks and keeps the lease.
 	for revoked := false; ctx.Err() == nil; {
-		if f.acks.flush() {
+		if f.source.control.Stir(); f.acks.flush() {
 			f.letAcksGather()
 		}
 		var retry <-chan time.Time
