@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
@@ -61,28 +62,57 @@ type siteReport struct {
 	links []reportedLink
 }
 
-// encode returns the report as it is sent. Where there is no room for all links, those that are best off are left out.
-func (r siteReport) encode() []byte {
-	links := slices.Clone(r.links)
-	slices.SortStableFunc(links, func(a, b reportedLink) int { return cmp.Compare(b.Severity, a.Severity) })
-	var lines [][]byte
-	for _, link := range links[:min(len(links), maxReportLinks)] {
-		if line, err := json.Marshal(link.bounded()); err == nil && len(line) < maxReportLine {
-			lines = append(lines, line)
+// reportLine is a link as it is sent.
+type reportLine struct {
+	from, to string // its clusters
+	text     []byte // nil if it is too long
+}
+
+// lines encodes the links, those that are worst off first.
+func (r siteReport) lines() []reportLine {
+	links := make([]*reportedLink, len(r.links))
+	for i := range links {
+		links[i] = &r.links[i]
+	}
+	slices.SortStableFunc(links, func(a, b *reportedLink) int { return cmp.Compare(b.Severity, a.Severity) })
+	lines, bounded := make([]reportLine, len(links)), new(reportedLink)
+	for i, link := range links {
+		*bounded = *link
+		bounded.bound()
+		lines[i] = reportLine{from: link.From.Cluster, to: link.To.Cluster}
+		if text, err := json.Marshal(bounded); err == nil && len(text) < maxReportLine {
+			lines[i].text = text
 		}
 	}
-	for r.Version = reportVersion; ; lines = lines[:len(lines)*3/4] {
-		r.Omitted = len(links) - len(lines)
-		header, _ := json.Marshal(r.reportHeader) // only a time outside the years 0 to 9999 could fail
-		text := bytes.Join(append([][]byte{header}, lines...), []byte("\n"))
+	return lines
+}
+
+// pack returns a report as it is sent. Where there is no room for all lines, the last are left out.
+func (h reportHeader) pack(all []reportLine) []byte {
+	lines := slices.DeleteFunc(slices.Clone(all[:min(len(all), maxReportLinks)]), func(l reportLine) bool { return l.text == nil })
+	packer, _ := packers.Get().(*gzip.Writer)
+	defer packers.Put(packer)
+	for h.Version = reportVersion; ; lines = lines[:len(lines)*3/4] {
+		h.Omitted = len(all) - len(lines)
+		header, _ := json.Marshal(h) // only a time outside the years 0 to 9999 could fail
 		var packed bytes.Buffer
-		packer, _ := gzip.NewWriterLevel(&packed, gzip.StatelessCompression) // the level is valid, and a Buffer does not fail
-		_, _ = packer.Write(text)
-		if _ = packer.Close(); packed.Len() <= maxReportBytes && len(text) <= maxReportText {
+		packer.Reset(&packed)
+		size, _ := packer.Write(header) // a Buffer does not fail
+		for _, line := range lines {
+			_, _ = packer.Write([]byte{'\n'})
+			_, _ = packer.Write(line.text)
+			size += 1 + len(line.text)
+		}
+		if _ = packer.Close(); packed.Len() <= maxReportBytes && size <= maxReportText {
 			return packed.Bytes()
 		}
 	}
 }
+
+var packers = sync.Pool{New: func() any {
+	packer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	return packer
+}}
 
 // reportOutcome is what became of a report that arrived. It is a metric label.
 type reportOutcome string
@@ -134,20 +164,21 @@ func parseLines(lines *bufio.Scanner) (r siteReport, _ reportOutcome) {
 	}
 	r.Host, r.Farewell = clip(r.Host, maxName), farewell(clip(string(r.Farewell), maxName))
 	for lines.Scan() {
-		var link reportedLink
-		switch {
-		case len(r.links) == maxReportLinks:
+		if len(r.links) == maxReportLinks {
 			return r, oversized
-		case json.Unmarshal(lines.Bytes(), &link) != nil, link.Name == "", !slices.Contains(health.Healths, health.Health(link.Health)):
+		}
+		r.links = append(r.links, reportedLink{})
+		link := &r.links[len(r.links)-1]
+		if json.Unmarshal(lines.Bytes(), link) != nil || link.Name == "" || !slices.Contains(health.Healths, health.Health(link.Health)) {
 			return r, malformed
 		}
-		r.links = append(r.links, link.bounded())
+		link.bound()
 	}
 	return r, accepted
 }
 
-// bounded returns a copy that is small, and that can be shown and encoded again whatever it said.
-func (l reportedLink) bounded() reportedLink {
+// bound makes a link small, and fit to be shown and encoded again whatever it said. It changes nothing that a copy shares.
+func (l *reportedLink) bound() {
 	for _, name := range []*string{
 		&l.Name, &l.Kind, &l.State, &l.Site, &l.MemberOf,
 		&l.From.Cluster, &l.From.VHost, &l.From.Kind, &l.From.Name, &l.To.Cluster, &l.To.VHost, &l.To.Kind, &l.To.Name,
@@ -176,7 +207,6 @@ func (l reportedLink) bounded() reportedLink {
 		l.Pause = &Pause{By: clip(p.By, maxName), Reason: clip(p.Reason, maxSentence), Time: plausible(p.Time)}
 	}
 	l.setHealth(health.Health(l.Health)) // the sender's release may number severities in another way
-	return l
 }
 
 // setHealth also sets the severity that follows from it.

@@ -181,8 +181,11 @@ func TestEveryFieldOfALinksStatusIsBoundedInAReport(t *testing.T) {
 	var link reportedLink
 	inflate(reflect.ValueOf(&link.LinkStatus).Elem())
 	link.Health = "ok"
-	line, err := json.Marshal(link.bounded())
+	link.bound()
+	line, err := json.Marshal(link)
 	if err != nil || len(line) >= maxReportLine || bytes.Contains(line, bytes.Repeat([]byte("x"), maxSentence+1)) {
 		t.Errorf("a field has been added that bounded does not know: the line has %d bytes (%v)", len(line), err)
 	}
 }
+
+func (r siteReport) encode() []byte { return r.pack(r.lines()) }

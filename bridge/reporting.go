@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -29,8 +30,9 @@ type reporting struct {
 	mu   sync.Mutex // may be taken under the bridge's lock
 	view *fleetView
 
-	readingMu sync.Mutex // is taken before the bridge's lock
-	reading   siteReport
+	readingMu sync.Mutex   // is taken before the bridge's lock
+	header    reportHeader // of the last reading
+	lines     []reportLine
 }
 
 func newReporting() *reporting {
@@ -125,20 +127,15 @@ func (b *Bridge) ownReport() (Status, siteReport) {
 func (r *reportRoute) Report() []byte {
 	all := r.bridge.reports
 	all.readingMu.Lock()
-	if time.Since(all.reading.Time) > reportReuse {
-		_, all.reading = r.bridge.ownReport()
-		all.update(func(v *fleetView) { v.forget(time.Now(), all.reading, v.inFile) })
+	defer all.readingMu.Unlock()
+	if time.Since(all.header.Time) > reportReuse {
+		_, own := r.bridge.ownReport()
+		all.update(func(v *fleetView) { v.forget(time.Now(), own, v.inFile) })
+		all.header, all.lines = own.reportHeader, own.lines()
 	}
-	reading := all.reading
-	all.readingMu.Unlock()
-
-	own := siteReport{reportHeader: reading.reportHeader}
-	for i := range reading.links {
-		if link := &reading.links[i]; link.From.Cluster == r.Cluster.Name || link.To.Cluster == r.Cluster.Name {
-			own.links = append(own.links, *link)
-		}
-	}
-	return own.encode()
+	return all.header.pack(slices.DeleteFunc(slices.Clone(all.lines), func(l reportLine) bool {
+		return l.from != r.Cluster.Name && l.to != r.Cluster.Name
+	}))
 }
 
 func (r *reportRoute) Farewell() []byte {
@@ -146,7 +143,7 @@ func (r *reportRoute) Farewell() []byte {
 	if r.stopping() {
 		header.Farewell = stopped
 	}
-	return siteReport{reportHeader: header}.encode()
+	return header.pack(nil)
 }
 
 func (r *reportRoute) Hear(key string, body []byte) {

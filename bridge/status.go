@@ -137,7 +137,7 @@ func (b *Bridge) Status() Status {
 
 // status is for callers that hold the lock.
 func (b *Bridge) status() Status {
-	status := Status{Time: time.Now(), Links: []LinkStatus{}}
+	status := Status{Time: time.Now(), Links: make([]LinkStatus, 0, len(b.links))}
 	if b.config != nil {
 		status.Site, status.ConfigHash = b.config.Site, b.config.Hash
 	}

@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -18,6 +19,11 @@ const (
 	maxQueueBytes  = 2 << 20
 	maxQueueLength = 4096
 	prefetch       = 16
+
+	// Reading many reports at once costs a third of waking for each. So after a prefetch that took trickleTime to arrive,
+	// the listener lets the next ones gather in the queue. Only small reports are left to, or the queue could fill.
+	trickleTime, gatherTime = 20 * time.Millisecond, 500 * time.Millisecond
+	smallReport             = 4 << 10
 
 	// alarmPoll finds an alarm before the silence that it causes is taken for a failure.
 	alarmPoll = Period / 2
@@ -45,25 +51,18 @@ func (c Carrier) listen(ctx context.Context, sender *amqp091.Conn) error {
 	}
 	c.Sidecar.Trouble(nil)
 
-	// Acks go in batches, since a write to the broker costs more than reading a report.
-	var delivered, acked uint64
-	ackFrom := func(waiting uint64) {
-		if delivered-acked >= waiting {
-			_ = ch.Ack(delivered, true) // a failure ends the deliveries
-			acked = delivered
-		}
-	}
+	unacked := batch{conn: conn, ch: ch, queue: queue}
 	for poll, heardAt := time.Tick(alarmPoll), time.Now(); ; {
 		select {
 		case d, open := <-deliveries:
 			if !open {
 				return conn.Explain(errors.New("the queue for reports has gone"))
 			}
-			heardAt, delivered = time.Now(), d.DeliveryTag
+			heardAt = time.Now()
 			c.Sidecar.Hear(d.RoutingKey, d.Body)
-			ackFrom(prefetch)
+			unacked.add(ctx, d)
 		case <-poll:
-			ackFrom(1)
+			unacked.ack()
 			if alarm := sender.Blocked(); alarm != "" {
 				heardAt = time.Now()
 				c.Sidecar.Trouble(fmt.Errorf("the broker has an alarm: %s", alarm))
@@ -79,6 +78,47 @@ func (c Carrier) listen(ctx context.Context, sender *amqp091.Conn) error {
 		case <-ctx.Done():
 			return nil
 		}
+	}
+}
+
+// batch is the deliveries since the last ack.
+type batch struct {
+	conn  *amqp091.Conn
+	ch    *amqp.Channel
+	queue string
+
+	began        time.Time
+	last         uint64
+	count, bytes int
+}
+
+func (b *batch) add(ctx context.Context, d amqp.Delivery) {
+	if b.count == 0 {
+		b.began = time.Now()
+	}
+	if b.last, b.count, b.bytes = d.DeliveryTag, b.count+1, b.bytes+len(d.Body); b.count < prefetch {
+		return
+	}
+	if time.Since(b.began) > trickleTime && b.bytes < prefetch*smallReport && b.keepsUp(ctx) {
+		backoff.Sleep(ctx, gatherTime)
+	}
+	b.ack()
+}
+
+// keepsUp tells a trickle from a listener that is short of CPU, and must not fall further behind.
+func (b *batch) keepsUp(ctx context.Context) bool {
+	var queue amqp.Queue
+	err := b.conn.Guard(ctx, func() (err error) {
+		queue, err = b.ch.QueueDeclarePassive(b.queue, false, false, true, false, nil)
+		return err
+	})
+	return err == nil && queue.Messages < prefetch
+}
+
+func (b *batch) ack() {
+	if b.count > 0 {
+		_ = b.ch.Ack(b.last, true) // a failure ends the deliveries
+		b.count, b.bytes = 0, 0
 	}
 }
 
