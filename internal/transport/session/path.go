@@ -15,6 +15,8 @@ import (
 const (
 	// batch is what a session's only connection takes for one write: two of TLS's largest records.
 	batch = 32 << 10
+	// stripedUnsent is about one packet.
+	stripedUnsent = 2 << 10
 	// closeTimeout is how long a peer has to hear that the session is over, and hang up.
 	closeTimeout = time.Second
 )
@@ -28,12 +30,12 @@ type Path struct {
 // A path is a Path with the session's notes on it, which the session's mutex guards.
 type path struct {
 	Path
-	gone    bool
-	ping    bool // an ack is to be sent, so that the peer hears something
-	wrote   bool // since the last round of pings
-	heard   time.Time
-	striped bool
-	stats   tcp.Stats // at the last sample
+	gone   bool
+	ping   bool // an ack is to be sent, so that the peer hears something
+	wrote  bool // since the last round of pings
+	heard  time.Time
+	unsent int       // the most that its kernel is to hold
+	stats  tcp.Stats // at the last sample
 }
 
 var errNoRoom = errors.New("the peer sent more than its window")
@@ -156,13 +158,14 @@ func (c *Conn) awaitFrames(p *path) (frames []byte, last bool) {
 func (c *Conn) frames(p *path) (frames []byte) {
 	// Each of several connections takes one segment, and only when its kernel has sent the one before.
 	// A connection that meets a loss then holds up little, and the others take more.
-	striped, room := len(c.paths) > 1, batch
-	if striped {
-		room = 1
+	// A lone one takes more, but not so much that an ack would wait behind it for seconds.
+	room, unsent := batch, 2*batch
+	if len(c.paths) > 1 {
+		room, unsent = 1, stripedUnsent
 	}
-	if striped != p.striped {
-		p.striped = striped
-		p.Socket.LimitUnsent(striped)
+	if unsent != p.unsent {
+		p.unsent = unsent
+		p.Socket.LimitUnsent(unsent)
 	}
 	for now := time.Now(); len(frames) < room; {
 		number, payload := c.sender.next(p, now)

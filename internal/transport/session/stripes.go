@@ -5,10 +5,14 @@ import "time"
 const (
 	// stripeRound is long enough to see a few losses on each connection of a long line.
 	stripeRound = 1500 * time.Millisecond
-	// stripeGain is what doubling the connections must add. Where loss is the limit it nearly doubles the rate.
+	// stripeStep multiplies the connections. One or two meet so few losses in a round that chance can hide a smaller step.
+	stripeStep = 4
+	// stripeGain is what a step must add, if it at least doubles the connections. Where loss is the limit it adds far more.
 	stripeGain = 1.2
-	// trialRounds is how long a trial has to show that gain. Rates vary, and connections take time to open.
+	// trialRounds is how long a trial's connections have to show that gain, since rates vary.
 	trialRounds = 3
+	// openRounds is how long they have to open. The request for them waits behind data, on a connection that loss has slowed.
+	openRounds = 8
 	// calmRounds without loss as the limit give a quarter of the connections up.
 	calmRounds = 4
 	// maxStripeWait bounds the wait, which doubles with each trial that gains nothing.
@@ -31,6 +35,7 @@ type stripes struct {
 	previous  round
 	before    round // the slower of the two rounds before the trial in progress, or zero
 	doubts    int   // the rounds of that trial that gained too little
+	unopened  int   // and those that began without its connections
 	calm      int
 	wait      time.Duration
 	nextTrial time.Time
@@ -54,7 +59,7 @@ func (s *stripes) observe(now time.Time, r round) {
 	s.calm = 0
 	// The first round of a backlog ends slow start, which overshoots and so loses packets on any line.
 	if previous.paths > 0 && r.paths >= s.want && s.want < s.most && !now.Before(s.nextTrial) {
-		s.before, s.doubts, s.want = r, 0, min(2*s.want, s.most)
+		s.before, s.doubts, s.unopened, s.want = r, 0, 0, min(stripeStep*s.want, s.most)
 		if previous.lossy {
 			s.before.rate = min(r.rate, previous.rate) // a new connection is fast until its first loss
 		}
@@ -63,12 +68,17 @@ func (s *stripes) observe(now time.Time, r round) {
 
 // judge reports whether the trial has ended well.
 func (s *stripes) judge(now time.Time, r round) bool {
-	added := float64(s.want-s.before.paths) / float64(s.before.paths)
-	if r.rate >= s.before.rate*(1+(stripeGain-1)*added) && r.paths > s.before.paths {
+	added := min(float64(s.want-s.before.paths)/float64(s.before.paths), 1)
+	switch {
+	case r.paths <= s.before.paths:
+		s.unopened++
+	case r.rate < s.before.rate*(1+(stripeGain-1)*added):
+		s.doubts++
+	default:
 		s.before, s.wait = round{}, 0
 		return true
 	}
-	if s.doubts++; s.doubts < trialRounds {
+	if s.doubts < trialRounds && s.unopened < openRounds {
 		return false
 	}
 	s.wait = min(max(2*s.wait, stripeRound), maxStripeWait)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"testing"
 	"time"
 )
@@ -35,9 +36,24 @@ func TestIdleSessionGivesAllItsConnectionsUpAtOnce(t *testing.T) {
 func TestConnectionsThatGainNothingAreRarelyTried(t *testing.T) {
 	extra := 0
 	for _, want := range settle(&stripes{want: 1, most: 16}, 1000, func(n int) round { return round{100, n, true} }) {
-		extra += want - 1
+		extra += min(want-1, 1)
 	}
 	if extra == 0 || extra > 40 {
-		t.Errorf("a second connection was open for %d rounds in 1000", extra)
+		t.Errorf("more connections were open for %d rounds in 1000", extra)
+	}
+}
+
+func TestTrialWaitsForConnectionsThatAreSlowToOpen(t *testing.T) {
+	for late, kept := range map[int]bool{openRounds - 1: true, openRounds: false} {
+		rounds := 0
+		wanted := settle(&stripes{want: 1, most: stripeStep}, 3+late, func(n int) round {
+			if rounds++; rounds <= 2+late {
+				n = 1
+			}
+			return round{100 * float64(n), n, true}
+		})
+		if slices.Contains(wanted[1:], 1) == kept {
+			t.Errorf("with connections that take %d rounds to open, it wanted %v", late, wanted)
+		}
 	}
 }

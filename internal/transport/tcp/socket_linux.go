@@ -12,12 +12,8 @@ func (s Socket) setCongestion(name string) (err error) {
 	return err
 }
 
-// LimitUnsent makes a write wait until the kernel has sent nearly all of the one before, or lifts that.
-func (s Socket) LimitUnsent(limited bool) {
-	bytes := 0 // the system's setting
-	if limited {
-		bytes = 2 << 10
-	}
+// LimitUnsent makes a write wait until the kernel has fewer than so many bytes left to send.
+func (s Socket) LimitUnsent(bytes int) {
 	s.control(func(fd int) { _ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, bytes) })
 }
 

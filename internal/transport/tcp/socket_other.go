@@ -9,7 +9,7 @@ import (
 
 func (Socket) setCongestion(string) error { return errors.ErrUnsupported }
 
-func (Socket) LimitUnsent(bool) {}
+func (Socket) LimitUnsent(int) {}
 
 func (Socket) Unsent() int { return 0 }
 
