@@ -24,16 +24,8 @@ import (
 // tap is the socket of a client, which notes how it is used.
 type tap struct {
 	net.Conn
-	mu          sync.Mutex
-	writes      [][]byte
-	largestRead int
-}
-
-func (s *tap) Read(p []byte) (int, error) {
-	s.mu.Lock()
-	s.largestRead = max(s.largestRead, len(p))
-	s.mu.Unlock()
-	return s.Conn.Read(p)
+	mu     sync.Mutex
+	writes [][]byte
 }
 
 func (s *tap) Write(p []byte) (int, error) {
@@ -83,13 +75,6 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func (c client) publish(key string) *amqp.DeferredConfirmation {
-	c.t.Helper()
-	confirm, err := c.PublishWithDeferredConfirm("", key, true, false, amqp.Publishing{})
-	must(c.t, err)
-	return confirm
-}
-
 // amqp091.bindUnwrapper finds a binding by the start of a write.
 func TestLibraryStartsEachMethodWithANewWrite(t *testing.T) {
 	t.Parallel()
@@ -135,37 +120,7 @@ func TestLibraryWritesBytesAsTheyAreAtTheEndOfABinding(t *testing.T) {
 	}
 }
 
-// amqp091.returnsPerRead is the returns that one read can bring. Only a body is read in a larger piece.
-func TestLibraryReadsFourKiBAtATime(t *testing.T) {
-	t.Parallel()
-	const n = 2000
-	c := newClient(t)
-	returns := c.NotifyReturn(make(chan amqp.Return, n))
-	for range n {
-		c.publish("")
-	}
-	eventually(t, "all are returned", func() bool { return len(returns) == n })
-	c.socket.mu.Lock()
-	defer c.socket.mu.Unlock()
-	if c.socket.largestRead != 4096 {
-		t.Errorf("it asked for %d bytes at once", c.socket.largestRead)
-	}
-}
-
-// publish.publisher looks for a message's return, without waiting, when its confirm comes.
-func TestLibraryHandsOverAReturnBeforeItsConfirm(t *testing.T) {
-	t.Parallel()
-	c := newClient(t)
-	returns := c.NotifyReturn(make(chan amqp.Return, 500))
-	must(t, c.Confirm(false))
-	for i := range cap(returns) {
-		if acked := c.publish("nowhere").Wait(); !acked || len(returns) != i+1 {
-			t.Fatalf("confirm %d is %v, with %d returns at hand", i+1, acked, len(returns))
-		}
-	}
-}
-
-// publish.publisher tells a nack from a closed channel by IsClosed, and then waits for the reason.
+// amqp091.PublishAndConfirm tells a nack from a closed channel by IsClosed, and then waits for the reason.
 func TestLibraryNacksWhatIsPendingOnlyOnceTheChannelShowsClosed(t *testing.T) {
 	t.Parallel()
 	for name, answer := range map[string]scripted.Answer{
@@ -189,20 +144,7 @@ func TestLibraryNacksWhatIsPendingOnlyOnceTheChannelShowsClosed(t *testing.T) {
 	}
 }
 
-// publish.publisher trusts deferred confirmations, where NotifyPublish reports this nack as an ack.
-func TestLibraryKeepsANackThatALaterAckOfManyCovers(t *testing.T) {
-	t.Parallel()
-	c := newClient(t)
-	answers := map[string]scripted.Answer{"1": scripted.Silence, "2": scripted.Nack, "3": scripted.Method(60, 80, 0, 0, 0, 0, 0, 0, 0, 3, 1)}
-	c.broker.On("basic.publish", func(call scripted.Call) scripted.Answer { return answers[call.Key] })
-	must(t, c.Confirm(false))
-	first, second, third := c.publish("1"), c.publish("2"), c.publish("3")
-	if !first.Wait() || second.Wait() || !third.Wait() {
-		t.Errorf("acked: %v, %v, %v", first.Acked(), second.Acked(), third.Acked())
-	}
-}
-
-// queue.feed.cancel relies on having had every delivery once a consumer's channel closes.
+// amqp091.Conn.Consume takes the close of a consumer's channel to come after the last of its deliveries.
 func TestLibraryPassesOnAllDeliveriesBeforeACancelledConsumerEnds(t *testing.T) {
 	t.Parallel()
 	for name, cancel := range map[string]func(client){
@@ -272,7 +214,7 @@ func TestLibraryBlamesTheStepOfAFailedHandshake(t *testing.T) {
 	}
 }
 
-// amqp091.checkTable keeps from the library exactly the headers over which it would close the connection.
+// amqp091.checkTable finds exactly the headers over which the library would close the connection.
 func TestLibraryDecodesHeadersUpToItsLimits(t *testing.T) {
 	t.Parallel()
 	sized := func(kind string, content []byte) []byte {
@@ -302,20 +244,7 @@ func TestLibraryDecodesHeadersUpToItsLimits(t *testing.T) {
 		c.broker.Publish(scripted.Message{Key: "q", Properties: append([]byte{0x20, 0}, headers...)})
 		_, _, library := c.Get("q", true)
 		if _, filter := amqp091.ParseTable(headers); (library == nil) != (filter == nil) {
-			t.Errorf("%s: the library says %v, and the frame filter %v", name, library, filter)
+			t.Errorf("%s: the library says %v, and the intake %v", name, library, filter)
 		}
-	}
-}
-
-// publish.publisher checks names and headers first, and takes an error for proof that nothing was sent.
-func TestLibraryRefusesAHeaderWithoutCountingThePublish(t *testing.T) {
-	t.Parallel()
-	c := newClient(t)
-	must(t, c.Confirm(false))
-	if _, err := c.PublishWithDeferredConfirm("", "q", true, false, amqp.Publishing{Headers: amqp.Table{"h": uint64(1)}}); err == nil {
-		t.Fatal("it took a uint64")
-	}
-	if confirm := c.publish("q"); !confirm.Wait() || confirm.DeliveryTag != 1 {
-		t.Errorf("the next publish has the number %d, and acked is %v", confirm.DeliveryTag, confirm.Acked())
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 const (
@@ -62,7 +63,7 @@ func (r *Reader) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.buffered = append([]delivery{oldest}, r.buffered...)
+	r.buffered = append([]*amqp091.Delivery{oldest}, r.buffered...)
 	count, _ := oldest.Headers["x-delivery-count"].(int64)
 	if budget.Used = int(count); !oldest.Redelivered || !budget.HalfUsed() {
 		return nil

@@ -14,7 +14,7 @@ import (
 
 func restoreEncodedBody(body string) *Message {
 	headers := amqp.Table{publish.ParkedFormatHeader: publish.ParkedEncodedFormat, publish.ParkedKeyHeader: "in", publish.ResentHeader: true}
-	return restore(&amqp.Delivery{Headers: headers, Body: []byte(body)}, amqp091.DeliveryInfo{}, 1)
+	return restore(&amqp091.Delivery{Message: amqp091.Message{Publishing: amqp.Publishing{Headers: headers, Body: []byte(body)}}}, 1)
 }
 
 func TestAMQP10MessageIsListedConvertedAndReplayedWhole(t *testing.T) {

@@ -29,31 +29,33 @@ type Message struct {
 	// Unrestorable says why the message cannot be restored. Its headers and body are then as the queue holds them.
 	Unrestorable error
 
-	tag  uint64
-	info amqp091.DeliveryInfo
+	tag          uint64
+	info         amqp091.DeliveryInfo
+	zeroPriority bool
 	// encoded is the message if it came over AMQP 1.0. Publishing is then its conversion.
 	encoded *publish.Encoded
 }
 
 // restore undoes what parking did.
-func restore(d *amqp.Delivery, info amqp091.DeliveryInfo, position int) *Message {
+func restore(d *amqp091.Delivery, position int) *Message {
 	text := func(name string) string {
 		s, _ := d.Headers[name].(string)
 		return s
 	}
 	m := &Message{
-		Position:    position,
-		Reason:      text(engine.ParkedReasonHeader),
-		Detail:      text(engine.ParkedDetailHeader),
-		Route:       engine.Route{Exchange: text(publish.ParkedExchangeHeader), Key: text(publish.ParkedKeyHeader)},
-		Publishing:  publish.FromDelivery(d),
-		tag:         d.DeliveryTag,
-		info:        info,
-		Redelivered: d.Redelivered,
+		Position:     position,
+		Reason:       text(engine.ParkedReasonHeader),
+		Detail:       text(engine.ParkedDetailHeader),
+		Route:        engine.Route{Exchange: text(publish.ParkedExchangeHeader), Key: text(publish.ParkedKeyHeader)},
+		Publishing:   d.Publishing,
+		tag:          d.Tag,
+		info:         d.DeliveryInfo,
+		zeroPriority: d.ZeroPriority,
+		Redelivered:  d.Redelivered,
 	}
 	m.Headers = maps.Clone(d.Headers) // a replay changes them, and the delivery may yet be written afresh
 	m.At, _ = d.Headers[engine.ParkedAtHeader].(time.Time)
-	if m.Unrestorable = cmp.Or(info.Undecodable, checkFormat(d.Headers[publish.ParkedFormatHeader])); m.Unrestorable != nil {
+	if m.Unrestorable = cmp.Or(d.Undecodable, checkFormat(d.Headers[publish.ParkedFormatHeader])); m.Unrestorable != nil {
 		return m
 	}
 	if d.Headers[publish.ParkedFormatHeader] == publish.ParkedEncodedFormat {
@@ -118,5 +120,5 @@ func (m *Message) ForEngine() engine.Message {
 	if m.encoded != nil {
 		return m.encoded.With(m.Headers, m.UserId != "")
 	}
-	return &publish.Message{Content: m.Publishing, Origin: m.Route, Info: m.info}
+	return &publish.Message{Content: m.Publishing, Origin: m.Route, Info: m.info, PriorityIsZero: m.zeroPriority}
 }

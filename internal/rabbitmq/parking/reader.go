@@ -72,10 +72,10 @@ type Reader struct {
 	limiter  *amqp091.InflightLimiter
 
 	ch         *amqp.Channel
-	deliveries <-chan amqp.Delivery
+	deliveries <-chan *amqp091.Delivery
 	unacked    int
 	acked      bool
-	buffered   []delivery // received, and next in turn
+	buffered   []*amqp091.Delivery // received, and next in turn
 
 	scan      *rewrite // under way, if the reader Scans
 	undecided int      // messages from Next that are neither acked nor released
@@ -84,11 +84,6 @@ type Reader struct {
 	rewritten string   // the id of the last whole rewrite
 
 	stayUntil time.Time // if it could not announce its removals, the link must have time to see its consumer instead
-}
-
-type delivery struct {
-	amqp.Delivery
-	info amqp091.DeliveryInfo
 }
 
 // Open connects, and counts the parked messages. It takes none yet.
@@ -145,7 +140,7 @@ func (r *Reader) consume() (err error) {
 	if err = r.ch.Qos(r.Prefetch, 0, false); err != nil {
 		return err
 	}
-	r.deliveries, err = r.ch.Consume(r.queue, consumerTag, false, false, false, false, nil)
+	r.deliveries, err = r.conn.ConsumeBuffered(r.ch, amqp091.Subscription{Queue: r.queue, Tag: consumerTag}, r.Prefetch)
 	return err
 }
 
@@ -165,11 +160,11 @@ func (r *Reader) Next(ctx context.Context) (*Message, error) {
 		return nil, err
 	}
 	r.Taken++
-	return restore(&d.Delivery, d.info, r.Taken), nil
+	return restore(d, r.Taken), nil
 }
 
 // take puts a scan's message in line to be copied at once, so that the copies are in order however late each is released.
-func (r *Reader) take(ctx context.Context) (d delivery, err error) {
+func (r *Reader) take(ctx context.Context) (d *amqp091.Delivery, err error) {
 	if r.scan == nil {
 		return r.receive(ctx)
 	}
@@ -182,7 +177,7 @@ func (r *Reader) take(ctx context.Context) (d delivery, err error) {
 	return d, err
 }
 
-func (r *Reader) receive(ctx context.Context) (d delivery, err error) {
+func (r *Reader) receive(ctx context.Context) (d *amqp091.Delivery, err error) {
 	if len(r.buffered) > 0 {
 		d, r.buffered = r.buffered[0], r.buffered[1:]
 		return d, nil
@@ -199,11 +194,11 @@ func (r *Reader) receive(ctx context.Context) (d delivery, err error) {
 		received := r.conn.Received()
 		select {
 		case next, open := <-r.deliveries:
-			if !open {
+			if !open || r.ch.IsClosed() {
 				return d, fmt.Errorf("read queue %q: %w", r.queue, r.endCause())
 			}
 			r.unacked++
-			if d = (delivery{next, r.limiter.Next()}); d.info.Overflow {
+			if d = next; d.Overflow {
 				return d, fault.With(errors.New("the messages came faster than they could be dealt with"), "Run the command again.")
 			}
 			return d, nil
@@ -229,7 +224,7 @@ func (r *Reader) endCause() error {
 }
 
 // Ready reports whether the next message has arrived, so that Next will not wait for the broker.
-func (r *Reader) Ready() bool { return len(r.buffered)+r.limiter.Pending() > 0 }
+func (r *Reader) Ready() bool { return len(r.buffered)+len(r.deliveries) > 0 }
 
 // Broker is the cluster name that the source reports.
 func (r *Reader) Broker() string { return r.conn.Name() }
@@ -246,7 +241,7 @@ func (r *Reader) Release(m *Message) {
 // Ack removes a message from the parked queue.
 func (r *Reader) Ack(m *Message) error {
 	if r.removed++; r.scan != nil {
-		r.scan.batch = slices.DeleteFunc(r.scan.batch, func(d delivery) bool { return d.DeliveryTag == m.tag })
+		r.scan.batch = slices.DeleteFunc(r.scan.batch, func(d *amqp091.Delivery) bool { return d.Tag == m.tag })
 		r.undecided--
 	}
 	return r.remove(m.tag, m.info.Cost)
@@ -294,7 +289,7 @@ func (r *Reader) giveBack() error {
 // which is applied in its turn: the first frees the acks that the channel held back, and the second follows them.
 // A get would take a message out of turn, so it is used only once the queue has no more to deliver.
 func (r *Reader) acksApplied() (bool, error) {
-	if r.unacked+r.limiter.Pending() >= r.Prefetch {
+	if r.unacked+len(r.deliveries) >= r.Prefetch {
 		return true, nil
 	}
 	queue, err := r.ch.QueueDeclarePassive(r.queue, false, false, false, false, nil)

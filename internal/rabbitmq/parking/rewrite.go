@@ -12,6 +12,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/control"
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/publish"
+	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -29,15 +30,20 @@ const (
 // exists meanwhile, by which the next command knows to finish one that crashed.
 type rewrite struct {
 	reader *Reader
-	conn   *amqp091.Conn // publishes
-	id     string
-	left   int  // messages still to be taken
-	begun  bool // the oldest message has its copy
-	early  int  // copies in a row that came ahead of a message
 
-	batch []delivery // to be copied, in order
-	held  []delivery // stay unacked, and so go back to the front
-	free  bool       // nobody reads the held messages again, so they need no memory
+	conn     *amqp091.Conn // publishes
+	ch       *amqp091.PublishingChannel
+	answered wake.Signal
+	closed   <-chan *amqp.Error
+
+	id    string
+	left  int  // messages still to be taken
+	begun bool // the oldest message has its copy
+	early int  // copies in a row that came ahead of a message
+
+	batch []*amqp091.Delivery // to be copied, in order
+	held  []*amqp091.Delivery // stay unacked, and so go back to the front
+	free  bool                // nobody reads the held messages again, so they need no memory
 }
 
 func (r *Reader) startRewrite(ctx context.Context) (*rewrite, error) {
@@ -45,30 +51,38 @@ func (r *Reader) startRewrite(ctx context.Context) (*rewrite, error) {
 	if err != nil {
 		return nil, err
 	}
+	w := &rewrite{reader: r, conn: conn, answered: wake.New(), id: rand.Text()[:10], left: r.Depth}
 	if r.link.ControlEnd().Declare != config.DeclareNothing {
 		err = amqp091.IgnoreChannelError(control.SetMarker(ctx, conn, control.RewriteMarker(r.link.Name)))
 	}
 	if err == nil {
-		err = conn.Call(ctx, func(ch *amqp.Channel) error { return ch.Confirm(false) })
+		err = conn.Guard(ctx, w.openChannel)
 	}
 	if err != nil {
 		conn.Close()
 		return nil, err
 	}
-	return &rewrite{reader: r, conn: conn, id: rand.Text()[:10], left: r.Depth}, nil
+	return w, nil
+}
+
+func (w *rewrite) openChannel() (err error) {
+	if w.ch, err = w.conn.PublishingChannel(w.answered, func(*amqp091.Message) {}); err == nil {
+		w.closed = w.ch.Channel.NotifyClose(make(chan *amqp.Error, 1))
+	}
+	return err
 }
 
 // next returns the next of the messages that were parked at the start. Copies with a high priority can come first.
-func (w *rewrite) next(ctx context.Context) (delivery, error) {
+func (w *rewrite) next(ctx context.Context) (*amqp091.Delivery, error) {
 	r := w.reader
 	for {
 		if len(w.held) >= r.Prefetch {
-			return delivery{}, fault.With(fmt.Errorf("%d messages that cannot be written afresh are in the way of the rest", len(w.held)),
+			return nil, fault.With(fmt.Errorf("%d messages that cannot be written afresh are in the way of the rest", len(w.held)),
 				"Take them out of the parked queue with `wanbridge move --count`.")
 		}
 		if r.undecided == 0 && (len(w.batch) >= BatchSize || !r.Ready()) {
 			if err := w.flush(); err != nil {
-				return delivery{}, err
+				return nil, err
 			}
 		}
 		d, err := r.receive(ctx)
@@ -90,12 +104,12 @@ func (w *rewrite) next(ctx context.Context) (delivery, error) {
 	}
 }
 
-func (w *rewrite) keep(d delivery) { w.batch = append(w.batch, d) }
+func (w *rewrite) keep(d *amqp091.Delivery) { w.batch = append(w.batch, d) }
 
-func (w *rewrite) hold(d delivery) {
+func (w *rewrite) hold(d *amqp091.Delivery) {
 	if w.free {
-		w.reader.limiter.Release(d.info.Cost)
-		d = delivery{}
+		w.reader.limiter.Release(d.Cost)
+		d = nil
 	}
 	w.held = append(w.held, d)
 }
@@ -134,9 +148,9 @@ func (w *rewrite) end(failure error) error {
 
 // flush acks each message of the batch once its copy is confirmed.
 func (w *rewrite) flush() error {
-	var batch []delivery
+	var batch []*amqp091.Delivery
 	for _, d := range w.batch {
-		if d.copyable() {
+		if copyable(d) {
 			batch = append(batch, d)
 		} else {
 			w.hold(d)
@@ -145,17 +159,24 @@ func (w *rewrite) flush() error {
 	if w.batch = nil; len(batch) == 0 {
 		return nil
 	}
-	return w.conn.Call(context.Background(), func(ch *amqp.Channel) (err error) {
-		confirms := make([]*amqp.DeferredConfirmation, len(batch))
-		for i, d := range batch {
-			if confirms[i], err = w.conn.Publish(ch, "", w.reader.queue, false, w.copyOf(d), d.info.ZeroPriority); err != nil {
-				return err
+	confirms := make([]amqp091.Confirmation, len(batch))
+	return w.conn.Guard(context.Background(), func() (err error) {
+		w.conn.Batch(func() {
+			for i, d := range batch {
+				w.ch.Publish(w.copyOf(d), false, &confirms[i])
 			}
-		}
+		})
 		for i, d := range batch {
-			if !confirms[i].Wait() {
+			for confirms[i].Answer() == amqp091.Unanswered {
+				select {
+				case <-w.answered:
+				case reason := <-w.closed:
+					return amqp091.CloseError(reason)
+				}
+			}
+			if confirms[i].Answer() == amqp091.Nacked {
 				err = errors.New("the queue is full or unavailable")
-			} else if lost := w.reader.remove(d.DeliveryTag, d.info.Cost); lost != nil {
+			} else if lost := w.reader.remove(d.Tag, d.Cost); lost != nil {
 				return lost
 			}
 		}
@@ -164,19 +185,19 @@ func (w *rewrite) flush() error {
 }
 
 // copyOf flags the copy as resent, since a crash before the ack leaves both.
-func (w *rewrite) copyOf(d delivery) amqp.Publishing {
-	fresh := publish.FromDelivery(&d.Delivery)
-	fresh.Headers = publish.WithoutDeliveryHeaders(d.Headers)
+func (w *rewrite) copyOf(d *amqp091.Delivery) *amqp091.Message {
+	fresh := d.Message
+	fresh.Exchange, fresh.Key, fresh.Headers = "", w.reader.queue, publish.WithoutDeliveryHeaders(d.Headers)
 	fresh.Headers[publish.ResentHeader], fresh.Headers[rewriteHeader] = true, w.id
 	if delete(fresh.Headers, oldestHeader); !w.begun {
 		fresh.Headers[oldestHeader], w.begun = true, true
 	}
-	return fresh
+	return &fresh
 }
 
 // copyable reports whether a message can be published again as it is, as all can that a link parked.
-func (d delivery) copyable() bool {
-	return d.info.Undecodable == nil && d.UserId == "" && d.Headers["CC"] == nil
+func copyable(d *amqp091.Delivery) bool {
+	return d.Undecodable == nil && d.UserId == "" && d.Headers["CC"] == nil
 }
 
 // rewriteAll replaces every message. The reader goes on with the copies.
@@ -242,7 +263,7 @@ func (r *Reader) rewriteBehind(ctx context.Context, earlier string) error {
 	}
 	w.free = true
 	var (
-		newcomers []delivery
+		newcomers []*amqp091.Delivery
 		cost      int64
 	)
 	for w.left > 0 {
@@ -254,7 +275,7 @@ func (r *Reader) rewriteBehind(ctx context.Context, earlier string) error {
 			w.keep(d)
 			continue
 		}
-		newcomers, cost = append(newcomers, d), cost+int64(d.info.Cost)
+		newcomers, cost = append(newcomers, d), cost+int64(d.Cost)
 		if len(newcomers)+len(w.held) >= r.Prefetch-1 || cost > r.link.MaxInflightBytes/2 {
 			w.batch, newcomers, cost = append(w.batch, newcomers...), nil, 0
 		}

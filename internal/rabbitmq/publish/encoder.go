@@ -71,7 +71,7 @@ func (e *Encoder) content(o engine.Outgoing) (*amqp10.Message, error) {
 	removeEncodedSections(d.Headers, true)
 	route := o.Message.Route()
 	d.Headers["x-exchange"], d.Headers["x-routing-key"] = route.Exchange, route.Key
-	raw, err := amqp10.AppendPublishing(e.scratch[:0], &d.Publishing, d.zeroPriority)
+	raw, err := amqp10.AppendPublishing(e.scratch[:0], &d.Publishing, d.ZeroPriority)
 	if err != nil {
 		return nil, err
 	}

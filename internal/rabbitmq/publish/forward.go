@@ -89,7 +89,7 @@ func (f forwardComposer) compose(d *composed, o engine.Outgoing, frameSize int) 
 	if o.Edit.Properties != nil {
 		setProperties(&d.Publishing, o.Edit.Properties)
 		if priority := o.Edit.Properties.Priority; priority != nil {
-			d.zeroPriority = *priority == 0
+			d.ZeroPriority = *priority == 0
 		}
 	}
 	// The checksum also ties a user id to its message, so that a reply which copies the headers does not get the user id too.
@@ -100,7 +100,7 @@ func (f forwardComposer) compose(d *composed, o engine.Outgoing, frameSize int) 
 	if f.toStream && hasDecimal(d.Headers) {
 		return errDecimal // the broker would close the connection
 	}
-	return d.validate(frameSize)
+	return d.Validate(frameSize)
 }
 
 // removeEncodedSections removes the encoded sections that would replace the link's own headers.

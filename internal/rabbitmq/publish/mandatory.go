@@ -8,6 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/rabbitmq/probe"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // A delayed-message exchange, and before RabbitMQ 4 a direct reply-to address, return a mandatory
@@ -33,10 +34,10 @@ func (p *publisher) mandatory(d *composed) bool {
 	switch chosen := p.destination.to.Mandatory; {
 	case chosen != nil:
 		return *chosen
-	case d.route.Exchange == "":
-		return !strings.HasPrefix(d.route.Key, directReplyTo+".")
+	case d.Exchange == "":
+		return !strings.HasPrefix(d.Key, directReplyTo+".")
 	}
-	return !isDelayed(d.Headers) || p.typeOf(d.route.Exchange) != delayedExchange
+	return !isDelayed(d.Headers) || p.typeOf(d.Exchange) != delayedExchange
 }
 
 // isDelayed reports whether a delayed-message exchange would store a message, and not route it at once.
@@ -64,7 +65,7 @@ func (p *publisher) typeOf(exchange string) string {
 }
 
 // noticeDelay suggests `mandatory: false` after a return that may be a delayed-message exchange's. The caller holds p.mu.
-func (p *publisher) noticeDelay(r *amqp.Return) {
+func (p *publisher) noticeDelay(r *amqp091.Message) {
 	if known := p.exchangeTypes[r.Exchange]; isDelayed(r.Headers) && known.name != delayedExchange && p.destination.to.Mandatory == nil {
 		p.destination.reporter.Notice(fmt.Sprintf("exchange %q returned a message with an %s header. If it is an %s exchange, or leads to one, "+
 			"the message will be delivered all the same: set `mandatory: false` under `to`", r.Exchange, delayHeader, delayedExchange))

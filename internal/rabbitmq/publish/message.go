@@ -1,10 +1,7 @@
 package publish
 
 import (
-	"errors"
-	"fmt"
 	"maps"
-	"math"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -38,9 +35,7 @@ type composer interface {
 
 // composed is a message about to be published. Its headers are its own, so the original stays as it was.
 type composed struct {
-	amqp.Publishing
-	route        engine.Route
-	zeroPriority bool // the priority is 0, and not absent
+	amqp091.Message
 }
 
 // zeroPrioritized is a message that can tell a priority of 0 from none.
@@ -55,9 +50,10 @@ func (d *composed) load(o engine.Outgoing) error {
 	if d.Headers == nil {
 		d.Headers = amqp.Table{}
 	}
-	d.Publishing, d.Headers, d.route = original, copyHeaders(d.Headers, original.Headers), o.Edit.Route
+	d.Publishing, d.Headers = original, copyHeaders(d.Headers, original.Headers)
+	d.Exchange, d.Key = o.Edit.Route.Exchange, o.Edit.Route.Key
 	m, ok := o.Message.(zeroPrioritized)
-	d.zeroPriority = ok && m.ZeroPriority()
+	d.ZeroPriority = ok && m.ZeroPriority()
 	return nil
 }
 
@@ -91,40 +87,6 @@ func (d *composed) propertyToHeader(property *string, header string) {
 	}
 }
 
-func (d *composed) shortStrings() [9]string {
-	return [...]string{
-		d.ContentType, d.ContentEncoding, d.CorrelationId, d.ReplyTo, d.Expiration, d.MessageId, d.Type, d.UserId, d.AppId,
-	}
-}
-
-// headerFrameSize is the size of the frame with the properties and headers, or a few bytes more.
-func (d *composed) headerFrameSize() int {
-	const fixed = 8 + 14 + 10 // framing; class, body size and flags; delivery mode, priority and timestamp
-	size := fixed + amqp091.TableSize(d.Headers)
-	for _, s := range d.shortStrings() {
-		size += 1 + len(s)
-	}
-	return size
-}
-
-// validate finds what would cost the whole connection, rather than the channel, if it were sent.
-func (d *composed) validate(frameSize int) error {
-	longest := max(len(d.route.Exchange), len(d.route.Key))
-	for _, s := range d.shortStrings() {
-		longest = max(longest, len(s))
-	}
-	for name := range d.Headers {
-		longest = max(longest, len(name))
-	}
-	if longest > math.MaxUint8 {
-		return errors.New("its routing key, a property or a header's name is longer than 255 bytes")
-	}
-	if size := d.headerFrameSize(); frameSize > 0 && size > frameSize {
-		return fmt.Errorf("its headers take %d bytes, and the broker's frame_max is %d", size, frameSize)
-	}
-	return nil
-}
-
 // FromDelivery returns a delivery's properties and body.
 func FromDelivery(d *amqp.Delivery) amqp.Publishing {
 	return amqp.Publishing{
@@ -150,10 +112,17 @@ type Message struct {
 	Content amqp.Publishing
 	Origin  engine.Route // how it was published
 	Info    amqp091.DeliveryInfo
+	// PriorityIsZero says that the priority is 0, and not absent.
+	PriorityIsZero bool
+}
+
+// Delivered returns a delivery's message.
+func Delivered(d *amqp091.Delivery) Message {
+	return Message{d.Publishing, engine.Route{Exchange: d.Exchange, Key: d.Key}, d.DeliveryInfo, d.ZeroPriority}
 }
 
 func (m *Message) Size() int                            { return m.Info.Size }
-func (m *Message) ZeroPriority() bool                   { return m.Info.ZeroPriority }
+func (m *Message) ZeroPriority() bool                   { return m.PriorityIsZero }
 func (m *Message) RawHeaders() []byte                   { return m.Info.RawHeaders }
 func (m *Message) Route() engine.Route                  { return m.Origin }
 func (m *Message) Header(name string) any               { return m.Content.Headers[name] }

@@ -60,14 +60,14 @@ func (p parkComposer) compose(d *composed, o engine.Outgoing, frameSize int) err
 	if err := d.load(o); err != nil {
 		return err
 	}
-	d.route = engine.Route{Key: p.queue}
+	d.Exchange, d.Key = "", p.queue
 	expiration, userID, replyTo := d.Expiration, d.UserId, d.ReplyTo
 	var table []byte
 	if m, ok := o.Message.(undecodedHeaders); ok {
 		table = m.RawHeaders()
 	}
 	p.annotate(d, o)
-	if table == nil && (d.Headers.Validate() != nil || d.validate(frameSize-frameReserve) != nil) {
+	if table == nil && d.Validate(frameSize-frameReserve) != nil {
 		original, _ := o.Message.Publishing()
 		table = amqp091.AppendTable(nil, original.Headers)
 		clear(d.Headers)
@@ -78,16 +78,16 @@ func (p parkComposer) compose(d *composed, o engine.Outgoing, frameSize int) err
 		d.Headers[ParkedHeaderBytesHeader] = int64(len(table))
 		d.Body = slices.Concat(table, d.Body)
 	}
-	return d.validate(frameSize)
+	return d.Validate(frameSize)
 }
 
 // composeEncoded wraps an AMQP 1.0 message, since converting it would lose some of it.
 func (p parkComposer) composeEncoded(d *composed, o engine.Outgoing, m *Encoded, frameSize int) error {
 	wrapper := amqp.Publishing{Headers: amqp.Table{}, ContentType: "message/x-amqp", DeliveryMode: amqp.Persistent, Body: m.raw}
-	*d = composed{Publishing: wrapper, route: engine.Route{Key: p.queue}}
+	*d = composed{amqp091.Message{Publishing: wrapper, Key: p.queue}}
 	p.annotate(d, o)
 	d.Headers[ParkedFormatHeader] = ParkedEncodedFormat
-	return d.validate(frameSize)
+	return d.Validate(frameSize)
 }
 
 // annotate records the routing in headers, and moves there what the broker would act on in the parked queue.

@@ -1,9 +1,9 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -28,15 +28,16 @@ type publisher struct {
 	cancel      context.CancelFunc
 	workers     sync.WaitGroup // they end with ctx
 	frameSize   int
-	ch          *amqp.Channel
-	returns     <-chan amqp.Return
+	ch          *amqp091.PublishingChannel
 	closed      <-chan *amqp.Error
+	closedFor   *amqp.Error     // what Await has taken from closed
 	scratch     composed        // Publish's, reused for each message
 	declared    map[string]bool // Publish's: the reply queues that this channel has declared
 
 	mu            sync.Mutex
 	pending       fifo.Queue[*pendingPublish]
-	cursor        int // in pending: no return still to come is for a message before it
+	cursor        int   // in pending: no return still to come is for a message before it
+	failure       error // over a return, after which no confirm can be trusted
 	changed       wake.Signal
 	exchangeTypes map[string]exchangeType // of those that delayed messages were sent to; only Publish writes it
 }
@@ -44,11 +45,10 @@ type publisher struct {
 // pendingPublish is a message without an outcome yet.
 type pendingPublish struct {
 	engine.Outgoing
-	// The library's channel of confirms can report a nack as an ack; only these can be trusted.
-	confirm  atomic.Pointer[amqp.DeferredConfirmation]
+	confirm  amqp091.Confirmation
 	refusal  atomic.Pointer[string] // set instead, if the message is invalid and was not sent
 	replyTo  atomic.Pointer[string] // the reply queue that stands for its reply_to, if any
-	returned *amqp.Return
+	returned *amqp091.Message
 	inDoubt  bool // the return may be another message's
 }
 
@@ -72,12 +72,12 @@ func (p *publisher) Cut() error  { return p.conn.Cut() }
 func (p *publisher) Sent() int64 { return p.conn.Sent() }
 
 func (p *publisher) openChannel() (err error) {
-	if p.ch, p.returns, err = p.conn.PublishingChannel(); err != nil {
-		return fmt.Errorf("open a channel: %w", err)
+	if p.ch, err = p.conn.PublishingChannel(p.changed, p.onReturn); err != nil {
+		return err
 	}
-	p.declared = nil
-	p.closed = p.ch.NotifyClose(make(chan *amqp.Error, 1))
-	return p.ch.Confirm(false)
+	p.declared, p.closedFor = nil, nil
+	p.closed = p.ch.Channel.NotifyClose(make(chan *amqp.Error, 1))
+	return nil
 }
 
 func (p *publisher) Resume() error {
@@ -113,7 +113,6 @@ func (p *publisher) Publish(batch []engine.Outgoing) {
 			if !p.send(next) {
 				return
 			}
-			p.changed.Send()
 		}
 	})
 }
@@ -127,23 +126,13 @@ func (p *publisher) send(next *pendingPublish) bool {
 		if p.redirectReply(d, next) != nil {
 			return false
 		}
-		invalid = d.validate(p.frameSize)
+		invalid = d.Validate(p.frameSize)
 	}
 	if invalid == nil {
-		confirm, err := p.conn.Publish(p.ch, d.route.Exchange, d.route.Key, p.mandatory(d), d.Publishing, d.zeroPriority)
-		if err == nil {
-			next.confirm.Store(confirm)
-			return true
-		}
-		if invalid = d.Headers.Validate(); invalid == nil {
-			if !p.ch.IsClosed() {
-				p.conn.Abort(err)
-			}
-			return false
-		}
+		return p.ch.Publish(&d.Message, p.mandatory(d), &next.confirm)
 	}
-	refusal := invalid.Error()
-	next.refusal.Store(&refusal)
+	next.refusal.Store(new(invalid.Error()))
+	p.changed.Send()
 	return true
 }
 
@@ -165,78 +154,55 @@ func (p *publisher) Depth(ctx context.Context) (int, error) {
 }
 
 func (p *publisher) Await(outcomes []engine.Outcome) ([]engine.Outcome, error) {
-	for {
-		before, closed := len(outcomes), p.ch.IsClosed()
-		outcomes, next, err := p.collect(outcomes)
+	for before := len(outcomes); ; {
+		// Every answer is known by the time that the channel shows as closed.
+		closed := p.ch.Channel.IsClosed()
+		outcomes, err := p.collect(outcomes)
 		switch {
 		case err != nil || len(outcomes) > before:
 			return outcomes, err
 		case closed:
-			return outcomes, p.blame(amqp091.CloseError(<-p.closed))
-		}
-		changed := p.changed
-		if next != nil {
-			changed = nil
+			return outcomes, p.blame(amqp091.CloseError(cmp.Or(p.closedFor, <-p.closed)))
 		}
 		select {
-		case <-next:
-		case <-changed:
-		case r, open := <-p.returns:
-			if open {
-				p.mu.Lock()
-				err = p.matchReturn(&r)
-				p.mu.Unlock()
-			}
-		}
-		if err != nil {
-			return outcomes, err
+		case <-p.changed:
+		case reason := <-p.closed:
+			p.closedFor = cmp.Or(p.closedFor, reason)
 		}
 	}
 }
 
-// collect appends the outcomes that are known, and returns a channel that closes at the next confirm, if a sent message awaits one.
-func (p *publisher) collect(outcomes []engine.Outcome) (_ []engine.Outcome, next <-chan struct{}, err error) {
+// collect appends the outcomes that are known, in order.
+func (p *publisher) collect(outcomes []engine.Outcome) ([]engine.Outcome, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.pending.Len() > 0 {
+	for p.pending.Len() > 0 && p.failure == nil {
 		oldest := p.pending.At(0)
 		if refusal := oldest.refusal.Load(); refusal != nil {
 			p.pop()
 			outcomes = append(outcomes, engine.Outcome{Result: engine.Refused, Detail: *refusal})
 			continue
 		}
-		confirm := oldest.confirm.Load()
-		if confirm == nil {
-			break
-		}
-		select {
-		case <-confirm.Done():
-		default:
-			return outcomes, confirm.Done(), nil
-		}
 		// A broker confirms what it could not route, but returns it first.
-		if err := p.drainReturns(); err != nil {
-			return outcomes, nil, err
-		}
-		// Closing a channel answers all that is pending with what looks like a nack.
-		if !confirm.Acked() && p.ch.IsClosed() {
+		answer := oldest.confirm.Answer()
+		if answer == amqp091.Unanswered {
 			break
 		}
 		p.pop()
 		result := engine.Confirmed
 		switch {
-		case !confirm.Acked():
+		case answer == amqp091.Nacked:
 			result = engine.Nacked
 			p.moveReturn(oldest)
 		case oldest.returned != nil:
 			result = engine.Returned
 		}
-		if confirm.Acked() && p.destination.options.ToExchange {
+		if answer == amqp091.Acked && p.destination.options.ToExchange {
 			p.destination.lastRoute.Store(&oldest.Edit.Route)
 		}
 		outcomes = append(outcomes, engine.Outcome{Result: result, InDoubt: oldest.inDoubt})
 	}
-	return outcomes, nil, nil
+	return outcomes, p.failure
 }
 
 func (p *publisher) pop() {

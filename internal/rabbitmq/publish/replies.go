@@ -48,7 +48,7 @@ func (p *publisher) redirectReply(d *composed, request *pendingPublish) error {
 		p.declared = map[string]bool{}
 	}
 	p.declared[queue] = true
-	return p.destination.replies.Declare(p.ch, queue)
+	return p.destination.replies.Declare(p.ch.Channel, queue)
 }
 
 // declareFailed is how a broker's internal errors over a declaration start, such as a timeout of its metadata store.

@@ -5,9 +5,8 @@ import (
 	"errors"
 	"reflect"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 // A return carries no sequence number, and may come ahead of the confirms of earlier messages, so
@@ -16,17 +15,17 @@ import (
 
 var errStrayReturn = errors.New("the broker returned a message that matches none in flight")
 
-func (p *publisher) drainReturns() error {
-	for len(p.returns) > 0 {
-		r := <-p.returns
-		if err := p.matchReturn(&r); err != nil {
-			return err
-		}
+// onReturn is called by the connection's reader, and takes that lock.
+func (p *publisher) onReturn(r *amqp091.Message) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.failure == nil {
+		p.failure = p.matchReturn(new(*r))
 	}
-	return nil
+	p.changed.Send()
 }
 
-func (p *publisher) matchReturn(r *amqp.Return) error {
+func (p *publisher) matchReturn(r *amqp091.Message) error {
 	if !p.destination.options.ToExchange {
 		return p.destination.errGone()
 	}
@@ -53,7 +52,7 @@ func (p *publisher) matchReturn(r *amqp.Return) error {
 
 // markEqual marks the oldest unmarked message that equals r, and returns its index or -1. If that
 // is the wrong one of two equal messages, they have only swapped outcomes.
-func (p *publisher) markEqual(r *amqp.Return, from int) int {
+func (p *publisher) markEqual(r *amqp091.Message, from int) int {
 	for i := from; i < p.pending.Len(); i++ {
 		if candidate := p.pending.At(i); candidate.returned == nil && sameRouteAndBody(candidate, r) && p.equals(candidate, r) {
 			candidate.returned = r
@@ -71,15 +70,15 @@ func (p *publisher) moveReturn(nacked *pendingPublish) {
 	}
 }
 
-func sameRouteAndBody(candidate *pendingPublish, r *amqp.Return) bool {
-	if candidate.Edit.Route != (engine.Route{Exchange: r.Exchange, Key: r.RoutingKey}) || candidate.refusal.Load() != nil {
+func sameRouteAndBody(candidate *pendingPublish, r *amqp091.Message) bool {
+	if candidate.Edit.Route != (engine.Route{Exchange: r.Exchange, Key: r.Key}) || candidate.refusal.Load() != nil {
 		return false
 	}
 	sent, err := candidate.Message.Publishing()
 	return err == nil && bytes.Equal(sent.Body, r.Body)
 }
 
-func (p *publisher) equals(candidate *pendingPublish, r *amqp.Return) bool {
+func (p *publisher) equals(candidate *pendingPublish, r *amqp091.Message) bool {
 	var sent composed
 	if p.compose(&sent, candidate.Outgoing) != nil {
 		return false
@@ -88,10 +87,7 @@ func (p *publisher) equals(candidate *pendingPublish, r *amqp.Return) bool {
 	if queue := candidate.replyTo.Load(); queue != nil {
 		sent.ReplyTo = *queue
 	}
-	return reflect.DeepEqual(sent.Publishing, amqp.Publishing{
-		Headers: r.Headers, ContentType: r.ContentType, ContentEncoding: r.ContentEncoding,
-		DeliveryMode: r.DeliveryMode, Priority: r.Priority, CorrelationId: r.CorrelationId, ReplyTo: r.ReplyTo,
-		Expiration: r.Expiration, MessageId: r.MessageId, Timestamp: r.Timestamp, Type: r.Type,
-		UserId: r.UserId, AppId: r.AppId,
-	})
+	got := r.Publishing
+	got.Body = nil
+	return reflect.DeepEqual(sent.Publishing, got)
 }

@@ -7,6 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
 func TestReturnMarksEveryMessageThatItCouldBe(t *testing.T) {
@@ -33,7 +34,7 @@ func TestReturnMarksEveryMessageThatItCouldBe(t *testing.T) {
 		for _, publishing := range sent {
 			p.pending.Push(&pendingPublish{Outgoing: engine.Outgoing{Message: sample{publishing: publishing}, Edit: &engine.Edit{Route: route}}})
 		}
-		err := p.matchReturn(&amqp.Return{Exchange: route.Exchange, RoutingKey: route.Key, Body: []byte(c.body), Headers: c.headers})
+		err := p.matchReturn(&amqp091.Message{Exchange: route.Exchange, Key: route.Key, Publishing: amqp.Publishing{Body: []byte(c.body), Headers: c.headers}})
 		got := []byte("...")
 		for i := range sent {
 			switch marked := p.pending.At(i); {

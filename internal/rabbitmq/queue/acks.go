@@ -39,22 +39,21 @@ func (t *ackTracker) restart(ch *amqp.Channel) {
 	t.ch, t.base, t.excess = ch, t.last, overflow{}
 }
 
-// deliver returns the engine's tag for a delivery, and what its frames showed.
-func (t *ackTracker) deliver(channelTag uint64, limiter *amqp091.InflightLimiter) (uint64, amqp091.DeliveryInfo, error) {
+// deliver returns the engine's tag for a delivery.
+func (t *ackTracker) deliver(d *amqp091.Delivery) (uint64, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// A cumulative ack over a delivery that we never saw would lose it.
-	if t.base+channelTag != t.last+1 {
-		return 0, amqp091.DeliveryInfo{}, fmt.Errorf("delivery %d came after %d", channelTag, t.last-t.base)
+	if t.base+d.Tag != t.last+1 {
+		return 0, fmt.Errorf("delivery %d came after %d", d.Tag, t.last-t.base)
 	}
 	t.last++
-	info := limiter.Next()
-	if info.Overflow {
-		t.excess = overflow{t.excess.count + 1, max(t.excess.largest, info.Cost)}
+	if d.Overflow {
+		t.excess = overflow{t.excess.count + 1, max(t.excess.largest, d.Cost)}
 	} else {
 		t.unacked = append(t.unacked, t.last)
 	}
-	return t.last, info, nil
+	return t.last, nil
 }
 
 func (t *ackTracker) settle(tag uint64, how engine.Settlement) {

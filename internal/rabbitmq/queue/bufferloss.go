@@ -27,7 +27,7 @@ type bufferLoss struct {
 }
 
 // note records a delivery.
-func (w *bufferLoss) note(d *amqp.Delivery) {
+func (w *bufferLoss) note(d *amqp091.Delivery) {
 	if d.Expiration != "" {
 		w.expiring.Store(true)
 	}

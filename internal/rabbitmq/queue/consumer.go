@@ -91,17 +91,13 @@ func (f *feed) consume(prefetch int) (*consumer, error) {
 		after:    f.acks.latest(),
 		done:     make(chan struct{}),
 	}
-	deliveries, err := f.ch.Consume(f.source.queue, c.tag, false, false, false, false, f.consumerArguments())
+	err := f.conn.Consume(f.ch, amqp091.Subscription{Queue: f.source.queue, Tag: c.tag, Arguments: f.consumerArguments(), Deliver: f.pass, Ended: func() {
+		close(c.done)
+		f.wake.Send()
+	}})
 	if err != nil {
 		return nil, amqp091.WithPermissionRemedy(fmt.Errorf("consume queue %q: %w", f.source.queue, err), "read")
 	}
-	f.workers.Go(func() {
-		defer f.wake.Send()
-		defer close(c.done)
-		for d := range deliveries {
-			f.pass(&d)
-		}
-	})
 	return c, nil
 }
 
@@ -121,22 +117,20 @@ func (f *feed) consumerArguments() amqp.Table {
 	return arguments
 }
 
-// pass records a delivery and hands it to the engine under one lock, or a new consumer's first could overtake the old one's last.
-func (f *feed) pass(d *amqp.Delivery) {
-	f.passMu.Lock()
-	defer f.passMu.Unlock()
-	tag, info, err := f.acks.deliver(d.DeliveryTag, f.limiter)
+// pass records a delivery, and hands it to the engine.
+func (f *feed) pass(d *amqp091.Delivery) {
+	tag, err := f.acks.deliver(d)
 	f.source.control.Stir()
 	switch {
 	case err != nil:
 		f.conn.Abort(err)
-	case info.Overflow:
+	case d.Overflow:
 		f.wake.Send()
 	default:
 		if f.source.loss != nil {
 			f.source.loss.note(d)
 		}
-		f.inbox.Deliver(f.newDelivery(d, tag, info))
+		f.inbox.Deliver(f.newDelivery(d, tag))
 		if !f.delivered.Swap(true) {
 			f.wake.Send()
 		}
@@ -169,7 +163,7 @@ func (f *feed) awaitQuiet(ctx context.Context, c *consumer) {
 }
 
 // cancel ends a consumer, and returns once all that it was sent has been passed on. Only an exhausted
-// one, with no credit left, may be cancelled without waiting for the reply: the library would drop what is on its way.
+// one, with no credit left, may be cancelled without waiting for the reply: what is on its way would be dropped.
 func (f *feed) cancel(c *consumer, exhausted bool) error {
 	if err := f.ch.Cancel(c.tag, exhausted); err != nil {
 		return fmt.Errorf("cancel the consumer: %w", err)
@@ -179,14 +173,14 @@ func (f *feed) cancel(c *consumer, exhausted bool) error {
 }
 
 // newDelivery converts a delivery, and adds what the engine needs to keep the source from discarding it.
-func (f *feed) newDelivery(d *amqp.Delivery, tag uint64, info amqp091.DeliveryInfo) engine.Delivery {
+func (f *feed) newDelivery(d *amqp091.Delivery, tag uint64) engine.Delivery {
 	s := f.source
 	delivery := engine.Delivery{
-		Message:       newMessage(d, info, s.replayLink),
-		Overhead:      info.Cost - info.Size,
+		Message:       newMessage(d, s.replayLink),
+		Overhead:      d.Cost - d.Size,
 		Tag:           tag,
 		Redelivered:   d.Redelivered || s.former != nil && s.former.MaybeSent,
-		Undecodable:   info.Undecodable,
+		Undecodable:   d.Undecodable,
 		MaxDeliveries: f.settings.maxDeliveries,
 		OnlyCopy:      f.settings.alternate || s.buffer != nil && s.buffer.binder.SawAlternateExchange(),
 	}
@@ -203,13 +197,13 @@ func (f *feed) newDelivery(d *amqp.Delivery, tag uint64, info amqp091.DeliveryIn
 }
 
 // newMessage gives a replayed message back the exchange to which it was first published.
-func newMessage(d *amqp.Delivery, info amqp091.DeliveryInfo, link string) *publish.Message {
+func newMessage(d *amqp091.Delivery, link string) *publish.Message {
 	// Anyone can set the header, so it counts only on a message from the replay exchange, which takes write permission.
 	if strings.HasPrefix(d.Exchange, control.Prefix) && d.Exchange == control.ReplayExchange(link) {
 		d.Exchange, _ = d.Headers[control.ReplayedFromHeader].(string)
 		delete(d.Headers, control.ReplayedFromHeader)
 	}
-	return &publish.Message{Content: publish.FromDelivery(d), Origin: engine.Route{Exchange: d.Exchange, Key: d.RoutingKey}, Info: info}
+	return new(publish.Delivered(d))
 }
 
 // Pinned implements engine.Pinner. Without its consumer an auto-delete queue goes, and a consumer that waits to be the

@@ -32,7 +32,7 @@ var errUncounted = errors.New("the user may not look at the queue")
 // feed is the consuming connection. It never publishes, so an alarm at the source cannot freeze it.
 //
 // Run's goroutine makes every call on the channel and sends the acks; feedstate.go has its states and
-// transitions. Each consumer has a goroutine that passes its deliveries on.
+// transitions. The connection's reader passes the deliveries on.
 type feed struct {
 	source   *Source
 	settings sourceSettings
@@ -48,7 +48,6 @@ type feed struct {
 	changing    atomic.Bool              // deliveries may be on their way to a consumer that is not the current one
 	current     atomic.Pointer[consumer] // nil while there is none
 	workers     sync.WaitGroup
-	passMu      sync.Mutex // keeps two consumers' deliveries in order
 
 	// Only Run's goroutine uses the rest.
 	ch           *amqp.Channel

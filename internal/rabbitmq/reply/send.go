@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
@@ -35,12 +33,15 @@ type reply struct {
 }
 
 // consume passes on the replies to one address, in order.
-func (s *session) consume(ctx context.Context, a *address, deliveries <-chan amqp.Delivery) {
+func (s *session) consume(ctx context.Context, a *address, deliveries <-chan *amqp091.Delivery) {
 	// Asking takes a round trip to the source, for which a reply should not cross the WAN twice more.
 	asks, askedAt := s.link.RunAt == config.AtSource, time.Time{}
 	var gone bool
 	for d := range deliveries {
-		r := &reply{publish.Message{Content: publish.FromDelivery(&d), Info: s.infoOf(d.DeliveryTag)}, a, d.DeliveryTag, d.Redelivered}
+		r := &reply{publish.Delivered(d), a, d.Tag, d.Redelivered}
+		if s.ch.IsClosed() {
+			break // the rest are back in the queue
+		}
 		if r.Info.Overflow {
 			s.limiter.EndOverflow()
 			_ = s.ch.Nack(r.tag, false, true) // a failure ends the session
@@ -66,18 +67,6 @@ func (s *session) consume(ctx context.Context, a *address, deliveries <-chan amq
 	case s.cancelled <- a:
 	case <-ctx.Done():
 	}
-}
-
-// infoOf returns the limiter's account of a delivery. The limiter has those in the order of the
-// connection's one channel, whose tags count from 1, whereas each consumer takes its own as it comes to them.
-func (s *session) infoOf(tag uint64) amqp091.DeliveryInfo {
-	s.infoMu.Lock()
-	defer s.infoMu.Unlock()
-	for ; s.infoRead < tag; s.infoRead++ {
-		s.infos[s.infoRead+1] = s.limiter.Next()
-	}
-	defer delete(s.infos, tag)
-	return s.infos[tag]
 }
 
 // take reports whether a reply is new. One that has only lost its ack in a cut is acked again.

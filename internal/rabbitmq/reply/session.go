@@ -54,10 +54,6 @@ type session struct {
 	oldest      *reply // in sent, at the last look
 	oldestSince time.Time
 
-	infoMu   sync.Mutex
-	infos    map[uint64]amqp091.DeliveryInfo // by tag, of deliveries that a later one has overtaken
-	infoRead uint64
-
 	sentMu sync.Mutex
 	sent   fifo.Queue[*reply] // and without an outcome
 }
@@ -66,7 +62,7 @@ type session struct {
 func (r *Returner) serve(ctx context.Context, budget *memory.Budget) error {
 	s := &session{
 		Returner: r, limiter: amqp091.NewInflightLimiter(r.link.MaxInflightBytes), share: budget.Join(r.link.MaxInflightBytes),
-		arrived: make(chan *reply, maxBatch), cancelled: make(chan *address), consumed: map[*address]bool{}, infos: map[uint64]amqp091.DeliveryInfo{},
+		arrived: make(chan *reply, maxBatch), cancelled: make(chan *address), consumed: map[*address]bool{},
 	}
 	defer s.share.Close()
 	s.limiter.DrawOn(s.share, nil)
@@ -178,7 +174,7 @@ func (s *session) syncQueues(ctx context.Context) (err error) {
 		if err := s.Declare(s.ch, a.queue); err != nil {
 			return err
 		}
-		deliveries, err := s.ch.Consume(a.queue, a.queue, false, false, false, true, nil)
+		deliveries, err := s.conn.ConsumeBuffered(s.ch, amqp091.Subscription{Queue: a.queue, Tag: a.queue, NoWait: true}, prefetch)
 		if err != nil {
 			return err
 		}

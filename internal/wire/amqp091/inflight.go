@@ -4,7 +4,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wanbridge/wanbridge/internal/fifo"
 	"github.com/wanbridge/wanbridge/internal/memory"
 )
 
@@ -15,19 +14,6 @@ const (
 	progressBytes = 4 << 20
 )
 
-// DeliveryInfo is what a delivery's frames showed, and the client library does not report.
-type DeliveryInfo struct {
-	Size int // the payload
-	Cost int // the heap that it takes, which counts against the InflightLimiter until it is released
-	// Overflow says that there was no room. The body and headers were discarded, so the message must be requeued.
-	Overflow bool
-	// Undecodable says why the delivery has no headers. RawHeaders then holds them as they came.
-	Undecodable error
-	RawHeaders  []byte
-	// ZeroPriority tells a priority of 0 from none, which the library does not.
-	ZeroPriority bool
-}
-
 // InflightLimiter keeps a connection's consumer within a share of memory, whatever its prefetch. When it is full
 // it pauses the socket. When it has been full for too long it overflows: every later delivery is emptied, even
 // one that would fit, so that order is kept. One message larger than the bound still passes, alone.
@@ -35,7 +21,6 @@ type InflightLimiter struct {
 	mu          sync.Mutex
 	share       *memory.Share
 	atRisk      func(deliveries int) bool // may be nil
-	infos       fifo.Queue[DeliveryInfo]  // of deliveries on their way through the library
 	admitted    int                       // bytes toward the next progressBytes
 	paused      time.Duration             // while those were admitted
 	neverPause  bool
@@ -51,20 +36,6 @@ func NewInflightLimiter(limit int64) *InflightLimiter {
 // message that has been delivered so many times before is too near its queue's limit to go back once more.
 func (l *InflightLimiter) DrawOn(share *memory.Share, atRisk func(deliveries int) bool) {
 	l.change(func() { l.share, l.atRisk = share, atRisk })
-}
-
-// Next describes the next delivery. Call it once for each, in order.
-func (l *InflightLimiter) Next() DeliveryInfo {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.infos.Pop()
-}
-
-// Pending counts the deliveries for which Next has yet to be called.
-func (l *InflightLimiter) Pending() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.infos.Len()
 }
 
 // Release makes room.
@@ -117,10 +88,8 @@ func (l *InflightLimiter) admit(info DeliveryInfo, a arrival, closed <-chan stru
 		}
 	}
 	if l.overflowing {
-		l.infos.Push(DeliveryInfo{Size: info.Size, Cost: info.Cost, Overflow: true})
 		return false
 	}
-	l.infos.Push(info)
 	if l.admitted += info.Size; l.admitted >= progressBytes {
 		l.admitted, l.paused = 0, 0
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/wanbridge/wanbridge/internal/backoff"
 )
 
-// markerTag is the consumer tag by which the frameFilter knows a marker's deliveries, and leaves them uncounted.
+// markerTag is a marker's consumer tag. The library takes its deliveries, so they count against no limiter.
 const markerTag = "wanbridge-bystander"
 
 // ConsumeAsMarker consumes a queue that should stay empty, so that its consumer count tells others that this

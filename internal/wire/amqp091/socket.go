@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 )
@@ -31,15 +29,17 @@ var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, b
 type socket struct {
 	conn      dial.Conn
 	silence   atomic.Int64 // the time.Duration after which the broker is given up
-	reader    io.Reader
+	intake    intake
 	frameSize atomic.Int64 // 0 during the handshake
-	returns   atomic.Pointer[chan amqp.Return]
+
+	consumers  consumers
+	publishing atomic.Pointer[PublishingChannel] // nil while there is none
 
 	writeMu    sync.Mutex
+	frameEnded sync.Cond // the library has written the rest of a frame
 	heartbeats heartbeats
-	buffer     *bufio.Writer   // nil outside a batch
-	unwrapper  *bindUnwrapper  // nil unless the connection binds
-	zeroing    *priorityEraser // nil unless a message with priority 0 is being written
+	buffer     *bufio.Writer  // nil outside a batch
+	unwrapper  *bindUnwrapper // nil unless the connection binds
 
 	life context.Context // ends, with the cause, when the socket is closed
 	end  context.CancelCauseFunc
@@ -50,10 +50,12 @@ func newSocket(conn dial.Conn, heartbeat time.Duration, limiter *InflightLimiter
 	s.life, s.end = context.WithCancelCause(context.Background())
 	s.silence.Store(int64(silenceFor(heartbeat)))
 	s.heartbeats.frames.left = protocolHeaderLength
-	s.reader = rawSocket{s}
+	s.frameEnded.L, s.consumers.byTag = &s.writeMu, map[string]*consumer{}
+	size := 2 * longestMethod
 	if limiter != nil {
-		s.reader = &frameFilter{in: bufio.NewReaderSize(rawSocket{s}, bufferSize), socket: s, limiter: limiter}
+		size = bufferSize
 	}
+	s.intake = intake{in: bufio.NewReaderSize(rawSocket{s}, size), socket: s, limiter: limiter}
 	return s
 }
 
@@ -75,10 +77,7 @@ func (s *socket) renewDeadline() {
 	_ = s.conn.SetReadDeadline(time.Now().Add(time.Duration(s.silence.Load()))) // fails only where Read will
 }
 
-func (s *socket) Read(p []byte) (int, error) {
-	s.awaitRoomForReturns()
-	return s.reader.Read(p)
-}
+func (s *socket) Read(p []byte) (int, error) { return s.intake.Read(p) }
 
 // Write never fails. A failure closes the socket, and the library hears of it by reading: it would
 // otherwise shut down on a second goroutine, and can then send on a closed channel and panic.
@@ -90,12 +89,21 @@ func (s *socket) Write(p []byte) (int, error) {
 		time.AfterFunc(time.Until(s.heartbeats.due()), s.beat)
 		s.conn.ExpectHeartbeats(len(heartbeatFrame), s.heartbeats.period)
 	}
-	if s.zeroing != nil {
-		s.write(s.zeroing.pass(p))
-	} else {
-		s.write(p)
-	}
+	s.write(p)
+	s.frameEnded.Broadcast()
 	return len(p), nil
+}
+
+// writeFrames sends whole frames, between those of the library.
+func (s *socket) writeFrames(parts ...[]byte) {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	for !s.heartbeats.frames.between() {
+		s.frameEnded.Wait()
+	}
+	for _, part := range parts {
+		s.write(part)
+	}
 }
 
 // write is called with writeMu held.
@@ -169,9 +177,10 @@ func (w rawSocket) Read(p []byte) (int, error) {
 }
 
 // Write has no deadline: a broker with an alarm stops reading for as long as it likes, and a dead
-// one is noticed by Read.
+// one is noticed by Read. It is called with writeMu held.
 func (w rawSocket) Write(p []byte) (int, error) {
 	n, err := w.s.conn.Write(p)
+	w.s.heartbeats.sentAt = time.Now()
 	return n, w.check(err)
 }
 

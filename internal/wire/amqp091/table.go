@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -20,9 +19,13 @@ import (
 func AppendTable(b []byte, table amqp.Table) []byte {
 	start := len(b)
 	b = append(b, 0, 0, 0, 0)
-	for _, name := range slices.Sorted(maps.Keys(table)) {
-		b = append(append(b, byte(len(name))), name...)
-		b = appendValue(b, table[name])
+	names := make([]string, 0, smallMap) // which spares most messages an allocation
+	for name := range table {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		b = appendValue(appendShort(b, name), table[name])
 	}
 	return withLength(b, start)
 }
@@ -67,6 +70,8 @@ func appendScalar(b []byte, value any) []byte {
 		return be.AppendUint16(append(b, 's'), uint16(v))
 	case uint16:
 		return be.AppendUint16(append(b, 'u'), v)
+	case int:
+		return be.AppendUint32(append(b, 'I'), uint32(v)) // as the library does
 	case int32:
 		return be.AppendUint32(append(b, 'I'), uint32(v))
 	case uint32:
