@@ -21,6 +21,8 @@ const (
 	ackInterval = 5 * time.Millisecond
 	// ampleCredit is the prefetch from which a consumer does not run out of credit in that time.
 	ampleCredit = 256
+	// gatheringCredit is the same for the longer time in which deliveries gather.
+	gatheringCredit = 4 * ampleCredit
 )
 
 var errCancelled = fault.With(
@@ -148,6 +150,15 @@ func (f *feed) letAcksGather() {
 		case <-time.After(ackInterval):
 		case <-f.conn.Done():
 		}
+	}
+}
+
+// noteBacklog lets deliveries gather while more than a prefetch waits behind them, so that it delays no message.
+// A prefetch that cannot grow might not cover the wait.
+func (f *feed) noteBacklog(waiting int) {
+	if f != nil && f.source.link.Prefetch == 0 {
+		c := f.current.Load()
+		f.conn.GatherDeliveries(c != nil && c.prefetch >= gatheringCredit && waiting > c.prefetch)
 	}
 }
 

@@ -60,6 +60,7 @@ func (s *Source) sample(ctx context.Context, conn *amqp091.Conn) (engine.Sample,
 	if s.control.NoteConsumers(queue.Consumers); queue.Consumers > 1 {
 		s.sharedAt.Store(began.Unix())
 	}
+	f.noteBacklog(queue.Messages)
 	s.idle.served = queue.Consumers == 1 || queue.Consumers > 1 && s.binds()
 	if queue.Messages == 0 && queue.Consumers == 0 && consuming && f.consuming() {
 		return engine.Sample{}, errLeaderless

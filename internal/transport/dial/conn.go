@@ -39,6 +39,8 @@ type transport interface {
 	Cut() error
 	// ExpectHeartbeats lets a direct connection read the peer's heartbeats, which have this size, only once in a period.
 	ExpectHeartbeats(size int, period time.Duration)
+	// Gather lets a direct connection wait some milliseconds for more to read, or stops that.
+	Gather(allowed bool)
 	// Stats returns the kernel's figures.
 	Stats() tcp.Stats
 	// unsent is the number of bytes that the kernel has yet to get across, or 0 where it does not say.
@@ -81,6 +83,8 @@ const recordOverhead = 22
 func (c *directConn) ExpectHeartbeats(size int, period time.Duration) {
 	c.dozer.Expect(size+c.overhead, period)
 }
+
+func (c *directConn) Gather(allowed bool) { c.dozer.Gather(allowed) }
 
 func (c *directConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)

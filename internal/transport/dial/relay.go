@@ -73,6 +73,7 @@ func (c relayConn) Stats() tcp.Stats        { return c.line.Stats() }
 func (c relayConn) unsent() int             { return c.line.unsent() }
 
 func (relayConn) ExpectHeartbeats(int, time.Duration) {}
+func (relayConn) Gather(bool)                         {}
 
 var errNoVersion = errors.New("no protocol was agreed")
 

@@ -9,24 +9,39 @@ import (
 	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
-// unreadBeats is how many heartbeats may wait in the kernel without waking the process.
-const unreadBeats = 2
+const (
+	// unreadBeats is how many heartbeats may wait in the kernel without waking the process.
+	unreadBeats = 2
+	// A flow may gather until it has gatherBytes, or for gatherTime.
+	gatherBytes, gatherTime = 384 << 10, 20 * time.Millisecond
+)
 
-// A Dozer is a socket whose peer's heartbeats need not wake the process, which costs far more than reading them.
+// A Dozer is a socket that does not wake the process for each packet, which costs far more than reading it.
+// It has the kernel hold a few bytes back, and looks for those after a while. It dozes in two cases:
 //
-// While only heartbeats pass in both directions, it has the kernel hold back anything as short as unreadBeats
-// of them, and reads those at a moment that all sockets share. Anything longer is read at once, and any other write
-// ends the doze. A read deadline is brought forward by the time that the last heartbeat lay unread.
+// While only heartbeats pass in both directions, it reads them at moments that all sockets share. Anything longer than
+// unreadBeats of them is read at once, and any other write ends the doze. A read deadline is brought forward by the
+// time that the last heartbeat lay unread.
+//
+// While a flow may Gather, it reads that in large pieces.
 type Dozer struct {
 	Socket
 
 	mu       sync.Mutex
 	beat     int           // the bytes of one heartbeat; 0 until Expect
-	period   time.Duration // between reads, while it dozes
+	period   time.Duration // between looks for heartbeats
+	gather   bool
 	activeAt time.Time     // of the last read or write that was no heartbeat
-	dozing   bool
+	heldBack int           // the bytes that do not wake the process; 0 unless it dozes
 	late     time.Duration // how long after their arrival the last bytes were read
 	deadline time.Time
+}
+
+// Gather trades some milliseconds of latency for CPU at both ends, or stops doing that.
+func (d *Dozer) Gather(allowed bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.gather = allowed
 }
 
 // Expect lets the socket doze. The peer must send at most unreadBeats heartbeats in a period.
@@ -45,14 +60,14 @@ func (d *Dozer) Read(p []byte) (int, error) {
 	}
 }
 
-// noteRead reports whether a read has ended only because it is time to look for heartbeats.
+// noteRead reports whether a read has ended only because it is time to look for what is held back.
 func (d *Dozer) noteRead(n int, err error) (again bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return time.Now().Before(d.deadline) && d.arm() == nil
 	}
-	if d.late = 0; d.dozing {
+	if d.late = 0; d.awaitsBeats() {
 		d.late = d.silence()
 	}
 	d.notePassing(n)
@@ -70,7 +85,7 @@ func (d *Dozer) notePassing(bytes int) {
 	if d.beat == 0 || bytes%d.beat == 0 && bytes <= (unreadBeats+1)*d.beat {
 		return
 	}
-	if d.activeAt = time.Now(); d.dozing {
+	if d.activeAt = time.Now(); d.awaitsBeats() {
 		_ = d.arm() // fails only where the next read will
 	}
 }
@@ -88,19 +103,25 @@ func (d *Dozer) SetReadDeadline(t time.Time) error {
 	return d.arm()
 }
 
-// arm dozes until the next look, unless the socket was active lately or the deadline comes first.
+func (d *Dozer) awaitsBeats() bool { return d.heldBack > 0 && d.heldBack == unreadBeats*d.beat }
+
+// arm dozes until the next look, if there is cause to and the deadline does not come first.
 func (d *Dozer) arm() error {
-	now := time.Now()
-	look := wake.Align(now.Add(d.period))
-	if doze := d.beat > 0 && now.Sub(d.activeAt) > 2*d.period && look.Before(d.deadline); doze != d.dozing {
-		least := 1
-		if doze {
-			least += unreadBeats * d.beat
-		}
-		d.dozing = d.wakeFrom(least) && doze
+	now, holdBack, look := time.Now(), 0, d.deadline
+	switch quiet := now.Sub(d.activeAt); {
+	case d.gather && quiet < gatherTime:
+		holdBack, look = gatherBytes, now.Add(gatherTime)
+	case d.beat > 0 && quiet > 2*d.period:
+		holdBack, look = unreadBeats*d.beat, wake.Align(now.Add(d.period))
 	}
-	if d.dozing {
-		return d.Socket.SetReadDeadline(look)
+	if !look.Before(d.deadline) {
+		holdBack = 0
 	}
-	return d.Socket.SetReadDeadline(d.deadline)
+	if holdBack != d.heldBack && d.wakeFrom(holdBack+1) {
+		d.heldBack = holdBack
+	}
+	if d.heldBack == 0 {
+		look = d.deadline
+	}
+	return d.Socket.SetReadDeadline(look)
 }

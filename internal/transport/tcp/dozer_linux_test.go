@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/wanbridge/wanbridge/internal/lab"
 )
 
 const (
@@ -20,33 +22,26 @@ const (
 func dozing(t *testing.T, period, deadline time.Duration) (*Dozer, net.Conn) {
 	t.Parallel()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	lab.Must(t, err)
 	defer listener.Close()
 	near, err := net.Dial("tcp", listener.Addr().String())
-	must(t, err)
+	lab.Must(t, err)
 	far, err := listener.Accept()
-	must(t, err)
+	lab.Must(t, err)
 	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
 	d := &Dozer{Socket: Socket{near}}
 	d.Expect(beatSize, period)
 	d.activeAt = time.Time{}
-	if must(t, d.SetReadDeadline(time.Now().Add(deadline))); !d.dozing {
+	if lab.Must(t, d.SetReadDeadline(time.Now().Add(deadline))); !d.awaitsBeats() {
 		t.Fatal("the socket does not doze")
 	}
 	return d, far
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func send(t *testing.T, conn net.Conn, bytes int) {
 	t.Helper()
 	_, err := conn.Write(make([]byte, bytes))
-	must(t, err)
+	lab.Must(t, err)
 }
 
 // waitingRead starts a read of so many bytes, and gives it time to wait in the kernel.
@@ -84,7 +79,7 @@ func TestDozeEndsAtOnceForAnythingButHeartbeats(t *testing.T) {
 			send(t, far, 1)
 		}, nil},
 		"a short reply": {12, func(t *testing.T, d *Dozer, far net.Conn) { send(t, d, 12); send(t, far, 12) }, nil},
-		"a hang-up":     {1, func(t *testing.T, _ *Dozer, far net.Conn) { must(t, far.Close()) }, io.EOF},
+		"a hang-up":     {1, func(t *testing.T, _ *Dozer, far net.Conn) { lab.Must(t, far.Close()) }, io.EOF},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d, far := dozing(t, time.Hour, 2*time.Hour)
@@ -102,8 +97,8 @@ func TestKernelHoldsHeartbeatsBackWhileOnlyTheyPass(t *testing.T) {
 	send(t, d, beatSize)
 	send(t, far, unreadBeats*beatSize)
 	raw, err := d.Conn.(*net.TCPConn).SyscallConn()
-	must(t, err)
-	must(t, raw.Control(func(fd uintptr) {
+	lab.Must(t, err)
+	lab.Must(t, raw.Control(func(fd uintptr) {
 		if ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 200); ready > 0 {
 			t.Errorf("heartbeats would wake the process (%v)", err)
 		}
@@ -116,12 +111,30 @@ func TestHeartbeatThatLayUnreadDoesNotPutOffTheDeadline(t *testing.T) {
 	read := waitingRead(d, beatSize)
 	send(t, far, beatSize)
 	sent := time.Now()
-	must(t, result(t, read))
-	must(t, d.SetReadDeadline(time.Now().Add(silence)))
+	lab.Must(t, result(t, read))
+	lab.Must(t, d.SetReadDeadline(time.Now().Add(silence)))
 	if late := d.deadline.Sub(sent.Add(silence)); late > time.Since(sent)/2+100*time.Millisecond {
 		t.Errorf("the deadline is %v late, and the heartbeat was read after %v", late, time.Since(sent))
 	}
 	if _, err := d.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || time.Now().Before(d.deadline) {
 		t.Errorf("%v before the deadline, the read ended with %v", time.Until(d.deadline), err)
 	}
+}
+
+func TestFlowThatMayGatherIsReadWholeAndThenLeavesTheSocketAwake(t *testing.T) {
+	d, far := dozing(t, time.Hour, 2*time.Hour)
+	d.Gather(true)
+	send(t, d, 100)
+	if d.heldBack != gatherBytes {
+		t.Errorf("the kernel holds back %d bytes", d.heldBack)
+	}
+	send(t, far, 100)
+	read := waitingRead(d, 101)
+	lab.Eventually(t, "the looks to end", func() bool {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		return d.heldBack == 0
+	})
+	send(t, far, 1)
+	lab.Must(t, result(t, read))
 }

@@ -105,6 +105,10 @@ func (c *Conn) LineStats() tcp.Stats { return c.socket.conn.Stats() }
 // Received counts the bytes read.
 func (c *Conn) Received() int64 { return c.socket.conn.Received() }
 
+// GatherDeliveries lets deliveries wait some milliseconds in the socket, or stops that. A broker writes each small one
+// by itself, and waking for it costs more than the rest of a link's work on the message.
+func (c *Conn) GatherDeliveries(allowed bool) { c.socket.conn.Gather(allowed) }
+
 // Batch gathers all that write sends into few writes to the network.
 func (c *Conn) Batch(write func()) { c.socket.batch(write) }
 
