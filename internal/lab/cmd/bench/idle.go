@@ -14,7 +14,7 @@ const (
 	// idleWarmUp outlasts the time after which a link counts as idle, and what the brokers do after many declarations.
 	idleWarmUp = 15 * time.Second
 	// idleSpan is a whole number of each period at which an idle link does something.
-	idleSpan = 12 * time.Second
+	idleSpan = 30 * time.Second
 )
 
 func idleQueueLinks() workload {
