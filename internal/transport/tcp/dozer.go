@@ -10,18 +10,18 @@ import (
 )
 
 const (
-	// unreadBeats is how many heartbeats may wait in the kernel without waking the process.
-	unreadBeats = 2
 	// A flow may gather until it has gatherBytes, or for gatherTime.
 	gatherBytes, gatherTime = 384 << 10, 20 * time.Millisecond
+	// lastLook is the time allowed for reading what was held back, if the process has slept past the deadline.
+	lastLook = 100 * time.Millisecond
 )
 
 // A Dozer is a socket that does not wake the process for each packet, which costs far more than reading it.
 // It has the kernel hold a few bytes back, and looks for those after a while. It dozes in two cases:
 //
 // While only heartbeats pass in both directions, it reads them at moments that all sockets share. Anything longer than
-// unreadBeats of them is read at once, and any other write ends the doze. A read deadline is brought forward by the
-// time that the last heartbeat lay unread.
+// one of them is read at once, and any other write ends the doze. The next read deadline is brought forward by the
+// time that a heartbeat lay unread.
 //
 // While a flow may Gather, it reads that in large pieces.
 type Dozer struct {
@@ -44,7 +44,7 @@ func (d *Dozer) Gather(allowed bool) {
 	d.gather = allowed
 }
 
-// Expect lets the socket doze. The peer must send at most unreadBeats heartbeats in a period.
+// Expect lets the socket doze. A second heartbeat within a period wakes it.
 func (d *Dozer) Expect(beatSize int, period time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -65,7 +65,11 @@ func (d *Dozer) noteRead(n int, err error) (again bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return time.Now().Before(d.deadline) && d.arm() == nil
+		now := time.Now()
+		if d.heldBack > 0 && !now.Before(d.deadline) {
+			d.deadline, d.activeAt, d.gather = now.Add(lastLook), now, false
+		}
+		return now.Before(d.deadline) && d.arm() == nil
 	}
 	if d.late = 0; d.awaitsBeats() {
 		d.late = d.silence()
@@ -82,7 +86,7 @@ func (d *Dozer) Write(p []byte) (int, error) {
 }
 
 func (d *Dozer) notePassing(bytes int) {
-	if d.beat == 0 || bytes%d.beat == 0 && bytes <= (unreadBeats+1)*d.beat {
+	if d.beat == 0 || bytes == d.beat || bytes == 2*d.beat {
 		return
 	}
 	if d.activeAt = time.Now(); d.awaitsBeats() {
@@ -98,12 +102,12 @@ func (d *Dozer) SetReadDeadline(t time.Time) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.deadline = t; !t.IsZero() {
-		d.deadline = t.Add(-d.late)
+		d.deadline, d.late = t.Add(-d.late), 0
 	}
 	return d.arm()
 }
 
-func (d *Dozer) awaitsBeats() bool { return d.heldBack > 0 && d.heldBack == unreadBeats*d.beat }
+func (d *Dozer) awaitsBeats() bool { return d.heldBack > 0 && d.heldBack == d.beat }
 
 // arm dozes until the next look, if there is cause to and the deadline does not come first.
 func (d *Dozer) arm() error {
@@ -112,7 +116,7 @@ func (d *Dozer) arm() error {
 	case d.gather && quiet < gatherTime:
 		holdBack, look = gatherBytes, now.Add(gatherTime)
 	case d.beat > 0 && quiet > 2*d.period:
-		holdBack, look = unreadBeats*d.beat, wake.Align(now.Add(d.period))
+		holdBack, look = d.beat, wake.Align(now.Add(d.period))
 	}
 	if !look.Before(d.deadline) {
 		holdBack = 0

@@ -72,7 +72,7 @@ func TestDozeEndsAtOnceForAnythingButHeartbeats(t *testing.T) {
 		happen func(t *testing.T, d *Dozer, far net.Conn)
 		want   error
 	}{
-		"a frame": {20, func(t *testing.T, _ *Dozer, far net.Conn) { send(t, far, 20) }, nil},
+		"the shortest frame": {12, func(t *testing.T, _ *Dozer, far net.Conn) { send(t, far, 12) }, nil},
 		"a frame with a short tail": {21, func(t *testing.T, _ *Dozer, far net.Conn) {
 			send(t, far, 20)
 			time.Sleep(100 * time.Millisecond)
@@ -95,7 +95,7 @@ func TestDozeEndsAtOnceForAnythingButHeartbeats(t *testing.T) {
 func TestKernelHoldsHeartbeatsBackWhileOnlyTheyPass(t *testing.T) {
 	d, far := dozing(t, time.Hour, 2*time.Hour)
 	send(t, d, beatSize)
-	send(t, far, unreadBeats*beatSize)
+	send(t, far, beatSize)
 	raw, err := d.Conn.(*net.TCPConn).SyscallConn()
 	lab.Must(t, err)
 	lab.Must(t, raw.Control(func(fd uintptr) {
@@ -118,6 +118,27 @@ func TestHeartbeatThatLayUnreadDoesNotPutOffTheDeadline(t *testing.T) {
 	}
 	if _, err := d.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || time.Now().Before(d.deadline) {
 		t.Errorf("%v before the deadline, the read ended with %v", time.Until(d.deadline), err)
+	}
+}
+
+func TestOnlyTheNextDeadlineIsBroughtForward(t *testing.T) {
+	d, _ := dozing(t, time.Hour, 2*time.Hour)
+	d.late = time.Minute
+	want := time.Now().Add(time.Second)
+	lab.Must(t, d.SetReadDeadline(want))
+	if lab.Must(t, d.SetReadDeadline(want)); !d.deadline.Equal(want) {
+		t.Errorf("the deadline is %v early", want.Sub(d.deadline))
+	}
+}
+
+func TestHeartbeatIsReadAfterTheProcessHasSleptPastTheDeadline(t *testing.T) {
+	d, far := dozing(t, 100*time.Millisecond, time.Second)
+	send(t, far, beatSize)
+	time.Sleep(time.Until(d.deadline))
+	_, err := d.Read(make([]byte, beatSize))
+	lab.Must(t, err)
+	if _, err = d.Read(make([]byte, beatSize)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("with nothing to read, the read ended with %v", err)
 	}
 }
 
