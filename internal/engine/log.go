@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/wanbridge/wanbridge/internal/health"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 const (
@@ -38,8 +39,9 @@ type Notice struct {
 
 // Log is a link's Reporter, and the one way to its logger: nothing that passes here can flood it.
 type Log struct {
-	logger *slog.Logger
-	meter  *Meter
+	logger   *slog.Logger
+	meter    *Meter
+	recorded wake.Signal
 
 	mu       sync.Mutex
 	notices  []Notice
@@ -56,6 +58,7 @@ func NewLog(logger *slog.Logger, meter *Meter) *Log {
 	return &Log{
 		logger:   logger,
 		meter:    meter,
+		recorded: wake.New(),
 		concerns: map[string]health.Concern{},
 		events:   map[health.Cause]health.Event{},
 		parkedAt: map[Reason]time.Time{},
@@ -99,7 +102,11 @@ func (l *Log) Record(event health.Event) {
 		l.needsAttention(event.Concern)
 	}
 	l.events[event.Cause] = event
+	l.recorded.Send()
 }
+
+// Recorded signals each event that is kept.
+func (l *Log) Recorded() <-chan struct{} { return l.recorded }
 
 // Events returns the latest event of each cause, however old.
 func (l *Log) Events() []health.Event {

@@ -55,8 +55,7 @@ func (r *reconciler) compareListing() (listed bool) {
 	if l.at.After(r.comparedAt) {
 		r.comparedAt = l.at
 		if restored := r.set.compare(l.at, l.bindings); len(restored) > 0 {
-			defer r.control.SampleNow() // which records the gap at the source
-			r.exchange.mayBeNew = true  // deleting the exchange and declaring it again is one way to lose them
+			r.exchange.mayBeNew = true // deleting the exchange and declaring it again is one way to lose them
 			r.control.Reporter.Gap(fmt.Sprintf("%d of the buffer's bindings had been deleted, such as that for key %q, and are bound again; "+
 				"what was published for them in between is not forwarded", len(restored), restored[0].Key), 0)
 		}

@@ -175,7 +175,7 @@ const (
 	// recordRetry spaces out the attempts at a record that is refused, or discarded as soon as it is written.
 	recordRetry = 15 * time.Second
 	// idleRecordPeriod is the time between an idle link's reads. They only find a record that has gone, and it has the bindings in memory.
-	idleRecordPeriod = 30 * time.Second
+	idleRecordPeriod = 15 * time.Second
 	// stopTimeout bounds how long a stop waits to write the record for the next run.
 	stopTimeout = 3 * time.Second
 )

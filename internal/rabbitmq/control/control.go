@@ -39,15 +39,16 @@ type ControlQueues struct { //nolint:revive // "Queues" alone reads as the link'
 	// RecordDiscarded says that the record of bindings has been seen to vanish, so a policy discards from the link's queues.
 	RecordDiscarded atomic.Bool
 
-	connector   *amqp091.Connector
-	now         func() time.Time // the clock of the pause's and the parked queue's watches
-	sampleNow   wake.Signal
-	sampleAsked atomic.Bool // the next look is to be a thorough one
-	idle        atomic.Bool
-	lease       leaseTiming
-	standby     atomic.Bool                   // another replica had the lease at the last try
-	threats     atomic.Pointer[PolicyThreats] // empty until `management` has shown the policies
-	parked      parkedCounts
+	connector    *amqp091.Connector
+	now          func() time.Time // the clock of the pause's and the parked queue's watches
+	sampleNow    wake.Signal
+	sampleAsked  atomic.Bool // the next look is to be a thorough one
+	idle         atomic.Bool
+	lease        leaseTiming
+	standby      atomic.Bool                   // another replica had the lease at the last try
+	missesNudges atomic.Bool                   // this replica holds the spare lease, or one that it may not read
+	threats      atomic.Pointer[PolicyThreats] // empty until `management` has shown the policies
+	parked       parkedCounts
 }
 
 // New returns a link's control queues. It declares nothing.
@@ -83,6 +84,7 @@ func (c *ControlQueues) Open(ctx context.Context, limiter *amqp091.InflightLimit
 		}
 		err := c.takeLease(ctx, conn, mayWait)
 		c.standby.Store(errors.Is(err, engine.ErrStandby))
+		c.missesNudges.Store(err == nil && !conn.HearsNudges(LeaseQueue(c.Link.Name)))
 		return err
 	}
 	start := func() error {

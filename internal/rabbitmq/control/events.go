@@ -34,6 +34,7 @@ var eventArguments = []struct {
 type Events interface {
 	Events() []health.Event
 	Record(event health.Event)
+	Recorded() <-chan struct{}
 }
 
 // eventRecord shares a link's losses with its other replicas, and with the process after this one.

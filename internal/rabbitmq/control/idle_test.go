@@ -3,11 +3,13 @@ package control
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"testing"
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -75,6 +77,12 @@ func (r *idler) rest() {
 	}
 }
 
+func (r *idler) takeUnreadableLease() {
+	r.broker.On("basic.consume", func(scripted.Call) scripted.Answer { return scripted.CloseChannel(403, "ACCESS_REFUSED") })
+	_, err := r.open()
+	must(r.t, err)
+}
+
 // callsInAMinute counts the looks at each object.
 func (r *idler) callsInAMinute() map[string]int {
 	count := func(sign int, into map[string]int) {
@@ -98,16 +106,17 @@ func TestLinkAsksEachSecondOnlyForWhatItWouldNotHearOf(t *testing.T) {
 		source, parked, pause, marker int
 		rests                         bool // it is not even woken between those looks
 	}{
-		"idle":               {"", func(*idler) {}, 10, 2, 10, 2, true},
-		"moving messages":    {"", func(r *idler) { r.feed = FeedActive }, 60, 30, 60, 60, false},
-		"with a backlog":     {"", func(r *idler) { r.source.Ready = 1 }, 60, 30, 60, 60, false},
-		"sharing its source": {"", func(r *idler) { r.feed = FeedQuiet }, 60, 2, 10, 2, false},
-		"with one parked":    {"", func(r *idler) { r.broker.Send(ParkedQueue("l"), 1) }, 10, 60, 10, 2, false},
-		"having just parked": {"", func(r *idler) { r.rest(); r.parked.pending.Add(1) }, 10, 30, 10, 2, false},
-		"under expires":      {"", func(r *idler) { r.broker.Delete(ParkedQueue("l")); r.broker.Delete(PauseQueue("l")) }, 10, 30, 60, 60, false},
-		"with no lease":      {", ordered: false", func(*idler) {}, 10, 2, 60, 60, false},
-		"standby":            {"", func(r *idler) { r.feed = FeedActive; r.standby.Store(true) }, 60, 10, 10, 10, false},
-		"standby of nobody":  {"", func(r *idler) { r.feed, r.consumers = FeedActive, 0; r.standby.Store(true) }, 60, 30, 60, 60, false},
+		"idle":                        {"", func(*idler) {}, 10, 2, 10, 2, true},
+		"moving messages":             {"", func(r *idler) { r.feed = FeedActive }, 60, 30, 60, 60, false},
+		"with a backlog":              {"", func(r *idler) { r.source.Ready = 1 }, 60, 30, 60, 60, false},
+		"sharing its source":          {"", func(r *idler) { r.feed = FeedQuiet }, 60, 2, 10, 2, false},
+		"with one parked":             {"", func(r *idler) { r.broker.Send(ParkedQueue("l"), 1) }, 10, 60, 10, 2, false},
+		"having just parked":          {"", func(r *idler) { r.rest(); r.parked.pending.Add(1) }, 10, 30, 10, 2, false},
+		"under expires":               {"", func(r *idler) { r.broker.Delete(ParkedQueue("l")); r.broker.Delete(PauseQueue("l")) }, 10, 30, 60, 60, false},
+		"with no lease":               {", ordered: false", func(*idler) {}, 10, 10, 60, 60, false},
+		"that may not read its lease": {"", (*idler).takeUnreadableLease, 10, 2, 60, 60, false},
+		"standby":                     {"", func(r *idler) { r.feed = FeedActive; r.standby.Store(true) }, 60, 10, 10, 10, false},
+		"standby of nobody":           {"", func(r *idler) { r.feed, r.consumers = FeedActive, 0; r.standby.Store(true) }, 60, 30, 60, 60, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newIdler(t, queueLink+c.keys)
@@ -173,7 +182,9 @@ func TestPauseNudgesTheHolderOfTheLease(t *testing.T) {
 	conn, err := r.Open(t.Context(), nil, func(*amqp091.Conn) error { return nil })
 	must(t, err)
 	defer conn.Close()
-	<-r.sampleNow // for the lease
+	if <-r.sampleNow; r.missesNudges.Load() { // the look is for the lease
+		t.Error("the holder expects no nudge")
+	}
 	r.flip(PauseSwitch.Pause, true)
 	select {
 	case <-r.sampleNow:
@@ -197,6 +208,11 @@ func TestRestEndsAtOnceForNews(t *testing.T) {
 	for name, happen := range map[string]func(*idler){
 		"the feed stirs":         func(r *idler) { r.Stir() },
 		"the connection is lost": func(r *idler) { r.watcher.lastConn.Close() },
+		"a loss is found": func(r *idler) {
+			log := engine.NewLog(slog.New(slog.DiscardHandler), &engine.Meter{})
+			r.Events = log
+			log.Gap("the destination was deleted", 0)
+		},
 		"the policies change": func(r *idler) {
 			outdated := make(chan struct{})
 			r.watcher.policies.outdated = outdated

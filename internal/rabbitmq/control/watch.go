@@ -97,18 +97,22 @@ func (w *watcher) close(ctx context.Context) {
 
 // await returns at the time of the next look, or when there is news that cannot wait for it.
 func (w *watcher) await(ctx context.Context, next time.Time) {
-	var lost, newPolicies <-chan struct{}
+	var lost, newPolicies, newEvent <-chan struct{}
 	if w.lastConn != nil && w.queues.Idle() {
 		if w.rests() {
 			next = w.idle.nextRoutine()
 		}
 		next, lost, newPolicies = wake.Align(next), w.lastConn.Done(), w.policies.outdated
+		if w.queues.Events != nil {
+			newEvent = w.queues.Events.Recorded()
+		}
 	}
 	select {
 	case <-time.After(time.Until(next)):
 	case <-w.queues.sampleNow:
 	case <-lost:
 	case <-newPolicies:
+	case <-newEvent:
 	case <-ctx.Done():
 	}
 }
@@ -168,15 +172,18 @@ func (w *watcher) rests() bool {
 
 func (w *watcher) watchesParked() bool { return w.parked.mayLose() || w.parked.queue.expires }
 
-// A pause nudges the holder of the lease, and a standby has nothing to stop. Without a lease, there is nobody to nudge.
-func (w *watcher) watchesPause() bool { return !w.queues.TakesLease() || w.pause.queue.expires }
+// A pause nudges the consumer of the lease, and a standby has nothing to stop. Any other replica must look.
+func (w *watcher) watchesPause() bool {
+	return !w.queues.TakesLease() || w.queues.missesNudges.Load() || w.pause.queue.expires
+}
 
 func (w *watcher) lookAtOwnQueues(ctx context.Context, conn *amqp091.Conn, depth lookDepth, standby bool) error {
 	c := w.queues
 	if err := w.events.sync(ctx, conn); err != nil {
 		return err
 	}
-	if depth == thorough || depth == routine && standby || w.watchesParked() { // a standby sees only here what the other replica parks
+	othersPark := standby || !c.TakesLease()
+	if depth == thorough || depth == routine && othersPark || w.watchesParked() {
 		if err := w.parked.look(ctx, conn); err != nil {
 			return err
 		}

@@ -42,6 +42,7 @@ type Conn struct {
 	pinger    *pinger // nil unless the heartbeats are slow
 	blocked   atomic.Pointer[string]
 	nudged    atomic.Pointer[func()]
+	keptAlive sync.Map // the names of the queues that KeepAlive consumes
 
 	done    chan struct{}
 	err     error // set before done is closed

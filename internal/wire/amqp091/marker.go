@@ -50,7 +50,9 @@ func (c *Conn) KeepAlive(ctx context.Context, queue string, lost error) (release
 		return nil, err
 	}
 	released, stop := context.WithCancel(context.Background())
+	c.keptAlive.Store(queue, true)
 	c.workers.Go(func() {
+		defer c.keptAlive.Delete(queue)
 		for range strays {
 			if nudged := c.nudged.Load(); nudged != nil {
 				(*nudged)()
@@ -69,6 +71,12 @@ func (c *Conn) KeepAlive(ctx context.Context, queue string, lost error) (release
 
 // OnNudge has nudged called for each message in a queue that KeepAlive consumes. The message is discarded.
 func (c *Conn) OnNudge(nudged func()) { c.nudged.Store(&nudged) }
+
+// HearsNudges reports whether KeepAlive consumes a queue.
+func (c *Conn) HearsNudges(queue string) bool {
+	_, consumed := c.keptAlive.Load(queue)
+	return consumed
+}
 
 // keepAliveByDeclaring repeats a passive declare, which restarts a classic queue's expiry timer.
 func (c *Conn) keepAliveByDeclaring(queue string, lost error) (release func(context.Context) error) {
