@@ -10,6 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/fault"
 	"github.com/wanbridge/wanbridge/internal/wake"
@@ -154,12 +155,17 @@ func (f *feed) letAcksGather() {
 }
 
 // noteBacklog lets deliveries gather while more than a prefetch waits behind them, so that it delays no message.
-// A prefetch that cannot grow might not cover the wait.
 func (f *feed) noteBacklog(waiting int) {
-	if f != nil && f.source.link.Prefetch == 0 {
+	if f != nil {
 		c := f.current.Load()
-		f.conn.GatherDeliveries(c != nil && c.prefetch >= gatheringCredit && waiting > c.prefetch)
+		f.conn.GatherDeliveries(c != nil && mayGather(f.source.link, c.prefetch, waiting))
 	}
+}
+
+// mayGather asks more of a prefetch that cannot grow to cover the wait.
+func mayGather(link config.Link, prefetch, waiting int) bool {
+	grows := link.Prefetch == 0 && prefetch < link.MaxPrefetch
+	return waiting > prefetch && (prefetch >= 8*gatheringCredit || prefetch >= gatheringCredit && grows)
 }
 
 // call runs calls whose replies have no deliveries ahead of them. It ignores the end of the feed, which would

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -246,4 +247,24 @@ func TestStopNacksWhatIsUnackedFrom43(t *testing.T) {
 	h.wantFirstDeliveries(1)
 	h.must(h.stop())
 	h.wantCalls("consume 1", "cancel", "nack 0", "close")
+}
+
+func TestDeliveriesGatherOnlyWhereThatCostsNeitherLatencyNorRate(t *testing.T) {
+	automatic := config.Link{MaxPrefetch: 30000}
+	for name, c := range map[string]struct {
+		link              config.Link
+		prefetch, waiting int
+		want              bool
+	}{
+		"a backlog":              {automatic, 2000, 50000, true},
+		"a link that keeps up":   {automatic, 2000, 100, false},
+		"little credit":          {automatic, 500, 50000, false},
+		"a fixed prefetch":       {config.Link{Prefetch: 2000, MaxPrefetch: 30000}, 2000, 50000, false},
+		"at a low max_prefetch":  {config.Link{MaxPrefetch: 2000}, 2000, 50000, false},
+		"at the default maximum": {automatic, 30000, 50000, true},
+	} {
+		if got := mayGather(c.link, c.prefetch, c.waiting); got != c.want {
+			t.Errorf("%s: gathers: %v", name, got)
+		}
+	}
 }

@@ -48,7 +48,7 @@ func (s *Source) sample(ctx context.Context, conn *amqp091.Conn) (engine.Sample,
 	}
 	consuming, before, began := f.consuming(), f.progress(), time.Now()
 	queue, err := conn.Queue(ctx, s.queue)
-	if amqp091.IsNotFound(err) && f != nil {
+	if f.noteBacklog(queue.Messages); amqp091.IsNotFound(err) && f != nil {
 		s.bufferMissing.Store(true)
 	}
 	if s.buffer.reportIfDeleted(err); amqp091.IsQueueAbsent(err) && s.loss != nil {
@@ -60,7 +60,6 @@ func (s *Source) sample(ctx context.Context, conn *amqp091.Conn) (engine.Sample,
 	if s.control.NoteConsumers(queue.Consumers); queue.Consumers > 1 {
 		s.sharedAt.Store(began.Unix())
 	}
-	f.noteBacklog(queue.Messages)
 	s.idle.served = queue.Consumers == 1 || queue.Consumers > 1 && s.binds()
 	if queue.Messages == 0 && queue.Consumers == 0 && consuming && f.consuming() {
 		return engine.Sample{}, errLeaderless

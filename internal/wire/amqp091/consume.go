@@ -70,7 +70,10 @@ func (c *Conn) ConsumeBuffered(ch *amqp.Channel, s Subscription, prefetch int) (
 			c.Abort(errOverPrefetch)
 		}
 	}
-	return deliveries, c.Consume(ch, s)
+	if err := c.Consume(ch, s); err != nil {
+		return nil, err
+	}
+	return deliveries, nil
 }
 
 var errOverPrefetch = errors.New("the broker delivered more than the prefetch")
@@ -96,7 +99,7 @@ func (c *consumer) end() {
 	c.deliver = nil
 }
 
-// consumers are a connection's, by tag. The deliveries of any other, such as a marker, go to the library.
+// consumers are a connection's, by tag. A marker's deliveries go to the library, and any others are discarded.
 type consumers struct {
 	mu    sync.Mutex
 	byTag map[string]*consumer

@@ -46,8 +46,8 @@ type content struct {
 	due      byte // the kind of its next frame; 0 between messages
 	channel  uint16
 	missing  int                // bytes of its body
-	consumer *consumer          // to which it is delivered,
-	returnTo *PublishingChannel // or from which it was published
+	consumer *consumer          // to which it is delivered; nil if that has ended
+	returnTo *PublishingChannel // from which it was published, if it is no delivery
 }
 
 func (t *intake) Read(p []byte) (int, error) {
@@ -96,8 +96,9 @@ func (t *intake) readMethod(channel uint16, length int) error {
 	f := fields{rest: frame[framePrefix : length-1]}
 	m, publishing := method(f.number(4)), t.socket.publishing.Load()
 	if m == basicDeliver {
-		if c := t.socket.consumers.find(f.shortString()); c != nil {
-			return t.begin(&f, frame, content{Delivery: Delivery{Tag: f.number(8), Redelivered: f.number(1)&1 != 0}, channel: channel, consumer: c})
+		if tag := f.shortString(); t.limiter != nil && string(tag) != markerTag {
+			d := Delivery{Tag: f.number(8), Redelivered: f.number(1)&1 != 0}
+			return t.begin(&f, frame, content{Delivery: d, channel: channel, consumer: t.socket.consumers.find(tag)})
 		}
 	} else if publishing != nil && publishing.owns(channel, m) {
 		switch m {
@@ -168,7 +169,9 @@ func (t *intake) readHeader(length int) error {
 		c.Size += len(table)
 	}
 
-	c.Overflow = c.consumer != nil && !t.limiter.admit(c.DeliveryInfo, arrival{c.Redelivered, table}, t.socket.life.Done())
+	if c.returnTo == nil {
+		c.Overflow = c.consumer == nil || !t.limiter.admit(c.DeliveryInfo, arrival{c.Redelivered, table}, t.socket.life.Done())
+	}
 	switch {
 	case c.Overflow:
 		return t.socket.cause()
@@ -206,7 +209,7 @@ func (t *intake) handOn() {
 	c := &t.content
 	if c.returnTo != nil {
 		c.returnTo.returned(&c.Message)
-	} else if !c.consumer.pass(&c.Delivery) && !c.Overflow {
+	} else if c.consumer != nil && !c.consumer.pass(&c.Delivery) && !c.Overflow {
 		t.limiter.Release(c.Cost)
 	}
 	*c = content{}

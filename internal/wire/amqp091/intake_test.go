@@ -31,9 +31,9 @@ func methodFrame(m method, arguments string) []byte {
 	return frame(frameMethod, binary.BigEndian.AppendUint32(nil, uint32(m)), []byte(arguments))
 }
 
-// deliverTo starts the delivery with the tag 7, from the exchange x with the key k, to a consumer with a tag of one letter.
+// deliverTo starts the delivery with the tag 7, from the exchange x with the key k.
 func deliverTo(consumer string) []byte {
-	return methodFrame(basicDeliver, "\x01"+consumer+"\x00\x00\x00\x00\x00\x00\x00\x07\x01\x01x\x01k")
+	return methodFrame(basicDeliver, string(appendShort(nil, consumer))+"\x00\x00\x00\x00\x00\x00\x00\x07\x01\x01x\x01k")
 }
 
 // header has a content type before its table, and a delivery mode after it.
@@ -114,10 +114,18 @@ func TestDeliveryComesWithoutHeadersThatAClientCouldNotRead(t *testing.T) {
 }
 
 func TestLibraryGetsEveryOtherFrameEvenInTheMiddleOfAMessage(t *testing.T) {
-	marker := slices.Concat(deliverTo("m"), header(nil, 1), frame(frameBody, []byte("m")))
+	marker := slices.Concat(deliverTo(markerTag), header(nil, 1), frame(frameBody, []byte("m")))
 	elsewhere := endFrame(appendPrefix(nil, frameBody, 2, 0), 0)
 	got, rest, err := takeIn(NewInflightLimiter(10), slices.Concat(marker, deliverTo("c"), heartbeatFrame, header(nil, 1), elsewhere, frame(frameBody, []byte("1"))))
 	if len(got) != 1 || string(got[0].Body) != "1" || !bytes.Equal(rest, slices.Concat(marker, heartbeatFrame, elsewhere)) || err != nil {
+		t.Errorf("got %v, %q for the library, and %v", got, rest, err)
+	}
+}
+
+func TestDeliveryToAConsumerThatHasEndedIsDiscardedUnread(t *testing.T) {
+	late := slices.Concat(deliverTo("ended"), header(AppendTable(nil, nested(33)), 1), frame(frameBody, []byte("1")))
+	got, rest, err := takeIn(NewInflightLimiter(10), slices.Concat(late, delivery(nil, "2")))
+	if len(got) != 1 || string(got[0].Body) != "2" || len(rest) > 0 || err != nil {
 		t.Errorf("got %v, %q for the library, and %v", got, rest, err)
 	}
 }
