@@ -126,6 +126,11 @@ func TestMissingEventExchangeNeedsAttentionOnlyIfTheFileCountsOnIt(t *testing.T)
 		if !regexp.MustCompile(want.finding).MatchString(found) {
 			t.Errorf("with %q, check says %q", keys, found)
 		}
+		for _, c := range eu.Calls("queue.declare") {
+			if eu.Look(c.Name).Exists {
+				t.Errorf("check has declared %q", c.Name)
+			}
+		}
 		s := runBound(t, eu.Cluster("app"), cluster, followLink)
 		us.Bind("in", "x", "polled")
 		wantBound(t, eu, "l", "polled")

@@ -172,9 +172,9 @@ func (ch *channel) declareExchange(name, kind string, arguments Table) {
 	ch.send(exchangeDeclare + 1)
 }
 
-// declareQueue compares no settings. It refuses the two invalid arguments by which a client may ask without declaring.
+// declareQueue compares no settings. It refuses the invalid ones by which a client may ask without declaring.
 func (ch *channel) declareQueue(name string, flags int, arguments Table) {
-	const exclusive, noWait = 1 << 2, 1 << 4
+	const exclusive, autoDelete, noWait = 1 << 2, 1 << 3, 1 << 4
 	name = cmp.Or(name, "amq.gen-"+rand.Text())
 	_, badTTL := arguments["x-message-ttl"].(string)
 	locator, _ := arguments["x-queue-leader-locator"].(string)
@@ -183,6 +183,9 @@ func (ch *channel) declareQueue(name string, flags int, arguments Table) {
 		return
 	case badTTL, !slices.Contains([]string{"", "balanced", "client-local"}, locator):
 		ch.fail(406, fmt.Sprintf("PRECONDITION_FAILED - invalid arg for queue '%s' in vhost '/'", name))
+		return
+	case flags&autoDelete != 0 && arguments["x-queue-type"] == "quorum":
+		ch.fail(406, fmt.Sprintf("PRECONDITION_FAILED - invalid property 'auto-delete' for queue '%s' in vhost '/'", name))
 		return
 	case ch.broker.queues[name] == nil:
 		if q := ch.broker.addQueue(name, arguments); flags&exclusive != 0 {
