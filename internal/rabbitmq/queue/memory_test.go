@@ -96,7 +96,8 @@ func TestCostIsWhatAMessageTakesInTheHeap(t *testing.T) {
 			cost := h.awaitDeliveries(c.count)[0].Cost()
 			holding := liveHeap()
 			h.locked(func() { h.deliveries = nil })
-			if heap := (holding - liveHeap()) / c.count; heap > cost || cost > 2*heap+memory.PerMessage {
+			const unrelated = 128 << 10 // what the connections and the runtime may free between the two looks
+			if heap := (holding - liveHeap()) / c.count; heap > cost+unrelated/c.count || cost > 2*heap+memory.PerMessage {
 				t.Errorf("a message takes %d bytes, and counts as %d", heap, cost)
 			} else {
 				t.Logf("a message takes %d bytes, and counts as %d", heap, cost)
