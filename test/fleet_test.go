@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -113,4 +114,20 @@ func TestSetupLetsASiteThatRunsNoLinkWatch(t *testing.T) {
 	if notices := runner.Fleet().Notices; len(notices) > 0 {
 		t.Error(notices)
 	}
+}
+
+func TestATrickleOfReportsIsHeardWhole(t *testing.T) {
+	t.Parallel()
+	const reports = 200
+	s := newSites(t, atSource)
+	s.eu.Queue("out", lab.Classic)
+	s.run(moveLink)
+	destination := sidecar.Start(t, s.file(moveLink), "--site", "us")
+	destination.WaitFleet("move", "ok")
+	ch := s.us.Channel()
+	for i := range reports {
+		lab.Must(t, ch.Publish(report.Exchange, fmt.Sprint("spoke", i), false, false, amqp.Publishing{Body: []byte("junk")}))
+		time.Sleep(10 * time.Millisecond) // so slow that the listener lets them gather
+	}
+	destination.WaitMetric(reports, "wanbridge_reports_received_total", "outcome=malformed")
 }
