@@ -4,7 +4,7 @@ import "time"
 
 // grid is the time between the moments at which aligned timers fire. Waking the process costs more than most of
 // its periodic work, so timers share these moments. A coarser grid would send a broker too many calls at once.
-const grid = 250 * time.Millisecond
+const grid = 500 * time.Millisecond
 
 // Align returns the shared moment that is nearest to t.
 func Align(t time.Time) time.Time {

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func TestScatteredTimersShareFourMomentsASecond(t *testing.T) {
+func TestScatteredTimersShareTwoMomentsASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		moments := map[int]bool{}
 		for range 1000 {
@@ -17,7 +17,7 @@ func TestScatteredTimersShareFourMomentsASecond(t *testing.T) {
 			}
 			moments[time.Now().Add(wait).Nanosecond()] = true
 		}
-		if len(moments) != 4 {
+		if len(moments) != 2 {
 			t.Errorf("they fire at %d moments of a second", len(moments))
 		}
 	})
