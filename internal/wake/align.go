@@ -18,3 +18,6 @@ func Aligned(d time.Duration) time.Duration {
 	}
 	return time.Until(Align(time.Now().Add(d)))
 }
+
+// After is time.After for an Aligned wait.
+func After(d time.Duration) <-chan time.Time { return time.After(Aligned(d)) }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 const (
@@ -61,15 +62,13 @@ func (r *Reloader) Load() error {
 // Run reloads until ctx ends: at each request, and when the file has changed and then stayed as it
 // is for one poll, since half a file may be a valid one.
 func (r *Reloader) Run(ctx context.Context, requests <-chan os.Signal) {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
 	for seen := r.loaded; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-requests:
 			r.failure = ""
-		case <-ticker.C:
+		case <-wake.After(pollInterval):
 			before := seen
 			seen = r.stat()
 			unlogged := !r.failedAt.IsZero() && r.failure == ""

@@ -115,7 +115,7 @@ func (r *reconciler) run(ctx context.Context) {
 			r.updateCondition(err)
 		}
 		select {
-		case <-time.After(wake.Aligned(pause)):
+		case <-wake.After(pause):
 		case <-woken:
 			r.inLine = false
 		case <-ctx.Done():

@@ -141,7 +141,7 @@ func (s *session) subscribe(ctx, live context.Context) error {
 		var due <-chan time.Time
 		young := time.Since(s.opened) < provenAfter
 		if s.checkPath(); len(s.consumed) > 0 || s.share.Held() > 0 || young {
-			due = time.After(wake.Aligned(tick))
+			due = wake.After(tick)
 		}
 		select {
 		case <-s.changed:

@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
+	"github.com/wanbridge/wanbridge/internal/wake"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
 
@@ -52,7 +53,7 @@ func (c Carrier) listen(ctx context.Context, sender *amqp091.Conn) error {
 	c.Sidecar.Trouble(nil)
 
 	unacked := batch{conn: conn, ch: ch, queue: queue}
-	for poll, heardAt := time.Tick(alarmPoll), time.Now(); ; {
+	for poll, heardAt := wake.After(alarmPoll), time.Now(); ; {
 		select {
 		case d, open := <-deliveries:
 			if !open {
@@ -62,6 +63,7 @@ func (c Carrier) listen(ctx context.Context, sender *amqp091.Conn) error {
 			c.Sidecar.Hear(d.RoutingKey, d.Body)
 			unacked.add(ctx, d)
 		case <-poll:
+			poll = wake.After(alarmPoll)
 			unacked.ack()
 			if alarm := sender.Blocked(); alarm != "" {
 				heardAt = time.Now()

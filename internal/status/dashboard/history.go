@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/bridge"
+	"github.com/wanbridge/wanbridge/internal/wake"
 )
 
 const (
@@ -49,10 +50,10 @@ type series struct {
 
 // run records a sample at every step, until ctx ends.
 func (h *history) run(ctx context.Context, fleet func() bridge.Fleet) {
-	for tick := time.Tick(historyStep); ; {
+	for {
 		h.record(fleet())
 		select {
-		case <-tick:
+		case <-wake.After(historyStep):
 		case <-ctx.Done():
 			return
 		}
