@@ -65,6 +65,29 @@ func liveHeap() int {
 	return int(stats.HeapAlloc)
 }
 
+// heapOfADelivery lets go of the deliveries a fifth at a time, and takes the median of what that frees.
+// The runtime frees the connections of an ended test at a moment of its own, which spoils one of the measures.
+func (h *harness) heapOfADelivery() int {
+	const parts = 5
+	var held [][]engine.Delivery
+	h.locked(func() {
+		for part := range slices.Chunk(h.deliveries, len(h.deliveries)/parts) {
+			held = append(held, slices.Clone(part))
+		}
+		h.deliveries = nil
+	})
+	freed := make([]int, parts)
+	before := liveHeap()
+	for i := range parts {
+		count := len(held[i])
+		held[i] = nil
+		after := liveHeap()
+		freed[i], before = (before-after)/count, after
+	}
+	slices.Sort(freed)
+	return freed[parts/2]
+}
+
 // It measures the whole process's heap, and so is not parallel.
 func TestCostIsWhatAMessageTakesInTheHeap(t *testing.T) {
 	many := func(n int, value any) amqp.Table {
@@ -94,10 +117,7 @@ func TestCostIsWhatAMessageTakesInTheHeap(t *testing.T) {
 			h.run("")
 			h.feed.Want(c.count)
 			cost := h.awaitDeliveries(c.count)[0].Cost()
-			holding := liveHeap()
-			h.locked(func() { h.deliveries = nil })
-			const unrelated = 128 << 10 // what the connections and the runtime may free between the two looks
-			if heap := (holding - liveHeap()) / c.count; heap > cost+unrelated/c.count || cost > 2*heap+memory.PerMessage {
+			if heap := h.heapOfADelivery(); heap > cost || cost > 2*heap+memory.PerMessage {
 				t.Errorf("a message takes %d bytes, and counts as %d", heap, cost)
 			} else {
 				t.Logf("a message takes %d bytes, and counts as %d", heap, cost)
