@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
@@ -83,7 +84,7 @@ func (r *idler) takeUnreadableLease() {
 	must(r.t, err)
 }
 
-// callsInAMinute counts the looks at each object.
+// callsInAMinute counts the looks at each object. It leaves out the lease, which its connection keeps alive by the real clock.
 func (r *idler) callsInAMinute() map[string]int {
 	count := func(sign int, into map[string]int) {
 		into["source"] += sign * r.probes
@@ -95,7 +96,7 @@ func (r *idler) callsInAMinute() map[string]int {
 	count(-1, calls)
 	r.look(60)
 	count(1, calls)
-	maps.DeleteFunc(calls, func(_ string, n int) bool { return n == 0 })
+	maps.DeleteFunc(calls, func(name string, n int) bool { return n == 0 || strings.HasPrefix(name, LeaseQueue("l")) })
 	return calls
 }
 
