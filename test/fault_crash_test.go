@@ -30,9 +30,10 @@ func TestFaultKilledBrokerLosesNothing(t *testing.T) {
 		s.narrow()
 		s.eu.Queue("out", lab.Quorum)
 		s.us.Queue("in", lab.Quorum)
+		running := s.run(moveLink)
+		victim.SaveQueues(t)
 		ledger := lab.NewLedger()
 		s.eu.Publish(ledger, noise("", "out", 3000))
-		running := s.run(moveLink)
 		waitForwarded(running, "move", 200)
 
 		victim.Kill(t)

@@ -49,6 +49,13 @@ func (n *Node) PID(t T) int {
 	return pid
 }
 
+// SaveQueues lets new quorum queues survive Kill. A node writes their names to disk up to a second after
+// it has declared them, and a queue whose name is missing comes back with no leader.
+func (n *Node) SaveQueues(t T) {
+	t.Helper()
+	n.Ctl(t, "eval", "[ok = dets:sync(Table) || Table <- dets:all()].")
+}
+
 // Kill ends the node with SIGKILL.
 func (n *Node) Kill(t T) {
 	t.Helper()
