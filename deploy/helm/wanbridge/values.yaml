@@ -88,6 +88,8 @@ securityContext:
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""
+# For a line that loses packets, choose nodes that allow BBR. A pod cannot allow it, so run this on the nodes:
+#   modprobe tcp_bbr && sysctl -w net.ipv4.tcp_allowed_congestion_control="reno cubic bbr"
 nodeSelector: {}
 tolerations: []
 # If empty, replicas prefer different nodes.
