@@ -48,7 +48,8 @@ func (s *Source) sample(ctx context.Context, conn *amqp091.Conn) (engine.Sample,
 	}
 	consuming, before, began := f.consuming(), f.progress(), time.Now()
 	queue, err := conn.Queue(ctx, s.queue)
-	if f.noteBacklog(queue.Messages); amqp091.IsNotFound(err) && f != nil {
+	f.noteBacklog(queue.Messages)
+	if amqp091.IsNotFound(err) && f != nil {
 		s.bufferMissing.Store(true)
 	}
 	if s.buffer.reportIfDeleted(err); amqp091.IsQueueAbsent(err) && s.loss != nil {
