@@ -14,6 +14,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -48,7 +49,7 @@ func open(t *testing.T, b *scripted.Broker) (*amqp.Connection, *tap, error) {
 	t.Helper()
 	_, address, _ := strings.Cut(b.URI("app"), "@")
 	raw, err := net.Dial("tcp", address)
-	must(t, err)
+	lab.Must(t, err)
 	t.Cleanup(func() { _ = raw.Close() })
 	socket := &tap{Conn: raw}
 	// With no deadlines on offer, as in amqp091.socket.
@@ -62,17 +63,10 @@ func newClient(t *testing.T) client {
 	c.broker.Queue("q", nil)
 	var err error
 	c.conn, c.socket, err = open(t, c.broker)
-	must(t, err)
+	lab.Must(t, err)
 	c.Channel, err = c.conn.Channel()
-	must(t, err)
+	lab.Must(t, err)
 	return c
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // amqp091.bindUnwrapper finds a binding by the start of a write.
@@ -83,7 +77,7 @@ func TestLibraryStartsEachMethodWithANewWrite(t *testing.T) {
 	var group sync.WaitGroup
 	for size := range 8 {
 		ch, err := c.conn.Channel()
-		must(t, err)
+		lab.Must(t, err)
 		group.Go(func() {
 			for i := range 8 {
 				_ = ch.QueueBind("q", "k", "x", i < 7, amqp.Table{"": make([]byte, size*1500)})
@@ -112,7 +106,7 @@ func TestLibraryWritesBytesAsTheyAreAtTheEndOfABinding(t *testing.T) {
 	t.Parallel()
 	c := newClient(t)
 	c.broker.Exchange("x", "headers")
-	must(t, c.QueueBind("q", "k", "x", false, amqp.Table{"": []byte("abc")}))
+	lab.Must(t, c.QueueBind("q", "k", "x", false, amqp.Table{"": []byte("abc")}))
 	c.socket.mu.Lock()
 	defer c.socket.mu.Unlock()
 	if last := c.socket.writes[len(c.socket.writes)-1]; !bytes.HasSuffix(last, []byte("\x00\x00\x00\x09\x00x\x00\x00\x00\x03abc\xce")) {
@@ -130,9 +124,9 @@ func TestLibraryNacksWhatIsPendingOnlyOnceTheChannelShowsClosed(t *testing.T) {
 			c := newClient(t)
 			closed := c.NotifyClose(make(chan *amqp.Error, 1))
 			c.broker.On("basic.publish", scripted.Always(answer))
-			must(t, c.Confirm(false))
+			lab.Must(t, c.Confirm(false))
 			confirm, err := c.PublishWithDeferredConfirm("", "q", true, false, amqp.Publishing{Body: []byte("m")})
-			must(t, err)
+			lab.Must(t, err)
 			if confirm.Wait() || !c.IsClosed() {
 				t.Fatalf("%s: acked is %v, and closed is %v", name, confirm.Acked(), c.IsClosed())
 			}
@@ -148,15 +142,15 @@ func TestLibraryNacksWhatIsPendingOnlyOnceTheChannelShowsClosed(t *testing.T) {
 func TestLibraryPassesOnAllDeliveriesBeforeACancelledConsumerEnds(t *testing.T) {
 	t.Parallel()
 	for name, cancel := range map[string]func(client){
-		"by the client": func(c client) { must(t, c.Cancel("c", false)) },
+		"by the client": func(c client) { lab.Must(t, c.Cancel("c", false)) },
 		"by the broker": func(c client) { c.broker.Delete("q") },
 	} {
 		c := newClient(t)
 		c.broker.Send("q", 5000) // unread, they must not hold up the answer to a call
 		deliveries, err := c.Consume("q", "c", false, false, false, false, nil)
-		must(t, err)
+		lab.Must(t, err)
 		cancel(c)
-		must(t, c.Qos(1, 0, false))
+		lab.Must(t, c.Qos(1, 0, false))
 		var n uint64
 		for d := range deliveries {
 			if n++; d.DeliveryTag != n {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/wanbridge/wanbridge/bridge"
+	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 	"github.com/wanbridge/wanbridge/internal/ops/move"
 	"github.com/wanbridge/wanbridge/internal/ops/prune"
@@ -33,12 +34,12 @@ func hide(t *testing.T, b *scripted.Broker, queue string, policy scripted.Table,
 	b.SetPolicy(queue, policy)
 	sent := b.Send(queue, n)
 	conn, _, err := open(t, b)
-	must(t, err)
+	lab.Must(t, err)
 	ch, err := conn.Channel()
-	must(t, err)
+	lab.Must(t, err)
 	_, err = ch.Consume(queue, "c", false, false, false, false, nil)
-	must(t, err)
-	must(t, conn.Close())
+	lab.Must(t, err)
+	lab.Must(t, conn.Close())
 	return sent
 }
 

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 )
 
@@ -26,7 +27,7 @@ func TestConsumersThatAreNotShownAreNotTakenForNone(t *testing.T) {
 	eu.Queue("out", nil)
 	c.broker.DisableStats()
 	_, err := c.Consume("q", "federation-link-eu", true, false, false, false, nil)
-	must(t, err)
+	lab.Must(t, err)
 	link := strings.NewReplacer("l,", "l, on_demand: true,", "queue: in", "queue: q").Replace(queueLink)
 	run(t, eu.Cluster("app"), c.broker.ManagedCluster("app"), link).says("statistics are turned off")
 }

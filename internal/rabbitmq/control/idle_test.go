@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -63,7 +64,7 @@ func (r *idler) look(n int) (sample engine.Sample) {
 			return r.source, nil
 		})
 		if !errors.Is(err, errStillHolds) {
-			must(r.t, err)
+			lab.Must(r.t, err)
 		}
 	}
 	return sample
@@ -81,7 +82,7 @@ func (r *idler) rest() {
 func (r *idler) takeUnreadableLease() {
 	r.broker.On("basic.consume", func(scripted.Call) scripted.Answer { return scripted.CloseChannel(403, "ACCESS_REFUSED") })
 	_, err := r.open()
-	must(r.t, err)
+	lab.Must(r.t, err)
 }
 
 // callsInAMinute counts the looks at each object. It leaves out the lease, which its connection keeps alive by the real clock.
@@ -181,7 +182,7 @@ func TestIdleStandbyLooksForAPauseAsSoonAsTheHolderGoes(t *testing.T) {
 func TestPauseNudgesTheHolderOfTheLease(t *testing.T) {
 	r := newReplica(t, newBroker(t), queueLink)
 	conn, err := r.Open(t.Context(), nil, func(*amqp091.Conn) error { return nil })
-	must(t, err)
+	lab.Must(t, err)
 	defer conn.Close()
 	if <-r.sampleNow; r.missesNudges.Load() { // the look is for the lease
 		t.Error("the holder expects no nudge")

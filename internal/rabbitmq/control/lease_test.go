@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
 )
@@ -30,21 +31,21 @@ func TestOneReplicaHoldsTheLeaseUntilItsConnectionEnds(t *testing.T) {
 	second := newReplica(t, first.broker, queueLink)
 	first.wantRunning(false)
 	conn, err := first.open()
-	must(t, err)
+	lab.Must(t, err)
 	first.wantRunning(true)
 	if _, err := second.open(); !errors.Is(err, engine.ErrStandby) {
 		t.Fatalf("the second replica got %v", err)
 	}
 	conn.Close()
 	_, err = second.open()
-	must(t, err)
+	lab.Must(t, err)
 }
 
 func TestLinkWithAnotherDestinationIsNoReplica(t *testing.T) {
 	first := newReplica(t, newBroker(t), queueLink)
 	other := newReplica(t, first.broker, strings.Replace(queueLink, "queue: in", "queue: other", 1))
 	_, err := first.open()
-	must(t, err)
+	lab.Must(t, err)
 	err = TryLease(t.Context(), other.connect(), other.Link)
 	if kept := other.broker.Look(identityQueue(other.Link)).Exists; !errors.Is(err, ErrNameInUse) || kept {
 		t.Errorf("got %v, and kept its half of the lease: %v", err, kept)
@@ -54,7 +55,7 @@ func TestLinkWithAnotherDestinationIsNoReplica(t *testing.T) {
 func TestDeletedLeaseEndsItsHoldersConnection(t *testing.T) {
 	r := newReplica(t, newBroker(t), queueLink)
 	conn, err := r.open()
-	must(t, err)
+	lab.Must(t, err)
 	r.broker.Delete(LeaseQueue("l"))
 	if err := conn.Err(); !strings.Contains(err.Error(), "was deleted") {
 		t.Errorf("the connection ended with %v", err)
@@ -64,14 +65,14 @@ func TestDeletedLeaseEndsItsHoldersConnection(t *testing.T) {
 func TestStrandedLeaseGivesWayToTheSpareEvenAfterItsNodeReturns(t *testing.T) {
 	r := newReplica(t, newBroker(t), queueLink)
 	dead := r.connect()
-	must(t, TryLease(t.Context(), dead, r.Link))
+	lab.Must(t, TryLease(t.Context(), dead, r.Link))
 	r.broker.On("queue.declare-passive", func(call scripted.Call) scripted.Answer {
 		if call.Name == identityQueue(r.Link) {
 			return scripted.Silence
 		}
 		return nil
 	})
-	must(t, TryLease(t.Context(), r.connect(), r.Link))
+	lab.Must(t, TryLease(t.Context(), r.connect(), r.Link))
 	if !r.broker.Look(SpareOf(LeaseQueue("l"))).Exists {
 		t.Fatal("the replica holds no spare lease")
 	}
@@ -87,7 +88,7 @@ func TestStandbyOfAStreamLinkSeesTheHolderComeAndGoAtTheNextLook(t *testing.T) {
 	holder := newReplica(t, newBroker(t), streamLink)
 	standby := newReplica(t, holder.broker, streamLink)
 	conn, err := holder.open()
-	must(t, err)
+	lab.Must(t, err)
 	for _, want := range []int64{1, 0} {
 		if standby.look(1); standby.lease.consumers.Load() != want {
 			t.Fatalf("the standby sees %d consumers, want %d", standby.lease.consumers.Load(), want)
@@ -101,14 +102,14 @@ func TestUnorderedReplicasAllRunAndAreSeenToRun(t *testing.T) {
 	for range 2 {
 		r := newReplica(t, broker, queueLink+", ordered: false")
 		_, err := r.open()
-		must(t, err)
+		lab.Must(t, err)
 		r.wantRunning(true)
 	}
 }
 
 func TestOneReplicaHoldsTheBindingLease(t *testing.T) {
 	r, taken := newReplica(t, newBroker(t), queueLink), errors.New("taken")
-	must(t, TryBindingLease(t.Context(), r.connect(), "l", taken))
+	lab.Must(t, TryBindingLease(t.Context(), r.connect(), "l", taken))
 	if err := TryBindingLease(t.Context(), r.connect(), "l", taken); !errors.Is(err, taken) {
 		t.Errorf("the second replica got %v", err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/wanbridge/wanbridge/internal/backoff"
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/lab"
 )
 
 // openInTurn is open for a replica that shares its links.
@@ -33,7 +34,7 @@ func TestOfferEndsWhenTheLeaseIsTakenOrElseWithTakingItBack(t *testing.T) {
 	}{time.Second: {engine.ErrStandby, time.Second + offerPoll}, time.Minute: {nil, offerTime}} {
 		synctest.Test(t, func(t *testing.T) {
 			b := newLeaseBench(nil, 0)
-			must(t, b.openInTurn(t.Context(), true))
+			lab.Must(t, b.openInTurn(t.Context(), true))
 			b.offer(offerTime)
 			b.at(takenAt, func() { b.answer = engine.ErrStandby })
 			if err := b.openInTurn(t.Context(), true); !errors.Is(err, want.err) || time.Since(b.began) != want.after {

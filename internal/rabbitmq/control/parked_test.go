@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 )
 
@@ -40,7 +41,7 @@ func TestSomeFallsInTheParkedQueueAreNoGap(t *testing.T) {
 	for name, before := range map[string]func(*replica){
 		"a command has announced it": func(r *replica) {
 			_, err := AnnounceRemoval(r.t.Context(), r.connect(), ParkedQueue("l"))
-			must(r.t, err)
+			lab.Must(r.t, err)
 		},
 		"the active replica reports it": func(r *replica) { r.standby.Store(true) },
 		"the queue has no leader": func(r *replica) {
@@ -84,14 +85,14 @@ func TestNothingIsParkedWhileItWouldPushAnOlderMessageOut(t *testing.T) {
 	r := newParkedReplica(t)
 	r.broker.On("basic.publish", scripted.Always(scripted.Ack)) // confirms, and does not grow
 	publisher, err := r.Parking().Open(t.Context(), 0)
-	must(t, err)
+	lab.Must(t, err)
 	defer publisher.Close()
 	park := func() error {
 		publisher.Publish([]engine.Outgoing{{Message: emptyMessage{}, Edit: &engine.Edit{}}})
 		_, err := publisher.Await(nil)
 		return err
 	}
-	must(t, park())
+	lab.Must(t, park())
 	r.look(3)
 	r.wantSaid("gap of 1")
 	_, reopened := r.Parking().Open(t.Context(), 0)
@@ -102,7 +103,7 @@ func TestNothingIsParkedWhileItWouldPushAnOlderMessageOut(t *testing.T) {
 	}
 	r.purge(ParkedQueue("l"))
 	r.look(1)
-	must(t, r.parkingRisk())
+	lab.Must(t, r.parkingRisk())
 }
 
 func TestNothingIsParkedUnderAPolicyThatDiscards(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 )
 
@@ -94,7 +95,7 @@ func TestPauseOutlastsAPolicy(t *testing.T) {
 func TestRestoredMessageDoesNotUndoAResume(t *testing.T) {
 	r := newPausedReplica(t)
 	r.flip(PauseSwitch.Resume, true)
-	must(t, NewPauseSwitch(r.Link, r.Network, r.connect()).restore(t.Context())) // a replica that looked just before the resume
+	lab.Must(t, NewPauseSwitch(r.Link, r.Network, r.connect()).restore(t.Context())) // a replica that looked just before the resume
 	r.wantPaused(false, 3)
 	if len(r.broker.Look(PauseQueue("l")).Ready) > 0 || r.broker.Look(WitnessQueue("l")).Exists {
 		t.Error("what was restored is left")
@@ -107,10 +108,10 @@ func TestReplicaThatHoldsTheOrderDoesNotUndoAResume(t *testing.T) {
 	r.broker.Send(PauseQueue("l"), 1)
 	conn := r.connect()
 	holder, err := conn.OpenChannel(t.Context())
-	must(t, err)
+	lab.Must(t, err)
 	_, _, err = holder.Get(PauseQueue("l"), false)
-	must(t, err)
-	must(t, NewPauseSwitch(r.Link, r.Network, conn).mark(t.Context()))
+	lab.Must(t, err)
+	lab.Must(t, NewPauseSwitch(r.Link, r.Network, conn).mark(t.Context()))
 	r.broker.On("exchange.delete", func(scripted.Call) scripted.Answer {
 		_ = holder.Close() // just after the purge
 		return nil

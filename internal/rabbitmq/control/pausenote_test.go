@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wanbridge/wanbridge/internal/health"
+	"github.com/wanbridge/wanbridge/internal/lab"
 )
 
 func (r *replica) pauseWith(by string) health.PauseNote {
@@ -13,8 +14,8 @@ func (r *replica) pauseWith(by string) health.PauseNote {
 	note := health.PauseNote{By: by, Reason: "the night's migration", Time: time.Unix(1_800_000_000, 0).UTC()}
 	s := NewPauseSwitch(r.Link, r.Network, r.connect()).WithNote(note)
 	_, err := s.Pause(r.t.Context())
-	must(r.t, err)
-	must(r.t, s.StoreNote(r.t.Context()))
+	lab.Must(r.t, err)
+	lab.Must(r.t, s.StoreNote(r.t.Context()))
 	return note
 }
 
@@ -42,7 +43,7 @@ func TestNoteIsNotShownWithALaterPause(t *testing.T) {
 	r.wantNote(r.pauseWith("ben"), 6) // with no look in between
 
 	r.purge(PauseQueue("l")) // as the release resumes, which knows of no note
-	must(t, ClearMarkers(t.Context(), r.connect(), PausedMarker("l")))
+	lab.Must(t, ClearMarkers(t.Context(), r.connect(), PausedMarker("l")))
 	r.wantPaused(false, 1)
 	r.flip(PauseSwitch.Pause, true)
 	r.wantNote(health.PauseNote{}, 5)

@@ -11,6 +11,7 @@ import (
 	"github.com/wanbridge/wanbridge/bridge/config"
 	"github.com/wanbridge/wanbridge/internal/engine"
 	"github.com/wanbridge/wanbridge/internal/health"
+	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/internal/lab/scripted"
 	"github.com/wanbridge/wanbridge/internal/transport/dial"
 	"github.com/wanbridge/wanbridge/internal/wire/amqp091"
@@ -44,7 +45,7 @@ func newReplica(t *testing.T, broker *scripted.Broker, keys string) *replica {
 func newReplicaAt(t *testing.T, broker *scripted.Broker, cluster, keys string) *replica {
 	t.Helper()
 	cfg, err := config.Parse("links.yaml", fmt.Appendf(nil, "clusters: {eu: %s}\nlinks: [{name: l, %s}]\n", cluster, keys), config.Options{})
-	must(t, err)
+	lab.Must(t, err)
 	r := &replica{t: t, broker: broker, clock: time.Now()}
 	link := cfg.Links[0]
 	fromStream := link.From.Kind == config.Stream
@@ -70,7 +71,7 @@ func (r *replica) look(n int) (sample engine.Sample) {
 		r.clock = r.clock.Add(SamplePeriod)
 		var err error
 		sample, err = r.watcher.look(r.t.Context(), func(context.Context, *amqp091.Conn) (engine.Sample, error) { return engine.Sample{}, nil })
-		must(r.t, err)
+		lab.Must(r.t, err)
 	}
 	return sample
 }
@@ -87,7 +88,7 @@ func (r *replica) wantSaid(texts ...string) {
 func (r *replica) connect() *amqp091.Conn {
 	r.t.Helper()
 	conn, err := r.Connector("test").Connect(r.t.Context())
-	must(r.t, err)
+	lab.Must(r.t, err)
 	r.t.Cleanup(conn.Close)
 	return conn
 }
@@ -97,13 +98,6 @@ func (r *replica) purge(queues ...string) {
 	r.t.Helper()
 	for _, queue := range queues {
 		_, err := Purge(r.t.Context(), r.connect(), queue)
-		must(r.t, err)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
+		lab.Must(r.t, err)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/internal/engine"
+	"github.com/wanbridge/wanbridge/internal/lab"
 )
 
 // leaseBench runs a leaseTiming on the virtual clock, against a lease whose answer the test sets.
@@ -78,7 +79,7 @@ func TestStandbyTriesOftenOnlyWhileItSeesNoActiveConsumer(t *testing.T) {
 				b := newLeaseBench(engine.ErrStandby, c.consumers)
 				b.paused.Store(c.paused)
 				b.at(2*c.period, func() { b.answer = nil })
-				must(t, b.standBy(t))
+				lab.Must(t, b.standBy(t))
 				if want := []time.Duration{0, c.period, 2 * c.period, 3 * c.period}; !slices.Equal(b.tries, want) {
 					t.Errorf("tried at %v, want %v", b.tries, want)
 				}
@@ -105,7 +106,7 @@ func TestStandbyTakesOverSoonAfterTheHolderGoes(t *testing.T) {
 					b := newLeaseBench(engine.ErrStandby, c.before)
 					b.at(gone, func() { b.consumers.Store(c.after) })
 					b.at(gone+c.lingers, func() { b.answer = nil })
-					must(t, b.standBy(t))
+					lab.Must(t, b.standBy(t))
 					if took := time.Since(b.began) - gone - c.lingers; took > c.within {
 						t.Errorf("the holder went at %v, and the takeover took %v, want at most %v", gone, took, c.within)
 					}
@@ -120,7 +121,7 @@ func TestStandbyGoesBackToRareTriesAfterAChangeInConsumers(t *testing.T) {
 		b := newLeaseBench(engine.ErrStandby, 1)
 		b.at(time.Second, func() { b.consumers.Store(2) })
 		b.at(10*time.Second, func() { b.answer = nil })
-		must(t, b.standBy(t))
+		lab.Must(t, b.standBy(t))
 		if got := fmt.Sprint(b.tries); got != "[0s 1.2s 2.8s 4.4s 19.4s]" {
 			t.Errorf("tried at %s", got)
 		}
@@ -140,7 +141,7 @@ func TestStandbyStopsWaitingWhenItsConnectionEnds(t *testing.T) {
 func TestHolderWaitsFourHeartbeatsForItsOwnDeadConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newLeaseBench(nil, 1)
-		must(t, b.open(t.Context()))
+		lab.Must(t, b.open(t.Context()))
 		b.answer, b.tries = engine.ErrStandby, nil
 		err := b.open(t.Context())
 		if !errors.Is(err, engine.ErrStandby) || time.Since(b.began) != 40*time.Second || b.tries[1] != 400*time.Millisecond {

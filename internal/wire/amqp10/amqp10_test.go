@@ -12,6 +12,7 @@ import (
 	streamamqp "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/lab"
 )
 
 func unhex(spaced string) []byte {
@@ -29,13 +30,6 @@ func mustParse(t *testing.T, raw []byte) *Message {
 		t.Fatalf("%x: %v", raw, err)
 	}
 	return &m
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // withHeader is a message whose one application property, "h", has an encoded value.
@@ -112,7 +106,7 @@ func TestMessagesOfOldBrokersKeepTheirProperties(t *testing.T) {
 		ApplicationProperties: map[string]any{"x-basic-type": "t", "x-basic-app-id": "a", "x-own": "kept"},
 		Data:                  [][]byte{[]byte("body")},
 	}).MarshalBinary()
-	must(t, err)
+	lab.Must(t, err)
 	want := amqp.Publishing{Headers: amqp.Table{"x-own": "kept"}, Priority: 3, DeliveryMode: 2, Expiration: "50", Type: "t", AppId: "a", Body: []byte("body")}
 	if got := mustParse(t, raw).Publishing(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v", got)
@@ -124,7 +118,7 @@ func TestDeadLettersKeepTheirHistory(t *testing.T) {
 	raw, err := (&streamamqp.Message{Annotations: streamamqp.Annotations{"x-opt-deaths": []any{
 		map[string]any{"queue": "q", "count": uint64(2), "first-time": when, "last-time": when.Add(time.Hour), "ttl": uint32(5)},
 	}}}).MarshalBinary()
-	must(t, err)
+	lab.Must(t, err)
 	want := amqp.Table{"x-death": []any{amqp.Table{"queue": "q", "count": int64(2), "time": when, "original-expiration": "5"}}}
 	if got := mustParse(t, raw).Publishing().Headers; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v", got)
@@ -137,18 +131,18 @@ func TestPatchIsReadByTheClientLibrary(t *testing.T) {
 		ApplicationProperties: map[string]any{"x-hops": "as an old broker stores it", "gone": true, "kept": int16(1)},
 		Data:                  [][]byte{[]byte("body")},
 	}).MarshalBinary()
-	must(t, err)
+	lab.Must(t, err)
 	var patch Patch
-	must(t, patch.SetHeader("x-hops", "first"))
-	must(t, patch.SetHeader("x-hops", "second"))
-	must(t, patch.SetHeader("gone", nil))
-	must(t, patch.SetHeader("added", "\xff"))
-	must(t, patch.SetHeader("table", amqp.Table{}))
-	must(t, patch.SetProperties(config.Properties{MessageID: new("new"), Expiration: new("50")}, "4.2.5"))
+	lab.Must(t, patch.SetHeader("x-hops", "first"))
+	lab.Must(t, patch.SetHeader("x-hops", "second"))
+	lab.Must(t, patch.SetHeader("gone", nil))
+	lab.Must(t, patch.SetHeader("added", "\xff"))
+	lab.Must(t, patch.SetHeader("table", amqp.Table{}))
+	lab.Must(t, patch.SetProperties(config.Properties{MessageID: new("new"), Expiration: new("50")}, "4.2.5"))
 
 	patched := patch.Append(nil, mustParse(t, raw))
 	var got streamamqp.Message
-	must(t, got.UnmarshalBinary(patched))
+	lab.Must(t, got.UnmarshalBinary(patched))
 	if bytes.Contains(patched, []byte("first")) || !reflect.DeepEqual(got.Annotations, streamamqp.Annotations{"x-hops": "second"}) ||
 		!reflect.DeepEqual(got.ApplicationProperties, map[string]any{"kept": int16(1), "added": []byte{0xff}}) ||
 		got.Properties.MessageID != "new" || got.Properties.Subject != "kept" || got.Header.TTL != 50*time.Millisecond || string(got.GetData()) != "body" {
@@ -172,7 +166,7 @@ func FuzzPatchChangesOnlyWhatItNames(f *testing.F) {
 		if same := patch.Append(nil, &m); !bytes.Equal(same, original) {
 			t.Fatalf("an empty patch made %x", same)
 		}
-		must(t, patch.SetHeader("x-hops", "here"))
+		lab.Must(t, patch.SetHeader("x-hops", "here"))
 		patched := mustParse(t, patch.Append(nil, &m))
 		if hops := patched.Header("x-hops"); hops != "here" {
 			t.Fatalf("the header is %#v", hops)
@@ -180,7 +174,7 @@ func FuzzPatchChangesOnlyWhatItNames(f *testing.F) {
 		if !reflect.DeepEqual(bare(&m), bare(patched)) {
 			t.Fatalf("other sections changed: %x", patched.raw)
 		}
-		must(t, m.Publishing().Headers.Validate())
+		lab.Must(t, m.Publishing().Headers.Validate())
 		if !bytes.Equal(raw, original) {
 			t.Fatal("reading the message changed it")
 		}

@@ -7,6 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/wanbridge/wanbridge/bridge/config"
+	"github.com/wanbridge/wanbridge/internal/lab"
 	"github.com/wanbridge/wanbridge/loopguard"
 )
 
@@ -70,8 +71,8 @@ func TestAChecksumSurvivesEveryConversionAndTellsMessagesApart(t *testing.T) {
 func TestAPatchEndsTheTrailInTheChecksumOfWhatItWrites(t *testing.T) {
 	for _, set := range []config.Properties{{}, {MessageID: new("set")}, {AppID: new("set")}} {
 		var patch Patch
-		must(t, patch.SetTrail(loopguard.NoHops))
-		must(t, patch.SetProperties(set, "4.2.5"))
+		lab.Must(t, patch.SetTrail(loopguard.NoHops))
+		lab.Must(t, patch.SetProperties(set, "4.2.5"))
 		for name, forms := range sameMessages {
 			once := mustParse(t, patch.Append(nil, mustParse(t, unhex(forms.stored[0]))))
 			twice := mustParse(t, patch.Append(nil, once))

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/wanbridge/wanbridge/internal/lab"
 )
 
 func TestPublishingSurvivesBothConversions(t *testing.T) {
@@ -17,7 +19,7 @@ func TestPublishingSurvivesBothConversions(t *testing.T) {
 	} {
 		p.DeliveryMode = amqp.Persistent
 		raw, err := AppendPublishing(nil, &p, false)
-		must(t, err)
+		lab.Must(t, err)
 		if got := mustParse(t, raw).Publishing(); !reflect.DeepEqual(got, p) {
 			t.Errorf("%s came back as %+v", name, got)
 		}
@@ -27,7 +29,7 @@ func TestPublishingSurvivesBothConversions(t *testing.T) {
 // RabbitMQ would end the consumer of a message whose x-opt-deaths it cannot read.
 func TestHistoryThatNoBrokerWroteStaysAPlainAnnotation(t *testing.T) {
 	raw, err := AppendPublishing(nil, &amqp.Publishing{Headers: amqp.Table{"x-death": []any{amqp.Table{"queue": "q"}}}}, false)
-	must(t, err)
+	lab.Must(t, err)
 	if m := mustParse(t, raw); m.Header(deathsAnnotation) != nil || m.Header(deathHeader) == nil {
 		t.Errorf("got %x", raw)
 	}
@@ -36,7 +38,7 @@ func TestHistoryThatNoBrokerWroteStaysAPlainAnnotation(t *testing.T) {
 func TestPriorityOfZeroIsNotNone(t *testing.T) {
 	for _, zero := range []bool{false, true} {
 		raw, err := AppendPublishing(nil, &amqp.Publishing{}, zero)
-		must(t, err)
+		lab.Must(t, err)
 		if _, set := mustParse(t, raw).Priority(); set != zero {
 			t.Errorf("set is %v, want %v", set, zero)
 		}
